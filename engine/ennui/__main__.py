@@ -1,0 +1,3 @@
+from ennui.cli import main
+
+main()

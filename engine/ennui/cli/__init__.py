@@ -1,0 +1,29 @@
+"""The command line: a thin shell over the Python interface."""
+
+import os
+import signal
+import sys
+
+from ennui.cli.commands import app
+from ennui.errors import BadInput, RunFailed
+
+FAILED, BAD_INPUT = 1, 2
+
+
+def main() -> None:
+    # Both raise KeyboardInterrupt, even where a shell started us with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    code: object = 0
+    try:
+        app(prog_name="ennui")
+    except SystemExit as exit:
+        code = exit.code
+    except (BadInput, RunFailed, OSError, MemoryError) as error:
+        print(f"error: {str(error) or 'out of memory.'}", file=sys.stderr)
+        code = BAD_INPUT if isinstance(error, BadInput) else FAILED
+    if code:
+        # A worker may be deep in a kernel or in the compiler, and need not be waited for.
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        os._exit(code if isinstance(code, int) else FAILED)

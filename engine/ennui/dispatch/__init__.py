@@ -1,0 +1,1 @@
+"""Batches of runs -> workers, through joblib."""

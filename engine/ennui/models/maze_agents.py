@@ -1,0 +1,82 @@
+"""What the models that walk a maze have in common."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ennui import limits
+from ennui.errors import RunFailed
+from ennui.models.declaration import EVENT, Array, Output, Parameter, Shape
+from ennui.models.maze import parse_maze
+from ennui_kernels import events
+from ennui_kernels.grid import START_ORDERS
+
+MAZE = Parameter("maze", "hard", "A bundled maze's name, a maze's text, or the path of its file")
+BETA = Parameter("beta", 5.0, "Inverse temperature β of the softmax", ge=0)
+REWARD_NOISE = Parameter("reward_noise", 0.0, "SD of normal noise on a terminal reward", ge=0)
+START_ORDER = Parameter(
+    "start_order", "random", "How episodes take several starts", choices=START_ORDERS
+)
+MAX_STEPS = Parameter("max_steps", 10_000_000, "Most steps in an episode", ge=1, numerical=True)
+
+STEPS = Output("steps", "Moves made, wall bumps included", "episode", units="steps", dtype="int64")
+REWARD = Output("reward", "Reward received", "episode", units="reward")
+TOTAL_STEPS = Output("total_steps", "Moves in all episodes", units="steps", dtype="int64")
+TOTAL_REWARD = Output("total_reward", "Reward in all episodes", units="reward")
+
+_LOG_ROWS = 100_000
+
+
+def event_outputs(evb_description: str) -> list[Output]:
+    columns = {
+        "kind": ("0 for a step, 1 for a replay", "1"),
+        "episode": ("Episode, counted from 0", "1"),
+        "time": ("Time since the run began, as the decision is made", "steps"),
+        "position": ("Cell where the agent stands", "1"),
+        "state": ("Cell of the pair taken or replayed", "1"),
+        "action": ("Its action: 0 up, 1 down, 2 right, 3 left", "1"),
+        "next": ("Cell that it led to", "1"),
+        "reward": ("Reward received or remembered", "reward"),
+        "evb": (evb_description, "reward"),
+    }
+    return [
+        Output(
+            f"event_{name}",
+            text,
+            EVENT,
+            units=units,
+            dtype=events.EVENT[name].name,
+            record="events",
+        )
+        for name, (text, units) in columns.items()
+    ]
+
+
+def cells(shape: Shape) -> int:
+    maze = parse_maze(shape["maze"])
+    return maze.height * maze.width
+
+
+def successor_bytes(shape: Shape) -> float:
+    return 8.0 * cells(shape) ** 2
+
+
+def run_logged(
+    call: Callable[[int, events.Log], int], counts: Array, recorded: bool, stop: Array
+) -> dict[str, Array]:
+    """Call a kernel until it has done every run, with a fresh log whenever one fills."""
+    first, rows, logs = 0, _LOG_ROWS * recorded, []
+    while first < len(counts) and not stop[0]:
+        log = events.Log(np.empty(rows, events.EVENT), np.zeros(1, np.int64))
+        began, first = first, call(first, log)
+        logs.append(log.rows[: counts[began:first].sum()])
+        if first < len(counts):
+            needed = int(counts[first])
+            if needed * events.EVENT.itemsize > limits.RUN_OUTPUT:
+                raise RunFailed(
+                    f"one run has {needed:,} events, past the limit of "
+                    f"{limits.in_bytes(limits.RUN_OUTPUT)} of output. Record none, or shorten it."
+                )
+            rows = max(_LOG_ROWS, needed)
+    names = events.EVENT.names if recorded and logs else None
+    return {f"event_{name}": np.concatenate([log[name] for log in logs]) for name in names or ()}

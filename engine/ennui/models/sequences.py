@@ -1,0 +1,75 @@
+"""The `sequences` model."""
+
+import numpy as np
+
+from ennui.models import maze_agents as common
+from ennui.models.declaration import Array, Model, Output, Parameter
+from ennui.models.maze import parse_maze, read_maze
+from ennui_kernels import sequences
+
+_BOUTS = {"before": (sequences.BEFORE, "first"), "after": (sequences.AFTER, "last")}
+_DIRECTIONS = {"forward": sequences.FORWARD, "reverse": sequences.REVERSE}
+_CHAINS = {
+    f"{direction}_{when}": (bout, way, f"{direction.title()} chains after an episode's {move} move")
+    for when, (bout, move) in _BOUTS.items()
+    for direction, way in _DIRECTIONS.items()
+}
+
+
+def _run(runs: Array, maze: str, stop: Array, **out: Array) -> dict[str, Array]:
+    world, counts = parse_maze(maze), np.zeros(len(runs), np.int64)
+    sole_start = np.where(world.reaches.sum(axis=0) == 1, world.reaches.argmax(axis=0), -1)
+    agent = sequences.new_agent(world.grid, sole_start)
+    chains = np.zeros((*out["steps"].shape, len(_BOUTS), len(_DIRECTIONS)), np.int64)
+    arrays = sequences.Outputs(out["status"], counts, out["steps"], out["reward"], chains)
+    events = common.run_logged(
+        lambda first, log: sequences.run_sequences(runs, first, world.grid, agent, arrays, log, stop),
+        counts, len(out["event_count"]) > 0, stop,
+    )  # fmt: skip
+    for name, (bout, direction, _) in _CHAINS.items():
+        out[name][:] = chains[:, :, bout, direction]
+    for name in ("steps", "reward", *_CHAINS):
+        out[name].sum(axis=1, out=out[f"total_{name}"])
+    return {"event_count": counts, **events}
+
+
+MODEL = Model(
+    name="sequences",
+    description="Forward and reverse sequences of prioritised replay (Mattar & Daw, 2018)",
+    revision=1,
+    parameters=[
+        common.MAZE,
+        Parameter("episodes", 50, "Episodes in a run", ge=1),
+        Parameter("alpha", 1.0, "Learning rate α of moves and replays", ge=0, le=1),
+        common.BETA,
+        Parameter("gamma", 0.9, "Discount γ", ge=0, lt=1),
+        Parameter("bout", 20, "Backups in a bout", ge=0),
+        Parameter("transition_rate", 0.9, "Learning rate of the transition matrix T", ge=0, le=1),
+        Parameter("gain_floor", 1e-10, "Least gain that a step counts for", ge=0),
+        Parameter("extend", True, "A backup may lengthen the last sequence"),
+        common.REWARD_NOISE,
+        common.START_ORDER,
+        common.MAX_STEPS,
+    ],
+    readers={"maze": read_maze},
+    dimensions={"episode": "episodes", "cell": common.cells},
+    outputs=[
+        common.STEPS,
+        common.REWARD,
+        *(
+            Output(name, text, "episode", units="chains", dtype="int64")
+            for name, (_, _, text) in _CHAINS.items()
+        ),
+        common.TOTAL_STEPS,
+        common.TOTAL_REWARD,
+        *(
+            Output(f"total_{name}", f"{text}, in all", units="chains", dtype="int64")
+            for name, (_, _, text) in _CHAINS.items()
+        ),
+        *common.event_outputs("Priority of the replay; NaN for a step"),
+    ],
+    kernel=_run,
+    flags={"capped": "raise max_steps"},
+    work=lambda c: (c["cell"] + 50.0) ** 2 * (c["episodes"] + 10) * (c["cell"] + c["bout"]),
+    memory=common.successor_bytes,
+)

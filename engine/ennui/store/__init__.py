@@ -1,0 +1,1 @@
+"""Finished runs: their parts, and the HDF5 file that those are joined into."""

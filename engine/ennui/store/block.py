@@ -1,0 +1,83 @@
+"""Finished runs in memory."""
+
+import functools
+import platform
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import ennui
+from ennui.models.declaration import Array, Output
+from ennui.study.definition import EVENT_COUNT
+
+Environment = dict[str, list[str]]
+"""The CPU types and library versions that computed some runs."""
+
+
+@dataclass(frozen=True)
+class Block:
+    ids: Array  # of each run's condition
+    seeds: Array
+    arrays: dict[str, Array]  # a row a run, or a row an event
+    environment: Environment
+
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+    def select(self, rows: Array, outputs: Sequence[Output]) -> "Block":
+        """These runs, in this order."""
+        if np.array_equal(rows, np.arange(len(self.ids))):
+            return self
+        events = {output.name for output in outputs if output.is_event} & self.arrays.keys()
+        arrays = {name: array[rows] for name, array in self.arrays.items() if name not in events}
+        if events:
+            counts = self.arrays[EVENT_COUNT.name]
+            chosen = event_rows((counts.cumsum() - counts)[rows], counts[rows])
+            arrays |= {name: self.arrays[name][chosen] for name in events}
+        return Block(self.ids[rows], self.seeds[rows], arrays, self.environment)
+
+
+def event_rows(starts: Array, counts: Array) -> Array:
+    """The rows of runs whose events begin at `starts`, one run after another."""
+    return np.asarray(
+        (starts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
+    )
+
+
+def place(whole: Array, rows: Array | slice, piece: Array) -> None:
+    """Put runs into an array whose other dimensions may be longer than theirs."""
+    whole[(rows, *map(slice, piece.shape[1:]))] = piece
+
+
+def padded(array: Array, output: Output, sizes: dict[str, int]) -> Array:
+    shape = (len(array), *(sizes[dim] for dim in output.dims))
+    if array.shape == shape:
+        return array
+    whole = np.full(shape, output.fill, output.dtype)
+    place(whole, slice(None), array)
+    return whole
+
+
+@functools.cache
+def this_environment() -> Environment:
+    import llvmlite
+    import numba
+    import scipy
+
+    from ennui_kernels.compiler import CPU_NAME
+
+    versions = {
+        module.__name__: module.__version__ for module in (ennui, np, numba, llvmlite, scipy)
+    }
+    return {
+        "cpu_types": [f"{platform.machine()} {CPU_NAME}"],
+        "python_version": [sys.version.split()[0]],
+        **{f"{name}_version": [version] for name, version in versions.items()},
+    }
+
+
+def combined(first: Environment, second: Environment) -> Environment:
+    return {key: sorted({*first.get(key, []), *second.get(key, [])}) for key in first | second}

@@ -1,0 +1,56 @@
+"""A part: one batch's runs in a small HDF5 file that never changes. Its name ends in its checksum."""
+
+import hashlib
+import io
+import json
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import h5py
+
+from ennui.files import replacing
+from ennui.store.block import Block
+from ennui.store.layout import LIBVER
+from ennui.study.compare import basis
+from ennui.study.definition import Study
+
+
+def family(study: Study) -> str:
+    """How the names of all parts that could serve this study begin."""
+    return "part-" + hashlib.sha256(json.dumps(basis(study)).encode()).hexdigest()[:12]
+
+
+def encode(block: Block) -> memoryview:
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w", libver=LIBVER) as file:
+        file.attrs["environment"] = json.dumps(block.environment)
+        for name, array in {"condition_id": block.ids, "seed": block.seeds, **block.arrays}.items():
+            file[name] = array
+    return buffer.getbuffer()
+
+
+def write_part(folder: Path, stem: str, block: Block) -> Path:
+    content = encode(block)
+    path = folder / f"{stem}-{zlib.crc32(content):08x}.h5"
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+    return path
+
+
+def read_part(path: Path, names: Collection[str]) -> Block | None:
+    """None if the part is damaged or gone."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    if not path.stem.endswith(f"-{zlib.crc32(content):08x}"):
+        return None
+    with h5py.File(io.BytesIO(content), "r") as file:
+        arrays = {name: file[name][()] for name in names}
+        return Block(
+            file["condition_id"][()],
+            file["seed"][()],
+            arrays,
+            json.loads(file.attrs["environment"]),
+        )

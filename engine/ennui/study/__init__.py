@@ -1,0 +1,1 @@
+"""A study file -> conditions -> the runs that they need."""

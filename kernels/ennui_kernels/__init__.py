@@ -1,0 +1,1 @@
+"""Ennui's mathematics, compiled: arrays in, arrays out."""

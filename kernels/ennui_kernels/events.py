@@ -1,0 +1,62 @@
+"""The log of a maze agent's decisions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ennui_kernels.arrays import Integers, Records
+from ennui_kernels.compiler import helper
+from ennui_kernels.grid import ACTIONS, Grid
+
+STEP, REPLAY = 0, 1
+GOOD, CAPPED = 0, 1
+
+EVENT = np.dtype(
+    [
+        ("time", "f8"),
+        ("reward", "f8"),
+        ("evb", "f8"),
+        ("episode", "i4"),
+        ("position", "i4"),
+        ("state", "i4"),
+        ("next", "i4"),
+        ("kind", "i1"),
+        ("action", "i1"),
+    ],
+    align=True,
+)
+
+
+class Log(NamedTuple):
+    """Events past the end of `rows` are counted and dropped. With no rows, nothing is logged."""
+
+    rows: Records
+    length: Integers  # one number
+
+
+class Decision(NamedTuple):
+    kind: int
+    position: int
+    pair: int
+    arrival: int
+    reward: float
+    evb: float
+
+
+@helper
+def log_event(log: Log, grid: Grid, episode: int, time: float, decision: Decision) -> None:
+    if log.length[0] < len(log.rows):
+        row = log.rows[log.length[0]]
+        row["kind"], row["episode"], row["time"] = decision.kind, episode, time
+        row["position"], row["next"] = grid.cell[decision.position], grid.cell[decision.arrival]
+        row["state"], row["action"] = grid.cell[decision.pair // ACTIONS], decision.pair % ACTIONS
+        row["reward"], row["evb"] = decision.reward, decision.evb
+    log.length[0] += 1
+
+
+@helper
+def close_run(log: Log, began: int, status: int) -> int:
+    """The number of events that a run keeps: none, if it was capped."""
+    if status != GOOD:
+        log.length[0] = began
+    return int(log.length[0] - began)

@@ -1,0 +1,111 @@
+"""Need (Agrawal et al., 2022, Eq. 7): the successor representation M, a row of vectors a state."""
+
+import math
+
+from ennui_kernels.arrays import Integers
+from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.grid import ACTIONS, Grid
+from ennui_kernels.simd import LANES, Vectors, fma, highest, larger, splat, vectors, with_lane
+from ennui_kernels.stopping import stopped
+
+
+def new_successor(states: int) -> Vectors:
+    return vectors(states, -(-states // LANES))
+
+
+@helper
+def need(successor: Vectors, position: int, state: int) -> float:
+    """Eq. 7: the discounted visits to `state` expected from `position`."""
+    return float(successor[position].flat[state])
+
+
+@helper
+def highest_product(needs: Vectors, gains: Vectors) -> float:
+    """The highest need × gain of any state; -inf if nothing can be replayed."""
+    even = odd = splat(-math.inf)
+    last = len(needs) - 1
+    for block in range(0, last, 2):  # two running maxima, so that neither waits for the other
+        even = larger(needs[block] * gains[block], even)
+        odd = larger(needs[block + 1] * gains[block + 1], odd)
+    return highest(larger(needs[last] * gains[last], larger(even, odd)))
+
+
+@helper
+def _add_at(row: Vectors, state: int, amount: float) -> None:
+    # A whole vector is stored, since a narrower store would stall the next load of it.
+    row[state // LANES] = row[state // LANES] + with_lane(splat(0.0), state % LANES, amount)
+
+
+@subroutine
+def set_identity(successor: Vectors) -> None:
+    for state in range(len(successor)):
+        row = successor[state]
+        for block in range(len(row)):
+            row[block] = 0.0
+        row.flat[state] = 1.0
+
+
+@helper
+def learn_successor(
+    successor: Vectors, state: int, arrival: int, gamma: float, rate: float
+) -> None:
+    """The TD rule: M[s] += rate * (onehot(s) + gamma * M[s'] - M[s])."""
+    row, ahead = successor[state], successor[arrival]
+    for block in range(len(row)):
+        row[block] = fma(rate * gamma, ahead[block], (1.0 - rate) * row[block])
+    _add_at(row, state, rate)
+
+
+@subroutine
+def _absorb(successor: Vectors, state: int, change: Vectors) -> None:
+    """Keep M = inv(I - gamma T) as row `state` of T moves by d (Sherman & Morrison, 1950).
+
+    `change` is gamma d M.
+    """
+    scale = 1.0 / (1.0 - change.flat[state])
+    for origin in range(len(successor)):
+        row = successor[origin]
+        weight = row.flat[state] * scale
+        if weight != 0.0:
+            for block in range(len(row)):
+                row[block] = fma(weight, change[block], row[block])
+
+
+@subroutine
+def add_transitions(
+    successor: Vectors, state: int, arrivals: Integers, gamma: float, scratch: Vectors
+) -> None:
+    """Make the state's row of T, so far zero, lead evenly to `arrivals`."""
+    for block in range(len(scratch)):
+        total = splat(0.0)
+        for index in range(len(arrivals)):
+            total = total + successor[arrivals[index]][block]
+        scratch[block] = gamma / len(arrivals) * total
+    _absorb(successor, state, scratch)
+
+
+@subroutine
+def set_uniform_successor(
+    successor: Vectors, grid: Grid, gamma: float, scratch: Vectors, stop: Integers
+) -> None:
+    """M = inv(I - gamma T) for the uniform policy, with terminal rows of T at zero.
+
+    Built a row of T at a time, since LAPACK's last digits depend on its number of threads.
+    """
+    set_identity(successor)
+    for state in range(len(successor)):
+        if not grid.is_terminal[state] and not stopped(stop):
+            arrivals = grid.moves[ACTIONS * state : ACTIONS * (state + 1)]
+            add_transitions(successor, state, arrivals, gamma, scratch)
+
+
+@subroutine
+def learn_transition(
+    successor: Vectors, state: int, arrival: int, gamma: float, rate: float, scratch: Vectors
+) -> None:
+    """Move T[s] by `rate` towards onehot(s'). T is not stored: gamma T[s] M = M[s] - onehot(s)."""
+    row, ahead = successor[state], successor[arrival]
+    for block in range(len(scratch)):
+        scratch[block] = rate * (gamma * ahead[block] - row[block])
+    _add_at(scratch, state, rate)
+    _absorb(successor, state, scratch)

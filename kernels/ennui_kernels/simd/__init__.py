@@ -1,0 +1,41 @@
+"""Explicit SIMD vectors for Numba, whose own vectoriser leaves most of a core idle here.
+
+Uncompiled, a vector is a one-dimensional NumPy array, and everything means the same.
+"""
+
+from ennui_kernels.simd.exponential import exp_and_expm1
+from ennui_kernels.simd.storage import Vectors, vectors
+from ennui_kernels.simd.vector import (
+    LANES,
+    Vector,
+    first_at_least,
+    fma,
+    highest,
+    larger,
+    quad,
+    smaller,
+    splat,
+    sqrt,
+    swap_halves,
+    swap_pairs,
+    with_lane,
+)
+
+__all__ = [
+    "LANES",
+    "Vector",
+    "Vectors",
+    "exp_and_expm1",
+    "first_at_least",
+    "fma",
+    "highest",
+    "larger",
+    "quad",
+    "smaller",
+    "splat",
+    "sqrt",
+    "swap_halves",
+    "swap_pairs",
+    "vectors",
+    "with_lane",
+]
