@@ -5,7 +5,7 @@ import math
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.grid import ACTIONS, Grid
-from ennui_kernels.simd import LANES, Vectors, fma, highest, larger, splat, vectors, with_lane
+from ennui_kernels.simd import LANES, Vectors, fma, highest, larger, rolled, splat, vectors, with_lane
 from ennui_kernels.stopping import stopped
 
 
@@ -24,7 +24,8 @@ def highest_product(needs: Vectors, gains: Vectors) -> float:
     """The highest need × gain of any state; -inf if nothing can be replayed."""
     even = odd = splat(-math.inf)
     last = len(needs) - 1
-    for block in range(0, last, 2):  # two running maxima, so that neither waits for the other
+    for turn in rolled(len(needs) // 2):  # two running maxima, so that neither waits for the other
+        block = 2 * turn
         even = larger(needs[block] * gains[block], even)
         odd = larger(needs[block + 1] * gains[block + 1], odd)
     return highest(larger(needs[last] * gains[last], larger(even, odd)))
@@ -40,7 +41,7 @@ def _add_at(row: Vectors, state: int, amount: float) -> None:
 def set_identity(successor: Vectors) -> None:
     for state in range(len(successor)):
         row = successor[state]
-        for block in range(len(row)):
+        for block in rolled(len(row)):
             row[block] = 0.0
         row.flat[state] = 1.0
 
@@ -51,7 +52,7 @@ def learn_successor(
 ) -> None:
     """The TD rule: M[s] += rate * (onehot(s) + gamma * M[s'] - M[s])."""
     row, ahead = successor[state], successor[arrival]
-    for block in range(len(row)):
+    for block in rolled(len(row)):
         row[block] = fma(rate * gamma, ahead[block], (1.0 - rate) * row[block])
     _add_at(row, state, rate)
 
@@ -67,7 +68,7 @@ def _absorb(successor: Vectors, state: int, change: Vectors) -> None:
         row = successor[origin]
         weight = row.flat[state] * scale
         if weight != 0.0:
-            for block in range(len(row)):
+            for block in rolled(len(row)):
                 row[block] = fma(weight, change[block], row[block])
 
 
@@ -76,7 +77,7 @@ def add_transitions(
     successor: Vectors, state: int, arrivals: Integers, gamma: float, scratch: Vectors
 ) -> None:
     """Make the state's row of T, so far zero, lead evenly to `arrivals`."""
-    for block in range(len(scratch)):
+    for block in rolled(len(scratch)):
         total = splat(0.0)
         for index in range(len(arrivals)):
             total = total + successor[arrivals[index]][block]
@@ -105,7 +106,7 @@ def learn_transition(
 ) -> None:
     """Move T[s] by `rate` towards onehot(s'). T is not stored: gamma T[s] M = M[s] - onehot(s)."""
     row, ahead = successor[state], successor[arrival]
-    for block in range(len(scratch)):
+    for block in rolled(len(scratch)):
         scratch[block] = rate * (gamma * ahead[block] - row[block])
     _add_at(scratch, state, rate)
     _absorb(successor, state, scratch)

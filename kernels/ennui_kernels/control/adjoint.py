@@ -18,7 +18,7 @@ from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, kernel
 from ennui_kernels.control.algebra import Shape, compose, correlate, dot, spread, weight_count
 from ennui_kernels.control.flow import Dynamics, Objective, Work, advance, set_gains, stage_loss
-from ennui_kernels.simd import Vector, Vectors, fma, larger, smaller, splat, sqrt, vectors
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, larger, smaller, splat, sqrt, vectors
 from ennui_kernels.stopping import stopped
 
 OPTIMIZERS = ("adam", "ascent")
@@ -65,11 +65,11 @@ def _pull_back(
     compose(sweep.echo, False, sweep.lifted, gained, shape)
     compose(sweep.echo, True, gained, sweep.lifted, shape)
     echo = correlate(sweep.spare, sweep.echo, dynamics.task.sigma_x, shape)
-    for i in range(len(error)):
+    for i in rolled(len(error)):
         sweep.echo[i] = present * error[i] - echo[i]
         work.past_error[i] = past * work.past_error[i]
     if objective.past_modulated:
-        for i in range(len(error)):
+        for i in rolled(len(error)):
             sweep.echo[i] = sweep.echo[i] + work.past_error[i]
     else:
         spread(sweep.past_pull, False, work.past_error, work.weights[stage], shape)
@@ -86,7 +86,7 @@ def _retreat(
     factor, decay, last = work.factor, dynamics.weight_decay[0], len(share) - 1
     h = dynamics.dt[0] / dynamics.tau_w[0] / dynamics.substeps
     rewards, lost = objective.present_reward[0] + objective.past_reward[0], splat(0.0)
-    for i in range(len(factor)):
+    for i in rolled(len(factor)):
         seed = h * share[last] * sweep.adjoint[i]
         sweep.seed[i], sweep.lifted[i] = seed, seed * factor[i]
     for stage in range(last, -1, -1):
@@ -97,7 +97,7 @@ def _retreat(
         so_far = sweep.adjoint if stage == last else sweep.carried
         out = sweep.carried if stage else sweep.adjoint
         stride, look = h * share[max(stage - 1, 0)], h * reach[stage]
-        for i in range(len(factor)):
+        for i in rolled(len(factor)):
             back, seed, w, lift = sweep.back[i], sweep.seed[i], weights[i], factor[i]
             to_weight = fma(back, lift, fma(0.0 - decay, fma(penalty, w, seed), sweep.past_pull[i]))
             sweep.gradient[i] = fma(back, w, fma(seed, pull[i], sweep.gradient[i]))
@@ -119,7 +119,7 @@ def _climb(search: Search, step: int, gradient: Vectors, dt: Vector, iteration: 
         unbias = 1.0 / (1.0 - _MEMORY ** (iteration + 1.0))
         schedule = (1.0 + math.cos(math.pi * iteration / len(search.values))) / 2
         rate = search.step_size[0] * (schedule * unbias)
-        for i in range(len(gains)):
+        for i in rolled(len(gains)):
             slope = gradient[i]
             mean = fma(_MEMORY, momentum[i], (1.0 - _MEMORY) * slope)
             square = fma(_MEMORY, power[i], (1.0 - _MEMORY) * slope * slope)
@@ -127,10 +127,10 @@ def _climb(search: Search, step: int, gradient: Vectors, dt: Vector, iteration: 
             gains[i] = _clip(fma(rate, mean / (sqrt(unbias * square) + _EPSILON), gains[i]), bound)
     elif search.optimizer == ASCENT:
         rate = search.step_size[0] / dt
-        for i in range(len(gains)):
+        for i in rolled(len(gains)):
             gains[i] = _clip(fma(rate, gradient[i], gains[i]), bound)
     else:
-        for i in range(len(gains)):
+        for i in rolled(len(gains)):
             search.momentum[step][i] = gradient[i]
 
 
@@ -141,8 +141,8 @@ def optimise(
 ) -> None:  # fmt: skip
     """Improve `search.gains` in place, once for each entry of `search.values`."""
     steps, substeps, path = len(search.gains), dynamics.substeps, sweep.path
-    for iteration in range(len(search.values)):
-        for step in range(steps):
+    for iteration in rolled(len(search.values)):
+        for step in rolled(steps):
             if stopped(stop):
                 return
             set_gains(work, search.gains[step])
@@ -150,7 +150,7 @@ def optimise(
                 advance(dynamics, work, path[point], path[point + 1])
 
         value = splat(0.0)
-        for i in range(len(sweep.adjoint)):
+        for i in rolled(len(sweep.adjoint)):
             sweep.adjoint[i] = 0.0
         for step in range(steps - 1, -1, -1):
             if stopped(stop):
@@ -159,7 +159,7 @@ def optimise(
             cost = span * objective.control_cost[0]
             value = value - cost * dot(gains, gains)
             set_gains(work, gains)
-            for i in range(len(gains)):
+            for i in rolled(len(gains)):
                 sweep.gradient[i] = -2.0 * cost * gains[i]
             for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
                 advance(dynamics, work, path[point], sweep.back)

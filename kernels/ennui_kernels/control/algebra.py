@@ -10,7 +10,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.simd import Vector, Vectors, fma, splat
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat
 
 # Ten sums and three operands fit the sixteen registers of the narrowest processors.
 _TALL, _WIDE = 5, 2
@@ -56,8 +56,9 @@ def _product(
     rows: int, inner: int, columns: int,
 ) -> None:  # fmt: skip
     """C = A B, or C += A B, a tile at a time with its sums in registers."""
-    for row in range(0, rows, _TALL):
-        for column in range(0, columns, _WIDE):
+    for down in rolled(rows // _TALL):
+        for across in rolled(columns // _WIDE):
+            row, column = _TALL * down, _WIDE * across
             c0 = c_first + row * columns + column
             c1, c2, c3, c4 = c0 + columns, c0 + 2 * columns, c0 + 3 * columns, c0 + 4 * columns
             if add:
@@ -66,7 +67,7 @@ def _product(
             else:
                 s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat(0.0)
             i, j = at.first + row * at.row, bt.first + column * bt.column
-            for _ in range(inner):
+            for _ in rolled(inner):
                 left, right = b[j], b[j + bt.column]
                 x = a[i]
                 s0, t0 = fma(x, left, s0), fma(x, right, t0)
@@ -116,7 +117,8 @@ def correlate(out: Vectors, mapping: Vectors, sigma_x: Vectors, shape: Shape) ->
 @subroutine
 def dot(a: Vectors, b: Vectors) -> Vector:
     s0 = s1 = s2 = s3 = s4 = splat(0.0)
-    for i in range(0, len(a), _TALL):
+    for block in rolled(len(a) // _TALL):
+        i = _TALL * block
         s0, s1, s2 = fma(a[i], b[i], s0), fma(a[i + 1], b[i + 1], s1), fma(a[i + 2], b[i + 2], s2)
         s3, s4 = fma(a[i + 3], b[i + 3], s3), fma(a[i + 4], b[i + 4], s4)
     return s0 + s1 + (s2 + s3) + s4
@@ -124,5 +126,5 @@ def dot(a: Vectors, b: Vectors) -> Vector:
 
 @subroutine
 def copy(out: Vectors, source: Vectors) -> None:
-    for i in range(len(out)):
+    for i in rolled(len(out)):
         out[i] = source[i]

@@ -14,7 +14,7 @@ import numpy as np
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, kernel, subroutine
 from ennui_kernels.control.algebra import Shape, compose, copy, correlate, dot, spread, weight_count
-from ennui_kernels.simd import Vector, Vectors, fma, splat, vectors
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat, vectors
 from ennui_kernels.stopping import stopped
 
 
@@ -80,7 +80,7 @@ def new_work(shape: Shape, stages: int) -> Work:
 @subroutine
 def task_error(error: Vectors, mapping: Vectors, task: Task, shape: Shape) -> None:
     response = correlate(error, mapping, task.sigma_x, shape)
-    for i in range(len(error)):
+    for i in rolled(len(error)):
         error[i] = task.sigma_yx[i] - response[i]
 
 
@@ -98,7 +98,7 @@ def weight_flow(pull: Vector, factor: Vector, weight: Vector, weight_decay: Vect
 
 @helper
 def set_gains(work: Work, gains: Vectors) -> None:
-    for i in range(len(gains)):
+    for i in rolled(len(gains)):
         work.factor[i] = 1.0 + gains[i]
 
 
@@ -109,21 +109,21 @@ def advance(dynamics: Dynamics, work: Work, start: Vectors, end: Vectors) -> Non
     factor, decay = work.factor, dynamics.weight_decay[0]
     h = dynamics.dt[0] / dynamics.tau_w[0] / dynamics.substeps
     weights, gained = work.weights[0], work.gained[0]
-    for i in range(len(start)):
+    for i in rolled(len(start)):
         weights[i], gained[i] = start[i], start[i] * factor[i]
-    for stage in range(len(share)):
+    for stage in rolled(len(share)):
         weights, gained, pull = work.weights[stage], work.gained[stage], work.pull[stage]
         compose(work.mapping[stage], False, gained, gained, dynamics.shape)
         task_error(work.error[stage], work.mapping[stage], dynamics.task, dynamics.shape)
         spread(pull, False, work.error[stage], gained, dynamics.shape)
         so_far, stride = end if stage else start, h * share[stage]
         if stage + 1 == len(share):
-            for i in range(len(start)):
+            for i in rolled(len(start)):
                 end[i] = fma(stride, weight_flow(pull[i], factor[i], weights[i], decay), so_far[i])
             break
         ahead, ahead_gained = work.weights[stage + 1], work.gained[stage + 1]
         look = h * reach[stage + 1]
-        for i in range(len(start)):
+        for i in rolled(len(start)):
             lift = factor[i]
             slope = weight_flow(pull[i], lift, weights[i], decay)
             weight = fma(look, slope, start[i])
@@ -157,17 +157,17 @@ def follow(
 ) -> None:  # fmt: skip
     """Integrate the weights and V under `gains`."""
     share, value = dynamics.integrator.share, splat(0.0)
-    for step in range(len(gains)):
+    for step in rolled(len(gains)):
         if stopped(stop):
             return
         set_gains(work, gains[step])
         start, end = course.weights[step], course.weights[step + 1]
         lost = splat(0.0)
-        for substep in range(dynamics.substeps):
+        for substep in rolled(dynamics.substeps):
             if substep:
                 copy(spare, end)
             advance(dynamics, work, spare if substep else start, end)
-            for stage in range(len(share)):
+            for stage in rolled(len(share)):
                 lost = fma(share[stage], stage_loss(dynamics, objective, work, stage), lost)
             if substep == 0:
                 fit = squared_error(work.mapping[0], work.error[0], dynamics.task)
@@ -184,7 +184,7 @@ def task_losses(
     dynamics: Dynamics, task: Task, weights: Vectors, work: Work, loss: Vectors
 ) -> None:
     """Eq. 4 for one task, on the unmodulated weights of each time point."""
-    for time in range(len(weights)):
+    for time in rolled(len(weights)):
         now = weights[time]
         compose(work.past_mapping, False, now, now, dynamics.shape)
         task_error(work.past_error, work.past_mapping, task, dynamics.shape)

@@ -4,6 +4,7 @@ Uncompiled, a vector is a one-dimensional NumPy array, and everything means the 
 """
 
 from ennui_kernels.simd.exponential import exp_and_expm1
+from ennui_kernels.simd.loops import rolled
 from ennui_kernels.simd.storage import Vectors, vectors
 from ennui_kernels.simd.vector import (
     LANES,
@@ -31,6 +32,7 @@ __all__ = [
     "highest",
     "larger",
     "quad",
+    "rolled",
     "smaller",
     "splat",
     "sqrt",

@@ -1,0 +1,54 @@
+"""A loop that LLVM leaves as it is written.
+
+Ours are short and already vectorised. Unrolled, they spend more on choosing a remainder and on
+spilled addresses than they save, and they take twice as long to compile.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
+
+from ennui_kernels.compiler import primitive
+
+
+class _RolledType(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("rolled", types.intp)
+
+
+@register_model(_RolledType)
+class _RolledModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _RolledType) -> None:
+        counter = types.EphemeralPointer(types.intp)
+        super().__init__(manager, kind, [("index", counter), ("left", counter)])
+
+
+def _emit_rolled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    loop = context.make_helper(builder, signature.return_type)
+    count = context.cast(builder, args[0], signature.args[0], types.intp)
+    loop.index = cgutils.alloca_once_value(builder, cgutils.intp_t(0))
+    loop.left = cgutils.alloca_once_value(builder, count)
+    return loop._getvalue()
+
+
+@primitive(lambda count: _RolledType(), _emit_rolled)
+def rolled(count: int) -> range:
+    """`range(count)`."""
+    return range(count)
+
+
+def _emit_next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    loop, word = context.make_helper(builder, signature.args[0], args[0]), cgutils.intp_t
+    index, left = builder.load(loop.index), builder.load(loop.left)
+    result.set_valid(builder.icmp_signed(">", left, word(0)))
+    result.yield_(index)
+    builder.store(builder.add(index, word(1), flags=["nsw"]), loop.index)
+    # An empty instruction that the count passes through hides the number of turns.
+    hide = ir.InlineAsm(ir.FunctionType(word, [word]), "", "=r,0")
+    builder.store(builder.call(hide, [builder.sub(left, word(1))], attrs=["readnone", "nounwind"]), loop.left)
+
+
+lower_builtin("iternext", _RolledType)(iternext_impl(RefType.UNTRACKED)(_emit_next))
