@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, kernel
-from ennui_kernels.control.algebra import Shape, compose, correlate, dot, spread, weight_count
-from ennui_kernels.control.flow import Dynamics, Objective, Work, advance, set_gains, stage_loss
+from ennui_kernels.control.algebra import Shape, dot, residual, spread, weight_count
+from ennui_kernels.control.flow import Dynamics, Objective, Work, advance, redo_stages, set_gains, spread_into, stage_loss, substep_length
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, larger, smaller, splat, sqrt, vectors
 from ennui_kernels.stopping import stopped
 
@@ -38,71 +38,80 @@ class Search(NamedTuple):
 
 class Sweep(NamedTuple):
     path: Vectors  # the weights at each substep; the first is given
+    lifted: Vectors  # two rows, which the stages take in turn
     adjoint: Vectors
     carried: Vectors  # the adjoint at the substep's start, as it builds up
     seed: Vectors
-    lifted: Vectors
-    back: Vectors
-    past_pull: Vectors
+    past_pull: Vectors  # the unmodulated past tasks' share of ∂V/∂W
     gradient: Vectors
     echo: Vectors
     spare: Vectors
 
 
 def new_sweep(shape: Shape, substeps: int) -> Sweep:
-    weights = weight_count(shape)
-    maps = vectors(2, shape.outputs * shape.inputs)
-    return Sweep(vectors(substeps + 1, weights), *vectors(7, weights), *maps)
+    count, maps = weight_count(shape), vectors(2, shape.outputs * shape.inputs)
+    return Sweep(vectors(substeps + 1, count), vectors(2, count), *vectors(5, count), *maps)
+
+
+class _Stage(NamedTuple):
+    """What turns a stage's `back` into the cotangent of the stage before."""
+
+    sweep: Sweep
+    factor: Vectors
+    weights: Vectors
+    pull: Vectors
+    so_far: Vectors
+    total: Vectors
+    earlier_weights: Vectors
+    earlier_gained: Vectors
+    earlier_lifted: Vectors
+    decay: Vector
+    penalty: Vector  # the stage's weight on weight decay's part of the losses
+    stride: Vector
+    look: Vector
 
 
 @helper
-def _pull_back(
-    dynamics: Dynamics, objective: Objective, work: Work, sweep: Sweep, stage: int, weight: Vector
-) -> None:
-    """Fill `back`, and `past_pull` with the past tasks' pull on unmodulated weights."""
-    shape, gained, error = dynamics.shape, work.gained[stage], work.error[stage]
-    present, past = weight * objective.present_reward[0], weight * objective.past_reward[0]
-    compose(sweep.echo, False, sweep.lifted, gained, shape)
-    compose(sweep.echo, True, gained, sweep.lifted, shape)
-    echo = correlate(sweep.spare, sweep.echo, dynamics.task.sigma_x, shape)
-    for i in rolled(len(error)):
-        sweep.echo[i] = present * error[i] - echo[i]
-        work.past_error[i] = past * work.past_error[i]
-    if objective.past_modulated:
-        for i in rolled(len(error)):
-            sweep.echo[i] = sweep.echo[i] + work.past_error[i]
-    else:
-        spread(sweep.past_pull, False, work.past_error, work.weights[stage], shape)
-    spread(sweep.back, False, sweep.echo, gained, shape)
-    spread(sweep.back, True, error, sweep.lifted, shape)
+def _hand_back(stage: _Stage, i: int, back: Vector) -> None:
+    sweep = stage.sweep
+    seed, weight, factor = sweep.seed[i], stage.weights[i], stage.factor[i]
+    shrinking = fma(0.0 - stage.decay, fma(stage.penalty, weight, seed), sweep.past_pull[i])
+    to_weight = fma(back, factor, shrinking)
+    sweep.gradient[i] = fma(back, weight, fma(seed, stage.pull[i], sweep.gradient[i]))
+    seed = fma(stage.look, to_weight, stage.stride * sweep.adjoint[i])
+    stage.total[i], sweep.seed[i] = stage.so_far[i] + to_weight, seed
+    stage.earlier_lifted[i] = seed * factor
+    stage.earlier_gained[i] = stage.earlier_weights[i] * factor
 
 
 @helper
-def _retreat(
-    dynamics: Dynamics, objective: Objective, work: Work, sweep: Sweep, span: Vector
-) -> Vector:
+def _retreat(dynamics: Dynamics, objective: Objective, work: Work, sweep: Sweep, span: Vector) -> Vector:
     """Carry the adjoint back through the substep in `work`. Gives the V that it loses."""
-    reach, share = dynamics.integrator
-    factor, decay, last = work.factor, dynamics.weight_decay[0], len(share) - 1
-    h = dynamics.dt[0] / dynamics.tau_w[0] / dynamics.substeps
-    rewards, lost = objective.present_reward[0] + objective.past_reward[0], splat(0.0)
-    for i in rolled(len(factor)):
+    (reach, share), shape, h = dynamics.integrator, dynamics.shape, substep_length(dynamics)
+    last, lost = len(share) - 1, splat(0.0)
+    for i in rolled(len(work.factor)):
         seed = h * share[last] * sweep.adjoint[i]
-        sweep.seed[i], sweep.lifted[i] = seed, seed * factor[i]
-    for stage in range(last, -1, -1):
-        weight = span * share[stage]
-        lost = fma(weight, stage_loss(dynamics, objective, work, stage), lost)
-        _pull_back(dynamics, objective, work, sweep, stage, weight)
-        weights, pull, penalty = work.weights[stage], work.pull[stage], weight * rewards
-        so_far = sweep.adjoint if stage == last else sweep.carried
-        out = sweep.carried if stage else sweep.adjoint
-        stride, look = h * share[max(stage - 1, 0)], h * reach[stage]
-        for i in rolled(len(factor)):
-            back, seed, w, lift = sweep.back[i], sweep.seed[i], weights[i], factor[i]
-            to_weight = fma(back, lift, fma(0.0 - decay, fma(penalty, w, seed), sweep.past_pull[i]))
-            sweep.gradient[i] = fma(back, w, fma(seed, pull[i], sweep.gradient[i]))
-            seed = fma(look, to_weight, stride * sweep.adjoint[i])
-            out[i], sweep.seed[i], sweep.lifted[i] = so_far[i] + to_weight, seed, seed * lift
+        sweep.seed[i], sweep.lifted[last & 1][i] = seed, seed * work.factor[i]
+    for n in range(last, -1, -1):
+        gained, lifted, error, echo = work.gained[n & 1], sweep.lifted[n & 1], work.error[n], sweep.echo
+        weight, earlier = span * share[n], max(n - 1, 0)
+        present, past = weight * objective.present_reward[0], weight * objective.past_reward[0]
+        lost = fma(weight, stage_loss(dynamics, objective, work, n), lost)
+        crossed = (lifted, gained), (gained, lifted)
+        residual(echo, sweep.spare, crossed, dynamics.task.sigma_x, error, present, shape)
+        if objective.past_modulated:
+            for i in rolled(len(echo)):
+                echo[i] = fma(past, work.past_error[i], echo[i])
+        else:
+            spread_into(sweep.past_pull, past, work.weights[n], work.past_error, shape)
+        stage = _Stage(
+            sweep, work.factor, work.weights[n], work.pull[n],
+            sweep.adjoint if n == last else sweep.carried, sweep.carried if n else sweep.adjoint,
+            work.weights[earlier], work.gained[~n & 1], sweep.lifted[~n & 1],
+            dynamics.weight_decay[0], present + past, h * share[earlier], h * reach[n],
+        )  # fmt: skip
+        terms, flipped = ((gained, echo), (lifted, error)), ((echo, gained), (error, lifted))
+        spread(_hand_back, stage, terms, flipped, shape)
     return lost
 
 
@@ -162,7 +171,7 @@ def optimise(
             for i in rolled(len(gains)):
                 sweep.gradient[i] = -2.0 * cost * gains[i]
             for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
-                advance(dynamics, work, path[point], sweep.back)
+                redo_stages(dynamics, work, path[point])
                 value = value - _retreat(dynamics, objective, work, sweep, span / substeps)
             _climb(search, step, sweep.gradient, dynamics.dt[0], iteration)
         search.values[iteration] = value

@@ -2,9 +2,13 @@
 
 A network's weights are one array: W1, then W2, each by rows. Every size is padded with zeros to
 whole tiles of the product; a padded weight stays zero and adds nothing to any sum.
+
+A product does not store its entries. It hands each to `finish(context, index, entry)` while it is
+still in a register, so that the elementwise work overlaps the next tile's multiplications.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +18,9 @@ from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat
 
 # Ten sums and three operands fit the sixteen registers of the narrowest processors.
 _TALL, _WIDE = 5, 2
+
+Finish = Callable[[Any, int, Vector], None]
+Terms = tuple[tuple[Vectors, Vectors], ...]
 
 
 class Shape(NamedTuple):
@@ -50,68 +57,84 @@ def layers(weights: Floats, shape: Shape) -> tuple[Floats, Floats]:
     )
 
 
-@subroutine
+@helper
 def _product(
-    c: Vectors, c_first: int, add: bool, a: Vectors, at: Strides, b: Vectors, bt: Strides,
+    finish: Finish, context: Any, first: int, terms: Terms, at: Strides, bt: Strides,
     rows: int, inner: int, columns: int,
 ) -> None:  # fmt: skip
-    """C = A B, or C += A B, a tile at a time with its sums in registers."""
+    """The sum of A B over the terms (A, B), a tile at a time."""
     for down in rolled(rows // _TALL):
         for across in rolled(columns // _WIDE):
             row, column = _TALL * down, _WIDE * across
-            c0 = c_first + row * columns + column
-            c1, c2, c3, c4 = c0 + columns, c0 + 2 * columns, c0 + 3 * columns, c0 + 4 * columns
-            if add:
-                s0, s1, s2, s3, s4 = c[c0], c[c1], c[c2], c[c3], c[c4]
-                t0, t1, t2, t3, t4 = c[c0 + 1], c[c1 + 1], c[c2 + 1], c[c3 + 1], c[c4 + 1]
-            else:
-                s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat(0.0)
-            i, j = at.first + row * at.row, bt.first + column * bt.column
-            for _ in rolled(inner):
-                left, right = b[j], b[j + bt.column]
-                x = a[i]
-                s0, t0 = fma(x, left, s0), fma(x, right, t0)
-                x = a[i + at.row]
-                s1, t1 = fma(x, left, s1), fma(x, right, t1)
-                x = a[i + 2 * at.row]
-                s2, t2 = fma(x, left, s2), fma(x, right, t2)
-                x = a[i + 3 * at.row]
-                s3, t3 = fma(x, left, s3), fma(x, right, t3)
-                x = a[i + 4 * at.row]
-                s4, t4 = fma(x, left, s4), fma(x, right, t4)
-                i, j = i + at.column, j + bt.row
-            c[c0], c[c1], c[c2], c[c3], c[c4] = s0, s1, s2, s3, s4
-            c[c0 + 1], c[c1 + 1], c[c2 + 1], c[c3 + 1], c[c4 + 1] = t0, t1, t2, t3, t4
+            s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat(0.0)
+            for a, b in terms:
+                i, j = at.first + row * at.row, bt.first + column * bt.column
+                for _ in rolled(inner):
+                    left, right = b[j], b[j + bt.column]
+                    x = a[i]
+                    s0, t0 = fma(x, left, s0), fma(x, right, t0)
+                    x = a[i + at.row]
+                    s1, t1 = fma(x, left, s1), fma(x, right, t1)
+                    x = a[i + 2 * at.row]
+                    s2, t2 = fma(x, left, s2), fma(x, right, t2)
+                    x = a[i + 3 * at.row]
+                    s3, t3 = fma(x, left, s3), fma(x, right, t3)
+                    x = a[i + 4 * at.row]
+                    s4, t4 = fma(x, left, s4), fma(x, right, t4)
+                    i, j = i + at.column, j + bt.row
+            index = first + row * columns + column
+            for left, right in ((s0, t0), (s1, t1), (s2, t2), (s3, t3), (s4, t4)):
+                finish(context, index, left)
+                finish(context, index + 1, right)
+                index += columns
 
 
 @helper
-def compose(out: Vectors, add: bool, second: Vectors, first: Vectors, shape: Shape) -> None:
-    """The map (W2 of `second`) (W1 of `first`)."""
+def store_scaled(context: tuple[Vectors, Vector], index: int, entry: Vector) -> None:
+    out, scale = context
+    out[index] = scale * entry
+
+
+@helper
+def _subtract(context: tuple[Vectors, Vectors, Vector], index: int, entry: Vector) -> None:
+    out, target, scale = context
+    out[index] = scale * target[index] - entry
+
+
+@helper
+def _store_and_subtract(context: tuple[Vectors, Any], index: int, entry: Vector) -> None:
+    context[0][index] = entry
+    _subtract(context[1], index, entry)
+
+
+@subroutine
+def residual(
+    out: Vectors, mapping: Vectors, terms: Terms, sigma_x: Vectors, target: Vectors, scale: Vector,
+    shape: Shape,
+) -> None:  # fmt: skip
+    """mapping = the sum of A2 B1 over the terms (A, B), and out = scale target - mapping Σx.
+
+    An empty Σx is the identity: skipping its product changes no bit.
+    """
     inputs, hidden, outputs = shape
-    w2, w1 = Strides(hidden * inputs, hidden, 1), Strides(0, inputs, 1)
-    _product(out, 0, add, second, w2, first, w1, outputs, hidden, inputs)
+    second, by_rows = Strides(hidden * inputs, hidden, 1), Strides(0, inputs, 1)
+    both = mapping, (out, target, scale)
+    _product(_store_and_subtract, both, 0, terms, second, by_rows, outputs, hidden, inputs)
+    if len(sigma_x):
+        _product(_subtract, both[1], 0, ((mapping, sigma_x),), by_rows, by_rows, outputs, inputs, inputs)
 
 
 @helper
-def spread(out: Vectors, add: bool, error: Vectors, weights: Vectors, shape: Shape) -> None:
-    """The gradient of <E, W2 W1> in the weights: W2ᵀ E, then E W1ᵀ."""
+def spread(finish: Finish, context: Any, terms: Terms, flipped: Terms, shape: Shape) -> None:
+    """The gradient of Σ <E, W2 W1> in the weights: W2ᵀ E, then E W1ᵀ.
+
+    `terms` are the pairs (W, E), and `flipped` the same pairs as (E, W).
+    """
     inputs, hidden, outputs = shape
     second = hidden * inputs
     e, w1_t, w2_t = Strides(0, inputs, 1), Strides(0, 1, inputs), Strides(second, 1, hidden)
-    _product(out, 0, add, weights, w2_t, error, e, hidden, outputs, inputs)
-    _product(out, second, add, error, e, weights, w1_t, outputs, inputs, hidden)
-
-
-@helper
-def correlate(out: Vectors, mapping: Vectors, sigma_x: Vectors, shape: Shape) -> Vectors:
-    """`mapping` Σx. An empty Σx is the identity: skipping its product changes no bit."""
-    if len(sigma_x) == 0:
-        return mapping
-    by_rows = Strides(0, shape.inputs, 1)
-    _product(
-        out, 0, False, mapping, by_rows, sigma_x, by_rows, shape.outputs, shape.inputs, shape.inputs
-    )
-    return out
+    _product(finish, context, 0, terms, w2_t, e, hidden, outputs, inputs)
+    _product(finish, context, second, flipped, e, w1_t, outputs, inputs, hidden)
 
 
 @subroutine

@@ -93,7 +93,7 @@ def pretrain(world: World, stop: Integers) -> tuple[Floats, Floats]:
     dynamics, objective = world.problem
     weights, least = np.asarray(world.student), np.asarray(np.inf)
     no_gains = vectors(world.pretrain_steps, len(weights))
-    unvalued = objective._replace(discount=vectors(world.pretrain_steps))
+    unvalued = objective._replace(discount=vectors(0))
     for task in world.curriculum:
         course = follow(Problem(dynamics._replace(task=task), unvalued), weights, no_gains, stop)
         least = np.minimum(least, losses(dynamics, world.past_tasks, course.weights).min(axis=1))

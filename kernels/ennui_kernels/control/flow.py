@@ -13,7 +13,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.control.algebra import Shape, compose, copy, correlate, dot, spread, weight_count
+from ennui_kernels.control.algebra import Shape, copy, dot, residual, spread, store_scaled, weight_count
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat, vectors
 from ennui_kernels.stopping import stopped
 
@@ -57,31 +57,29 @@ class Objective(NamedTuple):
 
 
 class Work(NamedTuple):
-    """One step's intermediate values. The first five have a row a stage."""
+    """One substep's intermediate values. The first four have a row a stage."""
 
     weights: Vectors
-    gained: Vectors
     pull: Vectors  # U2ᵀ E and E U1ᵀ
     mapping: Vectors  # U2 U1
     error: Vectors
+    gained: Vectors  # two rows, which the stages take in turn
     factor: Vectors  # 1 + G
     past_mapping: Vectors
     past_error: Vectors
 
 
 def new_work(shape: Shape, stages: int) -> Work:
-    weights, gained, pull = vectors(3, stages, weight_count(shape))
+    count = weight_count(shape)
+    weights, pull = vectors(2, stages, count)
     mapping, error = vectors(2, stages, shape.outputs * shape.inputs)
     past_mapping, past_error = vectors(2, shape.outputs * shape.inputs)
-    factor = vectors(weight_count(shape))
-    return Work(weights, gained, pull, mapping, error, factor, past_mapping, past_error)
+    return Work(weights, pull, mapping, error, vectors(2, count), vectors(count), past_mapping, past_error)
 
 
-@subroutine
-def task_error(error: Vectors, mapping: Vectors, task: Task, shape: Shape) -> None:
-    response = correlate(error, mapping, task.sigma_x, shape)
-    for i in rolled(len(error)):
-        error[i] = task.sigma_yx[i] - response[i]
+@helper
+def task_error(error: Vectors, mapping: Vectors, weights: Vectors, task: Task, shape: Shape) -> None:
+    residual(error, mapping, ((weights, weights),), task.sigma_x, task.sigma_yx, splat(1.0), shape)
 
 
 @helper
@@ -102,45 +100,100 @@ def set_gains(work: Work, gains: Vectors) -> None:
         work.factor[i] = 1.0 + gains[i]
 
 
+class _Stage(NamedTuple):
+    """What turns a stage's pull into the next stage's weights."""
+
+    start: Vectors
+    factor: Vectors
+    weights: Vectors
+    ahead: Vectors
+    ahead_gained: Vectors
+    decay: Vector
+    look: Vector
+
+
+@helper
+def _look_ahead(stage: _Stage, i: int, pull: Vector) -> Vector:
+    factor = stage.factor[i]
+    slope = weight_flow(pull, factor, stage.weights[i], stage.decay)
+    weight = fma(stage.look, slope, stage.start[i])
+    stage.ahead[i], stage.ahead_gained[i] = weight, weight * factor
+    return slope
+
+
+@helper
+def _add_slope(context: tuple[_Stage, Vectors, Vectors, Vector], i: int, pull: Vector) -> None:
+    stage, end, so_far, stride = context
+    end[i] = fma(stride, _look_ahead(stage, i, pull), so_far[i])
+
+
+@helper
+def _keep_pull(context: tuple[_Stage, Vectors], i: int, pull: Vector) -> None:
+    _look_ahead(context[0], i, pull)
+    context[1][i] = pull
+
+
+@helper
+def substep_length(dynamics: Dynamics) -> Vector:
+    """In units of τw."""
+    return dynamics.dt[0] / dynamics.tau_w[0] / dynamics.substeps
+
+
 @subroutine
 def advance(dynamics: Dynamics, work: Work, start: Vectors, end: Vectors) -> None:
-    """One substep, from `start` to `end`, which is another array. Leaves its stages in `work`."""
-    reach, share = dynamics.integrator
-    factor, decay = work.factor, dynamics.weight_decay[0]
-    h = dynamics.dt[0] / dynamics.tau_w[0] / dynamics.substeps
-    weights, gained = work.weights[0], work.gained[0]
+    """One substep, from `start` to `end`. The stages share rows, which stay in the fastest cache."""
+    (reach, share), h = dynamics.integrator, substep_length(dynamics)
+    weights, error = work.weights[0], work.error[0]
     for i in rolled(len(start)):
-        weights[i], gained[i] = start[i], start[i] * factor[i]
-    for stage in rolled(len(share)):
-        weights, gained, pull = work.weights[stage], work.gained[stage], work.pull[stage]
-        compose(work.mapping[stage], False, gained, gained, dynamics.shape)
-        task_error(work.error[stage], work.mapping[stage], dynamics.task, dynamics.shape)
-        spread(pull, False, work.error[stage], gained, dynamics.shape)
-        so_far, stride = end if stage else start, h * share[stage]
-        if stage + 1 == len(share):
-            for i in rolled(len(start)):
-                end[i] = fma(stride, weight_flow(pull[i], factor[i], weights[i], decay), so_far[i])
+        work.gained[0][i] = start[i] * work.factor[i]
+    for n in rolled(len(share)):
+        gained, look = work.gained[n & 1], h * reach[min(n + 1, len(share) - 1)]
+        task_error(error, work.mapping[0], gained, dynamics.task, dynamics.shape)
+        stage = _Stage(
+            start, work.factor, weights if n else start, weights, work.gained[~n & 1],
+            dynamics.weight_decay[0], look,
+        )  # fmt: skip
+        context = stage, end, end if n else start, h * share[n]
+        spread(_add_slope, context, ((gained, error),), ((error, gained),), dynamics.shape)
+
+
+@subroutine
+def redo_stages(dynamics: Dynamics, work: Work, start: Vectors) -> None:
+    """Leave each stage of the substep from `start` in its own row of `work`."""
+    reach, h = dynamics.integrator.reach, substep_length(dynamics)
+    for i in rolled(len(start)):
+        work.weights[0][i], work.gained[0][i] = start[i], start[i] * work.factor[i]
+    for n in rolled(len(reach)):
+        gained, error, pull = work.gained[n & 1], work.error[n], work.pull[n]
+        task_error(error, work.mapping[n], gained, dynamics.task, dynamics.shape)
+        terms, flipped = ((gained, error),), ((error, gained),)
+        if n + 1 == len(reach):
+            spread_into(pull, splat(1.0), gained, error, dynamics.shape)
             break
-        ahead, ahead_gained = work.weights[stage + 1], work.gained[stage + 1]
-        look = h * reach[stage + 1]
-        for i in rolled(len(start)):
-            lift = factor[i]
-            slope = weight_flow(pull[i], lift, weights[i], decay)
-            weight = fma(look, slope, start[i])
-            end[i], ahead[i], ahead_gained[i] = fma(stride, slope, so_far[i]), weight, weight * lift
+        stage = _Stage(
+            start, work.factor, work.weights[n], work.weights[n + 1], work.gained[~n & 1],
+            dynamics.weight_decay[0], h * reach[n + 1],
+        )  # fmt: skip
+        spread(_keep_pull, (stage, pull), terms, flipped, dynamics.shape)
+
+
+@subroutine
+def spread_into(out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: Shape) -> None:
+    spread(store_scaled, (out, scale), ((weights, error),), ((error, weights),), shape)
 
 
 @subroutine
 def stage_loss(dynamics: Dynamics, objective: Objective, work: Work, stage: int) -> Vector:
-    """The integrand of Eq. 10, less its sign. Leaves the past tasks' error in `work`."""
-    weights, past_mapping = work.weights[stage], work.mapping[stage]
-    if not objective.past_modulated:
-        past_mapping = work.past_mapping
-        compose(past_mapping, False, weights, weights, dynamics.shape)
-    task_error(work.past_error, past_mapping, objective.past, dynamics.shape)
+    """The integrand of Eq. 10, less its sign. Leaves the past tasks' error in `work`.
+
+    The stage's gained weights must be in their row.
+    """
+    weights = work.weights[stage]
+    judged = work.gained[stage & 1] if objective.past_modulated else weights
+    task_error(work.past_error, work.past_mapping, judged, objective.past, dynamics.shape)
     penalty = 0.5 * dynamics.weight_decay[0] * dot(weights, weights)
     present = squared_error(work.mapping[stage], work.error[stage], dynamics.task) + penalty
-    past = squared_error(past_mapping, work.past_error, objective.past) + penalty
+    past = squared_error(work.past_mapping, work.past_error, objective.past) + penalty
     return objective.present_reward[0] * present + objective.past_reward[0] * past
 
 
@@ -153,29 +206,31 @@ class Course(NamedTuple):
 @kernel
 def follow(
     dynamics: Dynamics, objective: Objective, gains: Vectors, course: Course, work: Work,
-    spare: Vectors, stop: Integers,
+    start: Vectors, stop: Integers,
 ) -> None:  # fmt: skip
-    """Integrate the weights and V under `gains`."""
-    share, value = dynamics.integrator.share, splat(0.0)
+    """Integrate the weights under `gains` and, unless the discount is empty, the loss and V."""
+    share, value, valued = dynamics.integrator.share, splat(0.0), len(objective.discount) > 0
     for step in rolled(len(gains)):
         if stopped(stop):
             return
         set_gains(work, gains[step])
-        start, end = course.weights[step], course.weights[step + 1]
-        lost = splat(0.0)
+        end, lost = course.weights[step + 1], splat(0.0)
         for substep in rolled(dynamics.substeps):
-            if substep:
-                copy(spare, end)
-            advance(dynamics, work, spare if substep else start, end)
+            copy(start, end if substep else course.weights[step])
+            advance(dynamics, work, start, end)
+            if not valued:
+                continue
+            redo_stages(dynamics, work, start)
             for stage in rolled(len(share)):
+                for i in rolled(len(start)):
+                    work.gained[stage & 1][i] = work.weights[stage][i] * work.factor[i]
                 lost = fma(share[stage], stage_loss(dynamics, objective, work, stage), lost)
             if substep == 0:
                 fit = squared_error(work.mapping[0], work.error[0], dynamics.task)
                 course.loss[step] = fit + 0.5 * dynamics.weight_decay[0] * dot(start, start)
-        cost = objective.control_cost[0] * dot(gains[step], gains[step])
-        value = value - objective.discount[step] * dynamics.dt[0] * (
-            lost / dynamics.substeps + cost
-        )
+        if valued:
+            lost = lost / dynamics.substeps + objective.control_cost[0] * dot(gains[step], gains[step])
+            value = value - objective.discount[step] * dynamics.dt[0] * lost
     course.value[0] = value
 
 
@@ -186,7 +241,6 @@ def task_losses(
     """Eq. 4 for one task, on the unmodulated weights of each time point."""
     for time in rolled(len(weights)):
         now = weights[time]
-        compose(work.past_mapping, False, now, now, dynamics.shape)
-        task_error(work.past_error, work.past_mapping, task, dynamics.shape)
+        task_error(work.past_error, work.past_mapping, now, task, dynamics.shape)
         penalty = 0.5 * dynamics.weight_decay[0] * dot(now, now)
         loss[time] = squared_error(work.past_mapping, work.past_error, task) + penalty
