@@ -4,6 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ennui_kernels.stopping import stopped as stopped
+    from ennui_kernels.streams import normal as normal
+    from ennui_kernels.streams import stream as stream
+    from ennui_kernels.streams import uniform as uniform
+
     from ennui.errors import BadInput as BadInput
     from ennui.errors import RunFailed as RunFailed
     from ennui.models.control_tasks import evaluate_control as evaluate_control
@@ -19,10 +24,6 @@ if TYPE_CHECKING:
     from ennui.store.dataset import events as events
     from ennui.store.dataset import load as load
     from ennui.store.dataset import unstack as unstack
-    from ennui_kernels.stopping import stopped as stopped
-    from ennui_kernels.streams import normal as normal
-    from ennui_kernels.streams import stream as stream
-    from ennui_kernels.streams import uniform as uniform
 
 __version__ = "0.1.0"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Integers, Records
 from ennui_kernels.compiler import helper
+from ennui_kernels.gain import Table
 from ennui_kernels.grid import ACTIONS, Grid
 
 STEP, REPLAY = 0, 1
@@ -38,19 +39,20 @@ class Decision(NamedTuple):
     kind: int
     position: int
     pair: int
-    arrival: int
-    reward: float
     evb: float
 
 
 @helper
-def log_event(log: Log, grid: Grid, episode: int, time: float, decision: Decision) -> None:
+def log_event(
+    log: Log, grid: Grid, table: Table, episode: int, time: float, decision: Decision
+) -> None:
     if log.length[0] < len(log.rows):
         row = log.rows[log.length[0]]
         row["kind"], row["episode"], row["time"] = decision.kind, episode, time
-        row["position"], row["next"] = grid.cell[decision.position], grid.cell[decision.arrival]
-        row["state"], row["action"] = grid.cell[decision.pair // ACTIONS], decision.pair % ACTIONS
-        row["reward"], row["evb"] = decision.reward, decision.evb
+        pair, row["position"] = decision.pair, grid.cell[decision.position]
+        row["state"], row["action"] = grid.cell[pair // ACTIONS], pair % ACTIONS
+        row["next"], row["reward"] = grid.cell[table.leads_to[pair]], table.reward.flat[pair]
+        row["evb"] = decision.evb
     log.length[0] += 1
 
 

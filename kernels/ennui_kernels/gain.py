@@ -5,7 +5,7 @@ A backup that moves one action's value from q to q' moves its probability from p
     gain = Σ_a (π_new(a) - π_old(a)) Q_new(a) = (p' - p) (q' - the other actions' mean value).
 
 A backup changes the gains of its own state and, if that state's worth moved, of its neighbours.
-Only those are rescored, a state's four actions in one vector.
+Only those are rescored, four pairs to a vector.
 """
 
 import math
@@ -13,18 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats, Integers
+from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.grid import ACTIONS, Grid
+from ennui_kernels.grid import ACTIONS, OPPOSITE, Grid
+from ennui_kernels.need import new_rows
 from ennui_kernels.simd import (
-    LANES,
     Vector,
     Vectors,
     exp_and_expm1,
+    first_at_least,
     fma,
     highest,
+    join_quads,
     larger,
     quad,
+    rolled,
+    split_quads,
     swap_halves,
     swap_pairs,
     vectors,
@@ -32,8 +36,9 @@ from ennui_kernels.simd import (
 )
 from ennui_kernels.softmax import log_odds, rivals_of, sigmoid
 
-# The vector path floors an action's log weight, and is exact while a backup moves that far less.
-_LOWEST_LOG_WEIGHT, _LARGEST_LOG_CHANGE = -400.0, 200.0
+# The vector path is exact while log weights, and a backup's change to one, stay within this.
+_MODERATE = 100.0
+_LOWEST_LOG_WEIGHT = -400.0
 
 
 class Learning(NamedTuple):
@@ -43,33 +48,36 @@ class Learning(NamedTuple):
     pessimism: float
     residual_gain: bool  # Eq. 14 in place of Eq. 6
     rho: float
+    slips: bool  # a pair may be remembered as leading to any neighbour
 
 
 class Table(NamedTuple):
     """What the agent knows. The fields up to `gain` hold a vector of actions for each state."""
 
     q: Vectors
-    policy: Vectors
-    complement: Vectors  # 1 - policy, with all its digits
-    advantage: Vectors  # Q - V
+    weight: Vectors  # in proportion to the policy
+    other_weight: Vectors  # the sum over the other actions
+    lead: Vectors  # Σ over the other actions b of weight[b] (q - q[b])
     reward: Vectors  # as remembered
     barred: Vectors  # 0 where a pair can be replayed, else -inf
     gain: Vectors  # -inf where barred
     best_gain: Vectors  # of each state, laid out like a row of the successor representation
-    value: Floats  # V
-    worth: Floats  # what arriving adds to a target: the discounted Q, or a terminal state's VOI
+    value: Vectors  # V
+    worth: Vectors  # what arriving adds to a target: the discounted Q, or a terminal state's VOI
     leads_to: Integers  # each pair's next state, as remembered
-    neighbours: Integers
+    ways_in: Integers  # for each pair (s, a), the state from which a leads to s, or the spare
 
 
 def new_table(grid: Grid) -> Table:
-    states = len(grid.cell)
-    q, policy, complement, advantage, reward, barred, gains = vectors(7, states, width=ACTIONS)
-    best_gain = vectors(-(-states // LANES))
-    value, worth = np.zeros((2, states))
+    states = len(grid.cell) + 1  # the spare is never replayed
+    behind = grid.moves.reshape(-1, ACTIONS)[:, OPPOSITE].astype(np.uint16)
+    behind[behind == np.arange(states - 1)[:, None]] = states - 1
+    q, weight, other_weight, lead, reward, barred, gains = vectors(7, states, width=ACTIONS)
+    best_gain = new_rows(states)
+    value, worth = vectors(2, states, width=1)
     return Table(
-        q, policy, complement, advantage, reward, barred, gains,
-        best_gain, value, worth, grid.moves.copy(), grid.moves,
+        q, weight, other_weight, lead, reward, barred, gains,
+        best_gain, value, worth, np.zeros(ACTIONS * states, np.uint32), behind.ravel(),
     )  # fmt: skip
 
 
@@ -92,34 +100,29 @@ def _extreme_gains(q: Vector, new_q: Vector, beta: float) -> Vector:
 
 
 @helper
-def _rescore(table: Table, state: int, rule: Learning) -> None:
-    q, to, worth, pair = table.q[state], table.leads_to, table.worth, ACTIONS * state
-    ahead = quad(worth[to[pair]], worth[to[pair + 1]], worth[to[pair + 2]], worth[to[pair + 3]])
-    residual = table.reward[state] + ahead - q
-    new_q = q + rule.alpha * residual
-    change = new_q - q
-    if rule.residual_gain:
-        gains = rule.rho * abs(residual)
-        for action in range(ACTIONS):
-            if change[action] == 0.0:  # or a residual too small to move Q is replayed for ever
-                gains = with_lane(gains, action, 0.0)
-    elif highest(abs(rule.beta * change)) > _LARGEST_LOG_CHANGE:
-        gains = _extreme_gains(q, new_q, rule.beta)
-    else:
-        p, not_p = table.policy[state], table.complement[state]
-        growth, lift = exp_and_expm1(rule.beta * change)
-        gains = p * fma(not_p, change, table.advantage[state]) * lift / fma(p, growth, not_p)
-    gains = gains + table.barred[state]
-    table.gain[state] = gains
-    table.best_gain.flat[state] = highest(gains)
+def _moderate(logs: Vector) -> bool:
+    return first_at_least(abs(logs), _MODERATE) == len(logs)
 
 
 @helper
-def rescore_neighbours(table: Table, state: int, rule: Learning) -> None:
-    for action in range(ACTIONS):
-        neighbour = table.neighbours[ACTIONS * state + action]
-        if neighbour != state:
-            _rescore(table, neighbour, rule)
+def _policy_gains(
+    change: Vector, policy: tuple[Vector, Vector, Vector], growth: Vector, lift: Vector
+) -> Vector:
+    """Eq. 6 for four pairs, given exp and expm1 of beta × their changes."""
+    own, others, lead = policy
+    return own * lift * fma(others, change, lead) / ((own + others) * fma(own, growth, others))
+
+
+@helper
+def _residuals(table: Table, state: int, q: Vector) -> Vector:
+    to, worth, pair = table.leads_to, table.worth.flat, ACTIONS * state
+    ahead = quad(worth[to[pair]], worth[to[pair + 1]], worth[to[pair + 2]], worth[to[pair + 3]])
+    return table.reward[state] + ahead - q
+
+
+@helper
+def _set_gains(table: Table, state: int, gains: Vector) -> None:
+    table.gain[state], table.best_gain.flat[state] = gains, highest(gains)
 
 
 @helper
@@ -131,53 +134,113 @@ def _sum_of_others(x: Vector) -> tuple[Vector, Vector]:
 
 
 @helper
+def _set_policy(
+    table: Table, state: int, q: Vector, weight: Vector
+) -> tuple[Vector, Vector, Vector]:
+    top = highest(q)
+    others, total = _sum_of_others(weight)
+    other_shortfall, total_shortfall = _sum_of_others(weight * (q - top))
+    lead = others * (q - top) - other_shortfall
+    table.weight[state], table.other_weight[state], table.lead[state] = weight, others, lead
+    table.value.flat[state] = top + total_shortfall[0] / total[0]
+    return weight, others, lead
+
+
+@helper
+def _rescore(table: Table, state: int, rule: Learning) -> None:
+    q = table.q[state]
+    residual = _residuals(table, state, q)
+    new_q = q + rule.alpha * residual
+    change = new_q - q
+    if rule.residual_gain:
+        gains = rule.rho * abs(residual)
+        for action in range(ACTIONS):
+            if change[action] == 0.0:  # or a residual too small to move Q is replayed for ever
+                gains = with_lane(gains, action, 0.0)
+    elif _moderate(rule.beta * change):
+        growth, lift = exp_and_expm1(rule.beta * change)
+        policy = table.weight[state], table.other_weight[state], table.lead[state]
+        gains = _policy_gains(change, policy, growth, lift)
+    else:
+        gains = _extreme_gains(q, new_q, rule.beta)
+    _set_gains(table, state, gains + table.barred[state])
+
+
+@subroutine
+def rescore_around(table: Table, state: int, rule: Learning) -> None:
+    """Rescore a state and its neighbours."""
+    for action in rolled(ACTIONS + 1):
+        _rescore(
+            table, table.ways_in[ACTIONS * state + action] if action < ACTIONS else state, rule
+        )
+
+
+@helper
+def _inward(field: Vectors, origins: tuple[int, int, int, int]) -> Vector:
+    """A field's entries for the four pairs that lead into a state, each in its action's lane."""
+    up, down, right, left = origins
+    return quad(field[up][0], field[down][1], field[right][2], field[left][3])
+
+
+@helper
 def set_q(table: Table, state: int, action: int, new_q: float, rule: Learning) -> None:
     """Change one value, and everything that depends on it."""
-    q = with_lane(table.q[state], action, new_q)
-    table.q[state] = q
-    top, old_worth = highest(q), table.worth[state]
-    outlook = top
+    q, pair, ways = with_lane(table.q[state], action, new_q), ACTIONS * state, table.ways_in
+    table.q.flat[pair + action] = new_q
+    outlook = highest(q)
     if rule.pessimism != 0.0:
-        outlook = (1.0 - rule.pessimism) * top - rule.pessimism * highest(0.0 - q)
-    table.worth[state] = rule.gamma * outlook
+        outlook = (1.0 - rule.pessimism) * outlook - rule.pessimism * highest(0.0 - q)
+    table.worth.flat[state] = worth = rule.gamma * outlook
 
-    shortfall = q - top
-    weight, _ = exp_and_expm1(larger(rule.beta * shortfall, _LOWEST_LOG_WEIGHT))
-    other_weight, total = _sum_of_others(weight)
-    other_shortfall, total_shortfall = _sum_of_others(weight * shortfall)
-    share = 1.0 / total
-    table.policy[state] = weight * share
-    table.complement[state] = other_weight * share
-    table.advantage[state] = (other_weight * shortfall - other_shortfall) * share
-    table.value[state] = top + (total_shortfall * share)[0]
+    origins = ways[pair], ways[pair + 1], ways[pair + 2], ways[pair + 3]
+    q_in = _inward(table.q, origins)
+    change = q + rule.alpha * _residuals(table, state, q) - q
+    change_in = q_in + rule.alpha * (_inward(table.reward, origins) + worth - q_in) - q_in
+    widest = larger(larger(abs(q), abs(change_in)), abs(change))
+    if rule.residual_gain or rule.slips or not _moderate(rule.beta * widest):
+        log_weight = rule.beta * q
+        if not _moderate(log_weight):
+            log_weight = larger(rule.beta * (q - highest(q)), _LOWEST_LOG_WEIGHT)
+        _set_policy(table, state, q, exp_and_expm1(log_weight)[0])
+        rescore_around(table, state, rule)
+        return
 
-    _rescore(table, state, rule)
-    if table.worth[state] != old_worth:
-        rescore_neighbours(table, state, rule)
-
-
-@helper
-def back_up(table: Table, pair: int, rule: Learning, news: bool) -> None:
-    """Eq. 1, from the pair's remembered outcome. `news` says that this memory has just changed."""
-    q = table.q.flat[pair]
-    target = table.reward.flat[pair] + table.worth[table.leads_to[pair]]
-    new_q = q + rule.alpha * (target - q)
-    if news or new_q != q:
-        set_q(table, pair // ACTIONS, pair % ACTIONS, new_q, rule)
-
-
-@helper
-def remember(table: Table, pair: int, arrival: int, reward: float) -> bool:
-    """Store a pair's outcome, and say whether it is news. A backup of the pair must follow."""
-    news = bool(
-        (table.barred.flat[pair] != 0.0)
-        | (table.leads_to[pair] != arrival)
-        | (table.reward.flat[pair] != reward)
+    # The usual case: the policy, the state's own gains and the inward ones share one exponential.
+    exp, expm1 = exp_and_expm1(rule.beta * join_quads(q, change, change_in))
+    (weight, growth, growth_in), (_, lift, lift_in) = split_quads(exp), split_quads(expm1)
+    policy_in = (
+        _inward(table.weight, origins),
+        _inward(table.other_weight, origins),
+        _inward(table.lead, origins),
     )
-    if news:
+    gains_in = _policy_gains(change_in, policy_in, growth_in, lift_in) + _inward(
+        table.barred, origins
+    )
+    gains = _policy_gains(change, _set_policy(table, state, q, weight), growth, lift)
+    for lane in range(ACTIONS):
+        _set_gains(table, origins[lane], with_lane(table.gain[origins[lane]], lane, gains_in[lane]))
+    _set_gains(table, state, gains + table.barred[state])
+
+
+@helper
+def back_up(table: Table, pair: int, rule: Learning) -> None:
+    """Eq. 1, from the pair's remembered outcome."""
+    q, state, action = table.q.flat[pair], pair // ACTIONS, pair % ACTIONS
+    target = table.reward.flat[pair] + table.worth.flat[table.leads_to[pair]]
+    new_q = q + rule.alpha * (target - q)
+    if new_q != q:
+        set_q(table, state, action, new_q, rule)
+    elif table.gain.flat[pair] != 0.0:  # its outcome is new
+        _set_gains(table, state, with_lane(table.gain[state], action, 0.0))
+
+
+@helper
+def remember(table: Table, pair: int, arrival: int, reward: float) -> None:
+    """Store a pair's outcome. A backup of the pair must follow."""
+    table.leads_to[pair] = arrival
+    # A needless store of one number would stall the next load of its vector.
+    if table.barred.flat[pair] != 0.0 or table.reward.flat[pair] != reward:
         table.barred.flat[pair], table.reward.flat[pair] = 0.0, reward
-        table.leads_to[pair] = arrival
-    return news
 
 
 @helper
@@ -186,10 +249,11 @@ def forget(table: Table, grid: Grid, known_map: bool) -> None:
     for block in range(len(table.best_gain)):
         table.best_gain[block] = -math.inf
     for state in range(len(table.q)):
-        table.q[state] = table.advantage[state] = table.reward[state] = 0.0
-        table.policy[state], table.complement[state] = 1 / ACTIONS, 1 - 1 / ACTIONS
-        table.value[state] = table.worth[state] = 0.0
-        blank = 0.0 if known_map and not grid.is_terminal[state] else -math.inf
+        table.q[state] = table.lead[state] = table.reward[state] = 0.0
+        table.weight[state], table.other_weight[state] = 1.0, ACTIONS - 1.0
+        table.value.flat[state] = table.worth.flat[state] = 0.0
+        known = known_map and state < len(grid.cell) and not grid.is_terminal[state]
+        blank = 0.0 if known else -math.inf
         table.barred[state] = table.gain[state] = table.best_gain.flat[state] = blank
     for pair in range(len(grid.moves)):
         table.leads_to[pair] = grid.moves[pair]
@@ -198,6 +262,8 @@ def forget(table: Table, grid: Grid, known_map: bool) -> None:
 @helper
 def draw_action(table: Table, state: int, u: float) -> int:
     """The action of the softmax (Eq. 24) on which the uniform draw `u` falls."""
-    p, pair = table.policy.flat, ACTIONS * state
-    two = p[pair] + p[pair + 1]
-    return int(u >= p[pair]) + int(u >= two) + int(u >= two + p[pair + 2])
+    weight, pair = table.weight.flat, ACTIONS * state
+    two = weight[pair] + weight[pair + 1]
+    three = two + weight[pair + 2]
+    mark = u * (three + weight[pair + 3])
+    return int(mark >= weight[pair]) + int(mark >= two) + int(mark >= three)

@@ -12,7 +12,8 @@ from ennui_kernels.arrays import Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.streams import Stream, integer_below, normal
 
-ACTIONS = 4
+ACTIONS = 4  # up, down, right, left
+OPPOSITE = [1, 0, 3, 2]
 START_ORDERS = ("random", "cycle")
 CYCLE = START_ORDERS.index("cycle")
 

@@ -5,12 +5,22 @@ import math
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.grid import ACTIONS, Grid
-from ennui_kernels.simd import LANES, Vectors, fma, highest, larger, rolled, splat, vectors, with_lane
+from ennui_kernels.simd import (
+    Vectors,
+    fma,
+    highest,
+    larger,
+    rolled,
+    vectors,
+)
 from ennui_kernels.stopping import stopped
 
+BLOCK = 16
+"""States to a vector. It fills several registers, so that their instructions overlap."""
 
-def new_successor(states: int) -> Vectors:
-    return vectors(states, -(-states // LANES))
+
+def new_rows(states: int, *count: int) -> Vectors:
+    return vectors(*count, -(-states // BLOCK), width=BLOCK)
 
 
 @helper
@@ -22,19 +32,10 @@ def need(successor: Vectors, position: int, state: int) -> float:
 @helper
 def highest_product(needs: Vectors, gains: Vectors) -> float:
     """The highest need × gain of any state; -inf if nothing can be replayed."""
-    even = odd = splat(-math.inf)
-    last = len(needs) - 1
-    for turn in rolled(len(needs) // 2):  # two running maxima, so that neither waits for the other
-        block = 2 * turn
-        even = larger(needs[block] * gains[block], even)
-        odd = larger(needs[block + 1] * gains[block + 1], odd)
-    return highest(larger(needs[last] * gains[last], larger(even, odd)))
-
-
-@helper
-def _add_at(row: Vectors, state: int, amount: float) -> None:
-    # A whole vector is stored, since a narrower store would stall the next load of it.
-    row[state // LANES] = row[state // LANES] + with_lane(splat(0.0), state % LANES, amount)
+    top = larger(needs[0] * gains[0], -math.inf)  # 0 × -inf is NaN, which `larger` passes over
+    for block in rolled(len(needs) - 1):
+        top = larger(needs[block + 1] * gains[block + 1], top)
+    return highest(top)
 
 
 @subroutine
@@ -54,7 +55,7 @@ def learn_successor(
     row, ahead = successor[state], successor[arrival]
     for block in rolled(len(row)):
         row[block] = fma(rate * gamma, ahead[block], (1.0 - rate) * row[block])
-    _add_at(row, state, rate)
+    row.flat[state] += rate
 
 
 @subroutine
@@ -78,8 +79,8 @@ def add_transitions(
 ) -> None:
     """Make the state's row of T, so far zero, lead evenly to `arrivals`."""
     for block in rolled(len(scratch)):
-        total = splat(0.0)
-        for index in range(len(arrivals)):
+        total = successor[arrivals[0]][block]
+        for index in range(1, len(arrivals)):
             total = total + successor[arrivals[index]][block]
         scratch[block] = gamma / len(arrivals) * total
     _absorb(successor, state, scratch)
@@ -108,5 +109,5 @@ def learn_transition(
     row, ahead = successor[state], successor[arrival]
     for block in rolled(len(scratch)):
         scratch[block] = rate * (gamma * ahead[block] - row[block])
-    _add_at(scratch, state, rate)
+    scratch.flat[state] += rate
     _absorb(successor, state, scratch)

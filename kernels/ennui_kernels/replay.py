@@ -20,19 +20,19 @@ from ennui_kernels.gain import (
     forget,
     new_table,
     remember,
-    rescore_neighbours,
+    rescore_around,
 )
 from ennui_kernels.grid import ACTIONS, Grid, start_of, with_noise
 from ennui_kernels.need import (
     highest_product,
     learn_successor,
     need,
-    new_successor,
+    new_rows,
     set_identity,
     set_uniform_successor,
 )
 from ennui_kernels.rest import FIXED, NO_REPLAY, RATIONAL, best_pair, evb_c, prioritised_pair
-from ennui_kernels.simd import Vectors, vectors
+from ennui_kernels.simd import Vectors, rolled
 from ennui_kernels.stopping import stopped
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind, uniform
 
@@ -67,8 +67,8 @@ class Outputs(NamedTuple):
 
 def new_agent(grid: Grid) -> Agent:
     states = len(grid.cell)
-    successor = new_successor(states)
-    scratch, last_visit = vectors(successor.shape[1]), np.zeros(states, np.int64)
+    successor = new_rows(states, states)
+    scratch, last_visit = new_rows(states), np.zeros(states, np.int64)
     return Agent(new_table(grid), successor, scratch, np.zeros(states), last_visit, new_streams(6))
 
 
@@ -89,49 +89,46 @@ def _begin_episode(run: Run, grid: Grid, agent: Agent, rule: Learning, episode: 
             agent.rewards[end], agent.rewards[other] = agent.rewards[other], agent.rewards[end]
         if run.voi_max:
             seen = agent.last_visit[end]
-            agent.table.worth[end] = run.voi_max if seen < 0 else voi(run, episode - seen - 1)
-            rescore_neighbours(agent.table, end, rule)
+            agent.table.worth.flat[end] = run.voi_max if seen < 0 else voi(run, episode - seen - 1)
+            rescore_around(agent.table, end, rule)
     return start_of(episode, grid, run, agent.streams[STARTS])
 
 
 @helper
 def _choose_replay(
-    run: Run, agent: Agent, state: int, delay: float, bout_due: bool
+    run: Run, agent: Agent, state: int, delay: float, due: bool
 ) -> tuple[int, float, float]:
     """The pair to replay, or NO_REPLAY; its EVB_C; and the highest EVB_C."""
     table, needs = agent.table, agent.successor[state]
-    evb = highest_product(needs, table.best_gain)
-    best = evb_c(evb, table.value[state], delay)
-    if run.rest == RATIONAL:
-        # Where V < 0 delay itself pays, so the backup must also be worth something on its own.
-        if best > run.replay_tolerance and delay * evb > run.replay_tolerance:
-            return best_pair(table, needs, evb), best, best
-    elif run.rest == FIXED and bout_due:
+    evb, value = highest_product(needs, table.best_gain), table.value.flat[state]
+    best = evb_c(evb, value, delay)
+    if due and run.rest == FIXED:
         pair = prioritised_pair(
             table.gain, table.best_gain, needs, run.priority, agent.streams[TIES]
         )
         own = table.gain.flat[pair] * need(agent.successor, state, pair // ACTIONS)
-        return pair, evb_c(own, table.value[state], delay), best
+        return pair, evb_c(own, value, delay), best
+    # Where V < 0 delay itself pays, so the backup must also be worth something on its own.
+    if due and best > run.replay_tolerance and delay * evb > run.replay_tolerance:
+        return best_pair(table, needs, evb), best, best
     return NO_REPLAY, 0.0, best if evb > -math.inf else math.nan
 
 
 @helper
-def _move(run: Run, grid: Grid, agent: Agent, state: int) -> tuple[int, bool]:
-    """Act, and learn all but Q. Gives the pair taken, and whether its outcome was news."""
-    action = draw_action(agent.table, state, uniform(agent.streams[CHOICES]))
-    direction = action
+def _move(run: Run, grid: Grid, agent: Agent, state: int) -> tuple[int, int, float]:
+    """Act, and learn all but Q. Gives the pair taken, where it led, and the reward."""
+    action = direction = draw_action(agent.table, state, uniform(agent.streams[CHOICES]))
     if run.slip and uniform(agent.streams[SLIPS]) < run.slip:
         direction = integer_below(agent.streams[SLIPS], ACTIONS)
-    pair, arrival = ACTIONS * state + action, int(grid.moves[ACTIONS * state + direction])
+    arrival, reward = int(grid.moves[ACTIONS * state + direction]), 0.0
     if run.successor == TD:
         learn_successor(agent.successor, state, arrival, run.gamma, run.sr_rate)
-    if not grid.is_terminal[arrival]:
-        return pair, remember(agent.table, pair, arrival, 0.0)
-    # VOI is spent on arrival. The other ways in are rescored when the next episode begins.
-    agent.table.worth[arrival] = 0.0
-    reward = with_noise(agent.rewards[arrival], run, agent.streams[NOISE])
-    remember(agent.table, pair, arrival, reward)
-    return pair, True
+    if grid.is_terminal[arrival]:
+        reward = with_noise(agent.rewards[arrival], run, agent.streams[NOISE])
+        # Its VOI is spent. The other ways in are rescored when the next episode begins.
+        agent.table.worth.flat[arrival] = 0.0
+    remember(agent.table, ACTIONS * state + action, arrival, reward)
+    return ACTIONS * state + action, arrival, reward
 
 
 @helper
@@ -139,41 +136,51 @@ def _live(
     run: Run, grid: Grid, agent: Agent, out: Outputs, row: int, log: Log, stop: Integers
 ) -> int:
     """One run, from its first episode to its last. Gives its status."""
-    table, delay = agent.table, run.gamma**run.tau
-    rule = Learning(run.alpha, run.beta, run.gamma, run.pessimism, run.gain == RESIDUAL, run.rho)
-    began = 0.0
+    rule = Learning(
+        run.alpha, run.beta, run.gamma, run.pessimism, run.gain == RESIDUAL, run.rho, run.slip > 0
+    )
+    delay, began, logging = run.gamma**run.tau, 0.0, len(log.rows) > 0
     for episode in range(run.episodes):
         state = _begin_episode(run, grid, agent, rule, episode)
+        # Until an episode has ended, only VOI can give a backup any gain.
+        weighing = run.rest == RATIONAL and (episode > 0 or run.voi_max > 0)
+        bout = run.bout if run.rest == FIXED and episode > 0 else 0
         steps, replays, in_a_row, reward, fatigue = 0, 0, 0, 0.0, 0.0
         while not grid.is_terminal[state]:
-            position, time = state, began + steps + run.tau * replays
-            bout_due = steps == 0 and episode > 0 and replays < run.bout
-            pair, worth, best = _choose_replay(run, agent, state, delay, bout_due)
+            position, time, due = (
+                state,
+                began + steps + run.tau * replays,
+                weighing or replays < bout,
+            )
+            pair, worth, best = NO_REPLAY, 0.0, math.nan
+            if due or logging:
+                pair, worth, best = _choose_replay(run, agent, state, delay, due)
             if pair == NO_REPLAY:
-                pair, news = _move(run, grid, agent, state)
-                state, reward = int(table.leads_to[pair]), table.reward.flat[pair]
-                kind, steps, in_a_row = STEP, steps + 1, 0
+                pair, state, reward = _move(run, grid, agent, state)
+                steps, in_a_row = steps + 1, 0
             else:
-                kind, news, replays, in_a_row = REPLAY, False, replays + 1, in_a_row + 1
-                fatigue += worth
+                replays, in_a_row, fatigue = replays + 1, in_a_row + 1, fatigue + worth
                 if len(out.rest_map):
                     out.rest_map[row, grid.cell[state]] += 1
-            back_up(table, pair, rule, news)
+            back_up(agent.table, pair, rule)
             if steps > run.max_steps or in_a_row > run.max_bout or stopped(stop):
                 return CAPPED
-            if len(log.rows):
-                arrival, paid = int(table.leads_to[pair]), table.reward.flat[pair]
-                log_event(
-                    log, grid, episode, time, Decision(kind, position, pair, arrival, paid, best)
-                )
+            if logging:
+                decision = Decision(REPLAY if in_a_row else STEP, position, pair, best)
+                log_event(log, grid, agent.table, episode, time, decision)
         agent.last_visit[state] = episode
         began += steps + run.tau * replays
         out.steps[row, episode], out.replays[row, episode] = steps, replays
         out.reward[row, episode], out.fatigue[row, episode] = reward, fatigue
         if len(out.q):
-            for pair in range(len(grid.moves)):
-                out.q[row, episode, grid.cell[pair // ACTIONS], pair % ACTIONS] = table.q.flat[pair]
+            _record_q(grid, agent.table, out.q[row, episode])
     return GOOD
+
+
+@helper
+def _record_q(grid: Grid, table: Table, q: Floats) -> None:
+    for pair in rolled(len(grid.moves)):
+        q[grid.cell[pair // ACTIONS], pair % ACTIONS] = table.q.flat[pair]
 
 
 @helper

@@ -5,7 +5,8 @@ import math
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.gain import Table
 from ennui_kernels.grid import ACTIONS
-from ennui_kernels.simd import LANES, Vectors, first_at_least
+from ennui_kernels.need import BLOCK
+from ennui_kernels.simd import Vectors, first_at_least
 from ennui_kernels.streams import Stream, integer_below
 
 RESTS = ("rational", "never", "fixed")
@@ -29,10 +30,10 @@ def best_pair(table: Table, needs: Vectors, best_evb: float) -> int:
     """The lowest pair whose gain × need is `best_evb`, which is positive."""
     bar, block = best_evb * _TIE, 0
     lane = first_at_least(needs[0] * table.best_gain[0], bar)
-    while lane == LANES:
+    while lane == BLOCK:
         block += 1
         lane = first_at_least(needs[block] * table.best_gain[block], bar)
-    state = LANES * block + lane
+    state = BLOCK * block + lane
     return ACTIONS * state + first_at_least(needs.flat[state] * table.gain[state], bar)
 
 
@@ -51,11 +52,11 @@ def prioritised_pair(
 ) -> int:
     """A remembered pair of the highest priority, drawn evenly from those that tie."""
     top = -math.inf
-    for state in range(len(gains)):
+    for state in range(len(gains) - 1):
         top = max(top, _priority(kind, best_gain.flat[state], needs.flat[state]))
     ties, chosen = 0, NO_REPLAY
     for counting in (True, False):
-        for state in range(len(gains)):
+        for state in range(len(gains) - 1):
             if _priority(kind, best_gain.flat[state], needs.flat[state]) != top:
                 continue
             for pair in range(ACTIONS * state, ACTIONS * (state + 1)):

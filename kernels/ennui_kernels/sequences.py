@@ -17,10 +17,10 @@ from ennui_kernels.grid import ACTIONS, CYCLE, Grid, start_of, with_noise
 from ennui_kernels.need import (
     add_transitions,
     learn_transition,
-    new_successor,
+    new_rows,
     set_uniform_successor,
 )
-from ennui_kernels.simd import Vectors, highest, vectors
+from ennui_kernels.simd import Vectors, highest
 from ennui_kernels.stopping import stopped
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind, uniform
 
@@ -51,10 +51,10 @@ class Outputs(NamedTuple):
 
 def new_agent(grid: Grid, sole_start: Integers) -> Agent:
     states = len(grid.cell)
-    successor = new_successor(states)
+    successor = new_rows(states, states)
     sequence, tied = np.zeros(states, np.int64), np.zeros(ACTIONS * states, np.int64)
     return Agent(
-        new_table(grid), successor, vectors(successor.shape[1]),
+        new_table(grid), successor, new_rows(states),
         sequence, np.zeros(states), tied, sole_start, new_streams(4),
     )  # fmt: skip
 
@@ -63,7 +63,7 @@ def new_agent(grid: Grid, sole_start: Integers) -> Agent:
 def _aim(agent: Agent, length: int, rule: Learning) -> None:
     """Work out the backups of the sequence's steps, each with its own multi-step target."""
     table = agent.table
-    ahead = table.worth[table.leads_to[agent.sequence[length - 1]]]
+    ahead = table.worth.flat[table.leads_to[agent.sequence[length - 1]]]
     for step in range(length - 1, -1, -1):
         pair = agent.sequence[step]
         q, target = table.q.flat[pair], table.reward.flat[pair] + ahead
@@ -83,7 +83,7 @@ def _back_up(agent: Agent, length: int, rule: Learning) -> None:
 def _best_single(run: Run, grid: Grid, agent: Agent, needs: Vectors) -> tuple[int, float]:
     """The one-step backup of the highest priority, among those that change cell."""
     table, top, ties = agent.table, -math.inf, 0
-    for state in range(len(table.q)):
+    for state in range(len(grid.cell)):
         bound = needs.flat[state] * max(table.best_gain.flat[state], run.gain_floor)
         if grid.is_terminal[state] or bound < top:
             continue
@@ -152,9 +152,8 @@ def _bout(
         if links == CHAIN_LINKS and direction != UNLINKED:
             chains[direction] += 1
         if len(log.rows):
-            arrival, paid = int(grid.moves[pair]), agent.table.reward.flat[pair]
-            replay = Decision(REPLAY, move.arrival, pair, arrival, paid, priority)
-            log_event(log, grid, moment[0], moment[1], replay)
+            replay = Decision(REPLAY, int(grid.moves[move.pair]), pair, priority)
+            log_event(log, grid, agent.table, moment[0], moment[1], replay)
 
 
 @helper
@@ -162,7 +161,7 @@ def _live(
     run: Run, grid: Grid, agent: Agent, out: Outputs, row: int, log: Log, stop: Integers
 ) -> int:
     """One run, from its first episode to its last. Gives its status."""
-    table, rule = agent.table, Learning(run.alpha, run.beta, run.gamma, 0.0, False, 1.0)
+    table, rule = agent.table, Learning(run.alpha, run.beta, run.gamma, 0.0, False, 1.0, False)
     time, rewarded = 0.0, False
     for episode in range(run.episodes):
         state, steps, reward = start_of(episode, grid, run, agent.streams[STARTS]), 0, 0.0
@@ -180,9 +179,9 @@ def _live(
             learn_transition(
                 agent.successor, state, arrival, run.gamma, run.transition_rate, agent.scratch
             )
-            move = Decision(STEP, state, pair, arrival, reward, math.nan)
+            move = Decision(STEP, state, pair, math.nan)
             if len(log.rows):
-                log_event(log, grid, episode, time, move)
+                log_event(log, grid, table, episode, time, move)
             state, steps, time = arrival, steps + 1, time + 1.0
             if rewarded and (ended or steps == 1):
                 chains = out.chains[row, episode, AFTER if ended else BEFORE]

@@ -15,6 +15,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.simd import quad
 from ennui_kernels.softmax import sigmoid
 
 _SATURATED = 38.0  # log odds past which a sigmoid is 0 or 1 in double precision
@@ -45,6 +46,22 @@ def need(gamma: float, trials_left: float) -> float:
     )
 
 
+@helper
+def _upper_tail(ups: int, drifts: int, chance: float) -> float:
+    """The chance of at least `ups` strides up, given that of exactly so many. Four terms a turn."""
+    up = ups + quad(1.0, 2.0, 3.0, 4.0)
+    down = drifts + 1.0 - up
+    ratio = down / up
+    terms = total = chance * quad(
+        1.0, ratio[0], ratio[0] * ratio[1], ratio[0] * ratio[1] * ratio[2]
+    )
+    while terms[0] > _NEGLIGIBLE or up[0] < down[0]:
+        fewer = down * (down - 1.0) * ((down - 2.0) * (down - 3.0))
+        terms = terms * (fewer / (up * (up + 1.0) * ((up + 2.0) * (up + 3.0))))
+        total, up, down = total + terms, up + 4.0, down - 4.0
+    return float(total[0] + total[1] + total[2] + total[3])
+
+
 @subroutine
 def lattice_gain(
     odds: float, lead: float, beta: float, stride: float, drifts: int, log_factorial: Floats
@@ -62,8 +79,12 @@ def lattice_gain(
         chance = math.exp(ways - drifts * math.log(2.0))
         while ups <= drifts and (chance > _NEGLIGIBLE or 2 * ups < drifts):
             x = (2 * ups - drifts) * stride
-            new_odds = odds + beta * x
-            total += chance * (lead + x) * (1.0 if new_odds > _SATURATED else sigmoid(new_odds))
+            if (
+                odds + beta * x > _SATURATED
+            ):  # p' is 1 from here on, and Σ chance x has a closed form
+                total += lead * _upper_tail(ups, drifts, chance) + stride * ups * chance
+                break
+            total += chance * (lead + x) * sigmoid(odds + beta * x)
             chance *= (drifts - ups) / (ups + 1)
             ups += 1
     return total - sigmoid(odds) * lead

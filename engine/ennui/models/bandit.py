@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from ennui_kernels import bandit
 
 from ennui.models.declaration import Array, Columns, Model, Output, Parameter
-from ennui_kernels import bandit
 
 _BY_ARM = ("trial", "arm")
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-
-from ennui.models.declaration import Array, Columns, Model, Output, Parameter, Shape
 from ennui_kernels.control import algebra, experiment
 from ennui_kernels.control.adjoint import OPTIMIZERS
 from ennui_kernels.control.flow import INTEGRATORS
 from ennui_kernels.simd import LANES
+
+from ennui.models.declaration import Array, Columns, Model, Output, Parameter, Shape
 
 _RK4 = list(INTEGRATORS).index("rk4")
 _FIRST, _SECOND = ("hidden_unit", "input_unit"), ("output_unit", "hidden_unit")

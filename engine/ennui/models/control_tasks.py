@@ -3,6 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from ennui_kernels.control import problem as kernels
+from ennui_kernels.control.algebra import Shape, layers, padded, weight_count
+from ennui_kernels.control.experiment import INTEGRATION_TOLERANCE
+from ennui_kernels.control.flow import INTEGRATORS, Dynamics, Objective, Task
+from ennui_kernels.control.problem import Problem, per_lane
+from ennui_kernels.simd import vectors
 from numpy.typing import ArrayLike
 
 from ennui import limits
@@ -10,12 +16,6 @@ from ennui.errors import BadInput, suggestion
 from ennui.models.control import MODEL
 from ennui.models.declaration import Array
 from ennui.study.values import checked_value
-from ennui_kernels.control import problem as kernels
-from ennui_kernels.control.algebra import Shape, layers, padded, weight_count
-from ennui_kernels.control.experiment import INTEGRATION_TOLERANCE
-from ennui_kernels.control.flow import INTEGRATORS, Dynamics, Objective, Task
-from ennui_kernels.control.problem import Problem, per_lane
-from ennui_kernels.simd import vectors
 
 _SETTINGS = (
     "dt", "tau_w", "weight_decay", "integrator", "substeps", "past_loss", "control_cost", "discount"

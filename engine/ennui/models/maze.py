@@ -7,11 +7,11 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
+from ennui_kernels.grid import ACTIONS, Grid
 
 from ennui import limits
 from ennui.errors import BadInput, located, suggestion
 from ennui.files import read_text
-from ennui_kernels.grid import ACTIONS, Grid
 
 _MOVES = (-1, 0), (1, 0), (0, 1), (0, -1)  # up, down, right, left
 _REWARD_LINE = re.compile(r"([A-RT-Z])\s*=\s*(.*)")

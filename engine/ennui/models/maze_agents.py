@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+from ennui_kernels import events
+from ennui_kernels.grid import START_ORDERS
 
 from ennui import limits
 from ennui.errors import RunFailed
 from ennui.models.declaration import EVENT, Array, Output, Parameter, Shape
 from ennui.models.maze import parse_maze
-from ennui_kernels import events
-from ennui_kernels.grid import START_ORDERS
 
 MAZE = Parameter("maze", "hard", "A bundled maze's name, a maze's text, or the path of its file")
 BETA = Parameter("beta", 5.0, "Inverse temperature β of the softmax", ge=0)

@@ -10,10 +10,11 @@ import traceback
 import types
 from pathlib import Path
 
+from ennui_kernels.compiler import SOURCE_HASH, checked_kernel
+
 from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
 from ennui.models.declaration import Model
-from ennui_kernels.compiler import SOURCE_HASH, checked_kernel
 
 kernel = checked_kernel
 _LOADING = threading.Lock()

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from ennui_kernels import replay, rest
+from ennui_kernels.grid import ACTIONS
 
 from ennui.models import maze_agents as common
 from ennui.models.declaration import Array, Columns, Model, Output, Parameter
 from ennui.models.maze import parse_maze, read_maze
-from ennui_kernels import replay, rest
-from ennui_kernels.grid import ACTIONS
 
 
 def _run(runs: Array, maze: str, stop: Array, **out: Array) -> dict[str, Array]:

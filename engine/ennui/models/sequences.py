@@ -1,11 +1,11 @@
 """The `sequences` model."""
 
 import numpy as np
+from ennui_kernels import sequences
 
 from ennui.models import maze_agents as common
 from ennui.models.declaration import Array, Model, Output, Parameter
 from ennui.models.maze import parse_maze, read_maze
-from ennui_kernels import sequences
 
 _BOUTS = {"before": (sequences.BEFORE, "first"), "after": (sequences.AFTER, "last")}
 _DIRECTIONS = {"forward": sequences.FORWARD, "reverse": sequences.REVERSE}

@@ -66,7 +66,6 @@ def this_environment() -> Environment:
     import llvmlite
     import numba
     import scipy
-
     from ennui_kernels.compiler import CPU_NAME
 
     versions = {

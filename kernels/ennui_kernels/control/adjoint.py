@@ -17,8 +17,18 @@ from typing import NamedTuple
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, kernel
 from ennui_kernels.control.algebra import Shape, dot, residual, spread, weight_count
-from ennui_kernels.control.flow import Dynamics, Objective, Work, advance, redo_stages, set_gains, spread_into, stage_loss, substep_length
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, larger, smaller, splat, sqrt, vectors
+from ennui_kernels.control.flow import (
+    Dynamics,
+    Objective,
+    Work,
+    advance,
+    redo_stages,
+    set_gains,
+    spread_into,
+    stage_loss,
+    substep_length,
+)
+from ennui_kernels.simd import Vector, Vectors, fma, larger, rolled, smaller, splat, sqrt, vectors
 from ennui_kernels.stopping import stopped
 
 OPTIMIZERS = ("adam", "ascent")
@@ -85,7 +95,9 @@ def _hand_back(stage: _Stage, i: int, back: Vector) -> None:
 
 
 @helper
-def _retreat(dynamics: Dynamics, objective: Objective, work: Work, sweep: Sweep, span: Vector) -> Vector:
+def _retreat(
+    dynamics: Dynamics, objective: Objective, work: Work, sweep: Sweep, span: Vector
+) -> Vector:
     """Carry the adjoint back through the substep in `work`. Gives the V that it loses."""
     (reach, share), shape, h = dynamics.integrator, dynamics.shape, substep_length(dynamics)
     last, lost = len(share) - 1, splat(0.0)
@@ -93,7 +105,12 @@ def _retreat(dynamics: Dynamics, objective: Objective, work: Work, sweep: Sweep,
         seed = h * share[last] * sweep.adjoint[i]
         sweep.seed[i], sweep.lifted[last & 1][i] = seed, seed * work.factor[i]
     for n in range(last, -1, -1):
-        gained, lifted, error, echo = work.gained[n & 1], sweep.lifted[n & 1], work.error[n], sweep.echo
+        gained, lifted, error, echo = (
+            work.gained[n & 1],
+            sweep.lifted[n & 1],
+            work.error[n],
+            sweep.echo,
+        )
         weight, earlier = span * share[n], max(n - 1, 0)
         present, past = weight * objective.present_reward[0], weight * objective.past_reward[0]
         lost = fma(weight, stage_loss(dynamics, objective, work, n), lost)

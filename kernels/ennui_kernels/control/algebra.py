@@ -121,7 +121,9 @@ def residual(
     both = mapping, (out, target, scale)
     _product(_store_and_subtract, both, 0, terms, second, by_rows, outputs, hidden, inputs)
     if len(sigma_x):
-        _product(_subtract, both[1], 0, ((mapping, sigma_x),), by_rows, by_rows, outputs, inputs, inputs)
+        _product(
+            _subtract, both[1], 0, ((mapping, sigma_x),), by_rows, by_rows, outputs, inputs, inputs
+        )
 
 
 @helper

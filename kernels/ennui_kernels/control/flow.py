@@ -13,7 +13,15 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.control.algebra import Shape, copy, dot, residual, spread, store_scaled, weight_count
+from ennui_kernels.control.algebra import (
+    Shape,
+    copy,
+    dot,
+    residual,
+    spread,
+    store_scaled,
+    weight_count,
+)
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat, vectors
 from ennui_kernels.stopping import stopped
 
@@ -74,11 +82,15 @@ def new_work(shape: Shape, stages: int) -> Work:
     weights, pull = vectors(2, stages, count)
     mapping, error = vectors(2, stages, shape.outputs * shape.inputs)
     past_mapping, past_error = vectors(2, shape.outputs * shape.inputs)
-    return Work(weights, pull, mapping, error, vectors(2, count), vectors(count), past_mapping, past_error)
+    return Work(
+        weights, pull, mapping, error, vectors(2, count), vectors(count), past_mapping, past_error
+    )
 
 
 @helper
-def task_error(error: Vectors, mapping: Vectors, weights: Vectors, task: Task, shape: Shape) -> None:
+def task_error(
+    error: Vectors, mapping: Vectors, weights: Vectors, task: Task, shape: Shape
+) -> None:
     residual(error, mapping, ((weights, weights),), task.sigma_x, task.sigma_yx, splat(1.0), shape)
 
 
@@ -178,7 +190,9 @@ def redo_stages(dynamics: Dynamics, work: Work, start: Vectors) -> None:
 
 
 @subroutine
-def spread_into(out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: Shape) -> None:
+def spread_into(
+    out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: Shape
+) -> None:
     spread(store_scaled, (out, scale), ((weights, error),), ((error, weights),), shape)
 
 
@@ -229,7 +243,9 @@ def follow(
                 fit = squared_error(work.mapping[0], work.error[0], dynamics.task)
                 course.loss[step] = fit + 0.5 * dynamics.weight_decay[0] * dot(start, start)
         if valued:
-            lost = lost / dynamics.substeps + objective.control_cost[0] * dot(gains[step], gains[step])
+            lost = lost / dynamics.substeps + objective.control_cost[0] * dot(
+                gains[step], gains[step]
+            )
             value = value - objective.discount[step] * dynamics.dt[0] * lost
     course.value[0] = value
 

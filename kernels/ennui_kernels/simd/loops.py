@@ -48,7 +48,9 @@ def _emit_next(context: Any, builder: Any, signature: Any, args: Any, result: An
     builder.store(builder.add(index, word(1), flags=["nsw"]), loop.index)
     # An empty instruction that the count passes through hides the number of turns.
     hide = ir.InlineAsm(ir.FunctionType(word, [word]), "", "=r,0")
-    builder.store(builder.call(hide, [builder.sub(left, word(1))], attrs=["readnone", "nounwind"]), loop.left)
+    builder.store(
+        builder.call(hide, [builder.sub(left, word(1))], attrs=["readnone", "nounwind"]), loop.left
+    )
 
 
 lower_builtin("iternext", _RolledType)(iternext_impl(RefType.UNTRACKED)(_emit_next))

@@ -143,9 +143,9 @@ def swap_halves(a: Vector) -> Vector:
 
 
 def _emit_highest(builder: Any, vector: Any) -> Any:
-    distance = vector.type.count
-    while distance := distance // 2:
-        vector = _select_if(">")(builder, _swap(builder, vector, distance), vector)
+    while (width := vector.type.count) > 1:
+        low, high = (_shuffle(builder, vector, range(i, i + width // 2)) for i in (0, width // 2))
+        vector = _select_if(">")(builder, high, low)
     return builder.extract_element(vector, _INDEX(0))
 
 
@@ -201,6 +201,31 @@ def _emit_quad(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @primitive(lambda a, b, c, d: VectorType(4), _emit_quad)
 def quad(a: float, b: float, c: float, d: float) -> Vector:
     return np.array([a, b, c, d])
+
+
+def _emit_join(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def joined(first: Any, second: Any, width: int) -> Any:
+        return builder.shuffle_vector(
+            first, second, ir.VectorType(_INDEX, width)(list(range(width)))
+        )
+
+    return joined(joined(args[0], args[1], 8), joined(args[2], args[2], 8), 16)  # a power of two
+
+
+@primitive(lambda a, b, c: VectorType(16), _emit_join)
+def join_quads(a: Vector, b: Vector, c: Vector) -> Vector:
+    """One vector of three, so that the instructions on them interleave and none waits."""
+    return np.concatenate([a, b, c])
+
+
+def _emit_split(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    quads = [_shuffle(builder, args[0], range(first, first + 4)) for first in (0, 4, 8)]
+    return context.make_tuple(builder, signature.return_type, quads)
+
+
+@primitive(lambda a: types.UniTuple(VectorType(4), 3), _emit_split)
+def split_quads(a: Vector) -> tuple[Vector, Vector, Vector]:
+    return a[:4], a[4:8], a[8:12]
 
 
 def _emit_bits_to_exponent(builder: Any, vector: Any) -> Any:
