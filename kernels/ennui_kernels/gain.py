@@ -66,6 +66,7 @@ class Table(NamedTuple):
     worth: Vectors  # what arriving adds to a target: the discounted Q, or a terminal state's VOI
     leads_to: Integers  # each pair's next state, as remembered
     ways_in: Integers  # for each pair (s, a), the state from which a leads to s, or the spare
+    tied: Integers  # room for the pairs that a draw is among
 
 
 def new_table(grid: Grid) -> Table:
@@ -77,7 +78,7 @@ def new_table(grid: Grid) -> Table:
     value, worth = vectors(2, states, width=1)
     return Table(
         q, weight, other_weight, lead, reward, barred, gains,
-        best_gain, value, worth, np.zeros(ACTIONS * states, np.uint32), behind.ravel(),
+        best_gain, value, worth, np.zeros(ACTIONS * states, np.uint32), behind.ravel(), np.zeros(ACTIONS * states, np.int64),
     )  # fmt: skip
 
 

@@ -103,9 +103,7 @@ def _choose_replay(
     evb, value = highest_product(needs, table.best_gain), table.value.flat[state]
     best = evb_c(evb, value, delay)
     if due and run.rest == FIXED:
-        pair = prioritised_pair(
-            table.gain, table.best_gain, needs, run.priority, agent.streams[TIES]
-        )
+        pair = prioritised_pair(table, needs, run.priority, agent.streams[TIES])
         own = table.gain.flat[pair] * need(agent.successor, state, pair // ACTIONS)
         return pair, evb_c(own, value, delay), best
     # Where V < 0 delay itself pays, so the backup must also be worth something on its own.

@@ -2,11 +2,11 @@
 
 import math
 
-from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.compiler import helper
 from ennui_kernels.gain import Table
 from ennui_kernels.grid import ACTIONS
-from ennui_kernels.need import BLOCK
-from ennui_kernels.simd import Vectors, first_at_least
+from ennui_kernels.need import BLOCK, highest_product
+from ennui_kernels.simd import Vectors, first_at_least, rolled
 from ennui_kernels.streams import Stream, integer_below
 
 RESTS = ("rational", "never", "fixed")
@@ -46,24 +46,16 @@ def _priority(kind: int, gain: float, need: float) -> float:
     return need if kind == BY_NEED else 0.0
 
 
-@subroutine
-def prioritised_pair(
-    gains: Vectors, best_gain: Vectors, needs: Vectors, kind: int, stream: Stream
-) -> int:
+@helper
+def prioritised_pair(table: Table, needs: Vectors, kind: int, stream: Stream) -> int:
     """A remembered pair of the highest priority, drawn evenly from those that tie."""
-    top = -math.inf
-    for state in range(len(gains) - 1):
-        top = max(top, _priority(kind, best_gain.flat[state], needs.flat[state]))
-    ties, chosen = 0, NO_REPLAY
-    for counting in (True, False):
-        for state in range(len(gains) - 1):
-            if _priority(kind, best_gain.flat[state], needs.flat[state]) != top:
-                continue
-            for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
-                if _priority(kind, gains.flat[pair], needs.flat[state]) == top:
-                    if ties == chosen:
-                        return pair
-                    ties += 1
-        if counting:
-            ties, chosen = 0, integer_below(stream, ties)
-    return NO_REPLAY
+    top, ties = highest_product(needs, table.best_gain) if kind == BY_EVB else -math.inf, 0
+    for state in rolled(len(table.gain) - 1):
+        if _priority(kind, table.best_gain.flat[state], needs.flat[state]) < top:
+            continue
+        for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
+            priority = _priority(kind, table.gain.flat[pair], needs.flat[state])
+            if priority >= top:
+                ties = ties + 1 if priority == top else 1
+                top, table.tied[ties - 1] = priority, pair
+    return int(table.tied[integer_below(stream, ties)])

@@ -36,7 +36,6 @@ class Agent(NamedTuple):
     scratch: Vectors
     sequence: Integers  # its pairs
     new_q: Floats  # what backing the sequence up would make of each
-    tied: Integers  # pairs to draw from
     sole_start: Integers  # for each terminal state, the only start that reaches it, or -1
     streams: Stream
 
@@ -52,10 +51,10 @@ class Outputs(NamedTuple):
 def new_agent(grid: Grid, sole_start: Integers) -> Agent:
     states = len(grid.cell)
     successor = new_rows(states, states)
-    sequence, tied = np.zeros(states, np.int64), np.zeros(ACTIONS * states, np.int64)
+    sequence = np.zeros(states, np.int64)
     return Agent(
         new_table(grid), successor, new_rows(states),
-        sequence, np.zeros(states), tied, sole_start, new_streams(4),
+        sequence, np.zeros(states), sole_start, new_streams(4),
     )  # fmt: skip
 
 
@@ -91,8 +90,8 @@ def _best_single(run: Run, grid: Grid, agent: Agent, needs: Vectors) -> tuple[in
             priority = needs.flat[state] * max(table.gain.flat[pair], run.gain_floor)
             if grid.moves[pair] != state and priority >= top:
                 ties = ties + 1 if priority == top else 1
-                top, agent.tied[ties - 1] = priority, pair
-    return int(agent.tied[integer_below(agent.streams[TIES], ties)]), top
+                top, table.tied[ties - 1] = priority, pair
+    return int(table.tied[integer_below(agent.streams[TIES], ties)]), top
 
 
 @helper
@@ -106,8 +105,8 @@ def _extend(
     top, ties = highest(table.q[end]), 0
     for pair in range(ACTIONS * end, ACTIONS * (end + 1)):
         if table.q.flat[pair] == top:
-            agent.tied[ties], ties = pair, ties + 1
-    agent.sequence[length] = agent.tied[integer_below(agent.streams[TIES], ties)]
+            table.tied[ties], ties = pair, ties + 1
+    agent.sequence[length] = table.tied[integer_below(agent.streams[TIES], ties)]
     _aim(agent, length + 1, rule)
     total = 0.0
     for step in range(length + 1):

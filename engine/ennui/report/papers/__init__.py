@@ -1,0 +1,1 @@
+"""The papers' figures and claims, and the experiments behind them."""

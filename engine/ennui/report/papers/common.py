@@ -1,0 +1,133 @@
+"""What the papers' figures and claims are written with."""
+
+import json
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ennui.report import marks
+from ennui.report.style import COLOURS, Panel, literal
+
+AGRAWAL, LI, MATTAR = "Agrawal et al. (2022)", "Li et al. (2024)", "Mattar & Daw (2018)"
+FULL_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A bundled study, perhaps with some changes, and the file that it goes to."""
+
+    study: str
+    file: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        words = ["ennui", "run", self.study, "-o", self.file]
+        for key, value in self.settings.items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            words += ["--seeds", text] if key == "seeds" else ["--set", f"{key}={text}"]
+        return shlex.join(words)
+
+
+def experiments(full: bool) -> dict[str, Experiment]:
+    cheap = "fatigue", "difficulty", "boredom", "horizon", "switching", "stimulation", "explore"
+    found = {name: Experiment(name, f"{name}.h5") for name in (*cheap, "arbitration", "direction")}
+    found["raster"] = Experiment(
+        "difficulty", "raster.h5", {"seeds": 10, "tau": 0.04, "record": "events"}
+    )
+    for name in ("forgetting", "incentive", "incentive_ascent", "similarity"):
+        found[name] = (
+            Experiment(name, f"{name}_full.h5", {"seeds": FULL_SEEDS})
+            if full
+            else Experiment(name, f"{name}.h5")
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class Illustration:
+    """A figure. `panels` takes the results of `experiments`."""
+
+    name: str
+    title: str
+    caption: str
+    experiments: tuple[str, ...]
+    panels: Callable[..., list[Panel]]
+
+
+def where(result: xr.Dataset, **values: Any) -> xr.Dataset:
+    """The conditions with these values; a list allows any of its own."""
+    matches = [np.isin(result[name].values, value) for name, value in values.items()]
+    return result.isel(condition=np.flatnonzero(np.all(matches, axis=0)))
+
+
+def practised_rate(result: xr.Dataset) -> xr.DataArray:
+    """Reward per unit time from the second episode on. The first is a random walk."""
+    later = (
+        result[["reward", "steps", "replays"]]
+        .isel(episode=slice(1, None))
+        .sum("episode", skipna=False)
+    )
+    return later["reward"] / (later["steps"] + result["tau"] * later["replays"])
+
+
+def courses(
+    values: xr.DataArray, x: Any, names: Sequence[str], title: str, xlabel: str, ylabel: str,
+    colours: Sequence[Any] = COLOURS, legend: str | None = None,
+) -> Panel:  # fmt: skip
+    """A line and a band for each condition."""
+
+    def draw(axes: Axes) -> None:
+        lines = [
+            marks.band(axes, x, mean, margin, colour)
+            for mean, margin, colour in zip(*marks.mean_and_margin(values), colours, strict=False)
+        ]
+        axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
+        if names:
+            axes.legend(
+                lines, [literal(name) for name in names], title=legend, ncols=1 + (len(names) > 5)
+            )
+
+    return draw
+
+
+def sweeps(
+    lines: Mapping[str, xr.DataArray], along: str, title: str, xlabel: str, ylabel: str
+) -> Panel:
+    """Outcomes against a parameter, a line each."""
+
+    def draw(axes: Axes) -> None:
+        for (name, values), colour, marker in zip(lines.items(), COLOURS, "osD^v<>p", strict=False):
+            marks.log_x_if_wide(axes, values[along].values)
+            mean, margin = marks.mean_and_margin(values)
+            marks.band(axes, values[along].values, mean, margin, colour, marker=marker, label=name)
+        axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
+        if len(lines) > 1:
+            axes.legend()
+
+    return draw
+
+
+def categories(
+    values: xr.DataArray, names: Sequence[str], title: str, xlabel: str, ylabel: str
+) -> Panel:
+    def draw(axes: Axes) -> None:
+        mean, margin = marks.mean_and_margin(values)
+        axes.bar(
+            range(len(names)), mean, 0.6, yerr=margin, color=COLOURS[0], capsize=3, tick_label=names
+        )
+        axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
+
+    return draw
+
+
+def as_conditions(values: xr.DataArray, dim: str) -> xr.DataArray:
+    """One condition's entries along `dim`, to be drawn as if each were a condition."""
+    return xr.DataArray(values.isel(condition=0).transpose(dim, "seed", ...).values).rename(
+        dim_0="condition", dim_1="seed"
+    )

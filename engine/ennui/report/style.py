@@ -1,0 +1,86 @@
+"""The look of Ennui's figures. They are drawn without pyplot, so no display is needed."""
+
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ennui.errors import BadInput
+from ennui.files import exporting
+from ennui.report.tables import printable
+
+Panel = Callable[[Axes], None]
+
+# The palette of Okabe & Ito, which is safe for colour blindness.
+COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"
+_FORMATS = (".png", ".svg", ".pdf")
+_PANEL_INCHES = 3.9, 3.0
+_SETTINGS: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.min_exponent": 4,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.title_fontsize": 8,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "ennui",
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+}
+
+
+def literal(text: object, width: int = 44) -> str:
+    """Users' text, wrapped, and never taken for mathematics."""
+    lines = textwrap.wrap(printable(str(text)), width, max_lines=3, placeholder=" ...")
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def ordered_colours(count: int) -> list[Any]:
+    return list(mpl.colormaps["viridis"](np.linspace(0, 0.85, count)))
+
+
+def compose(panels: Sequence[Panel], lettered: bool = False) -> Figure:
+    columns = 2 if len(panels) == 4 else min(3, len(panels))
+    rows, (width, height) = math.ceil(len(panels) / columns), _PANEL_INCHES
+    with mpl.rc_context(_SETTINGS):
+        figure = Figure((width * columns, height * rows), layout="constrained")
+        for index, draw in enumerate(panels):
+            axes = figure.add_subplot(rows, columns, index + 1)
+            draw(axes)
+            if lettered:
+                add_letter(axes, index)
+    return figure
+
+
+def add_letter(axes: Axes, index: int) -> None:
+    with mpl.rc_context(_SETTINGS):
+        axes.set_title(f"({chr(ord('a') + index)})  {axes.get_title('left')}")
+
+
+def check_image_name(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise BadInput(
+            f"cannot tell the kind of image from {path}. End it in {', '.join(_FORMATS)}."
+        )
+
+
+def write(figure: Figure, target: Path | IO[bytes], kind: str) -> None:
+    with mpl.rc_context(_SETTINGS):
+        figure.savefig(target, format=kind, dpi=200)
+
+
+def save(figure: Figure, path: Path) -> None:
+    with exporting(path) as temporary:
+        write(figure, temporary, path.suffix.lower()[1:])
