@@ -168,12 +168,11 @@ def _rescore(table: Table, state: int, rule: Learning) -> None:
 
 
 @subroutine
-def rescore_around(table: Table, state: int, rule: Learning) -> None:
-    """Rescore a state and its neighbours."""
-    for action in rolled(ACTIONS + 1):
-        _rescore(
-            table, table.ways_in[ACTIONS * state + action] if action < ACTIONS else state, rule
-        )
+def rescore(table: Table, state: int, rule: Learning, neighbours_too: bool) -> None:
+    _rescore(table, state, rule)
+    for action in rolled(ACTIONS * neighbours_too):
+        if (neighbour := table.ways_in[ACTIONS * state + action]) != len(table.q) - 1:
+            _rescore(table, neighbour, rule)
 
 
 @helper
@@ -191,7 +190,8 @@ def set_q(table: Table, state: int, action: int, new_q: float, rule: Learning) -
     outlook = highest(q)
     if rule.pessimism != 0.0:
         outlook = (1.0 - rule.pessimism) * outlook - rule.pessimism * highest(0.0 - q)
-    table.worth.flat[state] = worth = rule.gamma * outlook
+    worth, old_worth = rule.gamma * outlook, table.worth.flat[state]
+    table.worth.flat[state] = worth
 
     origins = ways[pair], ways[pair + 1], ways[pair + 2], ways[pair + 3]
     q_in = _inward(table.q, origins)
@@ -203,7 +203,7 @@ def set_q(table: Table, state: int, action: int, new_q: float, rule: Learning) -
         if not _moderate(log_weight):
             log_weight = larger(rule.beta * (q - highest(q)), _LOWEST_LOG_WEIGHT)
         _set_policy(table, state, q, exp_and_expm1(log_weight)[0])
-        rescore_around(table, state, rule)
+        rescore(table, state, rule, worth != old_worth)
         return
 
     # The usual case: the policy, the state's own gains and the inward ones share one exponential.

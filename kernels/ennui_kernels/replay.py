@@ -20,7 +20,7 @@ from ennui_kernels.gain import (
     forget,
     new_table,
     remember,
-    rescore_around,
+    rescore,
 )
 from ennui_kernels.grid import ACTIONS, Grid, start_of, with_noise
 from ennui_kernels.need import (
@@ -90,7 +90,7 @@ def _begin_episode(run: Run, grid: Grid, agent: Agent, rule: Learning, episode: 
         if run.voi_max:
             seen = agent.last_visit[end]
             agent.table.worth.flat[end] = run.voi_max if seen < 0 else voi(run, episode - seen - 1)
-            rescore_around(agent.table, end, rule)
+            rescore(agent.table, end, rule, True)
     return start_of(episode, grid, run, agent.streams[STARTS])
 
 

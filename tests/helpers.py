@@ -1,0 +1,79 @@
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+import ennui
+from ennui.study.request import Request
+from ennui.study.resolve import resolve
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+ENNUI = [sys.executable, "-m", "ennui"]
+
+
+def cli(*args, env=None, **options):
+    command = [*ENNUI, *map(str, args)]
+    return subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=300,
+        **options,
+    )
+
+
+@contextlib.contextmanager
+def started(*command):
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(happened, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not happened():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+
+
+def parts(result):
+    return sorted(Path(f"{result}.parts").glob("part-*.h5"))
+
+
+def loaded(result):
+    if isinstance(result, xr.Dataset):
+        return result
+    with ennui.load(result) as dataset:
+        return dataset.load()
+
+
+def assert_same(first, second):
+    xr.testing.assert_equal(loaded(first), loaded(second))
+
+
+def job_of(model, **fields):
+    return resolve(Request({"model": model, **fields}))
+
+
+def numpy_stream(model, params, seed, substream):
+    """A run's random stream, from NumPy's own Philox."""
+    key = job_of(model, params=params).identity.stream_keys[0]
+    return np.random.Generator(np.random.Philox(key=key, counter=[0, substream, seed, 0]))
+
+
+def assert_agrees(values, mean, sd, runs):
+    """Within four combined standard errors of a reference mean."""
+    values = np.asarray(values).ravel()
+    error = np.sqrt(values.var(ddof=1) / len(values) + sd**2 / runs)
+    assert abs(values.mean() - mean) <= 4 * error, (values.mean(), mean, error)

@@ -1,0 +1,97 @@
+import decimal
+import json
+
+import numpy as np
+import pytest
+
+from ennui.models.maze import parse_maze
+from ennui_kernels import gain, need
+from ennui_kernels.compiler import kernel
+from helpers import DATA
+
+CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]
+
+
+@kernel
+def scalar_gain(q, action, new_q, beta):
+    return gain.gain(q, action, new_q, beta)
+
+
+@kernel
+def table_gains(table, grid, q, targets, beta):
+    rule = gain.Learning(1.0, beta, 0.0, 0.0, False, 1.0, False)
+    gain.forget(table, grid, True)
+    for action in range(4):
+        table.reward.flat[action] = targets[action]
+        gain.set_q(table, 0, action, q[action], rule)
+
+
+@kernel
+def invert(successor, scratch, transitions, gamma):
+    """Builds each row of T by learning, as `sequences` does."""
+    need.set_identity(successor)
+    for state in range(len(transitions)):
+        total = 1.0 - transitions[state].sum()
+        for arrival in range(len(transitions)):
+            if transitions[state, arrival] > 0:
+                total += transitions[state, arrival]
+                rate = transitions[state, arrival] / total
+                need.learn_transition(successor, state, arrival, gamma, rate, scratch)
+
+
+def vector_gains(q, targets, beta):
+    grid = parse_maze("SG").grid
+    table = gain.new_table(grid)
+    table_gains(table, grid, np.array(q, float), np.array(targets, float), float(beta))
+    return np.array(table.gain[0])
+
+
+def exact_gain(q, action, new_q, beta):
+    with decimal.localcontext(prec=120, Emax=10**9, Emin=-(10**9)):
+        before = [decimal.Decimal(float(x)) for x in q]
+        after = [decimal.Decimal(float(new_q)) if a == action else x for a, x in enumerate(before)]
+        old, new = (
+            [(decimal.Decimal(beta) * x).exp() for x in values] for values in (before, after)
+        )
+        return float(
+            sum((n / sum(new) - o / sum(old)) * x for o, n, x in zip(old, new, after, strict=True))
+        )
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_gain_agrees_with_mattar_and_daws_code(case):
+    q, beta = np.array(case["q"], float), float(case["beta"])
+    new_q = q + case["alpha"] * (
+        case["reward"] + case["gamma"] * q.max(axis=1)[case["next_state"]] - q
+    )
+    found = [
+        [scalar_gain(row, a, new[a], beta) for a in range(len(row))]
+        for row, new in zip(q, new_q, strict=True)
+    ]
+    np.testing.assert_allclose(found, case["expected_gain"], rtol=0, atol=1e-12)
+    if case["n_actions"] == 4:
+        found = [vector_gains(row, new, beta) for row, new in zip(q, new_q, strict=True)]
+        np.testing.assert_allclose(found, case["expected_gain"], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_need_agrees_with_mattar_and_daws_code(case):
+    states = case["n_states"]
+    successor = need.new_rows(states, states)
+    invert(successor, need.new_rows(states), np.array(case["T"], float), float(case["gamma"]))
+    found = np.array(successor[case["current_state"]]).ravel()[:states]
+    np.testing.assert_allclose(found, case["expected_need"], rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("beta", [0.01, 5, 90, 1000])
+@pytest.mark.parametrize("scale", [1e-3, 1, 1000])
+@pytest.mark.parametrize("change", [1e-9, 1])
+def test_gain_keeps_its_digits_at_any_scale(beta, scale, change):
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        q = scale * rng.uniform(-1, 1, 4)
+        new_q = q + (q + change * scale * rng.uniform(-2, 2, 4) - q)
+        exact = [exact_gain(q, action, new_q[action], beta) for action in range(4)]
+        scalar = [scalar_gain(q, action, new_q[action], float(beta)) for action in range(4)]
+        for found in (scalar, vector_gains(q, new_q, beta)):
+            np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-100)

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from mazes import mazes
+
+import ennui
+from helpers import numpy_stream
+from twins.sequences import SequencesTwin
+from twins.world import softmax
+
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
+TRACK = {
+    "maze": "S........A\n##########\nB........S\nA = 1\nB = 1",
+    "start_order": "cycle",
+    "reward_noise": 0.1,
+}
+
+
+def check_bout(twin, origin, events):
+    """Gives the pairs replayed, and how many of them lengthened a sequence."""
+    last, pairs, extensions = [], [], 0
+    for event in events:
+        pair, priority = (event.event_state, event.event_action), event.event_evb
+        single, longer = twin.candidates(origin, last)
+        # A target's last digit moves a gain by about beta × Q times as much.
+        slack = 1e-9 * abs(priority) + 1e-15 * (1 + twin.beta) * max(1, abs(twin.q).max()) ** 2
+        assert event.event_kind == 1
+        assert priority >= single.max() - slack
+        assert priority >= min(longer.values(), default=-np.inf) - slack  # one of them was drawn
+        if abs(single[pair] - priority) <= abs(longer.get(pair, np.inf) - priority):
+            assert abs(single[pair] - priority) <= slack
+            last = [pair]
+        else:
+            assert abs(longer[pair] - priority) <= slack
+            last, extensions = [*last, pair], extensions + 1
+        twin.back_up(last)
+        pairs.append(pair)
+    return pairs, extensions
+
+
+def audit(params, seed=0):
+    result = ennui.simulate("sequences", [seed], record="events", **params)
+    twin, choices = SequencesTwin(**params), numpy_stream("sequences", params, seed, 0)
+    rewarded, extensions, starts = False, 0, twin.world.starts
+    for episode, table in ennui.events(result).groupby("event_episode"):
+        events, found = table.itertuples(), result.isel(condition=0, seed=0, episode=episode)
+        state, steps, chains = table.event_position.iloc[0], 0, {"before": (0, 0), "after": (0, 0)}
+        assert (
+            state == starts[episode % len(starts)]
+            if twin.start_order == "cycle"
+            else state in starts
+        )
+        for move in events:
+            action = (
+                softmax(twin.q[state], twin.beta).cumsum().searchsorted(choices.random(), "right")
+            )
+            assert (move.event_kind, move.event_state, move.event_action) == (0, state, action)
+            twin.move(state, action, move.event_reward)
+            origin, state, steps = state, twin.world.next[state, action], steps + 1
+            rewarded, ended = rewarded or move.event_reward != 0, state in twin.world.rewards
+            if rewarded and (ended or steps == 1):
+                pairs, longer = check_bout(twin, origin, [next(events) for _ in range(twin.bout)])
+                chains["after" if ended else "before"], extensions = (
+                    twin.chains(pairs),
+                    extensions + longer,
+                )
+        assert ended
+        assert (found.steps, found.reward) == (steps, move.event_reward)
+        for when, counts in chains.items():
+            assert (found[f"forward_{when}"], found[f"reverse_{when}"]) == counts
+    return result, extensions
+
+
+@pytest.mark.parametrize(
+    "params", [{"episodes": 8}, {"episodes": 20, **TRACK}], ids=["hard", "track"]
+)
+def test_the_twin_confirms_each_backup(params):
+    result, extensions = audit(params)
+    assert extensions > 0
+    assert result.total_forward_before + result.total_reverse_after > 0
+
+
+def test_one_short_run():
+    assert audit({"maze": "S.....G", "episodes": 3, "bout": 6})[0].total_reverse_after > 0
+
+
+SWITCHES = {
+    "alpha": [0.4], "beta": [1.0, 20.0], "gamma": [0.5], "bout": [0, 5], "transition_rate": [0.0, 0.3],
+    "gain_floor": [1e-3], "extend": [False], "reward_noise": [0.2], "start_order": ["cycle"],
+}  # fmt: skip
+
+
+@settings(max_examples=40)
+@given(mazes(st.sampled_from([1, 3, -0.5, 0])), st.integers(0, 10**6))
+@pytest.mark.filterwarnings("ignore:.*ended capped")
+def test_the_twin_confirms_random_worlds(maze, seed):
+    rng = np.random.default_rng(seed)
+    params = {
+        name: values[rng.integers(len(values))]
+        for name, values in SWITCHES.items()
+        if rng.random() < 0.35
+    }
+    params |= {"maze": maze, "episodes": 4}
+    assume(ennui.simulate("sequences", [seed], max_steps=1000, **params).status == 0)
+    audit(params, seed)

@@ -1,0 +1,148 @@
+"""Means against separately written prototypes, and against Mattar & Daw's (2018) own program.
+
+A reference is a mean and its SD across runs. A gap of four combined standard errors is a fault.
+"""
+
+import pytest
+
+import ennui
+from helpers import assert_agrees
+
+EXPLORE = {
+    "maze": "t_maze", "episodes": 40, "gain": "residual", "successor": "uniform", "known_map": True,
+    "voi_max": 5, "shuffle_every": 5,
+}  # fmt: skip
+
+
+@pytest.fixture(params=[0.05, pytest.param(1, marks=pytest.mark.slow)], ids=["few", "as many"])
+def share(request):
+    return request.param
+
+
+@pytest.mark.parametrize(
+    ("params", "replays", "steps"),
+    [
+        ({"tau": 0.01}, (753.2, 165), (1130, 298)),
+        ({"tau": 0.04}, (517.4, 94), (1150, 303)),
+        ({"tau": 0.2}, (294.3, 46), (1191, 309)),
+        ({"tau": 1}, (147.2, 20), (1303, 327)),
+        ({"tau": 1e6}, (0, 0), (3582, 953)),
+        ({"maze": "easy", "episodes": 40}, (72.6, 51), (453, 276)),
+        ({"maze": "easy", "episodes": 40, "tau": 1}, (22.1, 16), (467, 298)),
+    ],
+    ids=str,
+)
+def test_fatigue(params, replays, steps, share):
+    result = ennui.simulate("replay", int(40_000 * share), **params)
+    assert_agrees(result.total_replays, *replays, 40_000)
+    assert_agrees(result.steps[..., 1:].sum("episode"), *steps, 40_000)
+
+
+@pytest.mark.parametrize(
+    ("hazard", "rate", "replays"),
+    [
+        (0, (0.284, 0.078), (126, 63)),
+        (0.05, (0.395, 0.060), (70, 41)),
+        (0.5, (0.317, 0.022), (125, 19)),
+    ],
+)
+def test_exploring(hazard, rate, replays, share):
+    result = ennui.simulate("replay", int(4000 * share), hazard=hazard, **EXPLORE)
+    assert_agrees(result.overall_rate, *rate, 4000)
+    assert_agrees(result.replays[..., 20:].mean("episode"), *replays, 4000)
+
+
+@pytest.mark.parametrize(
+    ("params", "quick", "slow"),
+    [
+        ({}, (0.0173, 0.0040), (0.0136, 0.0028)),
+        ({"rest": "never"}, (0.0057, 0.0015), (0.0057, 0.0015)),
+        ({"rest": "fixed", "bout": 5}, (0.0084, 0.0026), (0.0080, 0.0023)),
+        ({"rest": "fixed", "bout": 20}, (0.0094, 0.0029), (0.0078, 0.0020)),
+        ({"rest": "fixed", "bout": 100}, (0.0110, 0.0032), (0.00523, 0.0007)),
+        ({"rest": "fixed", "bout": 400}, (0.0113, 0.0024), (0.002102, 0.00009)),
+    ],
+    ids=str,
+)
+def test_ways_to_rest(params, quick, slow, share):
+    result = ennui.simulate("replay", int(4000 * share), grid={"tau": [0.04, 1]}, **params)
+    later = result[["reward", "steps", "replays"]].isel(episode=slice(1, None)).sum("episode")
+    for rate, reference in zip(
+        later.reward / (later.steps + result.tau * later.replays), (quick, slow), strict=True
+    ):
+        assert_agrees(rate, *reference, 4000)
+
+
+@pytest.mark.parametrize(
+    ("choice", "reward", "switches"),
+    [("voi", (296, 302), (13.7, 8.3)), ("mean", (151, 164), (1.2, 1.7))],
+)
+def test_bandit(choice, reward, switches, share):
+    result = ennui.simulate("bandit", int(20_000 * share), choice=choice, keep=["outcomes"])
+    assert_agrees(result.total_reward, *reward, 20_000)
+    assert_agrees(result.switches, *switches, 20_000)
+
+
+@pytest.mark.parametrize(
+    ("params", "prototype", "runs", "original", "original_late"),
+    [
+        ({}, (50.3, 8.4), 17, (53.22, 8.68), (58.45, 10.57)),
+        ({"extend": False}, (50.4, 8.3), 57, (51.31, 7.46), (56.39, 10.40)),
+        ({"bout": 0}, (189, 50), 40, (187.33, 37.95), (88.85, 25.74)),
+    ],
+    ids=str,
+)
+def test_sequences_in_the_maze(params, prototype, runs, original, original_late, share):
+    steps = ennui.simulate("sequences", int(4000 * share), episodes=20, **params).steps
+    assert_agrees(steps[..., 1:].mean("episode"), *prototype, 4000)
+    assert_agrees(steps[..., 1:].mean("episode"), *original, runs)
+    assert_agrees(steps[..., 10:].mean("episode"), *original_late, runs)
+
+
+def test_sequences_on_the_track(share):
+    result = ennui.simulate(
+        "sequences", int(4000 * share), maze="linear_track", start_order="cycle", reward_noise=0.1
+    )
+    references = {
+        "forward_before": (0.679, 0.161),
+        "reverse_before": (0.0047, 0.0099),
+        "forward_after": (0, 0),
+        "reverse_after": (0.357, 0.051),
+    }
+    for name, reference in references.items():
+        assert_agrees(result[name].mean("episode"), *reference, 4000)
+
+
+@pytest.mark.parametrize(
+    ("params", "runs", "references"),
+    [
+        ({"iterations": 0}, 2000, [(1016, 228), 141.7, 212.7, 256.7, (0, 0)]),
+        ({}, 200, [(425, 72), (143.8, 30), (75.1, 13), (109.1, 18), (1025, 81)]),
+        ({"tasks": 2, "iterations": 0}, 2000, [(325, 99), None, 70.8, 168.0, (0, 0)]),
+        ({"tasks": 2}, 200, [(33.7, 12), None, (2.7, 1.7), (21.6, 6.9), (918, 91)]),
+        (
+            {"tasks": 2, "reward_ratio": 20},
+            200,
+            [(67.9, 21), None, (12.4, 3.5), (6.9, 1.9), (303, 115)],
+        ),
+    ],
+    ids=str,
+)
+def test_control(params, runs, references, share):
+    result = ennui.simulate("control", max(16, int(runs * share)), **params)
+    rate = result.fatigue_rate
+    found = (
+        result.fatigue,
+        rate[..., 0],
+        rate[..., 100:].mean("time"),
+        -result.value,
+        result.control_change,
+    )
+    for values, reference in zip(found, references, strict=True):
+        if reference is None:  # with one past task, next to nothing is forgotten at the start
+            assert values.mean() < 0.05
+        else:
+            mean, sd = (
+                reference if isinstance(reference, tuple) else (reference, values.std().item())
+            )
+            assert_agrees(values, mean, sd, runs)
