@@ -171,7 +171,8 @@ def _rescore(table: Table, state: int, rule: Learning) -> None:
 def rescore(table: Table, state: int, rule: Learning, neighbours_too: bool) -> None:
     _rescore(table, state, rule)
     for action in rolled(ACTIONS * neighbours_too):
-        if (neighbour := table.ways_in[ACTIONS * state + action]) != len(table.q) - 1:
+        neighbour = table.ways_in[ACTIONS * state + action]
+        if neighbour != len(table.q) - 1:
             _rescore(table, neighbour, rule)
 
 
