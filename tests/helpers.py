@@ -77,3 +77,10 @@ def assert_agrees(values, mean, sd, runs):
     values = np.asarray(values).ravel()
     error = np.sqrt(values.var(ddof=1) / len(values) + sd**2 / runs)
     assert abs(values.mean() - mean) <= 4 * error, (values.mean(), mean, error)
+
+
+def walk_study(text="", seeds=50):
+    """Writes study.toml, which uses a copy of the tests' own model."""
+    Path("walk.py").write_text((DATA / "walk.py").read_text())
+    Path("study.toml").write_text(f'model = "walk.py:WALK"\nseeds = {seeds}\n{text}')
+    return "study.toml"

@@ -110,7 +110,7 @@ def figure_html(
     files = ", ".join(
         f'<a href="{figure.name}.{kind}">{kind.upper()}</a>' for kind in ("png", "pdf")
     )
-    return f"""<figure id="{figure.name}"><h3>{escape(figure.title)}</h3><div class="panels">{images}</div>
+    return f"""<figure id="figure_{figure.name}"><h3>{escape(figure.title)}</h3><div class="panels">{images}</div>
 <figcaption><p>{escape(figure.caption)}</p><ul>{made}<li>This figure as {files}</li></ul></figcaption></figure>"""
 
 

@@ -15,7 +15,7 @@ from ennui.models.declaration import EVENT, Array
 from ennui.report import marks
 from ennui.report.style import COLOURS, Panel, compose, literal, ordered_colours
 from ennui.report.tables import shown
-from ennui.store.dataset import Result, as_dataset
+from ennui.store.dataset import Result, as_dataset, has_whole_log
 from ennui.study.definition import EVENT_COUNT, LABEL, STATUS
 
 _LINES, _MAPS, _ENTRIES, _PARAMETERS, _TICKS = 8, 4, 3, 4, 8  # the most of each that is drawn
@@ -28,7 +28,7 @@ def _spread(count: int, most: int) -> Array:
 
 def _axis_label(variable: xr.DataArray) -> str:
     units = variable.attrs.get("units", "1")
-    return literal(variable.name if units == "1" else f"{variable.name} ({units})", 36)
+    return literal(variable.name if units in ("1", variable.name) else f"{variable.name} ({units})", 36)
 
 
 def _is_numeric(column: xr.DataArray) -> bool:
@@ -87,15 +87,10 @@ class _Plotter:
                     yield functools.partial(
                         self.course, variable[..., entry], f", {extra[1]} {entry}"
                     )
-        if self.has_events():
+        if {"event_kind", "event_time", EVENT_COUNT.name} <= set(self.result) and has_whole_log(self.result):
             yield from (functools.partial(self.raster, p) for p in _spread(self.count, _MAPS))
         for variable in outcomes:
             yield from self.outcome_panels(variable)
-
-    def has_events(self) -> bool:
-        if not {"event_kind", "event_time"} <= set(self.result.data_vars):
-            return False
-        return bool(self.result[EVENT_COUNT.name].sum() == self.result.sizes[EVENT])
 
     def course(self, variable: xr.DataArray, detail: str, axes: Axes) -> None:
         chosen, dim = _spread(self.count, _LINES), variable.dims[2]

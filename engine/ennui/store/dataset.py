@@ -14,7 +14,7 @@ from ennui.models.declaration import EVENT, Array
 from ennui.store import layout
 from ennui.store.block import Environment, event_rows
 from ennui.store.folder import Folder
-from ennui.study.definition import EVENT_COUNT, LABEL, Study
+from ennui.study.definition import EVENT_COUNT, LABEL, Study, seed_checksum
 
 Result = xr.Dataset | str | Path
 _NO_CLOCKS: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
@@ -82,6 +82,17 @@ def unstack(result: Result) -> xr.Dataset:
     return stacked.unstack("condition").assign_coords(coordinates).transpose(*dims, ...)
 
 
+def has_whole_log(dataset: xr.Dataset) -> bool:
+    """Whether the runs are still all there, and in the order in which the log has them."""
+    counts, study = dataset[EVENT_COUNT.name], json.loads(dataset.attrs["study"])
+    return bool(
+        counts.dims == ("condition", "seed")
+        and counts.sum() == dataset.sizes.get(EVENT)
+        and dataset.indexes["condition"].is_monotonic_increasing
+        and seed_checksum(dataset["seed"].values) == study["seed_checksum"]
+    )
+
+
 def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFrame:
     """The event log as a table, with each row's condition, parameters and seed.
 
@@ -91,8 +102,7 @@ def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFr
     if EVENT_COUNT.name not in dataset:
         raise BadInput('this result has no events. Run it with record = ["events"].')
     counts = dataset[EVENT_COUNT.name].load()
-    whole = counts.dims == ("condition", "seed") and counts.sum() == dataset.sizes[EVENT]
-    if not whole or not dataset.indexes["condition"].is_monotonic_increasing:
+    if not has_whole_log(dataset):
         raise BadInput("events needs the whole result. Choose runs with its condition= and seed=.")
     starts = counts.copy(data=counts.values.cumsum().reshape(counts.shape) - counts.values)
     asked = {"condition": condition, "seed": seed}

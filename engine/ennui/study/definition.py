@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -102,7 +103,8 @@ class Study:
     def to_json(self) -> str:
         """All but the seeds, the axes' columns and the source, which a file holds beside it."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        del fields["seeds"], fields["source"]
+        del fields["source"]
+        fields["seed_checksum"] = seed_checksum(fields.pop("seeds"))
         fields["parameters"] = [dataclasses.asdict(each) for each in self.parameters]
         fields["outputs"] = [dataclasses.asdict(each) for each in self.outputs]
         fields["axes"] = [
@@ -116,6 +118,7 @@ class Study:
         cls, text: str, seeds: Array, coordinates: Mapping[str, Array], source: str
     ) -> "Study":
         fields = json.loads(text)
+        del fields["seed_checksum"]
         fields["parameters"] = [Parameter(**each) for each in fields["parameters"]]
         fields["outputs"] = [Output(**each) for each in fields["outputs"]]
         axes, stride = [], math.prod(axis["length"] for axis in fields["axes"])
@@ -124,6 +127,10 @@ class Study:
             columns = {name: coordinates[name][:span:stride] for name in axis["columns"]}
             axes.append(Axis(axis["kind"], columns))
         return cls(**{**fields, "axes": axes}, seeds=seeds, source=source)
+
+
+def seed_checksum(seeds: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(seeds, "<i8").data)
 
 
 def output_bytes(outputs: list[Output], sizes: Mapping[str, int]) -> int:

@@ -11,6 +11,7 @@ import h5py
 
 from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
+from ennui.models import BUNDLED
 from ennui.store.layout import read_study
 from ennui.study.definition import Axis
 
@@ -40,7 +41,7 @@ def bundled_studies() -> dict[str, str]:
 
 def _from_result(path: Path, model_given: bool) -> Request:
     study = read_study(path)
-    if study.source and not model_given:
+    if (study.source or study.model not in BUNDLED) and not model_given:
         raise BadInput(
             f"{path} was made by a model from its own file, and Ennui never runs code from a "
             f"result. Name that file with --model FILE.py:{study.model}. The attribute "

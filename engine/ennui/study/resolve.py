@@ -9,7 +9,7 @@ import numpy as np
 
 from ennui import limits
 from ennui.errors import BadInput, located, suggestion
-from ennui.models import find_model
+from ennui.models import BUNDLED, find_model
 from ennui.models.declaration import STUDY_KEYS, Array, Model, Output, Parameter
 from ennui.study.definition import EVENT_COUNT, LABEL, STATUS, Axis, Study, plain
 from ennui.study.designs import DESIGNS, check_condition_count, read_axes
@@ -146,7 +146,7 @@ def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Job:
     fields = request.fields | {key: settings.pop(key) for key in STUDY_KEYS if key in settings}
     with located(request.place):
         if "model" not in fields:
-            raise BadInput('names no model. Begin it with a line such as model = "replay".')
+            raise BadInput(f'names no model. Begin it with a line such as model = "{BUNDLED[0]}".')
         model = find_model(fields["model"], model_folder)
         for key in (key for key in fields if key not in _KEYS):
             misplaced = any(p.name == key for p in model.parameters)

@@ -1,0 +1,73 @@
+"""Tables of conditions as people save them."""
+
+from pathlib import Path
+
+import pytest
+
+import ennui
+from helpers import job_of
+
+CLEAN = {"label": ["Zoë, 1", "007"], "tau": [0.04, 1.5], "episodes": [20, 1000], "known_map": [True, False]}
+
+
+def read(text, encoding="utf-8"):
+    Path("rows.csv").write_bytes(text.encode(encoding))
+    return {name: c.tolist() for name, c in job_of("replay", conditions="rows.csv").study.coordinates.items()}
+
+
+SAVED = {
+    "clean": 'label,tau,episodes,known_map\n"Zoë, 1",0.04,20,true\n007,1.5,1000,false\n',
+    "excel": '\ufeffLabel,Tau,EPISODES,Known_Map\r\n"Zoë, 1",4.00E-02,20,TRUE\r\n007,1.5,1000,FALSE\r\n,,,\r\n',
+    "decimal commas": "label;tau;episodes;known_map\r\nZoë, 1;0,04;20;1\r\n;;;\r\n007;1,500;1000;0",
+    "semicolons with points": "label;tau;episodes;known_map\nZoë, 1;0.04;20;1\n007;1.500;1000;0",
+    "tabs": "label\ttau\tepisodes\tknown_map\nZoë, 1\t0,04\t20\ttrue\n007\t1,5\t1000\tfalse\n",
+    "padded": '\n label , tau , episodes , known_map \n\n "Zoë, 1" , 0.04 , 20 , true \n 007 , "1.5", 1000.0 , false\n\n',
+    "write.csv": '"","label","tau","episodes","known_map"\n"1","Zoë, 1",0.04,20,TRUE\n"4","007",1.5,1e+03,FALSE\n',
+    "write.csv2": '"";"label";"tau";"episodes";"known_map"\n"1";"Zoë, 1";0,04;20;TRUE\n"2";"007";1,5;1000;FALSE\n',
+    "write.table": '"label"\t"tau"\t"episodes"\t"known_map"\n"1"\t"Zoë, 1"\t0.04\t20\tTRUE\n"2"\t"007"\t1.5\t1000\tFALSE\n',
+    "spare columns": 'label,tau,episodes,known_map,,\r"Zoë, 1",0.04,20,true,,\r007,1.5,1000,false,,\r',
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_it_reads_as_the_clean_file_does(text):
+    assert read(text) == CLEAN
+
+
+@pytest.mark.parametrize("text", ["tau\n0.5\n2\n", '"tau"\r\n0.5\r\n2\r\n', ",tau\n0,0.5\n1,2\n"])
+def test_one_column(text):
+    assert read(text) == {"tau": [0.5, 2]}
+
+
+REFUSED = {
+    "tau,beta\n1,2\n\n3,\n": "row 4: beta is empty",
+    "tau,beta\n1,2\n3\n": "row 3: beta is empty",
+    'tau\n1\n""\n2\n': "row 3: tau is empty",
+    "tau,beta\n1,NA\n": "row 2: beta must be a number ≥ 0, not 'NA'",
+    "tau,beta\n1,2\n-1,2\n": "row 3: tau must be",
+    "tau,beta\n0,5,2\n": "row 2 has 3 cells.*point",
+    "tau\n1,5\n2,5\n": "row 2 has 2 cells",
+    'tau,beta\n"0,5",2\n': "row 2: tau must be a number",
+    "tau;episodes\n0,5;1.000\n": 'row 2 has episodes "1.000", but row 2 has tau "0,5"',
+    "tau\tepisodes\n1\t1,000\n": "row 2 .* ambiguous",
+    "tau;episodes\n1;1.000\n": "row 2 .* ambiguous",
+    "tau,Tau\n1,2\n": "two columns for tau",
+    "tua,beta\n1,2\n": 'Did you mean "tau"',
+    ",tau\nann,1\n": "column 1 has no name",
+    ",tau\n5,1\n2,1\n5,1\n": "column 1 has no name",
+    'tau,label\n1,"ann\n2,bo\n': "row 2 .* quot",
+    "tau,beta\n": "a row for each condition",
+    "": "a row for each condition",
+}
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.items(), ids=REFUSED.values())
+def test_what_is_wrong_or_ambiguous_is_named(text, message):
+    with pytest.raises(ennui.BadInput, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named(encoding):
+    with pytest.raises(ennui.BadInput, match="Save it with the encoding UTF-8"):
+        read(SAVED["clean"], encoding)

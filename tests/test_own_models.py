@@ -1,0 +1,113 @@
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import h5py
+import pytest
+
+import ennui
+from ennui.models import BUNDLED, find_model
+from helpers import DATA, ROOT, assert_same, cli, loaded, walk_study
+
+
+def edit(old, new):
+    source = Path("walk.py").read_text()
+    assert old in source
+    Path("walk.py").write_text(source.replace(old, new))
+
+
+def test_an_edited_model_neither_resumes_nor_runs_stale_code():
+    study = walk_study("[grid]\ndrift = [100]")
+    assert cli("run", study).returncode == 0
+    edit("+= run.drift", "-= run.drift")
+    refused = cli("run", study)
+    assert refused.returncode == 2
+    assert "revision" in refused.stderr
+    assert cli("run", study, "--overwrite").returncode == 0
+    assert (loaded("study.h5").end < 0).all()
+
+
+def test_a_result_keeps_the_source_and_never_runs_it():
+    study = walk_study("[grid]\ndrift = [1, 2]\nlength = [3, 4]")
+    edit("import ennui\n", "import ennui\n\nPath('it ran').touch()\n")
+    for shard in ("0/2", "1/2"):
+        assert cli("run", study, "--shard", shard).returncode == 0
+    source = Path("walk.py").read_text()
+    Path("it ran").unlink()
+    for command in ("merge", "summary", "plot"):
+        assert cli(command, "study.h5").returncode == 0
+    for command in ("run", "plan"):
+        refused = cli(command, "study.h5")
+        assert refused.returncode == 2
+        assert "--model" in refused.stderr
+    assert not Path("it ran").exists()
+    assert loaded("study.h5").attrs["model_source"] == source
+    assert cli("run", "study.h5", "-o", "again.h5", "--model", "walk.py:WALK").returncode == 0
+    assert_same("study.h5", "again.h5")
+
+
+def test_a_doctored_result_cannot_name_a_file_to_run():
+    ennui.run({"model": "replay"}, "out.h5")
+    Path("evil.py").write_text("open('it ran', 'w')")
+    with h5py.File("out.h5", "r+") as file:
+        file.attrs["study"] = file.attrs["study"].replace('"replay"', '"evil.py:X"', 1)
+    with pytest.raises(ennui.BadInput, match="--model"):
+        ennui.run("out.h5", "again.h5")
+    assert not Path("it ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("WALK =", "STROLL =", 'no ennui.Model named "WALK"'),
+        ("import time", "import time(", "SyntaxError"),
+        ("import time", "1 / 0", "line 4: ZeroDivisionError"),
+        ("import time", "import sidekick", "one file"),
+        ("run.drift", "run.dirft", "(?s)does not compile.*dirft"),
+        ('"length", 5', '"length", 0', "length must be"),
+    ],
+)
+def test_a_faulty_model_is_bad_input(old, new, message):
+    study = walk_study()
+    Path("sidekick.py").touch()
+    edit(old, new)
+    with pytest.raises(ennui.BadInput, match=message):
+        ennui.run(study)
+    assert not list(Path().glob("*.h5*"))
+
+
+def test_an_index_out_of_bounds_is_an_error():
+    study = walk_study()
+    edit("position[row, step]", "position[row, step + 1]")
+    with pytest.raises(ennui.RunFailed, match="IndexError"):
+        ennui.run(study)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        *(({"parameters": [ennui.Parameter(name, 1)]}, "clashes") for name in ("end", "step", "seeds", "workers", "grid", "seed", "count")),
+        ({"dimensions": {"step": "drift"}}, "no int parameter"),
+        ({"dimensions": {}}, "not a dimension"),
+        ({"kernel": lambda runs, position: None}, 'no argument "end"'),
+        ({"kernel": lambda runs, position, ends: None}, 'Did you mean "end"'),
+    ],
+)
+def test_a_faulty_declaration_is_refused(change, message):
+    with pytest.raises(ennui.BadInput, match=message):
+        dataclasses.replace(find_model(f"{DATA}/walk.py:WALK"), **change)
+
+
+def test_every_keyword_of_simulate_is_reserved():
+    for name in inspect.signature(ennui.simulate).parameters:
+        with pytest.raises(ennui.BadInput, match="clashes"):
+            ennui.Model(parameters=[ennui.Parameter(name, 1)], outputs=[], kernel=lambda runs: None)
+
+
+def test_the_engine_knows_no_model_by_name_and_the_kernels_know_no_engine():
+    for folder in ("study", "dispatch", "store"):
+        for path in (ROOT / "engine" / "ennui" / folder).glob("*.py"):
+            assert not re.search(rf"\b({'|'.join(BUNDLED)})\b", path.read_text()), path
+    for path in (ROOT / "kernels").rglob("*.py"):
+        assert not re.search(r"(import|from) ennui\b", path.read_text()), path

@@ -1,0 +1,218 @@
+"""Real processes: signals, rival writers, shards, a Dask cluster, and full disks."""
+
+import contextlib
+import errno
+import os
+import random
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from distributed import Client
+
+import ennui
+from helpers import ENNUI, assert_same, cli, parts, started, wait_until, walk_study
+
+LOGGED = 'model = "replay"\nseeds = 400\nrecord = ["events"]\n[zip]\nmaze = ["hard", "easy"]\nepisodes = [5, 9]\n[grid]\ntau = [0.04, 1]'
+
+
+@pytest.fixture
+def logged_study():
+    Path("study.toml").write_text(LOGGED)
+    return ennui.run("study.toml", "unbroken.h5")
+
+
+def joining():
+    """Only the joined file is larger than any part."""
+    with contextlib.suppress(FileNotFoundError):
+        return any(path.stat().st_size > 40e6 for path in Path("study.h5.parts").glob(".*.tmp"))
+    return False
+
+
+@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
+def test_a_killed_run_resumes_to_the_same_arrays(kills, logged_study):
+    moments, landed = random.Random(0), []
+    for _ in range(5 * kills):
+        mid_join = len(landed) % 2 == 1
+        with started(*ENNUI, "run", "study.toml") as process:
+            reached = joining if mid_join else Path("study.h5.parts").exists
+            wait_until(lambda: reached() or process.poll() is not None)  # noqa: B023
+            time.sleep(moments.uniform(0, 0.03 if mid_join else 0.8))
+        if process.returncode == -signal.SIGKILL:
+            landed.append(mid_join)
+        assert_same(ennui.run("study.toml"), logged_study)
+        assert not Path("study.h5.parts").exists()
+        Path("study.h5").unlink()
+        if len(landed) == kills:
+            return
+    pytest.fail(f"only {len(landed)} kills landed")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_signal_keeps_finished_work_and_says_how_to_go_on(number, workers, monkeypatch):
+    study = walk_study(seeds=2000)
+    monkeypatch.setenv("WALK_SECONDS", "0.05")
+    with started(*ENNUI, "run", study, "--workers", workers) as process:
+        wait_until(lambda: parts("study.h5"))
+        kept = parts("study.h5")
+        process.send_signal(number)
+        errors = process.communicate(timeout=20)[1]
+    assert process.returncode == 130
+    assert "same command" in errors
+    assert "Traceback" not in errors
+    assert set(kept) <= set(parts("study.h5"))
+    monkeypatch.delenv("WALK_SECONDS")
+    assert_same(ennui.run(study), ennui.run(study, "unbroken.h5"))
+
+
+ENDLESS = {
+    "replay": {"maze": "S.A\nA = -1000", "beta": 1000, "max_steps": 2**53},
+    "sequences": {"bout": 2**53},
+    "control": {"iterations": 10**6},
+}
+
+
+@pytest.mark.parametrize("model", ENDLESS)
+def test_an_interrupt_ends_a_kernel_in_the_middle_of_a_run(model):
+    script = f"""
+import os, signal, threading, ennui
+ennui.simulate({model!r})
+threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    ennui.simulate({model!r}, **{ENDLESS[model]!r})
+except KeyboardInterrupt:
+    for thread in set(threading.enumerate()) - {{threading.current_thread()}}:
+        thread.join()
+    print("all threads ended")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "all threads ended\n"
+
+
+def test_a_second_writer_is_refused_and_a_reader_is_not(monkeypatch):
+    study = walk_study(seeds=10_000)
+    monkeypatch.setenv("WALK_SECONDS", "0.05")
+    with started(*ENNUI, "run", study):
+        wait_until(lambda: parts("study.h5"))
+        for rival in (["run", study], ["run", study, "--overwrite"], ["run", study, "--shard", "0/2"], ["merge", "study.h5"]):
+            refused = cli(*rival)
+            assert refused.returncode == 2
+            assert "another process is writing" in refused.stderr
+        assert "of 10,000 runs" in cli("summary", "study.h5").stdout
+        assert parts("study.h5")
+
+
+def test_a_shard_refuses_its_double_and_strangers_but_not_its_fellows(monkeypatch):
+    study = walk_study(seeds=10_000)
+    monkeypatch.setenv("WALK_SECONDS", "0.05")
+    with started(*ENNUI, "run", study, "--shard", "0/2"):
+        wait_until(lambda: parts("study.h5"))
+        monkeypatch.delenv("WALK_SECONDS")
+        for rival in ({"shard": "0/2"}, {}, {"shard": "1/3"}, {"shard": "1/2", "seeds": 5, "overwrite": True}):
+            with pytest.raises(ennui.BadInput, match="writing study"):
+                ennui.run(study, **rival)
+        ennui.run(study, shard="1/2")
+    with pytest.raises(ennui.BadInput, match=r"missing or unfinished: 0/2\."):
+        ennui.merge("study.h5")
+
+
+def test_three_shards_side_by_side_merge_to_the_same_arrays(logged_study):
+    with contextlib.ExitStack() as stack:
+        shards = [stack.enter_context(started(*ENNUI, "run", "study.toml", "--shard", f"{i}/3")) for i in range(3)]
+        assert [shard.wait(120) for shard in shards] == [0, 0, 0]
+    assert cli("merge", "study.h5").returncode == 0
+    assert_same("study.h5", logged_study)
+    assert not Path("study.h5.parts").exists()
+
+
+@contextlib.contextmanager
+def cluster():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with contextlib.ExitStack() as stack:
+        scheduler = stack.enter_context(started(*dask, "scheduler", "--port", port, *quiet))
+        workers = [stack.enter_context(started(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *quiet)) for _ in range(2)]
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, scheduler, workers
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(logged_study):
+    with cluster() as (address, _, workers), started(*ENNUI, "run", "study.toml", "--scheduler", address) as process:
+        wait_until(lambda: len(parts("study.h5")) > 2 or process.poll() is not None)
+        workers[0].kill()
+        assert not Path("study.h5").exists()
+        assert process.wait(120) == 0, process.stderr.read()
+    assert_same("study.h5", logged_study)
+
+
+def test_a_task_that_kills_workers_is_reported_and_nothing_hangs(monkeypatch):
+    study = walk_study("[grid]\ndrift = [13]", seeds=1)
+    Path("trouble").write_text("die")
+    monkeypatch.setenv("WALK_TROUBLE", "trouble")
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    with cluster() as (address, _, _):
+        done = cli("run", study, "--scheduler", address)
+    assert done.returncode == 1
+    assert "KilledWorker" in done.stderr
+
+
+def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(monkeypatch):
+    study = walk_study(seeds=10_000)
+    monkeypatch.setenv("WALK_SECONDS", "0.01")
+    with cluster() as (address, scheduler, _), started(*ENNUI, "run", study, "--scheduler", address) as process:
+        wait_until(lambda: parts("study.h5"))
+        scheduler.kill()
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+    assert "connection to the Dask scheduler was lost" in errors
+    assert "Traceback" not in errors
+    monkeypatch.delenv("WALK_SECONDS")
+    assert_same(ennui.run(study), ennui.run(study, "unbroken.h5"))
+
+
+@pytest.mark.parametrize("room", [1000, 1_000_000, 40_000_000], ids=["for nothing", "for some parts", "for no join"])
+def test_a_refused_write_is_explained_and_the_run_resumes(room, logged_study):
+    done = cli("run", "study.toml", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith(f"error: cannot write study.h5: {os.strerror(errno.EFBIG)}")
+    assert "Traceback" not in done.stderr
+    assert bool(parts("study.h5")) == (room > 1000)
+    assert_same(ennui.run("study.toml"), logged_study)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", disk], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root, on Linux")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_disk_that_fills_is_explained_and_the_run_resumes(small_disk, monkeypatch):
+    study, out, ballast = walk_study(seeds=3000), small_disk / "out.h5", small_disk / "ballast"
+    monkeypatch.setenv("WALK_SECONDS", "0.01")
+    with started(*ENNUI, "run", study, "-o", out) as process:
+        wait_until(lambda: parts(out))
+        with contextlib.suppress(OSError):
+            ballast.write_bytes(bytes(9_000_000))
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+    assert os.strerror(errno.ENOSPC) in errors
+    assert "Traceback" not in errors
+    monkeypatch.delenv("WALK_SECONDS")
+    with pytest.raises(ennui.BadInput, match="disk space"):
+        ennui.run(study, out)
+    assert parts(out)
+    ballast.unlink()
+    assert_same(ennui.run(study, out), ennui.run(study, "unbroken.h5"))

@@ -1,0 +1,116 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+
+import ennui
+from ennui.models import find_model
+from helpers import DATA, assert_same, cli, loaded
+
+STUDY = {
+    "model": "replay",
+    "seeds": [4, 0],
+    "record": ["events", "rest_map"],
+    "zip": {"label": ["lång", "short"], "maze": ["t_maze", "S.G"], "episodes": [3, 2]},
+    "grid": {"known_map": [False, True], "tau": [0.04, 1]},
+}
+OUTSIDER = """
+import sys, h5py, xarray as xr
+first, second = (xr.load_dataset("out.h5", engine=engine) for engine in ("h5netcdf", "netcdf4"))
+xr.testing.assert_equal(first, second)
+assert first.rest_map.dims == ("condition", "seed", "row", "column")
+assert first.label.values[0] == "lång" and first.known_map.dtype == bool and "tau" in first.coords
+assert first.steps.isnull().sum() == 8 and first.event_count.sum() == first.sizes["event"]
+with h5py.File("out.h5") as file:
+    assert [dim[0].name for dim in file["steps"].dims] == ["/condition", "/seed", "/episode"]
+    assert file["steps"][-1, 0, -1] == file["steps"].attrs["_FillValue"]
+assert "ennui" not in sys.modules
+"""
+
+
+def test_other_readers_open_it_without_ennui():
+    ennui.run(STUDY, "out.h5")
+    subprocess.run([sys.executable, "-c", OUTSIDER], check=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*ended capped")
+@pytest.mark.parametrize(
+    ("model", "fields"),
+    [("control", {"params": {"iterations": 0}}), ("replay", {"params": {"max_steps": 1}, "record": ["events"]})],
+)
+def test_a_dimension_may_be_empty(model, fields):
+    path = ennui.run({"model": model, **fields}, "out.h5")
+    assert 0 in loaded(path).sizes.values()
+    assert_same(path, xr.load_dataset(path, engine="netcdf4"))
+
+
+def test_it_describes_itself():
+    with h5py.File(ennui.run(STUDY, "out.h5")) as file:
+        assert (file.attrs["format_version"], file.attrs["model_revision"]) == (1, 1)
+        assert all(file.attrs[name] for name in ("cpu_types", "ennui_version", "numba_version", "numpy_version"))
+        study = json.loads(file.attrs["study"])
+        assert study["params"]["beta"] == 5
+        assert study["documents"]["maze"]["S.G"] == "S.G\nG = 1.0"
+        for output in study["outputs"]:
+            attributes = file[output["name"]].attrs
+            assert attributes["description"] and attributes["units"]
+            assert ("_FillValue" in attributes) != output["name"].startswith(("status", "event"))
+        assert file["status"].attrs["flag_meanings"] == "good capped"
+
+
+def test_the_file_alone_runs_again(tmp_path):
+    (tmp_path / "maze.txt").write_text("S..\n..G")
+    (tmp_path / "rows.csv").write_text("label,maze,known_map\na,maze.txt,true\nb,easy,false")
+    sample = {"count": 3, "tau": {"from": 0.1, "to": 1}}
+    ennui.run({"model": "replay", "seeds": 2, "conditions": "rows.csv", "sample": sample, "root_seed": 9}, "out.h5")
+    for name in ("maze.txt", "rows.csv"):
+        (tmp_path / name).unlink()
+    assert cli("run", "out.h5", "-o", "again.h5").returncode == 0
+    assert loaded("out.h5").identical(loaded("again.h5"))
+
+
+def test_a_file_of_format_1_opens_whole_and_knows_its_runs():
+    """The file stays as it was written. Its study is STUDY."""
+    shutil.copy(DATA / "format_1.h5", "old.h5")
+    old = loaded("old.h5")
+    assert_same(old, xr.load_dataset("old.h5", engine="netcdf4"))
+    assert (old.steps.sum("episode") == old.total_steps).all()
+    assert len(ennui.events(old)) == old.total_steps.sum() + old.total_replays.sum()
+    assert "lång" in cli("summary", "old.h5").stdout
+    if old.attrs["model_revision"] == find_model("replay").revision:
+        extended = loaded(ennui.run(STUDY, "old.h5", seeds=5))
+        assert (extended.total_steps.sel(seed=[4, 0]) == old.total_steps).all()
+        assert (extended.total_steps == loaded(ennui.run(STUDY, "new.h5", seeds=5)).total_steps).all()
+
+
+def test_a_newer_format_is_refused():
+    with h5py.File(ennui.run(STUDY, "out.h5"), "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(ennui.BadInput, match="newer Ennui"):
+        ennui.load("out.h5")
+
+
+def test_unstack_gives_each_key_a_dimension():
+    result = loaded(ennui.run(STUDY, "out.h5"))
+    grid = ennui.unstack(result)
+    assert grid.steps.dims == ("label", "known_map", "tau", "seed", "episode")
+    assert grid.maze.values.tolist() == ["t_maze", "S.G"]
+    np.testing.assert_array_equal(grid.steps.sel(label="short", known_map=True, tau=0.04), result.steps[6])
+
+
+def test_the_table_of_events_names_each_run():
+    path = ennui.run(STUDY, "out.h5")
+    table, result = ennui.events(path), loaded(path)
+    replays = table.groupby(["condition", "seed"], sort=False).event_kind.sum()
+    assert replays.tolist() == result.total_replays.values.ravel().tolist()
+    chosen = ennui.events(path, condition=[1, 6], seed=0)
+    assert chosen.equals(table.query("condition in (1, 6) and seed == 0").reset_index(drop=True))
+    assert chosen.tau.unique().tolist() == [1, 0.04]
+    for part in (result.isel(condition=[1]), result.sortby("seed"), result.sortby("tau")):
+        with pytest.raises(ennui.BadInput, match="whole result"):
+            ennui.events(part)

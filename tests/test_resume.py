@@ -1,0 +1,144 @@
+"""Extending a result, and going on after failures."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ennui
+from ennui.dispatch import threads
+from ennui.store.shards import Shard, unfinished_shards
+from helpers import assert_same, cli, loaded, parts, walk_study
+
+SMALL = {"model": "replay", "seeds": 6, "record": ["events", "rest_map"], "zip": {"maze": ["easy"], "episodes": [3]}, "grid": {"tau": [1, 0.04]}}
+LARGE = SMALL | {"seeds": [8, *range(7)], "zip": {"maze": ["hard", "easy"], "episodes": [5, 3]}, "grid": {"tau": [0.04, 0.2, 1]}}
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The size of each batch that is computed."""
+    sizes, compute = [], threads.compute
+    monkeypatch.setattr(threads, "compute", lambda model, batch, stop: sizes.append(len(batch.ids)) or compute(model, batch, stop))
+    return sizes
+
+
+def test_a_larger_study_computes_only_what_is_new(computed):
+    expected = ennui.run(LARGE, "fresh.h5")
+    ennui.run(SMALL, "out.h5")
+    computed.clear()
+    assert_same(ennui.run(LARGE, "out.h5"), expected)
+    assert sum(computed) == 48 - 12
+    written = Path("out.h5").stat().st_mtime_ns
+    ennui.run(LARGE, "out.h5")
+    assert (sum(computed), Path("out.h5").stat().st_mtime_ns) == (36, written)
+    assert sorted(path.name for path in Path().iterdir()) == ["fresh.h5", "out.h5"]
+
+
+def test_the_parts_of_a_smaller_unfinished_study_serve_too(computed):
+    ennui.run(SMALL, "out.h5", shard="0/2")
+    assert_same(ennui.run(LARGE, "out.h5"), ennui.run(LARGE, "fresh.h5"))
+    assert sum(computed) == 2 * 48
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"seeds": 5}, "lacks 1 of its 6 seeds"),
+        ({"params": {"beta": 4}}, "it has beta = 5.0, and this study has 4.0"),
+        ({"params": {"max_steps": 10**6}}, "max_steps"),
+        ({"grid": {"tau": [1, 2]}}, "it has tau = 0.04"),
+        ({"zip": {"maze": ["hard"], "episodes": [3]}}, "another maze"),
+        ({"root_seed": 1}, "root_seed is 0 there, and 1 here"),
+        ({"paired": True}, "paired"),
+        ({"record": ["events"]}, "differ in rest_map"),
+    ],
+)
+@pytest.mark.parametrize("shard", [None, "0/1"], ids=["finished", "unfinished"])
+def test_another_study_is_refused_with_the_difference(change, named, shard):
+    ennui.run(SMALL, "out.h5", shard=shard)
+    before = {path: path.read_bytes() for path in Path().rglob("*.h5")}
+    with pytest.raises(ennui.BadInput, match=f"{named}.*--overwrite"):
+        ennui.run(SMALL | change, "out.h5")
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.h5")}
+    assert_same(ennui.run(SMALL | change, "out.h5", overwrite=True), ennui.run(SMALL | change, "fresh.h5"))
+
+
+def test_a_file_that_is_no_result_is_left_alone():
+    Path("out.h5").write_text("years of data")
+    with pytest.raises(ennui.BadInput, match="--overwrite"):
+        ennui.run(SMALL, "out.h5")
+    assert Path("out.h5").read_text() == "years of data"
+
+
+def test_the_old_file_stays_until_its_replacement_is_whole():
+    old = ennui.run(SMALL, "out.h5").read_bytes()
+    ennui.run(SMALL | {"root_seed": 1}, "out.h5", overwrite=True, shard="0/1")
+    assert Path("out.h5").read_bytes() == old
+    assert loaded(ennui.merge("out.h5")).attrs["root_seed"] == 1
+
+
+def flip_a_bit(content):
+    return content[:-40] + bytes([content[-40] ^ 1]) + content[-39:]
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, lambda content: content[:500], lambda content: b""])
+def test_a_damaged_part_is_recomputed(damage, computed):
+    expected = ennui.run(LARGE, "fresh.h5")
+    ennui.run(LARGE, "out.h5", shard="0/1")
+    part = parts("out.h5")[0]
+    part.write_bytes(damage(part.read_bytes()))
+    with pytest.raises(ennui.BadInput, match="0/1"):
+        ennui.merge("out.h5")
+    computed.clear()
+    assert_same(ennui.run(LARGE, "out.h5"), expected)
+    assert sum(computed) == 1
+
+
+def test_a_part_damaged_just_before_the_join_is_recomputed(monkeypatch):
+    expected, join, joins = ennui.run(LARGE, "fresh.h5"), ennui.running.join, []
+
+    def spoil_once(*args):
+        joins.append(args)
+        if len(joins) == 1:
+            parts("out.h5")[-1].write_bytes(b"")
+        join(*args)
+
+    monkeypatch.setattr(ennui.running, "join", spoil_once)
+    assert_same(ennui.run(LARGE, "out.h5"), expected)
+    assert len(joins) == 2
+
+
+def test_a_failed_batch_leaves_the_others_and_is_the_only_one_tried_again(monkeypatch, computed):
+    study = walk_study("[grid]\ndrift = [1, 13, 2]")
+    monkeypatch.setattr("ennui.dispatch.backlog.BATCH_BYTES", 1)
+    monkeypatch.setenv("WALK_TROUBLE", "trouble")
+    Path("trouble").write_text("raise")
+    with pytest.raises(ennui.RunFailed, match=r"50 of 150 runs.*drift = 13.*an unlucky drift"):
+        ennui.run(study, "out.h5")
+    assert sum(computed) == 100 + 2 * 50
+    assert "unfinished, 100 of 150 runs" in cli("summary", "out.h5").stdout
+    failed = cli("run", study, "-o", "out.h5")
+    assert failed.returncode == 1
+    assert "Traceback" not in failed.stderr
+    Path("trouble").unlink()
+    computed.clear()
+    ennui.run(study, "out.h5")
+    assert sum(computed) == 50
+    assert_same("out.h5", ennui.run(study, "fresh.h5"))
+
+
+def test_flagged_runs_are_counted_and_the_command_exits_1():
+    done = cli("run", "fatigue", "--seeds", 5, "--set", "tau=1", "--set", "max_steps=[3, 1e7]")
+    assert done.returncode == 1
+    assert "5 of 10 runs ended capped" in done.stderr
+    assert "max_steps" in done.stderr
+    assert loaded("fatigue.h5").status.values.tolist() == [[1] * 5, [0] * 5]
+
+
+@pytest.mark.parametrize("shards", [1, 2, 3, 7, 64])
+@pytest.mark.parametrize("runs", [1, 5, 100, 1000, 99_991])
+def test_shards_share_out_every_run_once_and_evenly(shards, runs):
+    masks = np.array([Shard(number, shards).mask(runs) for number in range(shards)])
+    assert (masks.sum(axis=0) == 1).all()
+    assert masks.sum(axis=1).max() <= 1.25 * runs / shards + 1
+    assert unfinished_shards(~masks[0], shards) == [0]
