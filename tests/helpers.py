@@ -5,10 +5,9 @@ import sys
 import time
 from pathlib import Path
 
+import ennui
 import numpy as np
 import xarray as xr
-
-import ennui
 from ennui.study.request import Request
 from ennui.study.resolve import resolve
 

@@ -5,11 +5,10 @@ import json
 import re
 from pathlib import Path
 
+import ennui
 import numpy as np
 import pytest
 import xarray as xr
-
-import ennui
 from ennui.report.claims import Finding, judge
 from ennui.report.page import page_html
 from ennui.report.papers.common import experiments
@@ -28,7 +27,13 @@ def folder(tmp_path_factory):
     """Every experiment, small."""
     folder = tmp_path_factory.mktemp("reproduction")
     for name, each in experiments(full=False).items():
-        seeds = {"forgetting": 16, "incentive": 4, "incentive_ascent": 4, "similarity": 4, "raster": 10}.get(name, 200)
+        seeds = {
+            "forgetting": 16,
+            "incentive": 4,
+            "incentive_ascent": 4,
+            "similarity": 4,
+            "raster": 10,
+        }.get(name, 200)
         ennui.run(each.study, folder / each.file, settings={**each.settings, "seeds": seeds})
     return folder
 
@@ -44,7 +49,9 @@ def relabel(name, order):
     def change(path):
         result = loaded(path)
         levels = list(dict.fromkeys(result[name].values))
-        return result.assign_coords({name: ("condition", [levels[order[levels.index(v)]] for v in result[name].values])})
+        return result.assign_coords(
+            {name: ("condition", [levels[order[levels.index(v)]] for v in result[name].values])}
+        )
 
     return change
 
@@ -55,7 +62,9 @@ def imposed(name, values, dims):
     def change(path):
         result = loaded(path)
         noise = 1 + 0.005 * np.random.default_rng(0).normal(size=result[name].shape)
-        return result.assign({name: xr.full_like(result[name], 1.0) * noise * xr.DataArray(values, dims=dims)})
+        return result.assign(
+            {name: xr.full_like(result[name], 1.0) * noise * xr.DataArray(values, dims=dims)}
+        )
 
     return change
 
@@ -81,7 +90,7 @@ TURNS = {
     "switching_pays": rerun(gamma=0),
     "replay_before_reward": rerun(voi_max=0),
     "replay_for_ever": NO_REST,
-    "moderate_hazard": rerun(voi_max=0),
+    "moderate_hazard": rerun(voi_max=0, paired=True),
     "arbitration_never": relabel("rest", [1, 0, 2]),
     "arbitration_fixed": relabel("rest", [1, 0, 2]),
     "fatigue_linear": imposed("fatigue_rate", np.exp(8 * TIME), "time"),
@@ -116,25 +125,45 @@ def test_each_verdict_can_turn(claim, folder):
 def test_an_interval_is_that_of_the_paired_difference_and_flagged_runs_are_counted(folder):
     result = loaded(folder / "switching.h5")
     result["status"][0, :3] = 1
-    found, differences = judge(CLAIM["switching"], result), (result.switches[0] - result.switches[1]).values[3:]
+    found, differences = (
+        judge(CLAIM["switching"], result),
+        (result.switches[0] - result.switches[1]).values[3:],
+    )
     assert (found.runs, found.flagged) == (2 * 197, 3)
     assert found.estimate == pytest.approx(differences.mean())
-    assert np.ptp(found.interval) == pytest.approx(2 * 1.96 * differences.std() / np.sqrt(197), rel=0.1)
+    assert np.ptp(found.interval) == pytest.approx(
+        2 * 1.96 * differences.std() / np.sqrt(197), rel=0.1
+    )
     result["status"][:] = 1
-    assert json.dumps(judge(CLAIM["switching"], result).to_json(), allow_nan=False).count('"unclear"') == 1
+    assert (
+        json.dumps(judge(CLAIM["switching"], result).to_json(), allow_nan=False).count('"unclear"')
+        == 1
+    )
 
 
-@pytest.mark.parametrize(("interval", "verdict"), [((1.1, 2), "holds"), ((0.9, 2), "unclear"), ((0, 1), "fails")])
+@pytest.mark.parametrize(
+    ("interval", "verdict"), [((1.1, 2), "holds"), ((0.9, 2), "unclear"), ((0, 1), "fails")]
+)
 def test_the_margin_decides(interval, verdict):
     assert Finding(CLAIM["switching"], 1, interval, 10, 0).verdict == verdict
 
 
 def test_the_page_holds_every_figure_and_claim_and_needs_no_other_file(folder):
     findings = write_report(folder, full=False)
-    page, claims = (folder / "index.html").read_text(), json.loads((folder / "claims.json").read_text())
-    assert [(claim["id"], claim["verdict"]) for claim in claims] == [(f.claim.id, f.verdict) for f in findings]
-    assert all({"paper", "claim", "estimate", "interval", "runs"} <= claim.keys() for claim in claims)
-    assert all(page.count(f'id="{name}"') == 1 for name in [*CLAIM, *(f"figure_{figure.name}" for figure in FIGURES)])
+    page, claims = (
+        (folder / "index.html").read_text(),
+        json.loads((folder / "claims.json").read_text()),
+    )
+    assert [(claim["id"], claim["verdict"]) for claim in claims] == [
+        (f.claim.id, f.verdict) for f in findings
+    ]
+    assert all(
+        {"paper", "claim", "estimate", "interval", "runs"} <= claim.keys() for claim in claims
+    )
+    assert all(
+        page.count(f'id="{name}"') == 1
+        for name in [*CLAIM, *(f"figure_{figure.name}" for figure in FIGURES)]
+    )
     assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)"', page))
     assert all((folder / link).exists() for link in re.findall(r'href="([^#"]+)"', page))
 

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from helpers import ROOT, cli
 
 X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
@@ -26,14 +25,31 @@ print(w1.item())
 
 
 def kernel_tests(*selection, **settings):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/kernels", *selection]
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "tests/kernels",
+        *selection,
+    ]
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout[-3000:]
 
 
 def draw(**settings):
     settings |= {"NUMBA_CACHE_DIR": ""}
-    done = subprocess.run([sys.executable, "-c", DRAW], env=os.environ | settings, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", DRAW],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     return float(done.stdout), "Compiling" in done.stderr
 
 

@@ -2,17 +2,24 @@
 
 from pathlib import Path
 
-import pytest
-
 import ennui
+import pytest
 from helpers import job_of
 
-CLEAN = {"label": ["Zoë, 1", "007"], "tau": [0.04, 1.5], "episodes": [20, 1000], "known_map": [True, False]}
+CLEAN = {
+    "label": ["Zoë, 1", "007"],
+    "tau": [0.04, 1.5],
+    "episodes": [20, 1000],
+    "known_map": [True, False],
+}
 
 
 def read(text, encoding="utf-8"):
     Path("rows.csv").write_bytes(text.encode(encoding))
-    return {name: c.tolist() for name, c in job_of("replay", conditions="rows.csv").study.coordinates.items()}
+    return {
+        name: c.tolist()
+        for name, c in job_of("replay", conditions="rows.csv").study.coordinates.items()
+    }
 
 
 SAVED = {

@@ -3,10 +3,9 @@ import inspect
 import re
 from pathlib import Path
 
+import ennui
 import h5py
 import pytest
-
-import ennui
 from ennui.models import BUNDLED, find_model
 from helpers import DATA, ROOT, assert_same, cli, loaded, walk_study
 
@@ -64,7 +63,8 @@ def test_a_doctored_result_cannot_name_a_file_to_run():
         ("import time", "import time(", "SyntaxError"),
         ("import time", "1 / 0", "line 4: ZeroDivisionError"),
         ("import time", "import sidekick", "one file"),
-        ("run.drift", "run.dirft", "(?s)does not compile.*dirft"),
+        ("run.drift", "run.dirft", 'Did you mean "drift"'),
+        ("ennui.normal(", "unheard_of(", "(?s)does not compile.*unheard_of"),
         ('"length", 5', '"length", 0', "length must be"),
     ],
 )
@@ -87,7 +87,10 @@ def test_an_index_out_of_bounds_is_an_error():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        *(({"parameters": [ennui.Parameter(name, 1)]}, "clashes") for name in ("end", "step", "seeds", "workers", "grid", "seed", "count")),
+        *(
+            ({"parameters": [ennui.Parameter(name, 1)]}, "clashes")
+            for name in ("end", "step", "seeds", "workers", "grid", "seed", "count")
+        ),
         ({"dimensions": {"step": "drift"}}, "no int parameter"),
         ({"dimensions": {}}, "not a dimension"),
         ({"kernel": lambda runs, position: None}, 'no argument "end"'),

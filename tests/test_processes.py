@@ -12,13 +12,18 @@ import sys
 import time
 from pathlib import Path
 
+import ennui
 import pytest
 from distributed import Client
-
-import ennui
 from helpers import ENNUI, assert_same, cli, parts, started, wait_until, walk_study
 
-LOGGED = 'model = "replay"\nseeds = 400\nrecord = ["events"]\n[zip]\nmaze = ["hard", "easy"]\nepisodes = [5, 9]\n[grid]\ntau = [0.04, 1]'
+LOGGED = """
+model = "replay"
+seeds = 400
+record = ["events"]
+zip = { maze = ["hard", "easy"], episodes = [5, 9] }
+grid = { tau = [0.04, 1] }
+"""
 
 
 @pytest.fixture
@@ -92,7 +97,10 @@ except KeyboardInterrupt:
         thread.join()
     print("all threads ended")
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "all threads ended\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120)
+        == "all threads ended\n"
+    )
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(monkeypatch):
@@ -100,7 +108,12 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(monkeypatch):
     monkeypatch.setenv("WALK_SECONDS", "0.05")
     with started(*ENNUI, "run", study):
         wait_until(lambda: parts("study.h5"))
-        for rival in (["run", study], ["run", study, "--overwrite"], ["run", study, "--shard", "0/2"], ["merge", "study.h5"]):
+        for rival in (
+            ["run", study],
+            ["run", study, "--overwrite"],
+            ["run", study, "--shard", "0/2"],
+            ["merge", "study.h5"],
+        ):
             refused = cli(*rival)
             assert refused.returncode == 2
             assert "another process is writing" in refused.stderr
@@ -114,7 +127,12 @@ def test_a_shard_refuses_its_double_and_strangers_but_not_its_fellows(monkeypatc
     with started(*ENNUI, "run", study, "--shard", "0/2"):
         wait_until(lambda: parts("study.h5"))
         monkeypatch.delenv("WALK_SECONDS")
-        for rival in ({"shard": "0/2"}, {}, {"shard": "1/3"}, {"shard": "1/2", "seeds": 5, "overwrite": True}):
+        for rival in (
+            {"shard": "0/2"},
+            {},
+            {"shard": "1/3"},
+            {"shard": "1/2", "seeds": 5, "overwrite": True},
+        ):
             with pytest.raises(ennui.BadInput, match="writing study"):
                 ennui.run(study, **rival)
         ennui.run(study, shard="1/2")
@@ -124,7 +142,10 @@ def test_a_shard_refuses_its_double_and_strangers_but_not_its_fellows(monkeypatc
 
 def test_three_shards_side_by_side_merge_to_the_same_arrays(logged_study):
     with contextlib.ExitStack() as stack:
-        shards = [stack.enter_context(started(*ENNUI, "run", "study.toml", "--shard", f"{i}/3")) for i in range(3)]
+        shards = [
+            stack.enter_context(started(*ENNUI, "run", "study.toml", "--shard", f"{i}/3"))
+            for i in range(3)
+        ]
         assert [shard.wait(120) for shard in shards] == [0, 0, 0]
     assert cli("merge", "study.h5").returncode == 0
     assert_same("study.h5", logged_study)
@@ -139,14 +160,22 @@ def cluster():
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with contextlib.ExitStack() as stack:
         scheduler = stack.enter_context(started(*dask, "scheduler", "--port", port, *quiet))
-        workers = [stack.enter_context(started(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *quiet)) for _ in range(2)]
+        workers = [
+            stack.enter_context(
+                started(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *quiet)
+            )
+            for _ in range(2)
+        ]
         with Client(address, timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
         yield address, scheduler, workers
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(logged_study):
-    with cluster() as (address, _, workers), started(*ENNUI, "run", "study.toml", "--scheduler", address) as process:
+    with (
+        cluster() as (address, _, workers),
+        started(*ENNUI, "run", "study.toml", "--scheduler", address) as process,
+    ):
         wait_until(lambda: len(parts("study.h5")) > 2 or process.poll() is not None)
         workers[0].kill()
         assert not Path("study.h5").exists()
@@ -165,12 +194,16 @@ def test_a_task_that_kills_workers_is_reported_and_nothing_hangs(monkeypatch):
     assert "KilledWorker" in done.stderr
 
 
-def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(number, monkeypatch):
     study = walk_study(seeds=10_000)
     monkeypatch.setenv("WALK_SECONDS", "0.01")
-    with cluster() as (address, scheduler, _), started(*ENNUI, "run", study, "--scheduler", address) as process:
+    with (
+        cluster() as (address, scheduler, _),
+        started(*ENNUI, "run", study, "--scheduler", address) as process,
+    ):
         wait_until(lambda: parts("study.h5"))
-        scheduler.kill()
+        scheduler.send_signal(number)
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1
     assert "connection to the Dask scheduler was lost" in errors
@@ -179,11 +212,19 @@ def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(monkeypat
     assert_same(ennui.run(study), ennui.run(study, "unbroken.h5"))
 
 
-@pytest.mark.parametrize("room", [1000, 1_000_000, 40_000_000], ids=["for nothing", "for some parts", "for no join"])
+@pytest.mark.parametrize(
+    "room", [1000, 1_000_000, 40_000_000], ids=["for nothing", "for some parts", "for no join"]
+)
 def test_a_refused_write_is_explained_and_the_run_resumes(room, logged_study):
-    done = cli("run", "study.toml", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    done = cli(
+        "run",
+        "study.toml",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
     assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].startswith(f"error: cannot write study.h5: {os.strerror(errno.EFBIG)}")
+    assert done.stderr.splitlines()[-1].startswith(
+        f"error: cannot write study.h5: {os.strerror(errno.EFBIG)}"
+    )
     assert "Traceback" not in done.stderr
     assert bool(parts("study.h5")) == (room > 1000)
     assert_same(ennui.run("study.toml"), logged_study)
@@ -193,7 +234,9 @@ def test_a_refused_write_is_explained_and_the_run_resumes(room, logged_study):
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", disk], capture_output=True).returncode:
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=8m", "none", disk], capture_output=True
+    ).returncode:
         pytest.skip("mounting a small disk needs root, on Linux")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)

@@ -3,9 +3,8 @@
 A reference is a mean and its SD across runs. A gap of four combined standard errors is a fault.
 """
 
-import pytest
-
 import ennui
+import pytest
 from helpers import assert_agrees
 
 EXPLORE = {

@@ -4,10 +4,9 @@ import dataclasses
 import json
 import os
 
+import ennui
 import numpy as np
 import pytest
-
-import ennui
 from ennui.models import BUNDLED, find_model
 from helpers import DATA, assert_same, job_of
 from twins.world import HARD
@@ -35,7 +34,9 @@ def test_one_seed_alone_is_that_seed_among_others(model):
     among = ennui.simulate(model, 7, **STUDIES[model]).isel(condition=0, seed=5)
     alone = ennui.simulate(model, [5], **{name: values[0] for name, values in grid.items()})
     for name, values in alone.data_vars.items():
-        np.testing.assert_array_equal(values[0, 0], among[name][tuple(map(slice, values.shape[2:]))])
+        np.testing.assert_array_equal(
+            values[0, 0], among[name][tuple(map(slice, values.shape[2:]))]
+        )
 
 
 def keys(model="replay", **fields):
@@ -44,23 +45,34 @@ def keys(model="replay", **fields):
 
 def test_what_counts_towards_a_stream():
     (default,) = keys()
-    assert keys(params={"beta": 5, "episodes": 20.0, "maze": f"{HARD}\nG = 1", "max_steps": 9}) == [default]
+    assert keys(params={"beta": 5, "episodes": 20.0, "maze": f"{HARD}\nG = 1", "max_steps": 9}) == [
+        default
+    ]
     assert keys(grid={"max_bout": [5, 6]}) == [default, default]
     assert keys(grid={"tau": [1, 2]}, paired=True) == [default, default]
-    assert keys(zip={"label": ["a", "b"], "tau": [1, 0.04]}) == [*keys(params={"tau": 1.0}), default]
+    assert keys(zip={"label": ["a", "b"], "tau": [1, 0.04]}) == [
+        *keys(params={"tau": 1.0}),
+        default,
+    ]
     assert keys(params={"reward_scale": -0.0}) == keys(params={"reward_scale": 0})
     different = [
         *keys(grid={"tau": [0.04, 0.04, 0.04]}),
         *keys(root_seed=1),
         *keys(zip={"alpha": [0.1, 0.2], "gamma": [0.2, 0.1]}),
-        *keys("bandit", grid={"arm_mean": [[1, 0], [0, 0], [0, 1, 0], [0, 1]]}, params={"arm_drift": 0}),
+        *keys(
+            "bandit",
+            grid={"arm_mean": [[1, 0], [0, 0], [0, 1, 0], [0, 1]]},
+            params={"arm_drift": 0},
+        ),
     ]
     assert len(set(map(tuple, different))) == len(different)
 
 
 def test_a_new_parameter_reseeds_nothing():
     model = find_model("replay")
-    grown = dataclasses.replace(model, parameters=[ennui.Parameter("novel", 1.0), *model.parameters])
+    grown = dataclasses.replace(
+        model, parameters=[ennui.Parameter("novel", 1.0), *model.parameters]
+    )
     assert keys(grown, grid={"tau": [1, 2]}) == keys(grid={"tau": [1, 2]})
 
 
@@ -72,13 +84,28 @@ def test_a_drawn_root_seed_is_recorded():
 
 PINNED = [
     ("replay", {}),
-    ("replay", {"maze": "t_maze", "gain": "residual", "successor": "uniform", "voi_max": 5, "shuffle_every": 5}),
-    ("replay", {"rest": "fixed", "priority": "random", "slip": 0.1, "reward_noise": 0.2, "pessimism": 0.1}),
+    (
+        "replay",
+        {
+            "maze": "t_maze",
+            "gain": "residual",
+            "successor": "uniform",
+            "voi_max": 5,
+            "shuffle_every": 5,
+        },
+    ),
+    (
+        "replay",
+        {"rest": "fixed", "priority": "random", "slip": 0.1, "reward_noise": 0.2, "pessimism": 0.1},
+    ),
     ("sequences", {"maze": "linear_track", "start_order": "cycle", "reward_noise": 0.1}),
     ("bandit", {}),
     ("bandit", {"belief": "gaussian", "arm_noise": 1, "arm_age": 2, "arm_prior_sd": 1}),
     ("control", {"iterations": 3}),
-    ("control", {"iterations": 3, "optimizer": "ascent", "similarity": 0.3, "input_correlation": 0.2}),
+    (
+        "control",
+        {"iterations": 3, "optimizer": "ascent", "similarity": 0.3, "input_correlation": 0.2},
+    ),
 ]
 
 

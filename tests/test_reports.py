@@ -6,17 +6,16 @@ import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
 
+import ennui
 import numpy as np
 import pandas as pd
 import pytest
-
-import ennui
 from ennui.report.moments import Moments
 from ennui.report.style import save
 from ennui.report.summary import summarise
 from helpers import cli, loaded, walk_study
 
-AWKWARD = ["=1+1", "<b>$x^$ & \"q\"", "_[red]\x1b[2J", "@a"]
+AWKWARD = ["=1+1", '<b>$x^$ & "q"', "_[red]\x1b[2J", "@a"]
 
 
 def test_moments_do_not_depend_on_the_blocks_and_keep_their_digits():
@@ -26,29 +25,50 @@ def test_moments_do_not_depend_on_the_blocks_and_keep_their_digits():
     for rows in np.split(np.arange(150), [1, 70, 71, 140]):
         moments.add(conditions[rows], values.reshape(150, 2)[rows])
     np.testing.assert_allclose(moments.mean, np.nanmean(values, axis=1), rtol=1e-15)
-    np.testing.assert_allclose(moments.sem, np.nanstd(values, axis=1, ddof=1) / np.sqrt(moments.count), rtol=1e-6)
+    np.testing.assert_allclose(
+        moments.sem, np.nanstd(values, axis=1, ddof=1) / np.sqrt(moments.count), rtol=1e-6
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*ended capped")
 def test_the_summary_is_that_of_the_good_runs():
-    result = loaded(ennui.run({"model": "replay", "seeds": 40, "grid": {"max_steps": [1, 800, 10**6]}}, "out.h5"))
+    result = loaded(
+        ennui.run(
+            {"model": "replay", "seeds": 40, "grid": {"max_steps": [1, 800, 10**6]}}, "out.h5"
+        )
+    )
     assert cli("summary", "out.h5", "--csv", "means.csv").returncode == 0
-    means, runs = pd.read_csv("means.csv"), pd.read_csv(io.StringIO(cli("summary", "out.h5", "--runs", "--csv", "-").stdout))
+    means, runs = (
+        pd.read_csv("means.csv"),
+        pd.read_csv(io.StringIO(cli("summary", "out.h5", "--runs", "--csv", "-").stdout)),
+    )
     assert means.flagged.tolist() == result.status.sum("seed").values.tolist()
     assert 0 < means.flagged[1] < 40
     np.testing.assert_array_equal(runs.total_steps, result.total_steps.values.ravel())
-    np.testing.assert_allclose(means.total_fatigue_mean, runs.groupby("condition").total_fatigue.mean())
+    np.testing.assert_allclose(
+        means.total_fatigue_mean, runs.groupby("condition").total_fatigue.mean()
+    )
     np.testing.assert_allclose(means.total_steps_sem, runs.groupby("condition").total_steps.sem())
     assert len(cli("summary", "out.h5", "--runs").stdout.splitlines()) == 121
 
 
 def test_the_summary_shows_the_worst_integration_error():
-    result = loaded(ennui.run({"model": "control", "seeds": 5, "params": {"iterations": 0}}, "out.h5"))
+    result = loaded(
+        ennui.run({"model": "control", "seeds": 5, "params": {"iterations": 0}}, "out.h5")
+    )
     assert f"{float(result.integration_error.max()):.2g}" in cli("summary", "out.h5").stdout
 
 
 def test_users_text_stays_text():
-    ennui.run({"model": "replay", "seeds": 2, "zip": {"label": AWKWARD, "reward_scale": [-1, 1, 2, 3]}, "params": {"episodes": 2}}, "out.h5")
+    ennui.run(
+        {
+            "model": "replay",
+            "seeds": 2,
+            "zip": {"label": AWKWARD, "reward_scale": [-1, 1, 2, 3]},
+            "params": {"episodes": 2},
+        },
+        "out.h5",
+    )
     shown = cli("summary", "out.h5").stdout
     assert AWKWARD[1] in shown
     assert "_[red]" in shown
@@ -67,7 +87,12 @@ def test_an_export_never_replaces_a_result():
 
 
 def test_a_plan_gives_the_size_and_writes_nothing():
-    study = {"model": "replay", "seeds": 300, "record": ["events"], "grid": {"maze": ["easy", "hard"]}}
+    study = {
+        "model": "replay",
+        "seeds": 300,
+        "record": ["events"],
+        "grid": {"maze": ["easy", "hard"]},
+    }
     plan = ennui.plan(study, "out.h5")
     assert not list(Path().iterdir())
     assert (plan.conditions, plan.runs) == (2, 600)
@@ -75,7 +100,11 @@ def test_a_plan_gives_the_size_and_writes_nothing():
 
 
 def labels(figure):
-    assert all(axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes if axes.get_label() != "<colorbar>")
+    assert all(
+        axes.get_xlabel() and axes.get_ylabel()
+        for axes in figure.axes
+        if axes.get_label() != "<colorbar>"
+    )
     return [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes]
 
 
@@ -87,14 +116,21 @@ def test_a_sweep_is_drawn_with_its_means_and_its_maps_and_rasters():
     (line,) = figure.axes[found.index(("tau", "total_steps (steps)"))].lines
     np.testing.assert_allclose(line.get_ydata(), result.total_steps.mean("seed").sortby("tau"))
     course = figure.axes[found.index(("episode (from 0)", "replays"))]
-    np.testing.assert_allclose([line.get_ydata() for line in course.lines], result.replays.mean("seed"))
+    np.testing.assert_allclose(
+        [line.get_ydata() for line in course.lines], result.replays.mean("seed")
+    )
 
 
 def test_two_parameters_make_a_heat_map_and_a_sample_a_scatter():
-    result = ennui.simulate("bandit", 2, grid={"beta": [3, 1], "gamma": [0.1, 0.5, 0.9]}, keep=["switches"])
+    result = ennui.simulate(
+        "bandit", 2, grid={"beta": [3, 1], "gamma": [0.1, 0.5, 0.9]}, keep=["switches"]
+    )
     figure = ennui.plot(result)
     assert labels(figure)[0] == ("gamma", "beta")
-    np.testing.assert_allclose(figure.axes[0].images[0].get_array(), ennui.unstack(result).switches.mean("seed").sortby("beta"))
+    np.testing.assert_allclose(
+        figure.axes[0].images[0].get_array(),
+        ennui.unstack(result).switches.mean("seed").sortby("beta"),
+    )
     sample = {"count": 16, "beta": {"from": 1, "to": 5}, "gamma": {"from": 0, "to": 0.9}}
     figure = ennui.plot(ennui.simulate("bandit", sample=sample, keep=["switches"]))
     assert [x for x, _ in labels(figure)] == ["beta", "gamma"]
@@ -106,9 +142,19 @@ def test_two_parameters_make_a_heat_map_and_a_sample_a_scatter():
     ("model", "options", "kind", "magic"),
     [
         ("control", {"iterations": 0, "record": "weights"}, "pdf", b"%PDF"),
-        ("bandit", {"grid": {"arm_mean": [[0, 1], [1, 2]], "trials": [1, 5], "choice": ["voi", "ucb"]}}, "png", b"\x89PNG"),
+        (
+            "bandit",
+            {"grid": {"arm_mean": [[0, 1], [1, 2]], "trials": [1, 5], "choice": ["voi", "ucb"]}},
+            "png",
+            b"\x89PNG",
+        ),
         ("sequences", {"record": "events", "episodes": 3}, "svg", b"<?xml"),
-        ("replay", {"max_steps": 1, "record": ["events", "rest_map", "values"], "grid": {"tau": [1, 2]}}, "png", b"\x89PNG"),
+        (
+            "replay",
+            {"max_steps": 1, "record": ["events", "rest_map", "values"], "grid": {"tau": [1, 2]}},
+            "png",
+            b"\x89PNG",
+        ),
     ],
 )
 def test_any_result_is_drawn(model, options, kind, magic):

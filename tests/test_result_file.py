@@ -3,12 +3,11 @@ import shutil
 import subprocess
 import sys
 
+import ennui
 import h5py
 import numpy as np
 import pytest
 import xarray as xr
-
-import ennui
 from ennui.models import find_model
 from helpers import DATA, assert_same, cli, loaded
 
@@ -41,7 +40,10 @@ def test_other_readers_open_it_without_ennui():
 @pytest.mark.filterwarnings("ignore:.*ended capped")
 @pytest.mark.parametrize(
     ("model", "fields"),
-    [("control", {"params": {"iterations": 0}}), ("replay", {"params": {"max_steps": 1}, "record": ["events"]})],
+    [
+        ("control", {"params": {"iterations": 0}}),
+        ("replay", {"params": {"max_steps": 1}, "record": ["events"]}),
+    ],
 )
 def test_a_dimension_may_be_empty(model, fields):
     path = ennui.run({"model": model, **fields}, "out.h5")
@@ -52,7 +54,10 @@ def test_a_dimension_may_be_empty(model, fields):
 def test_it_describes_itself():
     with h5py.File(ennui.run(STUDY, "out.h5")) as file:
         assert (file.attrs["format_version"], file.attrs["model_revision"]) == (1, 1)
-        assert all(file.attrs[name] for name in ("cpu_types", "ennui_version", "numba_version", "numpy_version"))
+        assert all(
+            file.attrs[name]
+            for name in ("cpu_types", "ennui_version", "numba_version", "numpy_version")
+        )
         study = json.loads(file.attrs["study"])
         assert study["params"]["beta"] == 5
         assert study["documents"]["maze"]["S.G"] == "S.G\nG = 1.0"
@@ -67,7 +72,10 @@ def test_the_file_alone_runs_again(tmp_path):
     (tmp_path / "maze.txt").write_text("S..\n..G")
     (tmp_path / "rows.csv").write_text("label,maze,known_map\na,maze.txt,true\nb,easy,false")
     sample = {"count": 3, "tau": {"from": 0.1, "to": 1}}
-    ennui.run({"model": "replay", "seeds": 2, "conditions": "rows.csv", "sample": sample, "root_seed": 9}, "out.h5")
+    ennui.run(
+        {"model": "replay", "seeds": 2, "conditions": "rows.csv", "sample": sample, "root_seed": 9},
+        "out.h5",
+    )
     for name in ("maze.txt", "rows.csv"):
         (tmp_path / name).unlink()
     assert cli("run", "out.h5", "-o", "again.h5").returncode == 0
@@ -85,7 +93,9 @@ def test_a_file_of_format_1_opens_whole_and_knows_its_runs():
     if old.attrs["model_revision"] == find_model("replay").revision:
         extended = loaded(ennui.run(STUDY, "old.h5", seeds=5))
         assert (extended.total_steps.sel(seed=[4, 0]) == old.total_steps).all()
-        assert (extended.total_steps == loaded(ennui.run(STUDY, "new.h5", seeds=5)).total_steps).all()
+        assert (
+            extended.total_steps == loaded(ennui.run(STUDY, "new.h5", seeds=5)).total_steps
+        ).all()
 
 
 def test_a_newer_format_is_refused():
@@ -100,7 +110,9 @@ def test_unstack_gives_each_key_a_dimension():
     grid = ennui.unstack(result)
     assert grid.steps.dims == ("label", "known_map", "tau", "seed", "episode")
     assert grid.maze.values.tolist() == ["t_maze", "S.G"]
-    np.testing.assert_array_equal(grid.steps.sel(label="short", known_map=True, tau=0.04), result.steps[6])
+    np.testing.assert_array_equal(
+        grid.steps.sel(label="short", known_map=True, tau=0.04), result.steps[6]
+    )
 
 
 def test_the_table_of_events_names_each_run():

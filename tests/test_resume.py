@@ -2,23 +2,36 @@
 
 from pathlib import Path
 
+import ennui
 import numpy as np
 import pytest
-
-import ennui
 from ennui.dispatch import threads
 from ennui.store.shards import Shard, unfinished_shards
 from helpers import assert_same, cli, loaded, parts, walk_study
 
-SMALL = {"model": "replay", "seeds": 6, "record": ["events", "rest_map"], "zip": {"maze": ["easy"], "episodes": [3]}, "grid": {"tau": [1, 0.04]}}
-LARGE = SMALL | {"seeds": [8, *range(7)], "zip": {"maze": ["hard", "easy"], "episodes": [5, 3]}, "grid": {"tau": [0.04, 0.2, 1]}}
+SMALL = {
+    "model": "replay",
+    "seeds": 6,
+    "record": ["events", "rest_map"],
+    "zip": {"maze": ["easy"], "episodes": [3]},
+    "grid": {"tau": [1, 0.04]},
+}
+LARGE = SMALL | {
+    "seeds": [8, *range(7)],
+    "zip": {"maze": ["hard", "easy"], "episodes": [5, 3]},
+    "grid": {"tau": [0.04, 0.2, 1]},
+}
 
 
 @pytest.fixture
 def computed(monkeypatch):
     """The size of each batch that is computed."""
     sizes, compute = [], threads.compute
-    monkeypatch.setattr(threads, "compute", lambda model, batch, stop: sizes.append(len(batch.ids)) or compute(model, batch, stop))
+    monkeypatch.setattr(
+        threads,
+        "compute",
+        lambda model, batch, stop: sizes.append(len(batch.ids)) or compute(model, batch, stop),
+    )
     return sizes
 
 
@@ -60,7 +73,9 @@ def test_another_study_is_refused_with_the_difference(change, named, shard):
     with pytest.raises(ennui.BadInput, match=f"{named}.*--overwrite"):
         ennui.run(SMALL | change, "out.h5")
     assert before == {path: path.read_bytes() for path in Path().rglob("*.h5")}
-    assert_same(ennui.run(SMALL | change, "out.h5", overwrite=True), ennui.run(SMALL | change, "fresh.h5"))
+    assert_same(
+        ennui.run(SMALL | change, "out.h5", overwrite=True), ennui.run(SMALL | change, "fresh.h5")
+    )
 
 
 def test_a_file_that_is_no_result_is_left_alone():

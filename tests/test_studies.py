@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
+import ennui
 import numpy as np
 import pandas as pd
 import pytest
-
-import ennui
 from ennui.study.request import bundled_studies, parse_setting
 from ennui.study.resolve import prepare
 from helpers import assert_same, cli, loaded
@@ -28,7 +27,9 @@ def test_designs_cross_in_the_order_written_with_the_last_fastest():
     assert found["label"] == ["ann"] * 8 + ["bo"] * 8
     assert found["tau"] == ([1] * 4 + [2] * 4) * 2
     assert found["alpha"] == [0.1, 0.1, 0.2, 0.2] * 4
-    assert list(zip(found["maze"], found["episodes"], strict=True)) == [("hard", 2), ("easy", 3)] * 8
+    assert (
+        list(zip(found["maze"], found["episodes"], strict=True)) == [("hard", 2), ("easy", 3)] * 8
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,27 +67,45 @@ def test_a_setting_replaces_what_the_study_says():
     ("fields", "stored"),
     [
         ({"keep": ["steps"]}, {"steps"}),
-        ({"keep": ["outcomes"]}, {"total_steps", "total_replays", "total_reward", "total_fatigue", "overall_rate"}),
+        (
+            {"keep": ["outcomes"]},
+            {"total_steps", "total_replays", "total_reward", "total_fatigue", "overall_rate"},
+        ),
         ({"keep": ["steps"], "record": ["values"]}, {"steps", "q", "m"}),
         ({"keep": ["q"], "record": ["values"]}, {"q"}),
         ({"keep": ["event_kind"]}, {"event_kind", "event_count"}),
     ],
 )
 def test_keep_stores_only_what_it_names_and_changes_no_number(fields, stored):
-    kept, whole = ennui.simulate("replay", 3, **fields), ennui.simulate("replay", 3, record=["values", "events"])
+    kept, whole = (
+        ennui.simulate("replay", 3, **fields),
+        ennui.simulate("replay", 3, record=["values", "events"]),
+    )
     assert set(kept.data_vars) == stored | {"status"}
     assert all(kept[name].equals(whole[name]) for name in stored)
 
 
 def test_files_from_windows_editors_and_paths_relative_to_the_study():
     Path("deep").mkdir()
-    Path("deep/maze.txt").write_bytes(("\ufeff" + HARD.replace("\n", " \r\n") + "\r\n\r\nG=1\r\n").encode())
-    Path("deep/study.toml").write_bytes('\ufeffmodel = "replay"\r\nseeds = 3\r\n[params]\r\nmaze = "maze.txt"\r\n'.encode())
+    Path("deep/maze.txt").write_bytes(
+        ("\ufeff" + HARD.replace("\n", " \r\n") + "\r\n\r\nG=1\r\n").encode()
+    )
+    Path("deep/study.toml").write_bytes(
+        '\ufeffmodel = "replay"\r\nseeds = 3\r\n[params]\r\nmaze = "maze.txt"\r\n'.encode()
+    )
     assert_same(ennui.run("deep/study.toml", "out.h5"), ennui.simulate("replay", 3))
 
 
 def test_conditions_may_be_a_data_frame_a_mapping_or_a_file():
-    frame = pd.DataFrame({"tau": [0.1, 0.2], "episodes": [3, 4], "known_map": [True, False], "maze": ["easy", "hard"]}, index=[7, 3])
+    frame = pd.DataFrame(
+        {
+            "tau": [0.1, 0.2],
+            "episodes": [3, 4],
+            "known_map": [True, False],
+            "maze": ["easy", "hard"],
+        },
+        index=[7, 3],
+    )
     frame.to_csv("rows.csv")
     expected = ennui.simulate("replay", conditions=frame)
     assert_same(expected, ennui.simulate("replay", conditions=frame.to_dict("list")))
@@ -97,15 +116,19 @@ def test_an_arm_is_addressed_alone_or_in_a_list_of_lists():
     alone = ennui.simulate("bandit", 2, grid={"arm_drift_0": [1, 2]})
     listed = ennui.simulate("bandit", 2, conditions={"arm_drift": np.array([[1, 0], [2, 0]])})
     np.testing.assert_array_equal(alone.q_voi, listed.q_voi)
-    np.testing.assert_array_equal(alone.q_voi[0], ennui.simulate("bandit", 2, arm_noise=[0, 0]).q_voi[0])
+    np.testing.assert_array_equal(
+        alone.q_voi[0], ennui.simulate("bandit", 2, arm_noise=[0, 0]).q_voi[0]
+    )
     ragged = ennui.simulate("bandit", grid={"arm_mean": [[0, 1], [0, 1, 2]]}, arm_drift=1)
-    assert ragged.voi.isnull().all("trial")[:, 0].values.tolist() == [[False, False, True], [False] * 3]
+    assert ragged.voi.isnull().all("trial")[:, 0].values.tolist() == [
+        [False, False, True],
+        [False] * 3,
+    ]
 
 
 @pytest.mark.parametrize("name", bundled_studies())
 def test_each_bundled_study_runs(name):
-    quick = {"iterations": 2} if 'model = "control"' in bundled_studies()[name] else {}
-    assert not loaded(ennui.run(name, seeds=2, settings=quick)).status.any()
+    assert not loaded(ennui.run(name, seeds=2)).status.any()
 
 
 REPLAY, BANDIT = 'model = "replay"\n', 'model = "bandit"\n[params]\n'
@@ -113,7 +136,8 @@ REFUSED = {
     "seeds = 3": "names no model",
     'model = "repaly"': 'Did you mean "replay"',
     "model = ": "not valid TOML",
-    REPLAY + "[grid]\ngama = [1]": r'study.toml: \[grid\] "gama" is not a parameter of replay. Did you mean "gamma"\?',
+    REPLAY
+    + "[grid]\ngama = [1]": r'study.toml: \[grid\] "gama" is not a parameter of replay. Did you mean "gamma"\?',
     REPLAY + "tau = 1": r"Put it under \[params\]",
     REPLAY + "seed = 1": 'Did you mean "seeds"',
     REPLAY + "seeds = 0": "seeds must be a whole number ≥ 1",
@@ -154,14 +178,16 @@ REFUSED = {
     REPLAY + "[params]\nepisodes = 1e12": "output would take .* past the limit",
     REPLAY + "seeds = 1e8\n[grid]\ntau = [1, 2, 3]": "runs, past the limit",
     REPLAY + "seeds = 1e7\n[params]\nepisodes = 1e6": "disk space",
-    REPLAY + "[grid]\ntau = { from = 1, to = 2, count = 1e6 }\nbeta = { from = 1, to = 2, count = 1e6 }": "conditions, past the limit",
+    REPLAY
+    + "[grid]\ntau = { from = 1, to = 2, count = 1e6 }\nbeta = { from = 1, to = 2, count = 1e6 }": "conditions, past the limit",
     'model = "control"\n[params]\nhidden = 100000': "memory would take .* past the limit",
     BANDIT + "arm_noise = 1": 'must be 0 with belief = "lattice"',
     BANDIT + "arm_mean = [0, 1, 2]": "unequal length",
     BANDIT + "arm_mean = [0]\narm_drift = 1": "at least two arms",
     BANDIT + "gamma = 1": "infinite horizon",
     BANDIT + "arm_drift_2 = 1": "addresses no arm",
-    BANDIT + "[grid]\nforced_arm = [1, 2]": r"condition 1 \(forced_arm = 2\): forced_arm is not an arm",
+    BANDIT
+    + "[grid]\nforced_arm = [1, 2]": r"condition 1 \(forced_arm = 2\): forced_arm is not an arm",
 }
 
 

@@ -1,6 +1,5 @@
 import numpy as np
 from hypothesis import strategies as st
-
 from twins.world import World
 
 

@@ -1,11 +1,10 @@
+import ennui
 import numpy as np
 import pytest
+from helpers import numpy_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-
-import ennui
-from helpers import numpy_stream
 from twins.bandit import BanditTwin, gaussian_gain
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")

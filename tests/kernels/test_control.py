@@ -1,13 +1,12 @@
 import itertools
 import json
 
+import ennui
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
-
-import ennui
 from ennui_kernels.simd import LANES
 from helpers import DATA, numpy_stream
+from scipy.integrate import solve_ivp
 from twins.control import ControlTwin
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")

@@ -3,7 +3,6 @@ import json
 
 import numpy as np
 import pytest
-
 from ennui.models.maze import parse_maze
 from ennui_kernels import gain, need
 from ennui_kernels.compiler import kernel

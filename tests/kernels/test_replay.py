@@ -1,12 +1,11 @@
+import ennui
 import numpy as np
 import pytest
+from helpers import numpy_stream
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes
 from scipy import stats
-
-import ennui
-from helpers import numpy_stream
 from twins.replay import ReplayTwin
 from twins.world import HARD, softmax
 

@@ -1,11 +1,10 @@
+import ennui
 import numpy as np
 import pytest
+from helpers import numpy_stream
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes
-
-import ennui
-from helpers import numpy_stream
 from twins.sequences import SequencesTwin
 from twins.world import softmax
 

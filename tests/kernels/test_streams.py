@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy import stats
-
 from ennui_kernels import streams
 from ennui_kernels.compiler import kernel
 from ennui_kernels.simd import LANES, exp_and_expm1, vectors
+from scipy import stats
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
 RUN = np.dtype([("stream_key", np.uint64, 2), ("seed", np.int64)])

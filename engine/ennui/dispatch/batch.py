@@ -1,12 +1,13 @@
 """A batch: some runs, with all that a worker anywhere needs to compute them."""
 
 from dataclasses import dataclass
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
 from numba.core.errors import NumbaError
 
-from ennui.errors import BadInput
+from ennui.errors import BadInput, suggestion
 from ennui.models.declaration import Array, Model, Output
 from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.study.definition import EVENT_COUNT, STATUS
@@ -37,7 +38,8 @@ def run_record(model: Model) -> np.dtype[Any]:
         for p in model.parameters
         if not (p.along or p.is_document)
     ]
-    return np.dtype([("stream_key", np.uint64, 2), ("seed", np.int64), *fields], align=True)
+    layout = np.dtype([("stream_key", np.uint64, 2), ("seed", np.int64), *fields], align=True)
+    return np.dtype((np.record, layout))  # so that `run.beta` works uncompiled too
 
 
 def make_batch(job: Job, numbers: Array) -> Batch:
@@ -79,6 +81,12 @@ def _call_kernel(model: Model, batch: Batch, call: Call, stop: Array) -> dict[st
         arrays |= model.kernel(**{name: offered[name] for name in model.arguments}) or {}
     except NumbaError as error:
         raise BadInput(f"the kernel of {model.name} does not compile. {error}") from None
+    except KeyError as error:
+        # This is how Numba reports that a record lacks a field.
+        if not any("typing" in frame.filename for frame in extract_tb(error.__traceback__)):
+            raise
+        hint = suggestion(error.args[0], call.arguments["runs"].dtype.names)
+        raise BadInput(f"the kernel of {model.name} reads {error} of a run. {hint}") from None
     status = arrays[STATUS.name]
     if status.min() < 0 or status.max() > len(model.flags):
         raise ValueError(f"the kernel set a status for which {model.name} declares no flag")

@@ -1,6 +1,8 @@
 """Batches on a Dask cluster, through joblib. Parts come back over the network."""
 
 import contextlib
+import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,7 +23,9 @@ from ennui.models.own import load_source
 from ennui.store.block import Block
 
 _CONNECT_SECONDS = 10
-_RECOUNT_SECONDS = 5.0
+_RECOUNT_SECONDS = 2.0
+_LOST = "the connection to the Dask scheduler was lost."
+_DASK_LOGGERS = "distributed", "distributed.client", "tornado", "tornado.application", "asyncio"
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,11 @@ def _fulfil(order: _Order) -> _Reply:
 
 
 class _Backend(DaskDistributedBackend):  # type: ignore[misc]
-    """joblib's backend waits for ever on a task that Dask gives up. This one reports it."""
+    """joblib's backend waits for ever if Dask gives a task up, or goes away. This one does not."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client=client)
+        self.unanswered: dict[int, Callable[[Any], None]] = {}
 
     def effective_n_jobs(self, n_jobs: int) -> int:
         return n_jobs
@@ -66,77 +74,105 @@ class _Backend(DaskDistributedBackend):  # type: ignore[misc]
     def submit(self, calls: Any, callback: Callable[[Any], None]) -> Any:
         ((_, (order,), _),) = calls.items
 
-        def report(future: Any) -> None:
-            result = future.exception() or future.result()
-            cause = getattr(result, "exc", result)  # joblib wraps an error with its traceback
-            callback(
-                result
-                if isinstance(result, list)
-                else [_Reply(order.ticket, describe_failure(cause))]
-            )
+        def answer(result: Any) -> None:
+            if self.unanswered.pop(id(answer), None):
+                cause = getattr(result, "exc", result)  # joblib wraps an error with its traceback
+                done = isinstance(result, list)
+                callback(result if done else [_Reply(order.ticket, describe_failure(cause))])
 
+        self.unanswered[id(answer)] = answer
         future = super().submit(calls, callback=lambda result: None)
-        future.add_done_callback(report)
+        future.add_done_callback(lambda ended: answer(ended.exception() or ended.result()))
         return future
 
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Client]:
+    with contextlib.ExitStack() as stack:
+        # They would print a traceback for each failure that is reported here in a sentence.
+        for logger in map(logging.getLogger, _DASK_LOGGERS):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        try:
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise BadInput(f"no Dask scheduler answers at {address}: {error}") from None
+        try:
+            yield client
+        finally:
+            with contextlib.suppress(OSError):
+                client.close(timeout=0.3)
+
+
+def _threads(client: Client) -> int | None:
+    """The cluster's threads, or None if its scheduler is gone."""
+    with contextlib.suppress(OSError, RuntimeError):
+        if client.status == "running":
+            return int(sum(client.nthreads().values()))
+    return None
+
+
+@contextlib.contextmanager
+def _watching(backend: _Backend, workers: int) -> Iterator[threading.Event]:
+    """Gives an event that is set once the cluster has grown or gone."""
+    changed, over = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_RECOUNT_SECONDS):
+            threads = _threads(backend.client)
+            if threads is None or threads > workers:
+                changed.set()
+            for answer in list(backend.unanswered.values()) if threads is None else ():
+                answer(RunFailed(_LOST))
+
+    threading.Thread(target=watch, daemon=True).start()
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise BadInput(f"no Dask scheduler answers at {address}: {error}") from None
-    try:
-        yield client
+        yield changed
     finally:
-        with contextlib.suppress(OSError):
-            client.close(timeout=0.3)
-
-
-def _threads(client: Client) -> int:
-    if client.status != "running":
-        raise RunFailed("the connection to the Dask scheduler was lost.")
-    return int(sum(client.nthreads().values()))
+        over.set()
 
 
 def _round(client: Client, backlog: Backlog, keep: Callable[[Array, Block], None]) -> None:
-    """Hand out batches until the cluster grows, or until replies pile up unwritten.
+    """Hand out batches until the cluster changes, or until replies pile up unwritten.
 
     joblib sends a new task for each that ends, whether or not its reply has been consumed, and
     it asks for that task on Dask's event loop, where waiting would stall everything.
     """
-    model, slots = backlog.job.model, backlog.workers + 1
-    sent, consumed, counted, grown = 0, 0, time.monotonic(), False
+    model, slots, backend = backlog.job.model, backlog.workers + 1, _Backend(client)
+    sent = consumed = 0
 
     def orders() -> Iterator[Any]:
         nonlocal sent
-        while client.status == "running" and not grown and sent - consumed < 4 * slots:
+        while client.status == "running" and not changed.is_set() and sent - consumed < 4 * slots:
             if not (ticket := backlog.take()):
                 return
             sent += 1
             batch = make_batch(backlog.job, ticket.numbers)
-            yield joblib.delayed(_fulfil)(
-                _Order(ticket, batch, model.name, model.revision, model.source)
-            )
+            order = _Order(ticket, batch, model.name, model.revision, model.source)
+            yield joblib.delayed(_fulfil)(order)
 
     parallel = joblib.Parallel(
-        slots, _Backend(client=client), "generator_unordered", batch_size=1, pre_dispatch=slots
+        slots, backend, "generator_unordered", batch_size=1, pre_dispatch=slots
     )
-    for reply in parallel(orders()):
-        if isinstance(reply.outcome, BadInput):
-            raise reply.outcome
-        if isinstance(reply.outcome, Block):
-            keep(reply.ticket.numbers, reply.outcome)
-            backlog.finish(reply.ticket, reply.seconds, reply.outcome.size)
-        else:
-            backlog.fail(reply.ticket, str(reply.outcome))
-        consumed += 1
-        if client.status != "running" or time.monotonic() - counted > _RECOUNT_SECONDS:
-            counted, grown = time.monotonic(), _threads(client) > backlog.workers
+    with _watching(backend, backlog.workers) as changed:
+        for reply in parallel(orders()):
+            if isinstance(reply.outcome, BadInput):
+                raise reply.outcome
+            if isinstance(reply.outcome, Block):
+                keep(reply.ticket.numbers, reply.outcome)
+                backlog.finish(reply.ticket, reply.seconds, reply.outcome.size)
+            else:
+                backlog.fail(reply.ticket, str(reply.outcome))
+            consumed += 1
 
 
 def run_on_cluster(client: Client, backlog: Backlog, keep: Callable[[Array, Block], None]) -> None:
     while not backlog.empty:
-        backlog.workers = max(1, _threads(client))
+        threads = _threads(client)
+        if threads is None:
+            raise RunFailed(_LOST)
+        if not threads:
+            logging.getLogger("ennui").warning("Waiting for the cluster's first worker.")
+        backlog.workers = max(1, threads)
         _round(client, backlog, keep)
     backlog.raise_failures()

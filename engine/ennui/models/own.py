@@ -10,6 +10,8 @@ import traceback
 import types
 from pathlib import Path
 
+# Numba must know these before it begins to compile a kernel that calls them.
+from ennui_kernels import stopping, streams  # noqa: F401
 from ennui_kernels.compiler import SOURCE_HASH, checked_kernel
 
 from ennui.errors import BadInput, suggestion

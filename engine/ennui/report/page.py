@@ -15,7 +15,6 @@ import ennui
 from ennui.report.claims import RESAMPLES, VERDICTS, Finding
 from ennui.report.papers.common import FULL_SEEDS, Experiment, Illustration
 from ennui.report.style import Panel, add_letter, compose, write
-from ennui.report.tables import aligned
 
 CAUTION = (
     "The papers leave settings out, and we had to choose them. A claim that fails under our "

@@ -28,7 +28,9 @@ def _spread(count: int, most: int) -> Array:
 
 def _axis_label(variable: xr.DataArray) -> str:
     units = variable.attrs.get("units", "1")
-    return literal(variable.name if units in ("1", variable.name) else f"{variable.name} ({units})", 36)
+    return literal(
+        variable.name if units in ("1", variable.name) else f"{variable.name} ({units})", 36
+    )
 
 
 def _is_numeric(column: xr.DataArray) -> bool:
@@ -87,7 +89,9 @@ class _Plotter:
                     yield functools.partial(
                         self.course, variable[..., entry], f", {extra[1]} {entry}"
                     )
-        if {"event_kind", "event_time", EVENT_COUNT.name} <= set(self.result) and has_whole_log(self.result):
+        if {"event_kind", "event_time", EVENT_COUNT.name} <= set(self.result) and has_whole_log(
+            self.result
+        ):
             yield from (functools.partial(self.raster, p) for p in _spread(self.count, _MAPS))
         for variable in outcomes:
             yield from self.outcome_panels(variable)

@@ -37,7 +37,9 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             if number > 2 * limits.CONDITIONS:
                 raise BadInput(f"has more rows than the limit of {limits.CONDITIONS:,} conditions.")
             if any("\n" in cell and separator in cell for cell in row):
-                raise BadInput(f"row {number} runs on over several lines. Is a quotation mark missing?")
+                raise BadInput(
+                    f"row {number} runs on over several lines. Is a quotation mark missing?"
+                )
             # In a file of one column, R and pandas write an empty cell as "".
             if any(cells := [cell.strip() for cell in row]) or (row == [""] and '\n""' in text):
                 yield number, cells
@@ -66,7 +68,12 @@ def _named_columns(
         row[:] = (row + [""] * len(header))[: len(header)] if len(row) != len(header) else row
     columns = []
     for index, (name, cells) in enumerate(zip(header, zip(*rows, strict=True), strict=True)):
-        row_numbers = index == 0 and not name and all(map(_WHOLE.fullmatch, cells)) and len(set(cells)) == len(cells)
+        row_numbers = (
+            index == 0
+            and not name
+            and all(map(_WHOLE.fullmatch, cells))
+            and len(set(cells)) == len(cells)
+        )
         if name:
             columns.append((name, cells))
         elif any(cells) and not row_numbers:

@@ -1,0 +1,40 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint verify bench regression
+
+demo: .venv/with-product
+	$(BIN)/ennui reproduce
+
+test: .venv/with-dev
+	$(BIN)/pytest
+
+lint: .venv/with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+verify: .venv/with-dev
+	$(BIN)/pytest -m slow
+
+bench: .venv/with-jax
+	$(BIN)/pytest bench --benchmark-quiet
+
+regression: .venv/with-dev
+	$(BIN)/pytest bench/test_regression.py --benchmark-quiet
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/with-product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/with-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[cluster,dev]"
+	touch $@
+
+.venv/with-jax: .venv/with-dev
+	$(BIN)/pip install --quiet --editable ".[jax]"
+	touch $@
