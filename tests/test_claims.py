@@ -17,9 +17,14 @@ from helpers import cli, loaded
 
 CLAIM = {claim.id: claim for claim in CLAIMS}
 NOT_REPRODUCED = {
-    "rests_at_end", "incentive_lowers_fatigue", "incentive_falls_then_rises", "incentive_change_rises",
-    "incentive_ascent_amount_flat", "incentive_ascent_falls_then_rises", "similarity_peak",
-}  # fmt: skip
+    "rests_at_end",
+    "incentive_lowers_fatigue",
+    "incentive_falls_then_rises",
+    "incentive_change_rises",
+    "incentive_ascent_amount_flat",
+    "incentive_ascent_falls_then_rises",
+    "similarity_peak",
+}
 
 
 @pytest.fixture(scope="module")

@@ -11,12 +11,16 @@ import pytest
 from helpers import ROOT, cli
 
 X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
-HASWELL = "+64bit,+avx,+avx2,+bmi,+bmi2,+cmov,+cx16,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sse,+sse2,+sse3,+sse4.1,+sse4.2,+ssse3"
+HASWELL = (
+    "+64bit,+avx,+avx2,+bmi,+bmi2,+cmov,+cx16,+f16c,+fma,+lzcnt,+movbe,+popcnt,"
+    "+sse,+sse2,+sse3,+sse4.1,+sse4.2,+ssse3"
+)
 DRAW = """
 import numba, numpy as np
 from ennui_kernels.control.teachers import draw_networks
 from ennui_kernels.streams import new_streams
-runs = np.ones(1, [("stream_key", "u8", 2), ("seed", "i8"), *((n, "f8") for n in ("student_sd", "teacher_sd", "similarity"))])
+numbers = [(name, "f8") for name in ("student_sd", "teacher_sd", "similarity")]
+runs = np.ones(1, [("stream_key", "u8", 2), ("seed", "i8"), *numbers])
 w1, w2 = np.zeros((2, 1, 1, 1))
 draw_networks(runs, new_streams(), w1, w2, np.zeros((2, 1, 1, 1)))
 assert not numba.config.CACHE_DIR

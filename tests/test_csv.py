@@ -24,15 +24,21 @@ def read(text, encoding="utf-8"):
 
 SAVED = {
     "clean": 'label,tau,episodes,known_map\n"Zoë, 1",0.04,20,true\n007,1.5,1000,false\n',
-    "excel": '\ufeffLabel,Tau,EPISODES,Known_Map\r\n"Zoë, 1",4.00E-02,20,TRUE\r\n007,1.5,1000,FALSE\r\n,,,\r\n',
+    "excel": '\ufeffLabel,Tau,EPISODES,Known_Map\r\n"Zoë, 1",4.00E-02,20,TRUE\r\n'
+    "007,1.5,1000,FALSE\r\n,,,\r\n",
     "decimal commas": "label;tau;episodes;known_map\r\nZoë, 1;0,04;20;1\r\n;;;\r\n007;1,500;1000;0",
     "semicolons with points": "label;tau;episodes;known_map\nZoë, 1;0.04;20;1\n007;1.500;1000;0",
     "tabs": "label\ttau\tepisodes\tknown_map\nZoë, 1\t0,04\t20\ttrue\n007\t1,5\t1000\tfalse\n",
-    "padded": '\n label , tau , episodes , known_map \n\n "Zoë, 1" , 0.04 , 20 , true \n 007 , "1.5", 1000.0 , false\n\n',
-    "write.csv": '"","label","tau","episodes","known_map"\n"1","Zoë, 1",0.04,20,TRUE\n"4","007",1.5,1e+03,FALSE\n',
-    "write.csv2": '"";"label";"tau";"episodes";"known_map"\n"1";"Zoë, 1";0,04;20;TRUE\n"2";"007";1,5;1000;FALSE\n',
-    "write.table": '"label"\t"tau"\t"episodes"\t"known_map"\n"1"\t"Zoë, 1"\t0.04\t20\tTRUE\n"2"\t"007"\t1.5\t1000\tFALSE\n',
-    "spare columns": 'label,tau,episodes,known_map,,\r"Zoë, 1",0.04,20,true,,\r007,1.5,1000,false,,\r',
+    "padded": '\n label , tau , episodes , known_map \n\n "Zoë, 1" , 0.04 , 20 , true \n'
+    ' 007 , "1.5", 1000.0 , false\n\n',
+    "write.csv": '"","label","tau","episodes","known_map"\n"1","Zoë, 1",0.04,20,TRUE\n'
+    '"4","007",1.5,1e+03,FALSE\n',
+    "write.csv2": '"";"label";"tau";"episodes";"known_map"\n"1";"Zoë, 1";0,04;20;TRUE\n'
+    '"2";"007";1,5;1000;FALSE\n',
+    "write.table": '"label"\t"tau"\t"episodes"\t"known_map"\n"1"\t"Zoë, 1"\t0.04\t20\tTRUE\n'
+    '"2"\t"007"\t1.5\t1000\tFALSE\n',
+    "spare columns": 'label,tau,episodes,known_map,,\r"Zoë, '
+    '1",0.04,20,true,,\r007,1.5,1000,false,,\r',
 }
 
 

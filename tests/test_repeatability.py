@@ -1,4 +1,4 @@
-"""A run's numbers depend on its root seed, its seed and its condition's values, and on nothing else."""
+"""A run's numbers depend on the root seed, its seed and its condition's values, and no more."""
 
 import dataclasses
 import json
@@ -12,11 +12,20 @@ from helpers import DATA, assert_same, job_of
 from twins.world import HARD
 
 STUDIES = {
-    "replay": {"record": ["events", "rest_map", "values"], "grid": {"tau": [0.04, 1], "maze": ["hard", "easy"], "episodes": [4, 2]}},
+    "replay": {
+        "record": ["events", "rest_map", "values"],
+        "grid": {"tau": [0.04, 1], "maze": ["hard", "easy"], "episodes": [4, 2]},
+    },
     "sequences": {"record": ["events"], "grid": {"gamma": [0.9, 0.5], "episodes": [3, 2]}},
-    "bandit": {"record": ["beliefs"], "grid": {"belief": ["lattice", "gaussian"], "trials": [9, 4]}},
-    "control": {"record": ["weights"], "grid": {"reward_ratio": [1, 3], "iterations": [0, 2], "steps": [9, 5]}},
-}  # fmt: skip
+    "bandit": {
+        "record": ["beliefs"],
+        "grid": {"belief": ["lattice", "gaussian"], "trials": [9, 4]},
+    },
+    "control": {
+        "record": ["weights"],
+        "grid": {"reward_ratio": [1, 3], "iterations": [0, 2], "steps": [9, 5]},
+    },
+}
 
 
 @pytest.mark.parametrize("model", BUNDLED)

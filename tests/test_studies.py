@@ -47,7 +47,8 @@ def test_a_range_gives_the_numbers_that_one_would_type(line, expected):
 
 @pytest.mark.parametrize("method", ["sobol", "latin_hypercube"])
 def test_a_sample_is_seeded_and_fills_every_stratum(method):
-    text = f'model = "replay"\n[sample]\ncount = 16\nmethod = "{method}"\nalpha = {{ from = 0, to = 1 }}\nepisodes = {{ from = 1, to = 4 }}'
+    text = f'model = "replay"\n[sample]\ncount = 16\nmethod = "{method}"\n'
+    text += "alpha = { from = 0, to = 1 }\nepisodes = { from = 1, to = 4 }"
     found = coordinates(text)
     assert sorted(int(16 * alpha) for alpha in found["alpha"]) == list(range(16))
     assert np.bincount(found["episodes"]).tolist() == [0, 4, 4, 4, 4]
@@ -132,12 +133,14 @@ def test_each_bundled_study_runs(name):
 
 
 REPLAY, BANDIT = 'model = "replay"\n', 'model = "bandit"\n[params]\n'
+MILLION = "{ from = 1, to = 2, count = 1e6 }"
 REFUSED = {
     "seeds = 3": "names no model",
     'model = "repaly"': 'Did you mean "replay"',
     "model = ": "not valid TOML",
-    REPLAY
-    + "[grid]\ngama = [1]": r'study.toml: \[grid\] "gama" is not a parameter of replay. Did you mean "gamma"\?',
+    REPLAY + "[grid]\ngama = [1]": (
+        r'study.toml: \[grid\] "gama" is not a parameter of replay. Did you mean "gamma"\?'
+    ),
     REPLAY + "tau = 1": r"Put it under \[params\]",
     REPLAY + "seed = 1": 'Did you mean "seeds"',
     REPLAY + "seeds = 0": "seeds must be a whole number ≥ 1",
@@ -178,8 +181,7 @@ REFUSED = {
     REPLAY + "[params]\nepisodes = 1e12": "output would take .* past the limit",
     REPLAY + "seeds = 1e8\n[grid]\ntau = [1, 2, 3]": "runs, past the limit",
     REPLAY + "seeds = 1e7\n[params]\nepisodes = 1e6": "disk space",
-    REPLAY
-    + "[grid]\ntau = { from = 1, to = 2, count = 1e6 }\nbeta = { from = 1, to = 2, count = 1e6 }": "conditions, past the limit",
+    REPLAY + f"[grid]\ntau = {MILLION}\nbeta = {MILLION}": "conditions, past the limit",
     'model = "control"\n[params]\nhidden = 100000': "memory would take .* past the limit",
     BANDIT + "arm_noise = 1": 'must be 0 with belief = "lattice"',
     BANDIT + "arm_mean = [0, 1, 2]": "unequal length",

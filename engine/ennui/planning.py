@@ -56,7 +56,7 @@ class _Trial:
 
 
 def _try(job: Job, seconds: float, stop: Array) -> _Trial:
-    """Runs from all over the study, in growing batches. The first only compiles, and is not counted."""
+    """Runs from all over the study, in growing batches. The first, which compiles, is left out."""
     trial, lanes, total = _Trial(), job.model.lanes, job.study.run_count
     picks = (int(turn * _GOLDEN % 1 * -(-total // lanes)) * lanes for turn in itertools.count())
     count, warm = 1, False

@@ -77,9 +77,20 @@ def new_table(grid: Grid) -> Table:
     best_gain = new_rows(states)
     value, worth = vectors(2, states, width=1)
     return Table(
-        q, weight, other_weight, lead, reward, barred, gains,
-        best_gain, value, worth, np.zeros(ACTIONS * states, np.uint32), behind.ravel(), np.zeros(ACTIONS * states, np.int64),
-    )  # fmt: skip
+        q,
+        weight,
+        other_weight,
+        lead,
+        reward,
+        barred,
+        gains,
+        best_gain,
+        value,
+        worth,
+        np.zeros(ACTIONS * states, np.uint32),
+        behind.ravel(),
+        np.zeros(ACTIONS * states, np.int64),
+    )
 
 
 @subroutine

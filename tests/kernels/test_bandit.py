@@ -48,11 +48,16 @@ def test_the_twin_confirms_random_bandits(seed, gaussian, choice, finite):
     rng = np.random.default_rng(seed)
     arms = rng.integers(2, 5)
     params = {
-        "arm_mean": rng.normal(0, 2, arms).tolist(), "arm_drift": rng.choice([0, 0.05, 1], arms).tolist(),
-        "arm_age": rng.choice([0, 3, 400], arms).tolist(), "beta": rng.choice([0, 0.5, 5, 50]).item(),
-        "alpha": rng.choice([0.9, 1]).item(), "gamma": rng.choice([0.5, 1 if finite else 0.9]).item(),
-        "choice": choice, "finite_horizon": finite, "trials": 6 if gaussian else 25,
-    }  # fmt: skip
+        "arm_mean": rng.normal(0, 2, arms).tolist(),
+        "arm_drift": rng.choice([0, 0.05, 1], arms).tolist(),
+        "arm_age": rng.choice([0, 3, 400], arms).tolist(),
+        "beta": rng.choice([0, 0.5, 5, 50]).item(),
+        "alpha": rng.choice([0.9, 1]).item(),
+        "gamma": rng.choice([0.5, 1 if finite else 0.9]).item(),
+        "choice": choice,
+        "finite_horizon": finite,
+        "trials": 6 if gaussian else 25,
+    }
     if gaussian:
         params |= {
             "belief": "gaussian",

@@ -42,15 +42,30 @@ def twin_of(moments, eta, **settings):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_euler_agrees_with_carrasco_davis_code(case):
     found = ennui.evaluate_control(
-        case["W1"], case["W2"], [case["Sigma_x"]], [case["Sigma_xy"]], [case["Sigma_y"]], [1], case["G1"], case["G2"],
-        dt=case["dt"], tau_w=case["time_constant"], weight_decay=case["lambda"], integrator="euler",
-    )  # fmt: skip
+        case["W1"],
+        case["W2"],
+        [case["Sigma_x"]],
+        [case["Sigma_xy"]],
+        [case["Sigma_y"]],
+        [1],
+        case["G1"],
+        case["G2"],
+        dt=case["dt"],
+        tau_w=case["time_constant"],
+        weight_decay=case["lambda"],
+        integrator="euler",
+    )
     dt = case["dt"]
     ours = {
-        "dW1_dt_step0": (found.w1[1] - found.w1[0]) / dt, "dW2_dt_step0": (found.w2[1] - found.w2[0]) / dt,
-        "W1_final": found.w1[-2], "W2_final": found.w2[-2], "loss": found.loss, "loss_sum": -found.value / dt,
-        "grad_G1": -found.grad_g1 / dt, "grad_G2": -found.grad_g2 / dt,
-    }  # fmt: skip
+        "dW1_dt_step0": (found.w1[1] - found.w1[0]) / dt,
+        "dW2_dt_step0": (found.w2[1] - found.w2[0]) / dt,
+        "W1_final": found.w1[-2],
+        "W2_final": found.w2[-2],
+        "loss": found.loss,
+        "loss_sum": -found.value / dt,
+        "grad_G1": -found.grad_g1 / dt,
+        "grad_G2": -found.grad_g2 / dt,
+    }
     for name, expected in case["expected"].items():
         np.testing.assert_allclose(ours[name], expected, rtol=0, atol=1e-11, err_msg=name)
 
@@ -220,12 +235,20 @@ def test_the_twin_reproduces_every_metric(options):
     amount = sum(np.linalg.norm(g, axis=(1, 2)) for g in gains)
     change = np.append(0, sum(np.linalg.norm(np.diff(g, axis=0), axis=(1, 2)) for g in gains)) / dt
     expected = {
-        "w1": w1, "w2": w2, "task_fatigue_rate": rates, "fatigue_rate": rates.sum(axis=1), "fatigue": fatigue,
-        "amount_rate": amount, "change_rate": change, "control_amount": dt * amount.sum(),
-        "control_change": dt * change.sum(), "value": value,
+        "w1": w1,
+        "w2": w2,
+        "task_fatigue_rate": rates,
+        "fatigue_rate": rates.sum(axis=1),
+        "fatigue": fatigue,
+        "amount_rate": amount,
+        "change_rate": change,
+        "control_amount": dt * amount.sum(),
+        "control_change": dt * change.sum(),
+        "value": value,
         "loss": [twin.loss(twin.tasks[-1], *at) for at in zip(w1, w2, *gains, strict=False)],
-        "integration_error": max(abs(value - finer_value), abs(fatigue - finer_fatigue)) / (abs(value) + fatigue),
-    }  # fmt: skip
+        "integration_error": max(abs(value - finer_value), abs(fatigue - finer_fatigue))
+        / (abs(value) + fatigue),
+    }
     assert amount.min() > 0
     for name, values in expected.items():
         np.testing.assert_allclose(run[name], values, rtol=1e-9, atol=1e-12, err_msg=name)

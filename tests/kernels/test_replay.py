@@ -133,12 +133,27 @@ def test_one_short_run():
 
 
 SWITCHES = {
-    "alpha": [0.3, 1.0], "beta": [0.0, 1.0, 1000.0], "gamma": [0.0, 0.5, 0.98], "tau": [0.0, 0.5, 1e6],
-    "sr_rate": [0.0, 0.2, 1.0], "reward_scale": [-1.0, 3.0], "gain": ["residual"], "rho": [0.5],
-    "successor": ["uniform"], "known_map": [True], "voi_max": [2.0], "hazard": [0.0, 0.5], "shuffle_every": [1, 2],
-    "reward_noise": [0.3], "slip": [0.3], "start_order": ["cycle"], "pessimism": [0.4, 1.0],
-    "rest": ["never", "fixed"], "bout": [0, 7], "priority": ["gain", "need", "random"],
-}  # fmt: skip
+    "alpha": [0.3, 1.0],
+    "beta": [0.0, 1.0, 1000.0],
+    "gamma": [0.0, 0.5, 0.98],
+    "tau": [0.0, 0.5, 1e6],
+    "sr_rate": [0.0, 0.2, 1.0],
+    "reward_scale": [-1.0, 3.0],
+    "gain": ["residual"],
+    "rho": [0.5],
+    "successor": ["uniform"],
+    "known_map": [True],
+    "voi_max": [2.0],
+    "hazard": [0.0, 0.5],
+    "shuffle_every": [1, 2],
+    "reward_noise": [0.3],
+    "slip": [0.3],
+    "start_order": ["cycle"],
+    "pessimism": [0.4, 1.0],
+    "rest": ["never", "fixed"],
+    "bout": [0, 7],
+    "priority": ["gain", "need", "random"],
+}
 
 
 @settings(max_examples=120)

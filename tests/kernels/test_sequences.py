@@ -85,9 +85,16 @@ def test_one_short_run():
 
 
 SWITCHES = {
-    "alpha": [0.4], "beta": [1.0, 20.0], "gamma": [0.5], "bout": [0, 5], "transition_rate": [0.0, 0.3],
-    "gain_floor": [1e-3], "extend": [False], "reward_noise": [0.2], "start_order": ["cycle"],
-}  # fmt: skip
+    "alpha": [0.4],
+    "beta": [1.0, 20.0],
+    "gamma": [0.5],
+    "bout": [0, 5],
+    "transition_rate": [0.0, 0.3],
+    "gain_floor": [1e-3],
+    "extend": [False],
+    "reward_noise": [0.2],
+    "start_order": ["cycle"],
+}
 
 
 @settings(max_examples=40)

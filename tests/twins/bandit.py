@@ -6,9 +6,19 @@ from scipy import integrate
 from twins.world import softmax
 
 DEFAULTS = {
-    "arm_mean": [0, 1], "arm_prior_sd": 0, "arm_age": 0, "arm_drift": [1, 0], "arm_noise": 0, "trials": 100,
-    "gamma": 0.9, "beta": 5, "alpha": 1, "belief": "lattice", "finite_horizon": False, "choice": "voi",
-}  # fmt: skip
+    "arm_mean": [0, 1],
+    "arm_prior_sd": 0,
+    "arm_age": 0,
+    "arm_drift": [1, 0],
+    "arm_noise": 0,
+    "trials": 100,
+    "gamma": 0.9,
+    "beta": 5,
+    "alpha": 1,
+    "belief": "lattice",
+    "finite_horizon": False,
+    "choice": "voi",
+}
 
 
 def improvement(means, arm, changes, beta):

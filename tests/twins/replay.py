@@ -3,12 +3,30 @@ import numpy as np
 from twins.world import HARD, World, gains, softmax
 
 DEFAULTS = {
-    "maze": HARD, "episodes": 20, "alpha": 0.9, "beta": 5, "gamma": 0.9, "tau": 0.04, "sr_rate": 0.9,
-    "reward_scale": 1, "gain": "policy", "rho": 1, "successor": "td", "known_map": False,
-    "voi_max": 0, "hazard": 0.05, "shuffle_every": 0, "reward_noise": 0, "slip": 0,
-    "start_order": "random", "pessimism": 0, "rest": "rational", "bout": 20, "priority": "evb",
+    "maze": HARD,
+    "episodes": 20,
+    "alpha": 0.9,
+    "beta": 5,
+    "gamma": 0.9,
+    "tau": 0.04,
+    "sr_rate": 0.9,
+    "reward_scale": 1,
+    "gain": "policy",
+    "rho": 1,
+    "successor": "td",
+    "known_map": False,
+    "voi_max": 0,
+    "hazard": 0.05,
+    "shuffle_every": 0,
+    "reward_noise": 0,
+    "slip": 0,
+    "start_order": "random",
+    "pessimism": 0,
+    "rest": "rational",
+    "bout": 20,
+    "priority": "evb",
     "replay_tolerance": 1e-12,
-}  # fmt: skip
+}
 
 
 class ReplayTwin:

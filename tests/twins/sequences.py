@@ -6,9 +6,18 @@ import numpy as np
 from twins.world import HARD, World, gains, softmax
 
 DEFAULTS = {
-    "maze": HARD, "episodes": 50, "alpha": 1, "beta": 5, "gamma": 0.9, "bout": 20, "transition_rate": 0.9,
-    "gain_floor": 1e-10, "extend": True, "reward_noise": 0, "start_order": "random",
-}  # fmt: skip
+    "maze": HARD,
+    "episodes": 50,
+    "alpha": 1,
+    "beta": 5,
+    "gamma": 0.9,
+    "bout": 20,
+    "transition_rate": 0.9,
+    "gain_floor": 1e-10,
+    "extend": True,
+    "reward_noise": 0,
+    "start_order": "random",
+}
 
 
 class SequencesTwin:

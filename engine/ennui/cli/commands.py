@@ -134,7 +134,8 @@ def plan(
         f"workers     {found.workers}",
         f"time        {duration(starting + found.seconds)}",
         f"file        {in_bytes(found.file_bytes)}",
-        f"disk        {in_bytes(found.peak_disk_bytes)} while joining; {in_bytes(found.free_disk_bytes)} is free{short}",
+        f"disk        {in_bytes(found.peak_disk_bytes)} while joining; "
+        f"{in_bytes(found.free_disk_bytes)} is free{short}",
         f"memory      {in_bytes(found.memory_bytes)}",
         f"Estimated from {found.trial_runs:,} trial runs on this machine.",
         sep="\n",

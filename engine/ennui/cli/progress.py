@@ -30,7 +30,8 @@ class _Pace:
             self._first = (now, done) if done else None
             return text
         rate = (done - self._first[1]) / max(now - self._first[0], 1e-9)
-        return f"{text}, {rate:,.{0 if rate >= 10 else 2}f} runs/s, {duration((total - done) / rate)} left"
+        left = duration((total - done) / rate)
+        return f"{text}, {rate:,.{0 if rate >= 10 else 2}f} runs/s, {left} left"
 
 
 @contextlib.contextmanager

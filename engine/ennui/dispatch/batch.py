@@ -71,7 +71,7 @@ def _call_kernel(model: Model, batch: Batch, call: Call, stop: Array) -> dict[st
     wanted = {output.name for output in (*batch.computed, *batch.stored)}
     arrays = {
         o.name: np.zeros(
-            (len(call.rows) * (o.name in wanted), *map(call.sizes.get, o.dims)), o.dtype
+            (len(call.rows) * (o.name in wanted), *(call.sizes[d] for d in o.dims)), o.dtype
         )
         for o in (STATUS, EVENT_COUNT, *model.outputs)
         if not o.is_event

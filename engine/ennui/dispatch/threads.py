@@ -31,7 +31,7 @@ def describe_failure(error: BaseException) -> str:
 
 
 def on_threads(task: Callable[[Array], Any], count: int) -> list[Any]:
-    """Call `task(stop)` on `count` threads. This thread only waits, so a signal is heard at once."""
+    """Call `task(stop)` on `count` threads. This one only waits, so it hears signals at once."""
     stop = np.zeros(1, np.uint8)
     # Asked for one job, joblib would run it in this thread.
     parallel = joblib.Parallel(n_jobs=max(2, count), backend="threading", batch_size=1)

@@ -1,4 +1,4 @@
-"""How a model is declared. Validation, help, the file's layout and the manual all follow from it."""
+"""How a model is declared. Validation, help, the file's layout and the manual follow from it."""
 
 import inspect
 import keyword
@@ -181,7 +181,8 @@ class Model:
         counts = [p.name for p in self.parameters if p.kind is int and not p.along]
         for name, size in self.dimensions.items():
             if isinstance(size, str) and size not in counts:
-                yield f'the length of {name}, "{size}", is no int parameter. {suggestion(size, counts)}'
+                hint = suggestion(size, counts)
+                yield f'the length of {name}, "{size}", is no int parameter. {hint}'
 
     def _output_faults(self) -> Iterable[str]:
         known, filled = [*self.dimensions, *self.list_dimensions], self.arguments

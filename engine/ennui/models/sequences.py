@@ -23,9 +23,13 @@ def _run(runs: Array, maze: str, stop: Array, **out: Array) -> dict[str, Array]:
     chains = np.zeros((*out["steps"].shape, len(_BOUTS), len(_DIRECTIONS)), np.int64)
     arrays = sequences.Outputs(out["status"], counts, out["steps"], out["reward"], chains)
     events = common.run_logged(
-        lambda first, log: sequences.run_sequences(runs, first, world.grid, agent, arrays, log, stop),
-        counts, len(out["event_count"]) > 0, stop,
-    )  # fmt: skip
+        lambda first, log: sequences.run_sequences(
+            runs, first, world.grid, agent, arrays, log, stop
+        ),
+        counts,
+        len(out["event_count"]) > 0,
+        stop,
+    )
     for name, (bout, direction, _) in _CHAINS.items():
         out[name][:] = chains[:, :, bout, direction]
     for name in ("steps", "reward", *_CHAINS):

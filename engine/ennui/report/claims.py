@@ -21,7 +21,7 @@ Measure = Callable[[xr.Dataset], xr.DataArray]
 
 @dataclass(frozen=True)
 class Claim:
-    """`measure` gives numbers for each run, and `estimate` a statistic of their means by condition."""
+    """`measure` gives numbers for each run, and `estimate` a statistic of conditions' means."""
 
     id: str
     paper: str

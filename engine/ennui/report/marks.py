@@ -37,7 +37,23 @@ def band(axes: Axes, x: Any, mean: Array, margin: Array, colour: Any, **line: An
     axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
     if np.asarray(x).dtype.kind == "i" and axes.get_xscale() == "linear":
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    return axes.plot(x, mean, color=colour, **({"marker": "o"} if len(x) == 1 else {}) | line)[0]
+    if len(x) == 1:
+        line.setdefault("marker", "o")
+    return axes.plot(x, mean, color=colour, **line)[0]
+
+
+def legend_above(
+    axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str | None = None
+) -> None:
+    """In room made for it over the data, so that it covers none."""
+    columns = max(1, min(4, 52 // (max(map(len, names)) + 6)))
+    rows = -(-len(names) // columns) + bool(title)
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(bottom, bottom + (top - bottom) / (1 - 0.07 * rows))
+    axes.legend(
+        handles, names, title=title, loc="upper right", ncols=columns, borderaxespad=0,
+        borderpad=0, columnspacing=1.2, handlelength=1.6, labelspacing=0.3,
+    )  # fmt: skip
 
 
 def intervals(axes: Axes, names: Sequence[str], mean: Array, margin: Array) -> None:
@@ -72,9 +88,15 @@ def maze(axes: Axes, rows: list[str], rests: Array | None = None) -> None:
     )
     top = heat.max() or 1.0
     image = axes.pcolormesh(
-        np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5, np.ma.masked_where(cells == "#", heat),
-        cmap=colours, vmin=0, vmax=top, edgecolors="#cccccc", linewidth=0.4 * (width <= 30),
-    )  # fmt: skip
+        np.arange(width + 1) - 0.5,
+        np.arange(height + 1) - 0.5,
+        np.ma.masked_where(cells == "#", heat),
+        cmap=colours,
+        vmin=0,
+        vmax=top,
+        edgecolors="#cccccc",
+        linewidth=0.4 * (width <= 30),
+    )
     for row, column in np.argwhere(np.char.isalpha(cells))[:200]:
         ink = "white" if heat[row, column] > 0.6 * top else "black"
         axes.text(

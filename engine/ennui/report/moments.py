@@ -6,7 +6,7 @@ from ennui.models.declaration import Array
 
 
 class Moments:
-    """NaN counts as missing. Blocks are combined as in Chan et al. (1979), which keeps the digits."""
+    """NaN counts as missing. Blocks combine as in Chan et al. (1979), which keeps the digits."""
 
     def __init__(self, conditions: int, shape: tuple[int, ...] = ()) -> None:
         self.count, self._mean, self._squares = np.zeros((3, conditions, *shape))

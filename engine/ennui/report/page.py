@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from html import escape
 from importlib import resources
+from string import Template
 
 import xarray as xr
 
@@ -19,12 +20,6 @@ from ennui.report.style import Panel, add_letter, compose, write
 CAUTION = (
     "The papers leave settings out, and we had to choose them. A claim that fails under our "
     "settings is not refuted. No model was adjusted to turn a verdict."
-)
-_METHOD = (
-    "Each claim is a statistic with a margin. It holds if its whole 95% confidence interval is past "
-    "the margin, fails if none of it is, and is unclear otherwise. Intervals come from "
-    f"{RESAMPLES:,} bootstrap resamples of the seeds, paired where the study is. A relative "
-    "difference is the difference of two means over their average."
 )
 _SIGNS = {"holds": "✓", "fails": "✗", "unclear": "?"}
 
@@ -68,7 +63,8 @@ def _claim_row(found: Finding) -> str:
     reason = f'<p class="reason">{escape(found.reason)}</p>' if found.reason else ""
     return f"""<tr id="{escape(claim.id)}" class="{found.verdict}">
 <td class="verdict"><span>{_SIGNS[found.verdict]} {found.verdict}</span></td>
-<td class="claim"><strong>{escape(claim.claim)}</strong>{tag}<p>{escape(claim.statistic)}.</p>{reason}</td>
+<td class="claim"><strong>{escape(claim.claim)}</strong>{tag}
+<p>{escape(claim.statistic)}.</p>{reason}</td>
 <td data-name="Estimate">{_number(found.estimate)} <small>{low} to {high}</small></td>
 <td data-name="Needs">{escape(claim.margin)}</td>
 <td data-name="Runs">{found.runs:,} <small>{found.flagged:,} flagged</small></td></tr>"""
@@ -92,7 +88,8 @@ def _panel_html(panel: Panel, index: int | None) -> str:
         add_letter(axes, index)
     write(figure, image, "svg")
     text = f"{axes.get_title('left')}: {axes.get_ylabel()} against {axes.get_xlabel()}"
-    return f'<img alt="{escape(text)}" src="data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}">'
+    content = base64.b64encode(image.getvalue()).decode()
+    return f'<img alt="{escape(text)}" src="data:image/svg+xml;base64,{content}">'
 
 
 def figure_html(
@@ -102,37 +99,35 @@ def figure_html(
         _panel_html(p, index if len(panels) > 1 else None) for index, p in enumerate(panels)
     )
     made = "".join(
-        f'<li><a href="{escape(each.file)}">{escape(each.file)}</a>, {result.sizes["seed"]:,} runs a '
-        f"condition: <code>{escape(each.command)}</code></li>"
+        f'<li><a href="{escape(each.file)}">{escape(each.file)}</a>, {result.sizes["seed"]:,} '
+        f"runs a condition: <code>{escape(each.command)}</code></li>"
         for each, result in sources
     )
     files = ", ".join(
         f'<a href="{figure.name}.{kind}">{kind.upper()}</a>' for kind in ("png", "pdf")
     )
-    return f"""<figure id="figure_{figure.name}"><h3>{escape(figure.title)}</h3><div class="panels">{images}</div>
-<figcaption><p>{escape(figure.caption)}</p><ul>{made}<li>This figure as {files}</li></ul></figcaption></figure>"""
+    return f"""<figure id="figure_{figure.name}" class="of-{len(panels)}">
+<h3>{escape(figure.title)}</h3><div class="panels">{images}</div>
+<figcaption><p>{escape(figure.caption)}</p><ul>{made}<li>This figure as {files}</li></ul>
+</figcaption></figure>"""
 
 
 def page_html(findings: Sequence[Finding], figures: Sequence[str], full: bool) -> str:
-    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    page, style = (
+        resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.css")
+    )
     counts = Counter(finding.verdict for finding in findings)
     words = {"holds": "hold", "fails": "fail", "unclear": "unclear"}
-    tally = "".join(f'<li class="{v}"><b>{counts[v]}</b> {words[v]}</li>' for v in VERDICTS)
-    scale = f"Li et al.'s studies have {FULL_SEEDS:,} runs a condition here."
-    if not full:
-        scale = f"Li et al.'s studies have a few dozen runs a condition here, and {FULL_SEEDS:,} with <code>--full</code>."
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Fatigue and boredom, reproduced</title><style>{style}</style></head><body>
-<header><p class="name">Ennui {ennui.__version__}</p><h1>Fatigue and boredom, reproduced</h1>
-<p class="lead">Agrawal, Mattar, Cohen &amp; Daw (2022) explain fatigue as the value of replay, and
-boredom as the value of information. Li et al. (2024) explain fatigue as forgetting. This page runs
-their simulations again, on many more seeds, and tests each claim.</p>
-<ul class="tally">{tally}</ul><p class="caution">{escape(CAUTION)}</p>
-<nav><a href="#figures">Figures</a> <a href="#claims">Claims</a> <a href="claims.json">claims.json</a></nav></header>
-<main><h2 id="figures">Figures</h2>
-<p>Lines and bars are means over runs; bands and whiskers are 95% confidence intervals, often too narrow to see. {scale}</p>
-{"".join(figures)}
-<h2 id="claims">Claims</h2><p>{escape(_METHOD)}</p>{_claim_tables(findings)}</main>
-<footer>Made by <code>ennui reproduce{" --full" * full}</code>.</footer></body></html>"""
+    scale = f"a few dozen runs a condition here, and {FULL_SEEDS:,} with <code>--full</code>"
+    return Template(page).substitute(
+        style=style,
+        version=ennui.__version__,
+        tally="".join(f'<li class="{v}"><b>{counts[v]}</b> {words[v]}</li>' for v in VERDICTS),
+        caution=escape(CAUTION),
+        scale=f"{FULL_SEEDS:,} runs a condition here" if full else scale,
+        figures="".join(figures),
+        resamples=f"{RESAMPLES:,}",
+        claims=_claim_tables(findings),
+        command="ennui reproduce" + " --full" * full,
+    )

@@ -8,32 +8,28 @@ from pathlib import Path
 from ennui.dispatch.backlog import Progress
 from ennui.errors import BadInput
 from ennui.files import exporting
-from ennui.report.claims import Finding, judge
+from ennui.report.claims import Claim, Finding, judge
 from ennui.report.page import figure_html, page_html
-from ennui.report.papers import boredom, direction, forgetting, rest
-from ennui.report.papers.common import experiments
+from ennui.report.papers import (
+    arbitration,
+    boredom,
+    direction,
+    explore,
+    fatigue,
+    forgetting,
+    incentive,
+    similarity,
+)
+from ennui.report.papers.common import Illustration, experiments
 from ennui.report.style import compose, save
 from ennui.running import run_job
 from ennui.store.dataset import load
 from ennui.store.folder import Folder
 from ennui.study.resolve import prepare
 
-FIGURES = [
-    *rest.FATIGUE_FIGURES,
-    *boredom.FIGURES,
-    rest.EXPLORE_FIGURE,
-    *forgetting.FIGURES,
-    rest.ARBITRATION_FIGURE,
-    direction.FIGURE,
-]
-CLAIMS = [
-    *rest.FATIGUE_CLAIMS,
-    *boredom.CLAIMS,
-    *rest.EXPLORE_CLAIMS,
-    *rest.ARBITRATION_CLAIMS,
-    *forgetting.CLAIMS,
-    *direction.CLAIMS,
-]
+_PARTS = fatigue, boredom, explore, arbitration, forgetting, incentive, similarity, direction
+FIGURES: list[Illustration] = [figure for part in _PARTS for figure in part.FIGURES]
+CLAIMS: list[Claim] = [claim for part in _PARTS for claim in part.CLAIMS]
 
 
 def reproduce_papers(

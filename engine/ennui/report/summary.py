@@ -23,7 +23,8 @@ WORST = "integration_error"
 def flag_notes(study: Study, counts: Array) -> list[str]:
     """`counts` has the number of runs of each status."""
     return [
-        f"{count:,} of {counts.sum():,} runs ended {flag}, and their outputs are fill values: {advice}."
+        f"{count:,} of {counts.sum():,} runs ended {flag}, and their outputs are fill "
+        f"values: {advice}."
         for count, (flag, advice) in zip(counts[1:], study.flags.items(), strict=False)
         if count
     ]

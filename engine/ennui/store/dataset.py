@@ -67,7 +67,7 @@ def unstack(result: Result) -> xr.Dataset:
     if not axes:
         return dataset.squeeze("condition", drop=True)
     positions = np.unravel_index(dataset["condition"].values, [axis["length"] for axis in axes])
-    dims, coordinates = [], {}
+    dims, coordinates = list[str](), dict[str, Any]()
     for axis, position in zip(axes, positions, strict=True):
         firsts = np.unique(position, return_index=True)[1]
         columns = {name: dataset[name].values[firsts] for name in axis["columns"]}
@@ -119,7 +119,7 @@ def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFr
     rows = event_rows(firsts, lengths)
     pieces = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
     spans = [slice(piece[0], piece[-1] + 1) if len(piece) else slice(0) for piece in pieces]
-    for name, variable in dataset.data_vars.items():
+    for variable in dataset.data_vars.values():
         if variable.dims == (EVENT,):
-            table[str(name)] = np.concatenate([variable[span].values for span in spans])
+            table[str(variable.name)] = np.concatenate([variable[span].values for span in spans])
     return pd.DataFrame(table)

@@ -1,4 +1,4 @@
-"""FILE.parts: the parts of an unfinished result, the study they belong to, and their writers' locks."""
+"""FILE.parts: the parts of an unfinished result, their study, and their writers' locks."""
 
 import contextlib
 import hashlib
@@ -88,15 +88,18 @@ class Folder:
             elif difference(stored, identity):
                 self._remove(_OURS[0])
         if not (found and same and found[1:] == manifest[1:]):
-            with replacing(self._manifest) as temporary, temporary.open("w+b") as stream:  # noqa: SIM117
-                with new_file(stream, manifest.study, {}) as file:
-                    file.attrs.update(shards=manifest.shards, overwrite=int(manifest.overwrite))
+            with (
+                replacing(self._manifest) as temporary,
+                temporary.open("w+b") as stream,
+                new_file(stream, manifest.study, {}) as file,
+            ):
+                file.attrs.update(shards=manifest.shards, overwrite=int(manifest.overwrite))
 
     @contextlib.contextmanager
     def writing(
         self, identity: Identity | None = None, shard: Shard | None = None, overwrite: bool = False
     ) -> Iterator[None]:
-        """Hold the folder: alone, or beside the other shards. With no study, keep the one it has."""
+        """Hold the folder, alone or beside other shards. With no study, keep the one it has."""
         busy = BadInput(f"another process is writing {self.name}. Wait for it, or write elsewhere.")
         with contextlib.ExitStack() as held:
             with locks.wait_for(self._door):

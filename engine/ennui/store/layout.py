@@ -86,7 +86,7 @@ def _label(
 
 @contextlib.contextmanager
 def new_file(stream: IO[bytes], study: Study, environment: Environment) -> Iterator[h5py.File]:
-    """A file that holds the study. On a full disk h5py crashes if given a path, but not a stream."""
+    """A file that holds the study. It takes a stream: with a path, a full disk crashes h5py."""
     with h5py.File(stream, "w", libver=LIBVER, track_order=True) as file:
         file.attrs.update(file_attributes(study, environment))
         for name, variable in coordinate_variables(study).items():

@@ -1,4 +1,4 @@
-"""A part: one batch's runs in a small HDF5 file that never changes. Its name ends in its checksum."""
+"""A part: one batch's runs in a small, unchanging HDF5 file, whose name ends in its checksum."""
 
 import hashlib
 import io

@@ -23,7 +23,8 @@ class Shard(NamedTuple):
         match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(text))
         if not match or not int(match[1]) < int(match[2]) <= _MOST_SHARDS:
             raise BadInput(
-                f'a shard is I/N, such as 0/4, with I from 0 to N - 1 and N up to {_MOST_SHARDS:,}; not "{text}".'
+                "a shard is I/N, such as 0/4, with I from 0 to N - 1 and N up to "
+                f'{_MOST_SHARDS:,}; not "{text}".'
             )
         return cls(int(match[1]), int(match[2]))
 

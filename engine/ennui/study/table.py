@@ -66,7 +66,7 @@ def _named_columns(
                 f"row {number} has {len(row)} cells, and the header {len(header)}.{hint}"
             )
         row[:] = (row + [""] * len(header))[: len(header)] if len(row) != len(header) else row
-    columns = []
+    columns: list[tuple[str, Sequence[str]]] = []
     for index, (name, cells) in enumerate(zip(header, zip(*rows, strict=True), strict=True)):
         row_numbers = (
             index == 0
@@ -103,7 +103,8 @@ def _decimal_mark(
     mark = next(iter(marks), usual)
     if mark != usual and not sure:
         raise BadInput(
-            f"{marks[mark]}, which is ambiguous. Leave out a thousands mark; for a decimal, add a 0."
+            f"{marks[mark]}, which is ambiguous. Leave out a thousands mark; for a "
+            "decimal, add a 0."
         )
     return mark
 

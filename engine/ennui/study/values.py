@@ -127,7 +127,7 @@ def checked_column(
                 f"has {len(values):,} values, and may have from 1 to {limits.CONDITIONS:,}."
             )
     is_text = parameter.along or parameter.kind is str
-    column = np.empty(len(values), object if is_text else parameter.kind)
+    column: Array = np.empty(len(values), object if is_text else parameter.kind)
     for first in range(0, len(values), _CHUNK):
         chunk = values[first : first + _CHUNK]
         items = plain(list(chunk) if getattr(chunk, "dtype", None) == np.dtype(object) else chunk)

@@ -45,7 +45,7 @@ class Fatigue(NamedTuple):
     total: Floats  # Eq. 15
 
 
-def _powers(bases: Floats, exponents: Floats) -> Floats:
+def _powers(bases: Floats, exponents: Floats | Integers) -> Floats:
     # Lane by lane, since NumPy's vector and scalar powers may round differently.
     columns = np.broadcast_to(exponents, (*exponents.shape[:-1], len(bases))).T
     return np.array([base ** np.array(x) for base, x in zip(bases, columns, strict=True)]).T
@@ -62,12 +62,12 @@ def build_world(runs: Records, shape: Shape) -> World:
 
     units = np.arange(shape.inputs)
     sigma_x = _powers(runs["input_correlation"], abs(units[:, None] - units)[..., None])
-    sigma_yx = np.zeros(teachers.shape)
+    sigma_yx: Floats = np.zeros(teachers.shape)
     for unit in units:
         sigma_yx += teachers[:, :, unit, None] * sigma_x[unit]
     trace_y = (sigma_yx * teachers).sum(axis=(1, 2))
     *past_tasks, present = (
-        pack_task(sigma_x, *m, sizes) for m in zip(sigma_yx, trace_y, strict=True)
+        pack_task(sigma_x, yx, y, sizes) for yx, y in zip(sigma_yx, trace_y, strict=True)
     )
     past = pack_task(sigma_x, sigma_yx[:-1].mean(axis=0), trace_y[:-1].mean(axis=0), sizes)
 

@@ -153,7 +153,7 @@ def substep_length(dynamics: Dynamics) -> Vector:
 
 @subroutine
 def advance(dynamics: Dynamics, work: Work, start: Vectors, end: Vectors) -> None:
-    """One substep, from `start` to `end`. The stages share rows, which stay in the fastest cache."""
+    """One substep, from `start` to `end`. The stages share rows, which stay in cache."""
     (reach, share), h = dynamics.integrator, substep_length(dynamics)
     weights, error = work.weights[0], work.error[0]
     for i in rolled(len(start)):

@@ -17,7 +17,8 @@ from ennui.report.papers.common import (
 from ennui.report.style import COLOURS, Panel
 
 _ARMS = ["Drifting arm", "Safe arm"]
-_RULES = {"voi": "Q_VOI", "mean": "Mean", "ucb": "UCB"}
+_Q_VOI = r"$Q_\mathrm{VOI}$"
+_RULES = {"voi": _Q_VOI, "mean": "Mean", "ucb": "UCB"}
 _SHOWN_WALKS = 20
 
 
@@ -33,7 +34,7 @@ def _neglect(result: xr.Dataset) -> list[Panel]:
 
     q_voi = as_conditions(result["q_voi"], "arm")
     title = "Value while the safe arm is pulled"
-    return [walks, courses(q_voi, trials, _ARMS, title, "Trial", "Q_VOI", COLOURS[1::-1])]
+    return [walks, courses(q_voi, trials, _ARMS, title, "Trial", _Q_VOI, COLOURS[1::-1])]
 
 
 def _first_choice(result: xr.Dataset, trials: int) -> xr.DataArray:
@@ -73,23 +74,30 @@ def _free_agent(switching: xr.Dataset, stimulation: xr.Dataset) -> list[Panel]:
 
 FIGURES = [
     Illustration(
-        "agrawal_5", f"{AGRAWAL}, Fig. 5: boredom grows with neglect",
-        "The agent is held to the safe arm. The other's mean stays at 0, and its VOI grows with its "
+        "agrawal_5",
+        f"{AGRAWAL}, Fig. 5: boredom grows with neglect",
+        "The agent is held to the safe arm. The other's mean stays at 0, and its VOI "
+        "grows with its "
         "uncertainty. Q_VOI is the same in every run.",
-        ("boredom",), _neglect,
+        ("boredom",),
+        _neglect,
     ),
     Illustration(
-        "agrawal_6", f"{AGRAWAL}, Fig. 6: a longer horizon invites exploration",
+        "agrawal_6",
+        f"{AGRAWAL}, Fig. 6: a longer horizon invites exploration",
         "The uncertain arm has drifted unseen 20 times. The probabilities are exact.",
-        ("horizon",), _horizon,
+        ("horizon",),
+        _horizon,
     ),
     Illustration(
-        "switching", "Switching between tasks, and tasks too easy or too hard",
+        "switching",
+        "Switching between tasks, and tasks too easy or too hard",
         "The free agent in the paper's bandit under each choice rule; and the VOI of the three "
         "conditions of Geana et al. (2016), as Gaussian arms.",
-        ("switching", "stimulation"), _free_agent,
+        ("switching", "stimulation"),
+        _free_agent,
     ),
-]  # fmt: skip
+]
 
 
 def _rules(result: xr.Dataset, outcome: str) -> xr.DataArray:
@@ -99,41 +107,79 @@ def _rules(result: xr.Dataset, outcome: str) -> xr.DataArray:
 _EXACT = "It is the same in every run, so its interval is a point."
 CLAIMS = [
     Claim(
-        "voi_grows", AGRAWAL, "A neglected task's VOI grows",
-        "Least rise in the drifting arm's VOI over any five trials", "boredom",
-        lambda r: r["voi"][..., 0], lambda m: (m[0, 5:] - m[0, :-5]).min(), above=MARGIN, note=_EXACT,
+        "voi_grows",
+        AGRAWAL,
+        "A neglected task's VOI grows",
+        "Least rise in the drifting arm's VOI over any five trials",
+        "boredom",
+        lambda r: r["voi"][..., 0],
+        lambda m: (m[0, 5:] - m[0, :-5]).min(),
+        above=MARGIN,
+        note=_EXACT,
     ),
     Claim(
-        "voi_overtakes", AGRAWAL, "It overtakes the safe task, though its mean is lower",
-        "The lesser of its Q_VOI's lag on the first trial and its lead on the last", "boredom",
-        lambda r: r["q_voi"].diff("arm")[..., 0], lambda m: min(m[0, 0], -m[0, -1]), above=MARGIN, note=_EXACT,
+        "voi_overtakes",
+        AGRAWAL,
+        "It overtakes the safe task, though its mean is lower",
+        "The lesser of its Q_VOI's lag on the first trial and its lead on the last",
+        "boredom",
+        lambda r: r["q_voi"].diff("arm")[..., 0],
+        lambda m: min(m[0, 0], -m[0, -1]),
+        above=MARGIN,
+        note=_EXACT,
     ),
     Claim(
-        "horizon", AGRAWAL, "A longer horizon brings more exploration",
-        "Rise in the first choice's probability from 2 trials to 10, averaged over the means", "horizon",
+        "horizon",
+        AGRAWAL,
+        "A longer horizon brings more exploration",
+        "Rise in the first choice's probability from 2 trials to 10, averaged over the means",
+        "horizon",
         lambda r: r["p_choice"][:, :, 0, 0].sortby("trials"),
-        lambda m: np.diff(m.reshape(2, -1), axis=0).mean(), above=MARGIN, by_construction=True,
+        lambda m: np.diff(m.reshape(2, -1), axis=0).mean(),
+        above=MARGIN,
+        by_construction=True,
         note="Need grows with the horizon, and multiplies a positive gain.",
     ),
     Claim(
-        "no_voi_at_extremes", AGRAWAL, "A task too easy or too hard has no VOI",
-        "Greatest VOI on any trial of the Certain and Random conditions", "stimulation",
-        lambda r: abs(where(r, label=["Certain", "Random"])["voi"][..., 0]), lambda m: m.max(), below=MARGIN,
-        by_construction=True, note="As we model those conditions, a pull cannot change the belief.",
+        "no_voi_at_extremes",
+        AGRAWAL,
+        "A task too easy or too hard has no VOI",
+        "Greatest VOI on any trial of the Certain and Random conditions",
+        "stimulation",
+        lambda r: abs(where(r, label=["Certain", "Random"])["voi"][..., 0]),
+        lambda m: m.max(),
+        below=MARGIN,
+        by_construction=True,
+        note="As we model those conditions, a pull cannot change the belief.",
     ),
     Claim(
-        "voi_fades", AGRAWAL, "A learnable task has VOI, which fades with practice",
-        "Fall in the Gaussian condition's VOI from the first trial to the last", "stimulation",
-        lambda r: where(r, label="Gaussian")["voi"][..., 0], lambda m: m[0, 0] - m[0, -1], above=MARGIN,
+        "voi_fades",
+        AGRAWAL,
+        "A learnable task has VOI, which fades with practice",
+        "Fall in the Gaussian condition's VOI from the first trial to the last",
+        "stimulation",
+        lambda r: where(r, label="Gaussian")["voi"][..., 0],
+        lambda m: m[0, 0] - m[0, -1],
+        above=MARGIN,
     ),
     Claim(
-        "switching", AGRAWAL, "Valuing information makes the agent switch tasks",
-        "Switches under Q_VOI less those under the means alone", "switching",
-        lambda r: _rules(r, "switches"), lambda m: m[0] - m[1], above=1,
+        "switching",
+        AGRAWAL,
+        "Valuing information makes the agent switch tasks",
+        "Switches under Q_VOI less those under the means alone",
+        "switching",
+        lambda r: _rules(r, "switches"),
+        lambda m: m[0] - m[1],
+        above=1,
     ),
     Claim(
-        "switching_pays", AGRAWAL, "That switching earns more in the long run",
-        "Relative lead in reward of Q_VOI over the means alone", "switching",
-        lambda r: _rules(r, "total_reward"), lambda m: relative(m[0], m[1]), above=MARGIN,
+        "switching_pays",
+        AGRAWAL,
+        "That switching earns more in the long run",
+        "Relative lead in reward of Q_VOI over the means alone",
+        "switching",
+        lambda r: _rules(r, "total_reward"),
+        lambda m: relative(m[0], m[1]),
+        above=MARGIN,
     ),
-]  # fmt: skip
+]

@@ -11,10 +11,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.report import marks
-from ennui.report.style import COLOURS, Panel, literal
+from ennui.report.style import COLOURS, Panel, literal, ordered_colours
 
 AGRAWAL, LI, MATTAR = "Agrawal et al. (2022)", "Li et al. (2024)", "Mattar & Daw (2018)"
 FULL_SEEDS = 1000
+TAU = 0.04  # the estimate of Agrawal et al.
+RATE = "Reward per step of time"
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,7 @@ def courses(
         ]
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
         if names:
-            axes.legend(
-                lines, [literal(name) for name in names], title=legend, ncols=1 + (len(names) > 5)
-            )
+            marks.legend_above(axes, lines, [literal(name) for name in names], legend)
 
     return draw
 
@@ -108,7 +108,7 @@ def sweeps(
             marks.band(axes, values[along].values, mean, margin, colour, marker=marker, label=name)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
         if len(lines) > 1:
-            axes.legend()
+            marks.legend_above(axes, axes.lines, list(lines))
 
     return draw
 
@@ -131,3 +131,18 @@ def as_conditions(values: xr.DataArray, dim: str) -> xr.DataArray:
     return xr.DataArray(values.isel(condition=0).transpose(dim, "seed", ...).values).rename(
         dim_0="condition", dim_1="seed"
     )
+
+
+def maze_panel(result: xr.Dataset, title: str, axes: Axes) -> None:
+    marks.maze(axes, marks.maze_rows(result, 0))
+    axes.set_title(title)
+
+
+def by_episode(result: xr.Dataset, along: str, legend: str) -> list[Panel]:
+    result = result.isel(episode=result["steps"].notnull().any(("condition", "seed")))
+    names, episodes = [f"{value:g}" for value in result[along].values], result["episode"].values + 1
+    look = ordered_colours(len(names)), legend
+    return [
+        courses(result["replays"], episodes, names, "Replay", "Episode", "Replays", *look),
+        courses(result["reward_rate"], episodes, names, "Reward rate", "Episode", RATE, *look),
+    ]

@@ -37,19 +37,28 @@ def _direction(result: xr.Dataset) -> list[Panel]:
     return [track, chains]
 
 
-FIGURE = Illustration(
-    "direction", f"{MATTAR}: forward and reverse replay",
-    "A chain is five or more backups in a row that run one way along the track.",
-    ("direction",), _direction,
-)  # fmt: skip
+FIGURES = [
+    Illustration(
+        "direction",
+        f"{MATTAR}: forward and reverse replay",
+        "A chain is five or more backups in a row that run one way along the track.",
+        ("direction",),
+        _direction,
+    )
+]
 
 
 def _prevails(way: str, other: str, when: str) -> Claim:
     return Claim(
-        f"{way}_{when}", MATTAR, f"Replay runs {'forward' if way == 'forward' else 'in reverse'} {when} a run",
-        f"{way.title()} chains less {other} ones, per episode", "direction",
-        lambda r: (r[f"{way}_{when}"] - r[f"{other}_{when}"]).mean("episode"), lambda m: m[0], above=MARGIN,
-    )  # fmt: skip
+        f"{way}_{when}",
+        MATTAR,
+        f"Replay runs {'forward' if way == 'forward' else 'in reverse'} {when} a run",
+        f"{way.title()} chains less {other} ones, per episode",
+        "direction",
+        lambda r: (r[f"{way}_{when}"] - r[f"{other}_{when}"]).mean("episode"),
+        lambda m: m[0],
+        above=MARGIN,
+    )
 
 
 CLAIMS = [_prevails("forward", "reverse", "before"), _prevails("reverse", "forward", "after")]

@@ -1,0 +1,109 @@
+"""Resting by EVB_C against its baselines, which Agrawal et al. (2022) argue for."""
+
+import functools
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ennui.models.declaration import Array
+from ennui.report import marks
+from ennui.report.claims import MARGIN, Claim, relative
+from ennui.report.papers.common import (
+    AGRAWAL,
+    RATE,
+    TAU,
+    Illustration,
+    practised_rate,
+    where,
+)
+from ennui.report.style import COLOURS, Panel
+
+
+def _arbitration(result: xr.Dataset) -> list[Panel]:
+    def draw(tau: float, axes: Axes) -> None:
+        chosen = where(result, tau=tau)
+        mean, margin = marks.mean_and_margin(practised_rate(chosen))
+        names = [
+            str(label).replace("fixed ", "").replace("rational", r"$\mathrm{EVB_C}$")
+            for label in chosen["label"].values
+        ]
+        shades = {"rational": COLOURS[1], "never": COLOURS[7], "fixed": COLOURS[0]}
+        colours = [shades[rest] for rest in chosen["rest"].values]
+        axes.bar(
+            range(len(names)), mean, 0.7, yerr=margin, color=colours, capsize=2, tick_label=names
+        )
+        axes.set(
+            title=f"τ = {tau:g}", xlabel="Way to rest, or replays in a fixed bout", ylabel=RATE
+        )
+        axes.set_ylim(0, 1.1 * float(practised_rate(result).mean("seed").max()))
+
+    return [functools.partial(draw, tau) for tau in np.unique(result["tau"])]
+
+
+FIGURES = [
+    Illustration(
+        "arbitration",
+        "Beyond the paper: is resting by EVB_C worth it?",
+        "Reward rate from episode 2 on, in the hard maze. A fixed bout replays the "
+        "pairs of highest "
+        "gain × need before each episode.",
+        ("arbitration",),
+        _arbitration,
+    )
+]
+
+
+def _against(rest: str, result: xr.Dataset) -> xr.DataArray:
+    """The rational agent's rate at each τ, then its rival's. A bout is chosen on other seeds."""
+    rate, half = practised_rate(result), result.sizes["seed"] // 2 if rest == "fixed" else 0
+    rivals = []
+    for tau in np.unique(result["tau"]):
+        entrants = rate.sel(condition=where(result, rest=rest, tau=tau)["condition"])
+        rivals.append(
+            entrants["condition"].values[entrants[:, : half or None].mean("seed").values.argmax()]
+        )
+    rational = where(result, rest="rational").sortby("tau")["condition"].values
+    return rate.sel(condition=[*rational, *rivals]).isel(seed=slice(half, None))
+
+
+def _least_lead(means: Array) -> float:
+    return float(relative(*means.reshape(2, -1)).min())
+
+
+CLAIMS = [
+    Claim(
+        "rest_helps",
+        AGRAWAL,
+        "Replay beats none",
+        f"Relative lead in reward rate over never resting, at τ = {TAU}",
+        "arbitration",
+        lambda r: _against("never", where(r, tau=TAU)),
+        _least_lead,
+        above=MARGIN,
+    ),
+    Claim(
+        "arbitration_never",
+        AGRAWAL,
+        "Resting by EVB_C earns more than never resting, at each τ",
+        "Relative lead in reward rate from episode 2 on, at the τ where it is least",
+        "arbitration",
+        functools.partial(_against, "never"),
+        _least_lead,
+        above=MARGIN,
+        note="The paper argues this, and does not simulate it.",
+    ),
+    Claim(
+        "arbitration_fixed",
+        AGRAWAL,
+        "It earns more than the best fixed bout, at each τ",
+        "The same, against the bout that did best on the other half of the seeds",
+        "arbitration",
+        functools.partial(_against, "fixed"),
+        _least_lead,
+        above=MARGIN,
+        note="The bouts are 5, 20, 100 and 400 replays. They come only before an "
+        "episode, while the "
+        "rational agent may rest anywhere, so its lead is in where it rests as well as how long.",
+    ),
+]

@@ -1,0 +1,77 @@
+"""Agrawal et al. (2022), Part 3."""
+
+import functools
+
+import xarray as xr
+
+from ennui.report.claims import MARGIN, Claim, relative
+from ennui.report.papers.common import (
+    AGRAWAL,
+    RATE,
+    Illustration,
+    by_episode,
+    categories,
+    maze_panel,
+)
+from ennui.report.style import Panel
+
+
+def _explore(result: xr.Dataset) -> list[Panel]:
+    names = [f"{hazard:g}" for hazard in result["hazard"].values]
+    overall = categories(
+        result["overall_rate"], names, "Reward rate of the whole run", "Hazard k", RATE
+    )
+    return [
+        functools.partial(maze_panel, result, "The T-maze"),
+        *by_episode(result, "hazard", "Hazard k"),
+        overall,
+    ]
+
+
+FIGURES = [
+    Illustration(
+        "agrawal_7",
+        f"{AGRAWAL}, Fig. 7: replaying to explore",
+        "A and B pay 1 and 5, and are shuffled every five episodes. The hazard k is how "
+        "fast the VOI of "
+        "an unvisited end returns. Panel (c) is the mean of each episode's own rate, which short "
+        "episodes raise; (d) is all reward over all time.",
+        ("explore",),
+        _explore,
+    )
+]
+CLAIMS = [
+    Claim(
+        "replay_before_reward",
+        AGRAWAL,
+        "An exploring agent replays before any reward",
+        "Replays in episode 1, at the hazard where they are fewest",
+        "explore",
+        lambda r: r["replays"][:, :, 0],
+        lambda m: m.min(),
+        above=1,
+        by_construction=True,
+        note="The agent begins with the map, and with VOI at both ends.",
+    ),
+    Claim(
+        "replay_for_ever",
+        AGRAWAL,
+        "It goes on replaying when overtrained",
+        "Replays per episode in the last quarter, at the hazard where they are fewest",
+        "explore",
+        lambda r: r["replays"][:, :, -(r.sizes["episode"] // 4) :].mean("episode"),
+        lambda m: m.min(),
+        above=1,
+        note="It does so at k = 0 too, where only the shuffled rewards keep replay going.",
+    ),
+    Claim(
+        "moderate_hazard",
+        AGRAWAL,
+        "Reward rate is best at a moderate hazard",
+        "Relative lead of k = 0.05 over the better of 0 and 0.5",
+        "explore",
+        lambda r: r["overall_rate"].sortby("hazard"),
+        lambda m: relative(m[1], max(m[0], m[2])),
+        above=MARGIN,
+    ),
+]

@@ -1,0 +1,39 @@
+"""Li et al. (2024): the prediction about similarity."""
+
+import xarray as xr
+
+from ennui.report.claims import MARGIN, Claim, relative
+from ennui.report.papers.common import LI, Illustration, sweeps
+from ennui.report.papers.forgetting import CUMULATED
+from ennui.report.style import Panel
+
+
+def _similarity(result: xr.Dataset) -> list[Panel]:
+    labels = "Similarity ρ of the two tasks", CUMULATED
+    return [sweeps({"": result["fatigue"]}, "similarity", "Forgetting", *labels)]
+
+
+FIGURES = [
+    Illustration(
+        "li_similarity",
+        f"{LI}: the prediction about similarity",
+        "The paper predicts, without simulating it, most fatigue at moderate similarity.",
+        ("similarity",),
+        _similarity,
+    ),
+]
+CLAIMS = [
+    Claim(
+        "similarity_peak",
+        LI,
+        "Fatigue peaks at moderate similarity (a prediction)",
+        "Relative height of the worst inner similarity above the higher end",
+        "similarity",
+        lambda r: r["fatigue"].sortby("similarity"),
+        lambda m: relative(m[1:-1].max(), max(m[0], m[-1])),
+        above=MARGIN,
+        why_not="It falls steadily. In a linear network forgetting follows the "
+        "distance between the "
+        "two teachers, which shrinks as they grow alike.",
+    ),
+]
