@@ -1,6 +1,7 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := $(BIN)/pytest --quiet --benchmark-quiet --benchmark-timer=time.process_time
 
 .PHONY: demo test lint verify bench regression
 
@@ -19,10 +20,10 @@ verify: .venv/with-dev
 	$(BIN)/pytest -m slow
 
 bench: .venv/with-jax
-	$(BIN)/pytest bench --benchmark-quiet
+	$(BENCH) bench/test_models.py bench/test_growth.py bench/test_engine.py
 
 regression: .venv/with-dev
-	$(BIN)/pytest bench/test_regression.py --benchmark-quiet
+	$(BENCH) bench/test_regression.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,156 @@
+"""Whole studies through the command line."""
+
+import re
+import signal
+import statistics
+import time
+from pathlib import Path
+
+import commands
+import ennui
+import pytest
+from ennui.models import BUNDLED
+from helpers import ENNUI, parts, started, wait_until
+
+# The command, with a clock around the kernel.
+CLOCKED = """
+import time
+from ennui_kernels import replay
+from ennui.cli import main
+
+kernel, spent = replay.run_replay, []
+
+def clocked(*args):
+    began = time.thread_time()
+    done = kernel(*args)
+    spent.append(time.thread_time() - began)
+    return done
+
+replay.run_replay = clocked
+main()
+print(sum(spent))
+"""
+LIBRARIES = "import h5py, joblib, numba, numpy, pydantic, scipy, typer"
+SHORT_LOGGED = 'record = ["events"]\nparams = { maze = "S..G", episodes = 2 }'
+SAMPLED = "[sample]\ncount = 100_000\ntau = { from = 0.0399, to = 0.0401 }"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ennui.simulate("replay")
+    yield
+    Path("study.h5").unlink(missing_ok=True)
+
+
+def write_study(seeds, text="", model="replay"):
+    Path("study.toml").write_text(f'model = "{model}"\nseeds = {seeds}\n{text}')
+    Path("study.h5").unlink(missing_ok=True)
+    return "study.toml"
+
+
+def run(seeds, text="", workers=2, count=None):
+    """The command's cost, and the CPU seconds that it spent in the kernel."""
+    cost = commands.python("-c", CLOCKED, "run", write_study(seeds, text), "--workers", workers)
+    assert f"{count or seeds:,} runs" in cost.output
+    return cost, float(cost.output.split()[-1])
+
+
+def test_workers(note):
+    seeds = 300_000
+    rounds = [[run(seeds, workers=workers)[0].seconds for workers in (1, 2)] for _ in range(3)]
+    for workers, seconds in enumerate(zip(*rounds, strict=True), start=1):
+        rate = seeds / statistics.median(seconds)
+        note(f"ennui run, {workers} worker{'s' * (workers > 1)}", rate, "runs/s")
+    note("2 workers against 1", statistics.median(a / b for a, b in rounds), "×", "≥ 1.9")
+
+
+def test_seeds(note):
+    (small, in_kernel), (large, long_in_kernel) = run(100_000), run(1_000_000)
+    allowed = 1.15 * in_kernel / 2 + 2
+    note("100,000 runs", small.seconds, "s", f"≤ {allowed:.3g}", "1.15 × half the kernel's + 2 s")
+    note("10 × the seeds", large.seconds / small.seconds, "×", detail=f"{large.seconds:.3g} s")
+    outside = 100 * (1 - long_in_kernel / large.cpu_seconds)
+    note("1,000,000 runs: CPU outside kernels", outside, "%", "< 10")
+    note("1,000,000 runs: serial, at most", outside, "%", "< 2", "all that is outside the kernels")
+    note("100,000 runs: memory", small.megabytes, "MB", "< 400")
+    note_memory(note, "", small, large)
+
+
+def note_memory(note, remark, small, large):
+    note(f"1,000,000 runs{remark}: memory", large.megabytes, "MB", "< 500")
+    note("... against 100,000", large.megabytes / small.megabytes, "×", "≤ 1.2")
+
+
+def test_memory_with_events(note):
+    small, large = (run(seeds, SHORT_LOGGED)[0] for seeds in (100_000, 1_000_000))
+    note_memory(
+        note, f" with events ({Path('study.h5').stat().st_size / 1e9:.2g} GB)", small, large
+    )
+
+
+def test_control_memory(note):
+    ennui.simulate("control", iterations=0)
+    sizes = [(32, 10), (320, 10), (32, 100)]
+    studies = (write_study(n, f"params.iterations = {i}", "control") for n, i in sizes)
+    base, *grown = (commands.ennui("run", study) for study in studies)
+    assert "320 runs" in grown[0].output
+    for name, cost in zip(("seeds", "iterations"), grown, strict=True):
+        note(f"control: memory at 10 × the {name}", cost.megabytes / base.megabytes, "×")
+
+
+def test_conditions(note):
+    pairs = [(run(1, SAMPLED, count=100_000)[0], run(100_000)[0]) for _ in range(3)]
+    ratio = statistics.median(many.seconds / one.seconds for many, one in pairs)
+    note("100,000 conditions against 100,000 seeds", ratio, "×", "≤ 1.3")
+
+
+@pytest.mark.parametrize(
+    ("model", "seeds", "text"),
+    [
+        ("replay", 20_000, "grid.tau = [0.01, 0.04, 0.2, 1]"),
+        ("replay", 10_000, 'record = ["events"]'),
+        ("bandit", 200_000, ""),
+        ("control", 96, ""),
+    ],
+)
+def test_plan(model, seeds, text, note):
+    ennui.simulate(model)
+    plan = commands.ennui("plan", write_study(seeds, text, model)).output
+    seconds = float(re.search(r"time +([\d.]+) s", plan)[1])
+    number, unit = re.search(r"file +([\d.]+) (.)B", plan).groups()
+    size = float(number) * 1000 ** " kMG".index(unit)
+    real = commands.ennui("run", "study.toml")
+    errors = seconds / real.seconds - 1, size / Path("study.h5").stat().st_size - 1
+    detail = "time {:+.0%}, size {:+.0%}".format(*errors)
+    name = f"ennui plan, {model}{' with events' * ('events' in text)}: error"
+    note(name, 100 * max(map(abs, errors)), "%", "≤ 30", detail)
+
+
+def test_start(note):
+    rounds = [
+        (commands.ennui("--help"), commands.python("-c", LIBRARIES), commands.ennui("run", study))
+        for study in (write_study(1) for _ in range(7))
+    ]
+    assert all("1 runs" in warm.output for *_, warm in rounds)
+    helps, imports, warms = ([cost.seconds for cost in each] for each in zip(*rounds, strict=True))
+    note("ennui --help", statistics.median(helps), "s", "< 0.5")
+    extra = statistics.median(warm - bare for warm, bare in zip(warms, imports, strict=True))
+    detail = f"{statistics.median(warms):.2f} s in all"
+    note("warm start, beyond importing libraries", extra, "s", "≤ 0.5", detail)
+
+
+@pytest.mark.parametrize("model", BUNDLED)
+def test_first_start(model, note, tmp_path):
+    cost = commands.ennui("run", write_study(1, model=model), NUMBA_CACHE_DIR=str(tmp_path))
+    assert list(tmp_path.rglob("*.nbc"))
+    note(f"cold start, {model}", cost.seconds, "s", "< 20")
+
+
+def test_interrupt(note):
+    with started(*ENNUI, "run", write_study(1_000_000)) as process:
+        wait_until(lambda: len(parts("study.h5")) > 8)
+        began = time.perf_counter()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    note("Ctrl-C", time.perf_counter() - began, "s", "< 1")

@@ -1,0 +1,46 @@
+"""How a kernel's time grows with the size of its work."""
+
+import pytest
+from ennui_kernels.simd import LANES
+from timing import decisions, runs, side_by_side
+
+
+def open_maze(height, width):
+    rows = ["." * width] * height
+    return "\n".join([f"{rows[0][1:]}G", *rows[2:], f"S{rows[0][1:]}"])
+
+
+def grown(benchmark, small, large):
+    assert not any(work.call()["status"].any() for work in (small, large))
+    found = side_by_side(benchmark, large, small.seconds, rounds=7)
+    return 1 / found.speed, str(found)
+
+
+@pytest.mark.parametrize(("height", "width", "seeds"), [(20, 27, 20), (50, 50, 2)])
+def test_cells(height, width, seeds, benchmark, note):
+    small, large = decisions(500), decisions(seeds, maze=open_maze(height, width))
+    ratio, detail = grown(benchmark, small, large)
+    times = height * width / 54
+    note(f"replay decision: {times:.3g} × the cells", ratio, "×", f"≤ {times:.3g}", detail)
+
+
+def test_a_decision_late_in_a_long_run(benchmark, note):
+    """Entries of M that are never renewed decay towards subnormal numbers, which can be slow."""
+    ratio, detail = grown(benchmark, decisions(500), decisions(2, episodes=20_000))
+    note("replay decision: 1,000 × the episodes", ratio, "×", detail=detail)
+
+
+@pytest.mark.parametrize(
+    ("model", "seeds", "name", "size", "fixed", "remark", "target"),
+    [
+        ("replay", 200, "episodes", 20, {}, "", ""),
+        ("sequences", 10, "episodes", 50, {}, "", ""),
+        ("bandit", 100, "trials", 1000, {}, "", "≤ 15"),
+        ("bandit", 50, "trials", 1000, {"forced_arm": 1}, ", one arm unseen", "≤ 40"),
+        ("control", LANES, "steps", 200, {"iterations": 30}, "", "≤ 13"),
+    ],
+)
+def test_length(model, seeds, name, size, fixed, remark, target, benchmark, note):
+    small, large = (runs(model, seeds, **fixed, **{name: n}) for n in (size, 10 * size))
+    ratio, detail = grown(benchmark, small, large)
+    note(f"{model} run: 10 × the {name}{remark}", ratio, "×", target, detail)
