@@ -77,6 +77,13 @@ def test_a_faulty_model_is_bad_input(old, new, message):
     assert not list(Path().glob("*.h5*"))
 
 
+def test_a_model_with_no_file_runs_only_in_memory():
+    model = dataclasses.replace(find_model(f"{DATA}/walk.py:WALK"), source="")
+    assert ennui.simulate(model, 3).end.all()
+    with pytest.raises(ennui.BadInput, match="Its file is its revision"):
+        ennui.run({"model": model}, "out.h5")
+
+
 def test_an_index_out_of_bounds_is_an_error():
     study = walk_study()
     edit("position[row, step]", "position[row, step + 1]")

@@ -113,7 +113,7 @@ def test_a_sweep_is_drawn_with_its_means_and_its_maps_and_rasters():
     figure = ennui.plot(result)
     found = labels(figure)
     assert (found.count(("Column", "Row")), found.count(("Time (steps)", "Run"))) == (3, 3)
-    (line,) = figure.axes[found.index(("tau", "total_steps (steps)"))].lines
+    (line,) = figure.axes[found.index(("tau", "total_steps"))].lines
     np.testing.assert_allclose(line.get_ydata(), result.total_steps.mean("seed").sortby("tau"))
     course = figure.axes[found.index(("episode (from 0)", "replays"))]
     np.testing.assert_allclose(

@@ -58,8 +58,11 @@ def legend_above(
 
 def intervals(axes: Axes, names: Sequence[str], mean: Array, margin: Array) -> None:
     axes.errorbar(range(len(names)), mean, margin, fmt="o", color=COLOURS[0], capsize=3)
-    crowded = len(names) * max(map(len, names)) > 42
-    slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = {}
+    if len(names) > 8:
+        slant = {"rotation": 90, "fontsize": 7}
+    elif len(names) * max(map(len, names)) > 42:
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(len(names)), names, **slant)
     axes.set_xlim(-0.6, len(names) - 0.4)
 
@@ -134,3 +137,4 @@ def raster(axes: Axes, times: list[Array]) -> None:
             linewidth=0.5,
         )
     axes.set(ylabel="Run", yticks=range(1, len(times) + 1), ylim=(len(times) + 0.6, 0.4))
+    axes.set_xlim(left=0)

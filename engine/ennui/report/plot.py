@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from ennui.errors import BadInput
 from ennui.models.declaration import EVENT, Array
 from ennui.report import marks
-from ennui.report.style import COLOURS, Panel, compose, literal, ordered_colours
+from ennui.report.style import COLOURS, Panel, compose, legend_on_top, literal, ordered_colours
 from ennui.report.tables import shown
 from ennui.store.dataset import Result, as_dataset, has_whole_log
 from ennui.study.definition import EVENT_COUNT, LABEL, STATUS
 
-_LINES, _MAPS, _ENTRIES, _PARAMETERS, _TICKS = 8, 4, 3, 4, 8  # the most of each that is drawn
+_LINES, _MAPS, _ENTRIES, _PARAMETERS, _TICKS = 8, 4, 3, 4, 7  # the most of each that is drawn
 _CATEGORIES, _POINTS, _CELLS = 24, 5000, 250_000
 
 
@@ -27,10 +27,8 @@ def _spread(count: int, most: int) -> Array:
 
 
 def _axis_label(variable: xr.DataArray) -> str:
-    units = variable.attrs.get("units", "1")
-    return literal(
-        variable.name if units in ("1", variable.name) else f"{variable.name} ({units})", 36
-    )
+    name, units = str(variable.name), variable.attrs.get("units", "1")
+    return literal(name if units == "1" or name.endswith(units) else f"{name} ({units})", 36)
 
 
 def _is_numeric(column: xr.DataArray) -> bool:
@@ -54,16 +52,12 @@ class _Plotter:
                 self.axes.append((axis["kind"], sorted(varying, key=lambda name: name != LABEL)))
 
     def name(self, position: int) -> str:
-        names = [
-            c for _, columns in self.axes for c in (columns[:1] if LABEL in columns else columns)
-        ]
-        values = {
-            name: shown(self.result[name].values[position : position + 1].tolist()[0])
-            for name in names
-        }
-        return ", ".join(
-            text if name == LABEL else f"{name} = {text}" for name, text in values.items()
-        )
+        pieces = []
+        for _, columns in self.axes:
+            for name in [LABEL] if LABEL in columns else columns:
+                (value,) = self.result[name].values[position : position + 1].tolist()
+                pieces.append(shown(value) if name == LABEL else f"{name}={shown(value)}")
+        return ", ".join(pieces)
 
     def panels(self) -> Iterator[Panel]:
         outcomes = []
@@ -106,27 +100,20 @@ class _Plotter:
         title = literal(variable.attrs.get("description", "") + detail)
         axes.set(xlabel=literal(f"{dim} (from 0)"), ylabel=_axis_label(variable), title=title)
         if self.axes and not axes.figure.legends:
-            some = (
-                f"{len(chosen)} of {self.count:,} conditions"
-                if len(chosen) < self.count
-                else "Conditions"
-            )
             names = [literal(self.name(position), 30) for position in chosen]
-            title = f"{some}, in the time courses; bands and bars are 95% confidence intervals"
-            axes.figure.legend(lines, names, loc="outside upper center", ncols=4, title=title)
+            some = f" ({len(chosen)} of {self.count:,})" * (len(chosen) < self.count)
+            legend_on_top(axes, lines, names, f"Conditions{some}; bands are 95% intervals")
 
     def rest_map(self, variable: xr.DataArray, position: int, axes: Axes) -> None:
         (mean,), _ = marks.mean_and_margin(variable[position : position + 1])
         marks.maze(axes, marks.maze_rows(self.result, position), mean)
-        axes.set_title(literal(f"Where it rests: {self.name(position)}".strip(": ")))
+        axes.set(title=literal(f"Rests: {self.name(position)}".strip(": ")), anchor="W")
 
     def raster(self, position: int, axes: Axes) -> None:
-        marks.raster(
-            axes, marks.replay_times(self.result, self.result["condition"].values[position])
-        )
-        axes.set(
-            xlabel="Time (steps)", title=literal(f"Replays: {self.name(position)}".strip(": "))
-        )
+        condition = self.result["condition"].values[position]
+        marks.raster(axes, marks.replay_times(self.result, condition))
+        title = literal(f"Replays: {self.name(position)}".strip(": "))
+        axes.set(xlabel="Time (steps)", title=title)
 
     def outcome_panels(self, variable: xr.DataArray) -> Iterator[Panel]:
         mean, margin = marks.mean_and_margin(variable)
@@ -194,7 +181,7 @@ def _heat_map(
         )
         order = levels.argsort()
         positions.append(order[levels[order].searchsorted(column.values)])
-        ticks = _spread(len(levels), _TICKS if axis is axes.yaxis else _TICKS - 3)
+        ticks = np.arange(0, len(levels), -(-len(levels) // _TICKS))
         texts = (
             [f"{level:.3g}" for level in levels[ticks]]
             if _is_numeric(column)

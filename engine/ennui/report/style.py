@@ -21,6 +21,7 @@ Panel = Callable[[Axes], None]
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"
 _FORMATS = (".png", ".svg", ".pdf")
 _PANEL_INCHES = 3.9, 3.0
+_LEGEND_INCHES = 2.6  # for one of its columns
 _SETTINGS: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -62,6 +63,14 @@ def compose(panels: Sequence[Panel], lettered: bool = False) -> Figure:
             if lettered:
                 add_letter(axes, index)
     return figure
+
+
+def legend_on_top(axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
+    """One legend for the whole figure, which grows to hold it."""
+    figure = axes.figure.figure
+    columns = int(figure.get_figwidth() / _LEGEND_INCHES)
+    legend = figure.legend(handles, names, loc="outside upper center", ncols=columns, title=title)
+    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
 def add_letter(axes: Axes, index: int) -> None:

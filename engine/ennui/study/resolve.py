@@ -205,6 +205,10 @@ def prepare(
         **{key: value for key, value in given.items() if value is not None},
     }
     request = read_request(source, "model" in settings)
+    if isinstance(settings.get("model", request.fields.get("model")), Model):
+        raise BadInput(
+            'to write a result, name the model as "my_model.py:NAME". Its file is its revision.'
+        )
     path = request.default_output if out is None else Path(out).expanduser()
     if path.suffix.lower() in (".toml", ".py", ".csv", ".txt"):
         raise BadInput(f"a result is HDF5, and {path} is named like an input. End its name in .h5.")

@@ -1,0 +1,45 @@
+import re
+from pathlib import Path
+
+import ennui
+import numpy as np
+import pytest
+from helpers import ROOT, numpy_stream
+from manual import PAGES, follow, with_current_tables, write_files
+
+WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|sh)\n", page.read_text())]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_its_examples_run(page, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    assert follow(page)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_tables_are_current_and_its_links_lead_somewhere(page):
+    text = page.read_text()
+    assert text == with_current_tables(text), "run `python tests/manual.py`"
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_worked_example_is_short_and_follows_its_equations():
+    write_files(ROOT / "docs" / "own-models.md")
+    assert len(Path("effort.py").read_text().splitlines()) < 60
+    model, (a, u, d, k, beta) = "effort.py:RESOURCE", (0.3, 0.02, 0.8, 0.3, 2)
+    run = ennui.simulate(model, [3]).squeeze()
+    efforts, rewards = (numpy_stream(model, {}, 3, 0).random((200, 2)) * [2, 8] + [1, 2]).T
+    worked, recoverable = run.worked.values == 1, [0.0]
+    for effort, works in zip(efforts, worked, strict=True):
+        recoverable.append(recoverable[-1] + a * effort if works else max(0, recoverable[-1] - d))
+    fatigue = (recoverable + u * np.cumsum([0, *(efforts * worked)]))[:-1]
+    np.testing.assert_allclose(run.fatigue, fatigue)
+    weights = np.exp(beta * (rewards - fatigue * k * efforts**2))
+    chance = weights / (weights + np.exp(beta))
+    np.testing.assert_array_equal(worked, numpy_stream(model, {}, 3, 1).random(200) < chance)
+    assert 0.2 < run.share_worked == worked.mean() < 0.8
