@@ -1,5 +1,10 @@
-"""The manual's examples and its generated tables."""
+"""The manual's examples and its generated tables.
 
+As a script it renews the tables; given the folder of `ennui reproduce --full`, the claims' too.
+"""
+
+import itertools
+import json
 import os
 import re
 import subprocess
@@ -54,6 +59,35 @@ def with_current_tables(text):
     return _TABLE.sub(table, text)
 
 
+def claim_tables(claims):
+    def row(claim):
+        low, high = claim["interval"]
+        flagged = f", {claim['flagged']:,} flagged" * bool(claim["flagged"])
+        verdict = claim["verdict"] if claim["verdict"] == "holds" else f"**{claim['verdict']}**"
+        return [
+            claim["claim"],
+            verdict + " by construction" * claim["by_construction"],
+            f"{claim['estimate']:.3g} ({low:.3g} to {high:.3g})",
+            claim["margin"],
+            f"{claim['runs']:,}{flagged}",
+        ]
+
+    head = ["Claim", "Verdict", "Estimate (95% interval)", "Needs", "Runs"]
+    for paper, group in itertools.groupby(claims, lambda claim: claim["paper"]):
+        group = list(group)
+        yield f"\n### {paper}\n\n{markdown([head, *map(row, group)])}"
+        doubted = [claim for claim in group if claim["verdict"] != "holds"]
+        yield from (f"\n*{claim['claim']}* {claim['reason']}\n" for claim in doubted)
+
+
+def write_claims(folder):
+    page, mark = ROOT / "docs" / "claims.md", "<!-- claims -->\n"
+    tables = claim_tables(json.loads(Path(folder, "claims.json").read_text()))
+    page.write_text("".join([page.read_text().partition(mark)[0], mark, *tables]))
+
+
 if __name__ == "__main__":
     for each in PAGES:
         each.write_text(with_current_tables(each.read_text()))
+    if sys.argv[1:]:
+        write_claims(sys.argv[1])

@@ -13,9 +13,24 @@ import pytest
 from ennui.report.moments import Moments
 from ennui.report.style import save
 from ennui.report.summary import summarise
+from ennui.report.tables import with_error
 from helpers import cli, loaded, walk_study
 
 AWKWARD = ["=1+1", '<b>$x^$ & "q"', "_[red]\x1b[2J", "@a"]
+
+
+@pytest.mark.parametrize(
+    ("mean", "sem", "text"),
+    [
+        (2004.4, 11.3, "2004 ± 11"),
+        (0.01078912, 9.8e-6, "0.0107891 ± 0.0000098"),
+        (1.234567e-9, 2.5e-12, "1.2346e-09 ± 2.5e-12"),
+        (0.0, 2.5e-12, "0 ± 2.5e-12"),
+        (20.0, 0.0, "20"),
+    ],
+)
+def test_a_mean_is_shown_to_its_errors_second_digit(mean, sem, text):
+    assert with_error(mean, sem) == text
 
 
 def test_moments_do_not_depend_on_the_blocks_and_keep_their_digits():

@@ -30,8 +30,9 @@ def with_error(mean: float, sem: float) -> str:
     if not 0 < sem < math.inf:
         return shown(mean)
     decimals = 1 - math.floor(math.log10(sem))
-    if decimals > 6 or abs(mean) >= 1e9:
-        return f"{mean:.3g} ± {sem:.2g}"
+    if decimals > 9 or abs(mean) >= 1e9:
+        digits = decimals + 1 + math.floor(math.log10(abs(mean) or sem))
+        return f"{mean:.{min(max(digits, 1), 12)}g} ± {sem:.2g}"
     return f"{mean:.{max(decimals, 0)}f} ± {sem:.{max(decimals, 0)}f}"
 
 
