@@ -69,6 +69,8 @@ REFUSED = {
     ",tau\nann,1\n": "column 1 has no name",
     ",tau\n5,1\n2,1\n5,1\n": "column 1 has no name",
     'tau,label\n1,"ann\n2,bo\n': "row 2 .* quot",
+    "My subjects\ntau,beta\n1,2\n": "row 2 has 2 cells.*first row",
+    "maze\nHARD\n": 'Did you mean "hard"',
     "tau,beta\n": "a row for each condition",
     "": "a row for each condition",
 }

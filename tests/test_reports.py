@@ -95,6 +95,11 @@ def test_users_text_stays_text():
     assert AWKWARD[1] in [element.text for element in ElementTree.parse("out.svg").iter()]
 
 
+def test_a_summary_does_not_depend_on_the_locale():
+    ennui.run({"model": "replay", "zip": {"label": ["τ", "é"]}}, "out.h5")
+    assert "τ" in cli("summary", "out.h5", env={"PYTHONIOENCODING": "latin-1"}).stdout
+
+
 def test_an_export_never_replaces_a_result():
     before = ennui.run({"model": "replay"}, "out.h5").read_bytes()
     assert cli("summary", "out.h5", "--csv", "out.h5").returncode == 2

@@ -14,6 +14,8 @@ def main() -> None:
     # Both raise KeyboardInterrupt, even where a shell started us with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # As in every file that Ennui writes; other encodings lack τ, or a user's labels.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     code: object = 0
     try:
         app(prog_name="ennui")

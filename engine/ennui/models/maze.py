@@ -143,7 +143,8 @@ def read_maze(given: str, folder: Path) -> str:
     bundled = {file.name.removesuffix(".txt"): file for file in files if file.name.endswith(".txt")}
     if given in bundled:
         return parse_maze(bundled[given].read_text()).text
-    if "\n" in given or "\r" in given or re.fullmatch(r"[.#A-Z]+", given):
+    one_row = re.fullmatch(r"[.#A-Z]+", given) and given.lower() not in bundled
+    if one_row or "\n" in given or "\r" in given:
         with located("as typed" if len(given) > 40 else repr(given)):
             return parse_maze(given).text
     path = folder / Path(given).expanduser()

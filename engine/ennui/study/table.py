@@ -16,6 +16,7 @@ from ennui.files import read_text
 from ennui.models.declaration import Array, Parameter
 from ennui.study.values import checked_column
 
+_HEADER_FIRST = 'The first row must give each column a parameter\'s name, or "label"'
 _WHOLE = re.compile(r"\d+")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500: a thousand, or a decimal?
 
@@ -61,9 +62,10 @@ def _named_columns(
         header = ["", *header]  # R's write.table gives the row numbers no header cell
     for number, row in numbered:
         if any(row[len(header) :]):
-            hint = "" if separator in (";", "\t") else " Write decimals with a point, as in 0.5."
+            hint = "" if separator in (";", "\t") else ", and decimals need a point, as in 0.5"
             raise BadInput(
-                f"row {number} has {len(row)} cells, and the header {len(header)}.{hint}"
+                f"row {number} has {len(row)} cells, and the header {len(header)}. "
+                f"{_HEADER_FIRST}{hint}."
             )
         row[:] = (row + [""] * len(header))[: len(header)] if len(row) != len(header) else row
     columns: list[tuple[str, Sequence[str]]] = []
@@ -77,7 +79,7 @@ def _named_columns(
         if name:
             columns.append((name, cells))
         elif any(cells) and not row_numbers:
-            raise BadInput(f'column {index + 1} has no name. Head it with a parameter, or "label".')
+            raise BadInput(f"column {index + 1} has no name. {_HEADER_FIRST}.")
     return numbers, columns
 
 
