@@ -148,6 +148,6 @@ def plan(
         file_bytes=int(header + data),
         peak_disk_bytes=int(2 * (header + data)),
         free_disk_bytes=shutil.disk_usage(folder).free,
-        memory_bytes=int(peak + min(data, workers * 2 * BATCH_BYTES) + 3 * runs),
+        memory_bytes=int(peak + min(data, workers * 3 * BATCH_BYTES) + 3 * runs),
         trial_runs=sum(trial.runs for trial in trials),
     )

@@ -17,6 +17,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import caching, codegen, config, types
+from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -76,10 +77,17 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(OSError):
-            if (compiled := super().load_overload(signature, context)) is not None:
+            if (compiled := self._load(signature, context)) is not None:
                 return compiled
         _announce_compilation()
         return None
+
+    def _load(self, signature: Any, context: Any) -> Any:
+        if SOURCE_HASH in self._py_func.__globals__:
+            return super().load_overload(signature, context)
+        # Numba would first import all that it can compile, which takes longer than a small study.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # A source edited since this process began may not be the one that was compiled.

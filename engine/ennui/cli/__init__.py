@@ -1,5 +1,6 @@
 """The command line: a thin shell over the Python interface."""
 
+import gc
 import os
 import signal
 import sys
@@ -29,3 +30,4 @@ def main() -> None:
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
         os._exit(code if isinstance(code, int) else FAILED)
+    gc.freeze()  # or Python would search all of Numba's objects for garbage as it exits

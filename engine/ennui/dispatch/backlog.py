@@ -1,4 +1,4 @@
-"""The runs that remain, handed out in batches of about a second and at most some 16 MB."""
+"""The runs that remain, handed out in batches of about a second and at most some 8 MB."""
 
 import threading
 from collections import deque
@@ -13,7 +13,7 @@ from ennui.models.declaration import Array
 from ennui.study.job import Job
 
 BATCH_SECONDS = 1.0
-BATCH_BYTES = 16_000_000
+BATCH_BYTES = 8_000_000
 _SHORTEST_SECONDS = 0.05
 _GROWTH = 16  # the most that a batch may exceed any measured before it
 _SCAN = 1 << 16

@@ -32,7 +32,8 @@ def _write(stream: IO[bytes], start: int, rows: Array, spans: list[tuple[int, in
 def join(inventory: Inventory, path: Path, scratch: Path) -> None:
     """`path` changes only once the new file is whole and on disk."""
     study = inventory.identity.study
-    event_starts = np.concatenate([[0], inventory.event_counts.cumsum()])
+    event_starts = np.zeros(len(inventory.event_counts) + 1, np.int64)
+    inventory.event_counts.cumsum(out=event_starts[1:])
     names, written = [output.name for output in study.outputs], np.zeros(study.run_count, bool)
     with replacing(path, scratch) as temporary, temporary.open("w+b") as stream:
         with new_file(stream, study, inventory.environment) as file:
