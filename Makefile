@@ -19,7 +19,7 @@ lint: .venv/with-dev
 verify: .venv/with-dev
 	$(BIN)/pytest -m slow
 
-bench: .venv/with-jax
+bench: .venv/with-bench
 	$(BENCH) bench/test_models.py bench/test_growth.py bench/test_engine.py
 
 regression: .venv/with-dev
@@ -36,6 +36,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable ".[cluster,dev]"
 	touch $@
 
-.venv/with-jax: .venv/with-dev
-	$(BIN)/pip install --quiet --editable ".[jax]"
+.venv/with-bench: .venv/with-dev
+	$(BIN)/pip install --quiet --editable ".[bench]"
 	touch $@

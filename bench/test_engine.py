@@ -3,11 +3,14 @@
 import re
 import signal
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import commands
 import ennui
+import numpy as np
 import pytest
 from ennui.models import BUNDLED
 from helpers import ENNUI, parts, started, wait_until
@@ -29,6 +32,14 @@ def clocked(*args):
 replay.run_replay = clocked
 main()
 print(sum(spent))
+"""
+# The command, and then the CPU seconds of its main thread and of all.
+BY_THREAD = """
+import time
+from ennui.cli import main
+
+main()
+print("seconds", time.thread_time(), time.process_time())
 """
 LIBRARIES = "import h5py, joblib, numba, numpy, pydantic, scipy, typer"
 SHORT_LOGGED = 'record = ["events"]\nparams = { maze = "S..G", episodes = 2 }'
@@ -72,9 +83,29 @@ def test_seeds(note):
     note("10 × the seeds", large.seconds / small.seconds, "×", detail=f"{large.seconds:.3g} s")
     outside = 100 * (1 - long_in_kernel / large.cpu_seconds)
     note("1,000,000 runs: CPU outside kernels", outside, "%", "< 10")
-    note("1,000,000 runs: serial, at most", outside, "%", "< 2", "all that is outside the kernels")
     note("100,000 runs: memory", small.megabytes, "MB", "< 400")
     note_memory(note, "", small, large)
+
+
+def test_serial_share(note):
+    """The main thread starts, joins and summarises. The others are serial with the GIL."""
+    rate, spy = 200, Path(sys.executable).with_name("py-spy")
+    options = f"record --gil --nonblocking --rate {rate} --format raw --output stacks".split()
+    study = [sys.executable, "-c", BY_THREAD, "run", write_study(1_000_000), "--workers", "2"]
+    output = subprocess.run([spy, *options, "--", *study], capture_output=True, text=True).stdout
+    main, whole = map(float, re.search(r"^seconds (.+) (.+)", output, re.MULTILINE).groups())
+    stacks = [
+        line
+        for line in Path("stacks").read_text().splitlines()
+        if "threading.py" in line.split(";")[0]
+    ]
+    unread = int(re.search(r"Errors: (\d+)", output)[1])
+    others = (sum(int(line.split()[-1]) for line in stacks) + unread) / rate
+    assert stacks
+    detail = f"main thread {main:.2g} s, others with the GIL {others:.2g} s, of {whole:.3g} s"
+    note("1,000,000 runs: serial", 100 * (main + others) / whole, "%", "< 2", detail)
+    start = commands.ennui("run", write_study(1)).cpu_seconds
+    note("... leaving out the start", 100 * (main + others - start) / (whole - start), "%")
 
 
 def note_memory(note, remark, small, large):
@@ -105,6 +136,14 @@ def test_conditions(note):
     note("100,000 conditions against 100,000 seeds", ratio, "×", "≤ 1.3")
 
 
+def plan_errors(study):
+    plan, real = commands.ennui("plan", study).output, commands.ennui("run", study)
+    seconds = float(re.search(r"time +([\d.]+) s", plan)[1])
+    number, unit = re.search(r"file +([\d.]+) (.)B", plan).groups()
+    size = float(number) * 1000 ** " kMG".index(unit)
+    return seconds / real.seconds - 1, size / Path("study.h5").stat().st_size - 1
+
+
 @pytest.mark.parametrize(
     ("model", "seeds", "text"),
     [
@@ -116,12 +155,7 @@ def test_conditions(note):
 )
 def test_plan(model, seeds, text, note):
     ennui.simulate(model)
-    plan = commands.ennui("plan", write_study(seeds, text, model)).output
-    seconds = float(re.search(r"time +([\d.]+) s", plan)[1])
-    number, unit = re.search(r"file +([\d.]+) (.)B", plan).groups()
-    size = float(number) * 1000 ** " kMG".index(unit)
-    real = commands.ennui("run", "study.toml")
-    errors = seconds / real.seconds - 1, size / Path("study.h5").stat().st_size - 1
+    errors = np.median([plan_errors(write_study(seeds, text, model)) for _ in range(3)], axis=0)
     detail = "time {:+.0%}, size {:+.0%}".format(*errors)
     name = f"ennui plan, {model}{' with events' * ('events' in text)}: error"
     note(name, 100 * max(map(abs, errors)), "%", "≤ 30", detail)

@@ -77,7 +77,7 @@ def claim_tables(claims):
         group = list(group)
         yield f"\n### {paper}\n\n{markdown([head, *map(row, group)])}"
         doubted = [claim for claim in group if claim["verdict"] != "holds"]
-        yield from (f"\n*{claim['claim']}* {claim['reason']}\n" for claim in doubted)
+        yield from (f"\n*{claim['claim']}.* {claim['reason']}\n" for claim in doubted)
 
 
 def write_claims(folder):

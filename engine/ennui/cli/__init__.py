@@ -17,6 +17,7 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     # As in every file that Ennui writes; other encodings lack τ, or a user's labels.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
     code: object = 0
     try:
         app(prog_name="ennui")

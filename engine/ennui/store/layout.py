@@ -98,16 +98,23 @@ def new_file(stream: IO[bytes], study: Study, environment: Environment) -> Itera
         yield file
 
 
+def unwritten() -> h5py.h5p.PropDCID:
+    """The properties of a dataset that has its place in the file at once, and is left blank."""
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    properties.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    return properties
+
+
 def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, int | None]:
     """Set aside one unwritten stretch of the file for each output. Gives where each begins."""
     if study.event_outputs:
         scale = file.create_dataset(EVENT, (events,), "f4", track_order=True)
         scale.make_scale(f"{_BARE_DIMENSION}{events:10d}")
     for output in study.outputs:
-        dims, properties = output_dims(output), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        dims = output_dims(output)
         file.create_dataset(
-            output.name, tuple(len(file[dim]) for dim in dims), output.dtype, dcpl=properties,
+            output.name, tuple(len(file[dim]) for dim in dims), output.dtype, dcpl=unwritten(),
             fillvalue=output.fill, fill_time="never", track_order=True,
         )  # fmt: skip
         _label(file, output.name, dims, output_attributes(study, output))

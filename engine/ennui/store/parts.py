@@ -3,9 +3,12 @@
 import hashlib
 import io
 import json
+import mmap
+import os
 import zlib
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -14,9 +17,23 @@ from h5py import h5d, h5s, h5t
 from ennui.files import replacing
 from ennui.models.declaration import Array
 from ennui.store.block import Block
-from ennui.store.layout import LIBVER
+from ennui.store.layout import LIBVER, unwritten
 from ennui.study.compare import basis
 from ennui.study.definition import Study
+
+_HEADER_ROOM = 1 << 24
+
+
+class _Memory(mmap.mmap):
+    """A file in memory. Unlike BytesIO, it spends nothing on a stretch that is skipped."""
+
+    length = 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> Any:
+        return super().seek(offset + self.length * (whence == os.SEEK_END))
+
+    def truncate(self, size: int) -> None:
+        self.length = size
 
 
 def family(study: Study) -> str:
@@ -25,10 +42,9 @@ def family(study: Study) -> str:
 
 
 # h5py's usual interface would hold the GIL several times as long for each dataset.
-def _put(file: h5py.File, name: str, array: Array) -> None:
+def _reserve(file: h5py.File, name: str, array: Array) -> int:
     kind, space = h5t.py_create(array.dtype), h5s.create_simple(array.shape)
-    dataset = h5d.create(file.id, name.encode(), kind, space)
-    dataset.write(h5s.ALL, h5s.ALL, np.ascontiguousarray(array), kind)
+    return h5d.create(file.id, name.encode(), kind, space, unwritten()).get_offset() or 0
 
 
 def _view(file: h5py.File, name: str, content: bytes) -> Array:
@@ -37,12 +53,16 @@ def _view(file: h5py.File, name: str, content: bytes) -> Array:
 
 
 def encode(block: Block) -> memoryview:
-    buffer = io.BytesIO()
-    with h5py.File(buffer, "w", libver=LIBVER) as file:
+    """HDF5 lays the part out, and NumPy copies the numbers in, which it does without the GIL."""
+    arrays = {"condition_id": block.ids, "seed": block.seeds, **block.arrays}
+    size = sum(array.nbytes for array in arrays.values())
+    content = _Memory(-1, size + _HEADER_ROOM, mmap.MAP_PRIVATE)
+    with h5py.File(content, "w", libver=LIBVER) as file:
         file.attrs["environment"] = json.dumps(block.environment)
-        for name, array in {"condition_id": block.ids, "seed": block.seeds, **block.arrays}.items():
-            _put(file, name, array)
-    return buffer.getbuffer()
+        starts = [_reserve(file, name, array) for name, array in arrays.items()]
+    for start, array in zip(starts, arrays.values(), strict=True):
+        np.ndarray(array.shape, array.dtype, content, start)[...] = array
+    return memoryview(content)[: content.length]
 
 
 def write_part(folder: Path, stem: str, block: Block) -> Path:
