@@ -45,9 +45,8 @@ FIGURES = [
     Illustration(
         "arbitration",
         "Beyond the paper: is resting by EVB_C worth it?",
-        "Reward rate from episode 2 on, in the hard maze. A fixed bout replays the "
-        "pairs of highest "
-        "gain × need before each episode.",
+        "Reward rate from episode 2 on, in the hard maze. A fixed bout replays the pairs of "
+        "highest gain × need before each episode.",
         ("arbitration",),
         _arbitration,
     )
@@ -102,8 +101,8 @@ CLAIMS = [
         functools.partial(_against, "fixed"),
         _least_lead,
         above=MARGIN,
-        note="The bouts are 5, 20, 100 and 400 replays. They come only before an "
-        "episode, while the "
-        "rational agent may rest anywhere, so its lead is in where it rests as well as how long.",
+        note="The bouts are 5, 20, 100 and 400 replays; 800 and more earn less than 400. They come "
+        "only before an episode, while the rational agent may rest anywhere, so its lead is in "
+        "where it rests as well as how long.",
     ),
 ]

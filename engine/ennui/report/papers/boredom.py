@@ -76,9 +76,8 @@ FIGURES = [
     Illustration(
         "agrawal_5",
         f"{AGRAWAL}, Fig. 5: boredom grows with neglect",
-        "The agent is held to the safe arm. The other's mean stays at 0, and its VOI "
-        "grows with its "
-        "uncertainty. Q_VOI is the same in every run.",
+        "The agent is held to the safe arm. The other's mean stays at 0, and its VOI grows with "
+        "its uncertainty. Q_VOI is the same in every run.",
         ("boredom",),
         _neglect,
     ),

@@ -32,10 +32,9 @@ FIGURES = [
     Illustration(
         "agrawal_7",
         f"{AGRAWAL}, Fig. 7: replaying to explore",
-        "A and B pay 1 and 5, and are shuffled every five episodes. The hazard k is how "
-        "fast the VOI of "
-        "an unvisited end returns. Panel (c) is the mean of each episode's own rate, which short "
-        "episodes raise; (d) is all reward over all time.",
+        "A and B pay 1 and 5, and are shuffled every five episodes. The hazard k is how fast the "
+        "VOI of an unvisited end returns. Panel (c) is the mean of each episode's own rate, which "
+        "short episodes raise; (d) is all reward over all time.",
         ("explore",),
         _explore,
     )

@@ -195,9 +195,8 @@ CLAIMS = [
         functools.partial(_rests_beside, "G"),
         lambda m: relative(*m[0]),
         above=MARGIN,
-        why_not="Beside the goal V is at its highest, so delay costs most there. An "
-        "episode ends on "
-        "arrival, so the rest that follows a reward is taken at the start.",
+        why_not="Beside the goal V is at its highest, so delay costs most there. An episode ends "
+        "on arrival, so the rest that follows a reward is taken at the start.",
         note="The paper cites this pattern from rodents, and shows one run.",
     ),
 ]

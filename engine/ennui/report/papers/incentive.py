@@ -131,7 +131,7 @@ CLAIMS = [
             },
             "falls_then_rises": {
                 "why_not": "The last rise is about as large as the margin.",
-                "note": "That rise is an artefact of the step size: it goes with 1,000 "
+                "note": "That rise is an artefact of the step size: it vanishes under 1,000 "
                 "steps of 0.01.",
             },
         },

@@ -32,8 +32,7 @@ CLAIMS = [
         lambda r: r["fatigue"].sortby("similarity"),
         lambda m: relative(m[1:-1].max(), max(m[0], m[-1])),
         above=MARGIN,
-        why_not="It falls steadily. In a linear network forgetting follows the "
-        "distance between the "
-        "two teachers, which shrinks as they grow alike.",
+        why_not="It falls steadily. In a linear network forgetting follows the distance between "
+        "the two teachers, which shrinks as they grow alike.",
     ),
 ]
