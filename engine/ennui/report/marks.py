@@ -46,8 +46,8 @@ def legend_above(
     axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str | None = None
 ) -> None:
     """In room made for it over the data, so that it covers none."""
-    columns = max(1, min(4, 52 // (max(map(len, names)) + 6)))
-    rows = -(-len(names) // columns) + bool(title)
+    lines = -(-len(names) // max(1, min(4, 52 // (max(map(len, names)) + 6))))
+    columns, rows = -(-len(names) // lines), lines + bool(title)
     bottom, top = axes.get_ylim()
     axes.set_ylim(bottom, bottom + (top - bottom) / (1 - 0.07 * rows))
     axes.legend(
