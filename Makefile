@@ -1,6 +1,7 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+TEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -p no:benchmark
 BENCH := $(BIN)/pytest --quiet --benchmark-quiet --benchmark-timer=time.process_time
 
 .PHONY: demo test lint verify bench regression
@@ -9,7 +10,7 @@ demo: .venv/with-product
 	$(BIN)/ennui reproduce
 
 test: .venv/with-dev
-	$(BIN)/pytest
+	$(TEST)
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .
@@ -17,7 +18,7 @@ lint: .venv/with-dev
 	$(BIN)/mypy
 
 verify: .venv/with-dev
-	$(BIN)/pytest -m slow
+	$(TEST) -m slow
 
 bench: .venv/with-bench
 	$(BENCH) bench/test_models.py bench/test_growth.py bench/test_engine.py
