@@ -80,7 +80,7 @@ def _try(job: Job, seconds: float, stop: Array) -> _Trial:
                 block,
             )
             trial.work += job.work[numbers // len(job.study.seeds)].sum()
-            trial.events += np.sum(block.arrays.get(EVENT_COUNT.name, 0))
+            trial.events += int(np.sum(block.arrays.get(EVENT_COUNT.name, 0)))
             size = max(block.size, len(numbers) * job.bytes_per_run)
             count = max(1, int(count * min(8, seconds / 3 / took, BATCH_BYTES / size)))
         warm = True

@@ -1,6 +1,7 @@
 """The command line: a thin shell over the Python interface."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import sys
@@ -18,6 +19,8 @@ def main() -> None:
     # As in every file that Ennui writes; other encodings lack τ, or a user's labels.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+    # Nothing forks. Under another method the thread pool gets a tracker, which warns at os._exit.
+    multiprocessing.set_start_method("fork", force=True)
     code: object = 0
     try:
         app(prog_name="ennui")
