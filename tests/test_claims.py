@@ -13,7 +13,7 @@ from ennui.report.claims import Finding, judge
 from ennui.report.page import page_html
 from ennui.report.papers.common import experiments
 from ennui.report.reproduce import CLAIMS, FIGURES, write_report
-from helpers import cli, loaded
+from helpers import ROOT, cli, loaded
 
 CLAIM = {claim.id: claim for claim in CLAIMS}
 NOT_REPRODUCED = {
@@ -185,3 +185,6 @@ def test_reproduce_gives_the_manuals_verdicts():
     claims = json.loads(Path("out/claims.json").read_text())
     assert {claim["id"] for claim in claims if claim["verdict"] != "holds"} == NOT_REPRODUCED
     assert all(claim["claim"] in done.stdout for claim in claims)
+    manual = (ROOT / "docs" / "claims.md").read_text()
+    for claim in claims:
+        assert (f"| {claim['claim']} | holds" in manual) == (claim["verdict"] == "holds")

@@ -1,6 +1,7 @@
 """The command line: a thin shell over the Python interface."""
 
 import gc
+import io
 import multiprocessing
 import os
 import signal
@@ -17,7 +18,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     # As in every file that Ennui writes; other encodings lack τ, or a user's labels.
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
     # Nothing forks. Under another method the thread pool gets a tracker, which warns at os._exit.
     multiprocessing.set_start_method("fork", force=True)
