@@ -17,3 +17,13 @@ def mazes(draw, rewards):
         world = World(text)
         if all(world.reachable(start) & set(world.rewards) for start in world.starts):
             return text
+
+
+def some_of(switches, chance, seed):
+    """Each switch, with this chance, at one of its values."""
+    rng = np.random.default_rng(seed)
+    return {
+        name: values[rng.integers(len(values))]
+        for name, values in switches.items()
+        if rng.random() < chance
+    }

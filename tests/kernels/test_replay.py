@@ -4,7 +4,7 @@ import pytest
 from helpers import numpy_stream
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from mazes import mazes
+from mazes import mazes, some_of
 from scipy import stats
 from twins.replay import ReplayTwin
 from twins.world import HARD, softmax
@@ -160,13 +160,7 @@ SWITCHES = {
 @given(mazes(st.sampled_from([1, 5, -2, 0, 0.001, 1000, -1000])), st.integers(0, 10**6))
 @pytest.mark.filterwarnings("ignore:.*ended capped")
 def test_the_twin_confirms_random_worlds_under_every_switch(maze, seed):
-    rng = np.random.default_rng(seed)
-    params = {
-        name: values[rng.integers(len(values))]
-        for name, values in SWITCHES.items()
-        if rng.random() < 0.3
-    }
-    params |= {"maze": maze, "episodes": 4}
+    params = some_of(SWITCHES, 0.3, seed) | {"maze": maze, "episodes": 4}
     # An agent that fears every exit may never leave, and the twin is slow.
     trial = ennui.simulate("replay", [seed], max_steps=500, **params)
     assume(trial.status == 0 and trial.total_replays < 2000)

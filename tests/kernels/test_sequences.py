@@ -4,7 +4,7 @@ import pytest
 from helpers import numpy_stream
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from mazes import mazes
+from mazes import mazes, some_of
 from twins.sequences import SequencesTwin
 from twins.world import softmax
 
@@ -101,12 +101,6 @@ SWITCHES = {
 @given(mazes(st.sampled_from([1, 3, -0.5, 0])), st.integers(0, 10**6))
 @pytest.mark.filterwarnings("ignore:.*ended capped")
 def test_the_twin_confirms_random_worlds(maze, seed):
-    rng = np.random.default_rng(seed)
-    params = {
-        name: values[rng.integers(len(values))]
-        for name, values in SWITCHES.items()
-        if rng.random() < 0.35
-    }
-    params |= {"maze": maze, "episodes": 4}
+    params = some_of(SWITCHES, 0.35, seed) | {"maze": maze, "episodes": 4}
     assume(ennui.simulate("sequences", [seed], max_steps=1000, **params).status == 0)
     audit(params, seed)

@@ -75,15 +75,15 @@ def log_x_if_wide(axes: Axes, x: Array) -> None:
             axes.xaxis.set_minor_locator(NullLocator())
 
 
-def maze_rows(result: xr.Dataset, position: int) -> list[str]:
-    """The maze of the condition at this position."""
+def maze_cells(result: xr.Dataset, position: int) -> Array:
+    """The marks, by row and column, of the maze of the condition at this position."""
     study = json.loads(result.attrs["study"])
     name = result["maze"].values[position] if "maze" in result.coords else study["params"]["maze"]
-    return [row for row in study["documents"]["maze"][name].splitlines() if "=" not in row]
+    lines = study["documents"]["maze"][name].splitlines()
+    return np.array([list(line) for line in lines if "=" not in line])
 
 
-def maze(axes: Axes, rows: list[str], rests: Array | None = None) -> None:
-    cells = np.array([list(row) for row in rows])
+def maze(axes: Axes, cells: Array, rests: Array | None = None) -> None:
     height, width = cells.shape
     heat = np.zeros(cells.shape) if rests is None else np.nan_to_num(rests[:height, :width])
     colours = mpl.colormaps["Oranges" if rests is not None else "binary"].with_extremes(

@@ -106,7 +106,7 @@ class _Plotter:
 
     def rest_map(self, variable: xr.DataArray, position: int, axes: Axes) -> None:
         (mean,), _ = marks.mean_and_margin(variable[position : position + 1])
-        marks.maze(axes, marks.maze_rows(self.result, position), mean)
+        marks.maze(axes, marks.maze_cells(self.result, position), mean)
         axes.set(title=literal(f"Rests: {self.name(position)}".strip(": ")), anchor="W")
 
     def raster(self, position: int, axes: Axes) -> None:

@@ -115,7 +115,7 @@ def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, int
         dims = output_dims(output)
         file.create_dataset(
             output.name, tuple(len(file[dim]) for dim in dims), output.dtype, dcpl=unwritten(),
-            fillvalue=output.fill, fill_time="never", track_order=True,
+            fillvalue=output.fill, track_order=True,
         )  # fmt: skip
         _label(file, output.name, dims, output_attributes(study, output))
     return {output.name: file[output.name].id.get_offset() for output in study.outputs}

@@ -21,9 +21,12 @@ from ennui.report.style import COLOURS, Panel
 
 
 def _arbitration(result: xr.Dataset) -> list[Panel]:
+    rate = practised_rate(result)
+    top = 1.1 * float(rate.mean("seed").max())
+
     def draw(tau: float, axes: Axes) -> None:
         chosen = where(result, tau=tau)
-        mean, margin = marks.mean_and_margin(practised_rate(chosen))
+        mean, margin = marks.mean_and_margin(rate.sel(condition=chosen["condition"]))
         names = [
             str(label).replace("fixed ", "").replace("rational", r"$\mathrm{EVB_C}$")
             for label in chosen["label"].values
@@ -36,7 +39,7 @@ def _arbitration(result: xr.Dataset) -> list[Panel]:
         axes.set(
             title=f"τ = {tau:g}", xlabel="Way to rest, or replays in a fixed bout", ylabel=RATE
         )
-        axes.set_ylim(0, 1.1 * float(practised_rate(result).mean("seed").max()))
+        axes.set_ylim(0, top)
 
     return [functools.partial(draw, tau) for tau in np.unique(result["tau"])]
 

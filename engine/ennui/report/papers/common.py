@@ -40,7 +40,7 @@ def experiments(full: bool) -> dict[str, Experiment]:
     cheap = "fatigue", "difficulty", "boredom", "horizon", "switching", "stimulation", "explore"
     found = {name: Experiment(name, f"{name}.h5") for name in (*cheap, "arbitration", "direction")}
     found["raster"] = Experiment(
-        "difficulty", "raster.h5", {"seeds": 10, "tau": 0.04, "record": "events"}
+        "difficulty", "raster.h5", {"seeds": 10, "tau": TAU, "record": "events"}
     )
     for name in ("forgetting", "incentive", "incentive_ascent", "similarity"):
         found[name] = (
@@ -134,7 +134,7 @@ def as_conditions(values: xr.DataArray, dim: str) -> xr.DataArray:
 
 
 def maze_panel(result: xr.Dataset, title: str, axes: Axes) -> None:
-    marks.maze(axes, marks.maze_rows(result, 0))
+    marks.maze(axes, marks.maze_cells(result, 0))
     axes.set_title(title)
 
 

@@ -1,20 +1,18 @@
 """Mattar & Daw (2018): which way replay runs."""
 
+import functools
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.report import marks
 from ennui.report.claims import MARGIN, Claim
-from ennui.report.papers.common import MATTAR, Illustration
+from ennui.report.papers.common import MATTAR, Illustration, maze_panel
 from ennui.report.style import COLOURS, Panel
 
 
 def _direction(result: xr.Dataset) -> list[Panel]:
-    def track(axes: Axes) -> None:
-        marks.maze(axes, marks.maze_rows(result, 0))
-        axes.set_title("The linear track, one row each way")
-
     def chains(axes: Axes) -> None:
         for offset, way, colour in zip(
             (-0.18, 0.18), ("forward", "reverse"), COLOURS, strict=False
@@ -34,7 +32,7 @@ def _direction(result: xr.Dataset) -> list[Panel]:
         axes.set(title="Direction of replay", xlabel="Bout", ylabel="Chains per episode")
         axes.legend()
 
-    return [track, chains]
+    return [functools.partial(maze_panel, result, "The linear track, one row each way"), chains]
 
 
 FIGURES = [

@@ -47,7 +47,7 @@ def _rest_map(result: xr.Dataset) -> list[Panel]:
     def draw(tau: float, axes: Axes) -> None:
         chosen = where(result, tau=tau)
         marks.maze(
-            axes, marks.maze_rows(chosen, 0), marks.mean_and_margin(chosen["rest_map"])[0][0]
+            axes, marks.maze_cells(chosen, 0), marks.mean_and_margin(chosen["rest_map"])[0][0]
         )
         axes.set_title(f"τ = {tau:g}")
 
@@ -106,7 +106,7 @@ def _hard_over_easy(outcome: str, what: str, note: str = "") -> Claim:
 def _rests_beside(mark: str, result: xr.Dataset) -> xr.DataArray:
     """Replays in a start, or beside a goal; and in the mean cell where the agent can stand."""
     chosen = where(result, tau=TAU)
-    cells = np.array([list(row) for row in marks.maze_rows(chosen, 0)])
+    cells = marks.maze_cells(chosen, 0)
     standing, place = np.isin(cells, [".", "S"]), cells == mark
     if mark != "S":
         around = np.pad(place, 1)
