@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ennui.report.tables import aligned
+from ennui.analysis.tables import aligned
 from ennui_kernels.compiler import CPU_NAME
 from ennui_kernels.simd import LANES
 

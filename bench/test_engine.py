@@ -18,7 +18,7 @@ from helpers import ENNUI, parts, started, wait_until
 # The command, with a clock around the kernel.
 CLOCKED = """
 import time
-from ennui_kernels import replay
+from ennui_kernels.replay import drivers as replay
 from ennui.cli import main
 
 kernel, spent = replay.run_replay, []

@@ -8,7 +8,7 @@ import numpy as np
 from ennui.dispatch.batch import compute, make_batch
 from ennui_kernels.control import experiment, problem
 from ennui_kernels.control.adjoint import GRADIENT_ONLY
-from ennui_kernels.control.algebra import Shape
+from ennui_kernels.control.products import Shape
 from ennui_kernels.simd import LANES, vectors
 from helpers import job_of
 

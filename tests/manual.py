@@ -11,8 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ennui.analysis.catalogue import output_rows, parameter_rows
 from ennui.models import find_model
-from ennui.report.catalogue import output_rows, parameter_rows
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,10 +9,10 @@ import ennui
 import numpy as np
 import pytest
 import xarray as xr
-from ennui.report.claims import Finding, judge
-from ennui.report.page import page_html
-from ennui.report.papers.common import experiments
-from ennui.report.reproduce import CLAIMS, FIGURES, write_report
+from ennui.papers.claims import Finding, judge
+from ennui.papers.common import experiments
+from ennui.papers.page import page_html
+from ennui.papers.reproduce import CLAIMS, FIGURES, write_report
 from helpers import ROOT, cli, loaded
 
 CLAIM = {claim.id: claim for claim in CLAIMS}

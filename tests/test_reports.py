@@ -10,10 +10,10 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from ennui.report.moments import Moments
-from ennui.report.style import save
-from ennui.report.summary import summarise
-from ennui.report.tables import with_error
+from ennui.analysis.moments import Moments
+from ennui.analysis.summary import summarise
+from ennui.analysis.tables import with_error
+from ennui.plots.style import save
 from helpers import cli, loaded, walk_study
 
 AWKWARD = ["=1+1", '<b>$x^$ & "q"', "_[red]\x1b[2J", "@a"]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ennui.models.declaration import Parameter as Parameter
     from ennui.models.own import kernel as kernel
     from ennui.planning import plan as plan
-    from ennui.report.plot import plot as plot
+    from ennui.plots.result import plot as plot
     from ennui.running import merge as merge
     from ennui.running import run as run
     from ennui.simulation import simulate as simulate
@@ -34,7 +34,7 @@ _HOMES = {
     "ennui.models.declaration": ["Model", "Output", "Parameter"],
     "ennui.models.own": ["kernel"],
     "ennui.planning": ["plan"],
-    "ennui.report.plot": ["plot"],
+    "ennui.plots.result": ["plot"],
     "ennui.running": ["merge", "run"],
     "ennui.simulation": ["simulate"],
     "ennui.store.dataset": ["events", "load", "unstack"],

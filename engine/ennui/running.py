@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
+from ennui.analysis.summary import summarise
 from ennui.dispatch.backlog import Backlog, Progress
 from ennui.dispatch.threads import run_on_threads, worker_count
 from ennui.errors import BadInput, RunFailed
 from ennui.models.declaration import Array
 from ennui.planning import events_per_run
-from ennui.report.summary import summarise
 from ennui.store.block import Block
 from ennui.store.folder import Folder
 from ennui.store.inventory import Inventory

@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 
 from ennui import limits
+from ennui.analysis.summary import flag_notes
 from ennui.dispatch.backlog import Backlog
 from ennui.dispatch.threads import run_on_threads, worker_count
 from ennui.errors import BadInput, RunFailed
 from ennui.models.declaration import Array, Model
-from ennui.report.summary import flag_notes
 from ennui.store.block import Block, place, this_environment
 from ennui.store.dataset import in_memory
 from ennui.study.definition import STATUS

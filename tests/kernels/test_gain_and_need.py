@@ -4,8 +4,9 @@ import json
 import numpy as np
 import pytest
 from ennui.models.maze import parse_maze
-from ennui_kernels import gain, need
 from ennui_kernels.compiler import kernel
+from ennui_kernels.replay import fast_table as gain
+from ennui_kernels.replay import successor as need
 from helpers import DATA
 
 CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]

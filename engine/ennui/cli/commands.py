@@ -64,8 +64,8 @@ def _settings(given: list[str] | None) -> dict[str, Any]:
 
 def _report(path: Path) -> bool:
     """Print a result's summary, and say whether any run was flagged."""
-    from ennui.report.summary import summarise
-    from ennui.report.tables import printable, summary_lines
+    from ennui.analysis.summary import summarise
+    from ennui.analysis.tables import printable, summary_lines
 
     found = summarise(path)
     print(*summary_lines(found), sep="\n", flush=True)
@@ -161,9 +161,9 @@ def summary(
     ] = False,
 ) -> None:
     """Outcomes by condition, also of a study that is still running."""
+    from ennui.analysis.summary import Outcomes, summarise
+    from ennui.analysis.tables import run_lines, write_csv
     from ennui.files import exporting
-    from ennui.report.summary import Outcomes, summarise
-    from ennui.report.tables import run_lines, write_csv
 
     if csv is None and runs:
         sys.stdout.writelines(f"{line}\n" for line in run_lines(Outcomes(file).run_tables()))
@@ -190,7 +190,7 @@ def plot(
     ] = None,
 ) -> None:
     """Draw a result."""
-    from ennui.report.style import check_image_name, save
+    from ennui.plots.style import check_image_name, save
 
     image = out or file.with_suffix(".png")
     check_image_name(image)
@@ -210,8 +210,8 @@ def reproduce(
 ) -> None:
     """Reproduce both papers, and test their claims."""
     with resumable():
-        from ennui.report.page import claim_lines
-        from ennui.report.reproduce import reproduce_papers
+        from ennui.papers.page import claim_lines
+        from ennui.papers.reproduce import reproduce_papers
 
         findings = reproduce_papers(out, full, workers, showing_progress)
     print(*claim_lines(findings), f"\nFigures and reasons: {out / 'index.html'}", sep="\n")
@@ -222,9 +222,9 @@ def models(
     name: Annotated[str | None, typer.Argument(help="A model, or FILE.py:NAME.")] = None,
 ) -> None:
     """List the models, or one model's parameters and outputs."""
+    from ennui.analysis.catalogue import output_rows, parameter_rows
+    from ennui.analysis.tables import aligned
     from ennui.models import BUNDLED, find_model
-    from ennui.report.catalogue import output_rows, parameter_rows
-    from ennui.report.tables import aligned
 
     if name is None:
         print(
@@ -241,7 +241,7 @@ def models(
 @app.command()
 def studies(name: Annotated[str | None, typer.Argument(help="A bundled study.")] = None) -> None:
     """List the bundled studies, or print one to start from."""
-    from ennui.report.tables import aligned
+    from ennui.analysis.tables import aligned
     from ennui.study.request import bundled_studies
 
     texts = bundled_studies()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from ennui_kernels import bandit
+from ennui_kernels.bandit import drivers as bandit
 
 from ennui.models.declaration import Array, Columns, Model, Output, Parameter
 

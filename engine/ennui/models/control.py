@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from ennui_kernels.control import algebra, experiment
+from ennui_kernels.control import experiment, products
 from ennui_kernels.control.adjoint import OPTIMIZERS
 from ennui_kernels.control.flow import INTEGRATORS
 from ennui_kernels.simd import LANES
@@ -43,11 +43,13 @@ def _work(columns: Columns) -> Any:
 
 
 def _memory(shape: Shape) -> float:
-    sizes = algebra.padded(algebra.Shape(shape["inputs"], shape["hidden"], shape["outputs"]))
+    sizes = products.padded(products.Shape(shape["inputs"], shape["hidden"], shape["outputs"]))
     points = shape["steps"] * (shape["substeps"] + 8) + 3 * shape["pretrain_steps"] + 40
     per_task = sizes.inputs * (sizes.inputs + 3 * sizes.outputs)
     per_task += 4 * (shape["steps"] + shape["pretrain_steps"])
-    doubles = points * algebra.weight_count(sizes) + shape["tasks"] * per_task + shape["iterations"]
+    doubles = (
+        points * products.weight_count(sizes) + shape["tasks"] * per_task + shape["iterations"]
+    )
     return float(8 * LANES * doubles)
 
 

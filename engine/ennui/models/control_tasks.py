@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ennui_kernels.control import problem as kernels
-from ennui_kernels.control.algebra import Shape, layers, padded, weight_count
 from ennui_kernels.control.experiment import INTEGRATION_TOLERANCE
 from ennui_kernels.control.flow import INTEGRATORS, Dynamics, Objective, Task
 from ennui_kernels.control.problem import Problem, per_lane
+from ennui_kernels.control.products import Shape, layers, padded, weight_count
 from ennui_kernels.simd import vectors
 from numpy.typing import ArrayLike
 

@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
-from ennui_kernels.grid import ACTIONS, Grid
+from ennui_kernels.replay.world import ACTIONS, Grid
 
 from ennui import limits
 from ennui.errors import BadInput, located, suggestion

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from ennui_kernels import events
-from ennui_kernels.grid import START_ORDERS
+from ennui_kernels.replay import events
+from ennui_kernels.replay.world import START_ORDERS
 
 from ennui import limits
 from ennui.errors import RunFailed

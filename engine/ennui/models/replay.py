@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from ennui_kernels import replay, rest
-from ennui_kernels.grid import ACTIONS
+from ennui_kernels.replay import drivers as replay
+from ennui_kernels.replay import rest
+from ennui_kernels.replay.world import ACTIONS
 
 from ennui.models import maze_agents as common
 from ennui.models.declaration import Array, Columns, Model, Output, Parameter

@@ -1,7 +1,7 @@
 """The `sequences` model."""
 
 import numpy as np
-from ennui_kernels import sequences
+from ennui_kernels.sequences import drivers as sequences
 
 from ennui.models import maze_agents as common
 from ennui.models.declaration import Array, Model, Output, Parameter

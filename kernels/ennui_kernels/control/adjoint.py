@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, kernel
-from ennui_kernels.control.algebra import Shape, dot, residual, spread, weight_count
 from ennui_kernels.control.flow import (
     Dynamics,
     Objective,
@@ -28,6 +27,7 @@ from ennui_kernels.control.flow import (
     stage_loss,
     substep_length,
 )
+from ennui_kernels.control.products import Shape, dot, residual, spread, weight_count
 from ennui_kernels.simd import Vector, Vectors, fma, larger, rolled, smaller, splat, sqrt, vectors
 from ennui_kernels.stopping import stopped
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records
-from ennui_kernels.control.algebra import Shape, layers, padded, weight_count
 from ennui_kernels.control.flow import INTEGRATORS, Course, Dynamics, Objective, Task
 from ennui_kernels.control.problem import (
     Problem,
@@ -20,6 +19,7 @@ from ennui_kernels.control.problem import (
     pack_task,
     per_lane,
 )
+from ennui_kernels.control.products import Shape, layers, padded, weight_count
 from ennui_kernels.control.teachers import draw_networks
 from ennui_kernels.simd import Vectors, vectors
 from ennui_kernels.streams import new_streams

@@ -13,7 +13,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.control.algebra import (
+from ennui_kernels.control.products import (
     Shape,
     copy,
     dot,

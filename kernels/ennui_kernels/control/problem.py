@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.control import flow
 from ennui_kernels.control.adjoint import ADAM, ASCENT, GRADIENT_ONLY, Search, new_sweep, optimise
-from ennui_kernels.control.algebra import Shape
 from ennui_kernels.control.flow import Course, Dynamics, Objective, Task, new_work
+from ennui_kernels.control.products import Shape
 from ennui_kernels.simd import Vectors, vectors
 
 

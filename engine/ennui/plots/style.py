@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ennui.analysis.tables import printable
 from ennui.errors import BadInput
 from ennui.files import exporting
-from ennui.report.tables import printable
 
 Panel = Callable[[Axes], None]
 

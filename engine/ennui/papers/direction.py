@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.report import marks
-from ennui.report.claims import MARGIN, Claim
-from ennui.report.papers.common import MATTAR, Illustration, maze_panel
-from ennui.report.style import COLOURS, Panel
+from ennui.papers.claims import MARGIN, Claim
+from ennui.papers.common import MATTAR, Illustration, maze_panel
+from ennui.plots import marks
+from ennui.plots.style import COLOURS, Panel
 
 
 def _direction(result: xr.Dataset) -> list[Panel]:

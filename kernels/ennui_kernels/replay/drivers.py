@@ -11,8 +11,17 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, kernel
-from ennui_kernels.events import CAPPED, GOOD, REPLAY, STEP, Decision, Log, close_run, log_event
-from ennui_kernels.gain import (
+from ennui_kernels.replay.events import (
+    CAPPED,
+    GOOD,
+    REPLAY,
+    STEP,
+    Decision,
+    Log,
+    close_run,
+    log_event,
+)
+from ennui_kernels.replay.fast_table import (
     Learning,
     Table,
     back_up,
@@ -22,8 +31,8 @@ from ennui_kernels.gain import (
     remember,
     rescore,
 )
-from ennui_kernels.grid import ACTIONS, Grid, start_of, with_noise
-from ennui_kernels.need import (
+from ennui_kernels.replay.rest import FIXED, NO_REPLAY, RATIONAL, best_pair, evb_c, prioritised_pair
+from ennui_kernels.replay.successor import (
     highest_product,
     learn_successor,
     need,
@@ -31,7 +40,7 @@ from ennui_kernels.need import (
     set_identity,
     set_uniform_successor,
 )
-from ennui_kernels.rest import FIXED, NO_REPLAY, RATIONAL, best_pair, evb_c, prioritised_pair
+from ennui_kernels.replay.world import ACTIONS, Grid, start_of, with_noise
 from ennui_kernels.simd import Vectors, rolled
 from ennui_kernels.stopping import stopped
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind, uniform

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import (
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import (
     AGRAWAL,
     Illustration,
     as_conditions,
@@ -14,7 +14,7 @@ from ennui.report.papers.common import (
     sweeps,
     where,
 )
-from ennui.report.style import COLOURS, Panel
+from ennui.plots.style import COLOURS, Panel
 
 _ARMS = ["Drifting arm", "Safe arm"]
 _Q_VOI = r"$Q_\mathrm{VOI}$"

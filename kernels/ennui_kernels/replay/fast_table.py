@@ -15,8 +15,8 @@ import numpy as np
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.grid import ACTIONS, OPPOSITE, Grid
-from ennui_kernels.need import new_rows
+from ennui_kernels.replay.successor import new_rows
+from ennui_kernels.replay.world import ACTIONS, OPPOSITE, Grid
 from ennui_kernels.simd import (
     Vector,
     Vectors,

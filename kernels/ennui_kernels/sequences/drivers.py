@@ -11,15 +11,32 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, kernel
-from ennui_kernels.events import CAPPED, GOOD, REPLAY, STEP, Decision, Log, close_run, log_event
-from ennui_kernels.gain import Learning, Table, draw_action, forget, gain, new_table, set_q
-from ennui_kernels.grid import ACTIONS, CYCLE, Grid, start_of, with_noise
-from ennui_kernels.need import (
+from ennui_kernels.replay.events import (
+    CAPPED,
+    GOOD,
+    REPLAY,
+    STEP,
+    Decision,
+    Log,
+    close_run,
+    log_event,
+)
+from ennui_kernels.replay.fast_table import (
+    Learning,
+    Table,
+    draw_action,
+    forget,
+    gain,
+    new_table,
+    set_q,
+)
+from ennui_kernels.replay.successor import (
     add_transitions,
     learn_transition,
     new_rows,
     set_uniform_successor,
 )
+from ennui_kernels.replay.world import ACTIONS, CYCLE, Grid, start_of, with_noise
 from ennui_kernels.simd import Vectors, highest
 from ennui_kernels.stopping import stopped
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind, uniform

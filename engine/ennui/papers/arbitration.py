@@ -7,9 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.models.declaration import Array
-from ennui.report import marks
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import (
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import (
     AGRAWAL,
     RATE,
     TAU,
@@ -17,7 +16,8 @@ from ennui.report.papers.common import (
     practised_rate,
     where,
 )
-from ennui.report.style import COLOURS, Panel
+from ennui.plots import marks
+from ennui.plots.style import COLOURS, Panel
 
 
 def _arbitration(result: xr.Dataset) -> list[Panel]:

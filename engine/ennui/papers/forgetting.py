@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from ennui.models.declaration import Array
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import LI, Illustration, as_conditions, courses, where
-from ennui.report.style import Panel, ordered_colours
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import LI, Illustration, as_conditions, courses, where
+from ennui.plots.style import Panel, ordered_colours
 
 STEP, CUMULATED = "Step on the present task", "Cumulated fatigue"
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
+from ennui_kernels.bandit.equations import gaussian_gain, lattice_gain, need, voi
 from ennui_kernels.compiler import helper, kernel
 from ennui_kernels.softmax import log_odds, rivals_of
 from ennui_kernels.stopping import stopped
 from ennui_kernels.streams import Stream, new_streams, normal, rewind, uniform
-from ennui_kernels.voi import gaussian_gain, lattice_gain, need, voi
 
 BELIEFS = ("lattice", "gaussian")
 CHOICE_RULES = ("voi", "mean", "ucb")

@@ -4,7 +4,7 @@ import math
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.grid import ACTIONS, Grid
+from ennui_kernels.replay.world import ACTIONS, Grid
 from ennui_kernels.simd import (
     Vectors,
     fma,

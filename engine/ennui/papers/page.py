@@ -13,9 +13,9 @@ from string import Template
 import xarray as xr
 
 import ennui
-from ennui.report.claims import RESAMPLES, VERDICTS, Finding
-from ennui.report.papers.common import FULL_SEEDS, Experiment, Illustration
-from ennui.report.style import Panel, add_letter, compose, write
+from ennui.papers.claims import RESAMPLES, VERDICTS, Finding
+from ennui.papers.common import FULL_SEEDS, Experiment, Illustration
+from ennui.plots.style import Panel, add_letter, compose, write
 
 CAUTION = (
     "The papers leave settings out, and we had to choose them. A claim that fails under our "

@@ -7,9 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 
-from ennui.report import marks
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import (
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import (
     AGRAWAL,
     TAU,
     Illustration,
@@ -18,7 +17,8 @@ from ennui.report.papers.common import (
     practised_rate,
     where,
 )
-from ennui.report.style import COLOURS, Panel
+from ennui.plots import marks
+from ennui.plots.style import COLOURS, Panel
 
 _SMOOTHING_STEPS = 5  # the paper's σ
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ennui_kernels.arrays import Integers, Records
 from ennui_kernels.compiler import helper
-from ennui_kernels.gain import Table
-from ennui_kernels.grid import ACTIONS, Grid
+from ennui_kernels.replay.fast_table import Table
+from ennui_kernels.replay.world import ACTIONS, Grid
 
 STEP, REPLAY = 0, 1
 GOOD, CAPPED = 0, 1

@@ -12,9 +12,9 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
+from ennui.analysis.moments import Moments
 from ennui.models.declaration import Array
-from ennui.report.moments import Moments
-from ennui.report.style import COLOURS
+from ennui.plots.style import COLOURS
 from ennui.store.dataset import events
 from ennui.store.reading import windows
 

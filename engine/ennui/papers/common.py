@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.report import marks
-from ennui.report.style import COLOURS, Panel, literal, ordered_colours
+from ennui.plots import marks
+from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
 
 AGRAWAL, LI, MATTAR = "Agrawal et al. (2022)", "Li et al. (2024)", "Mattar & Daw (2018)"
 FULL_SEEDS = 1000

@@ -2,10 +2,10 @@
 
 import xarray as xr
 
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import LI, Illustration, sweeps
-from ennui.report.papers.forgetting import CUMULATED
-from ennui.report.style import Panel
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import LI, Illustration, sweeps
+from ennui.papers.forgetting import CUMULATED
+from ennui.plots.style import Panel
 
 
 def _similarity(result: xr.Dataset) -> list[Panel]:

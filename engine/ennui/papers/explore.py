@@ -4,8 +4,8 @@ import functools
 
 import xarray as xr
 
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import (
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import (
     AGRAWAL,
     RATE,
     Illustration,
@@ -13,7 +13,7 @@ from ennui.report.papers.common import (
     categories,
     maze_panel,
 )
-from ennui.report.style import Panel
+from ennui.plots.style import Panel
 
 
 def _explore(result: xr.Dataset) -> list[Panel]:

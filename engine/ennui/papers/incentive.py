@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ennui.report.claims import MARGIN, Claim, relative
-from ennui.report.papers.common import LI, Illustration, courses, sweeps
-from ennui.report.papers.forgetting import CUMULATED, STEP, cumulated_course
-from ennui.report.style import Panel, ordered_colours
+from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.common import LI, Illustration, courses, sweeps
+from ennui.papers.forgetting import CUMULATED, STEP, cumulated_course
+from ennui.plots.style import Panel, ordered_colours
 
 _METRICS = {
     "fatigue": "Forgetting",

@@ -8,9 +8,7 @@ from pathlib import Path
 from ennui.dispatch.backlog import Progress
 from ennui.errors import BadInput
 from ennui.files import exporting
-from ennui.report.claims import Claim, Finding, judge
-from ennui.report.page import figure_html, page_html
-from ennui.report.papers import (
+from ennui.papers import (
     arbitration,
     boredom,
     direction,
@@ -20,8 +18,10 @@ from ennui.report.papers import (
     incentive,
     similarity,
 )
-from ennui.report.papers.common import Illustration, experiments
-from ennui.report.style import compose, save
+from ennui.papers.claims import Claim, Finding, judge
+from ennui.papers.common import Illustration, experiments
+from ennui.papers.page import figure_html, page_html
+from ennui.plots.style import compose, save
 from ennui.running import run_job
 from ennui.store.dataset import load
 from ennui.store.folder import Folder

@@ -10,11 +10,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ennui.analysis.tables import shown
 from ennui.errors import BadInput
 from ennui.models.declaration import EVENT, Array
-from ennui.report import marks
-from ennui.report.style import COLOURS, Panel, compose, legend_on_top, literal, ordered_colours
-from ennui.report.tables import shown
+from ennui.plots import marks
+from ennui.plots.style import COLOURS, Panel, compose, legend_on_top, literal, ordered_colours
 from ennui.store.dataset import Result, as_dataset, has_whole_log
 from ennui.study.definition import EVENT_COUNT, LABEL, STATUS
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ennui.analysis.moments import Moments
 from ennui.models.declaration import Array
-from ennui.report.moments import Moments
 from ennui.store.folder import Folder
 from ennui.store.layout import read_study
 from ennui.store.reading import unique_runs

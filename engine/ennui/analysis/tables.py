@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
+from ennui.analysis.summary import WORST, Summary
 from ennui.models.declaration import Array
-from ennui.report.summary import WORST, Summary
 
 _SHOWN_CONDITIONS = 60
 _CSV_ROWS = 10_000

@@ -3,9 +3,9 @@
 import math
 
 from ennui_kernels.compiler import helper
-from ennui_kernels.gain import Table
-from ennui_kernels.grid import ACTIONS
-from ennui_kernels.need import BLOCK, highest_product
+from ennui_kernels.replay.fast_table import Table
+from ennui_kernels.replay.successor import BLOCK, highest_product
+from ennui_kernels.replay.world import ACTIONS
 from ennui_kernels.simd import Vectors, first_at_least, rolled
 from ennui_kernels.streams import Stream, integer_below
 

@@ -1,0 +1,1 @@
+"""Summaries of results, and the answers drawn from them."""

@@ -1,1 +1,0 @@
-"""Summaries, figures and claims."""

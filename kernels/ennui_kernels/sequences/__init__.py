@@ -1,0 +1,1 @@
+"""Prioritised replay with multi-step backups, and its direction (Mattar & Daw, 2018)."""
