@@ -9,30 +9,29 @@ import functools
 import hashlib
 import logging
 import os
+import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import llvmlite.binding
 import numba
 import numpy as np
-from numba.core import caching, codegen, config, types
-from numba.core.runtime import rtsys
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba import config, types
+from numba.extending import lower_builtin, overload, register_jitable, type_callable
+
+from ennui_kernels import numba_internals
+from ennui_kernels.numba_internals import CPU_FEATURES, CPU_NAME, Cache, CheckedCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CPU_NAME: str = config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
-CPU_FEATURES: str = (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-)
-SOURCE_HASH = "__source_hash__"
-"""The global that a loader sets in a module outside this package, to have its kernels cached."""
+_INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+_FAILURE = threading.local()
 
 
 def _fingerprint() -> str:
-    settings = CPU_NAME, CPU_FEATURES, config.BOUNDSCHECK, numba.__version__, np.__version__
-    digest = hashlib.sha256(repr(settings).encode())
+    versions = sys.version, numba.__version__, np.__version__
+    digest = hashlib.sha256(repr((CPU_NAME, CPU_FEATURES, config.BOUNDSCHECK, versions)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:20]
@@ -41,95 +40,92 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
-def _cache_root() -> Path:
-    chosen = config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME")
-    return Path(chosen or os.path.expanduser("~/.cache")) / "ennui"  # noqa: PTH111 (never raises)
-
-
-class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._py_file = function.__code__.co_filename
-        self._line = function.__code__.co_firstlineno
-        self._stamp = _FINGERPRINT + str(function.__globals__.get(SOURCE_HASH, ""))
-
-    def get_cache_path(self) -> str:
-        return str(_cache_root() / self._stamp)
-
-    def get_source_stamp(self) -> str:
-        return self._stamp
-
-    def get_disambiguator(self) -> str:
-        return str(self._line)
-
-
-class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._lineno = function.__code__.co_firstlineno
-        self._locator = _Locator(function)
-        name = f"{function.__module__}.{function.__qualname__}"
-        self._filename_base = self.get_filename_base(name, "")
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """A cache that cannot be read or written costs a compilation, never a run."""
-
-    _impl_class = _Storage
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(OSError):
-            if (compiled := self._load(signature, context)) is not None:
-                return compiled
-        _announce_compilation()
-        return None
-
-    def _load(self, signature: Any, context: Any) -> Any:
-        if SOURCE_HASH in self._py_func.__globals__:
-            return super().load_overload(signature, context)
-        # Numba would first import all that it can compile, which takes longer than a small study.
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        # A source edited since this process began may not be the one that was compiled.
-        with contextlib.suppress(OSError):
-            if _fingerprint() == _FINGERPRINT:
-                super().save_overload(signature, compiled)
-
-
 @functools.cache
 def _announce_compilation() -> None:
     logging.getLogger("ennui").warning("Compiling the model for this machine; this happens once.")
 
 
-def _compile(function: Function, **options: bool) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    sources_known = function.__module__.startswith(__package__) or (
-        SOURCE_HASH in function.__globals__
-    )
-    if sources_known and not config.DISABLE_JIT:
-        compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+def _before_compiling() -> bool:
+    _announce_compilation()
+    # A source edited since this process began may not be the one that is compiled.
+    with contextlib.suppress(OSError):
+        return _fingerprint() == _FINGERPRINT
+    return False
+
+
+def _cache(function: Callable[..., Any], stamp: str) -> Cache:
+    chosen = config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME")
+    root = Path(chosen or os.path.expanduser("~/.cache")) / "ennui"  # noqa: PTH111 (never raises)
+    name = f"{function.__module__}.{function.__qualname__}:{function.__code__.co_firstlineno}"
+    return Cache(root / (_FINGERPRINT + stamp), name, _before_compiling, lean=not stamp)
 
 
 def kernel(function: Function) -> Function:
     """Compile an entry point. It cannot allocate, which frees it from counting references."""
-    return _compile(function, _nrt=False, no_cfunc_wrapper=True)
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(
+        function
+    )
+    if function.__module__.startswith(__package__) and not config.DISABLE_JIT:
+        numba_internals.use_cache(compiled, _cache(function, ""))
+    return cast(Function, compiled)
 
 
 def checked_kernel(function: Function) -> Function:
-    """Compile a function of your own model with Numba. An index out of bounds is an error."""
-    return _compile(function, boundscheck=True)
+    """Compile a function of your own model with Numba.
+
+    An index out of bounds, or a whole number divided by 0, is an error that names its line.
+
+    Parameters
+    ----------
+    function
+        A kernel, or a helper that one calls.
+
+    Examples
+    --------
+    >>> @ennui.kernel
+    ... def double(runs, y):
+    ...     for row, run in enumerate(runs):
+    ...         y[row] = 2 * run.x
+    """
+    options = {"nogil": True, "error_model": "numpy", "boundscheck": True}
+    compiled = numba.njit(pipeline_class=CheckedCompiler, **options)(function)
+    compiled.is_checked_kernel = True
+    return cast(Function, compiled)
+
+
+def renew(dispatcher: Any, stamp: str | None) -> None:
+    """Drop a function's compiled code, which froze the values that it read.
+
+    A checked kernel is then cached under `stamp`, a hash of all that it reads.
+    """
+    if hasattr(dispatcher, "is_checked_kernel"):
+        numba_internals.use_cache(dispatcher, _cache(dispatcher.py_func, stamp) if stamp else None)
+    else:
+        dispatcher.recompile()
 
 
 def helper(function: Function) -> Function:
     """A function that kernels inline. Called from Python, it runs as Python."""
-    options = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-    return cast(Function, register_jitable(**options)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
 
 
 def subroutine(function: Function) -> Function:
     """Like `helper`, for a function too large or too rarely reached to be worth inlining."""
     return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+
+
+def interface(function: Function) -> Function:
+    """A `helper` that `tuned` may replace for one class of its first argument, a NamedTuple."""
+    versions = functools.singledispatch(function)
+    overload(versions, jit_options=_INLINED, strict=False)(
+        lambda first, *rest: versions.dispatch(first.instance_class)
+    )
+    return cast(Function, versions)
+
+
+def tuned(plain: Any, kind: type) -> Callable[[Function], Function]:
+    """Calls to the interface `plain` reach the decorated function when they are given a `kind`."""
+    return cast(Callable[[Function], Function], plain.register(kind))
 
 
 def primitive(
@@ -143,3 +139,19 @@ def primitive(
         return function
 
     return register
+
+
+def wait_for_compiler() -> None:
+    with numba_internals.global_compiler_lock:
+        pass
+
+
+def take_failure_place() -> tuple[str, int] | None:
+    """The file and line at which a checked kernel on this thread raised since the last call."""
+    return cast(tuple[str, int] | None, vars(_FAILURE).pop("place", None))
+
+
+# The innermost function reports first.
+numba_internals.FAILURE_LISTENERS.append(
+    lambda file, line: vars(_FAILURE).setdefault("place", (file, line))
+)

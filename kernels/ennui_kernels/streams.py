@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -58,12 +58,26 @@ def rewind(stream: Stream, run: Run, substream: int) -> None:
     stream[_USED] = 4
 
 
+@helper
+def rewind_all(streams: Stream, run: Run) -> None:
+    for substream in range(len(streams)):
+        rewind(streams[substream], run, substream)
+
+
 def new_streams(*count: int) -> Stream:
     return np.zeros((*count, STREAM_WORDS), np.uint64)
 
 
 def stream(run: Run, substream: int) -> Stream:
-    """A run's random stream. Give the world and the agent different `substream` numbers."""
+    """One of a run's random streams, for `uniform` and `normal`.
+
+    Parameters
+    ----------
+    run
+        One of the kernel's `runs`.
+    substream
+        Any number from 0. Give the world and the agent different ones.
+    """
     state = np.empty(STREAM_WORDS, np.uint64)
     rewind(state, run, substream)
     return state
@@ -74,7 +88,7 @@ register_jitable(stream)
 
 @helper
 def uniform(stream: Stream) -> float:
-    """The next draw from [0, 1)."""
+    """The next draw from [0, 1) of a `stream`."""
     if stream[_USED] == 4:
         stream[_COUNTER] += _ONE
         philox(stream)
@@ -86,7 +100,7 @@ def uniform(stream: Stream) -> float:
 
 @subroutine
 def normal(stream: Stream) -> float:
-    """The next standard normal draw (Box & Muller, 1958). It takes two uniform draws."""
+    """The next standard normal draw (Box & Muller, 1958) of a `stream`: two uniform draws."""
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream)))
     return radius * math.cos(2.0 * math.pi * uniform(stream))
 

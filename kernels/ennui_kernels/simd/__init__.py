@@ -5,15 +5,18 @@ Uncompiled, a vector is a one-dimensional NumPy array, and everything means the 
 
 from ennui_kernels.simd.exponential import exp_and_expm1
 from ennui_kernels.simd.loops import rolled
-from ennui_kernels.simd.storage import Vectors, vectors
+from ennui_kernels.simd.storage import Vectors, in_lanes, splat_like, vectors, vectors_like
+from ennui_kernels.simd.subnormals import flush_subnormals, restore_subnormals
 from ennui_kernels.simd.vector import (
     LANES,
     Vector,
     first_at_least,
     fma,
     highest,
+    if_less,
     join_quads,
     larger,
+    log,
     quad,
     smaller,
     splat,
@@ -30,18 +33,25 @@ __all__ = [
     "Vectors",
     "exp_and_expm1",
     "first_at_least",
+    "flush_subnormals",
     "fma",
     "highest",
+    "if_less",
+    "in_lanes",
     "join_quads",
     "larger",
+    "log",
     "quad",
+    "restore_subnormals",
     "rolled",
     "smaller",
     "splat",
+    "splat_like",
     "split_quads",
     "sqrt",
     "swap_halves",
     "swap_pairs",
     "vectors",
+    "vectors_like",
     "with_lane",
 ]

@@ -7,11 +7,11 @@ spilled addresses than they save, and they take twice as long to compile.
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl
+from numba import types
 from numba.extending import lower_builtin, models, register_model
 
 from ennui_kernels.compiler import primitive
+from ennui_kernels.numba_internals import RefType, cgutils, iternext_impl
 
 
 class _RolledType(types.SimpleIteratorType):  # type: ignore[misc]

@@ -4,14 +4,14 @@ Indexing all but the last axis loads or stores a whole vector; `flat` reaches si
 Indices are never negative.
 """
 
+import functools
 import math
 import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba import config, from_dtype, types
 from numba.extending import (
     NativeValue,
     lower_builtin,
@@ -23,46 +23,58 @@ from numba.extending import (
     unbox,
 )
 
-from ennui_kernels.simd.vector import LANES, VectorType, as_vector
+from ennui_kernels.compiler import primitive
+from ennui_kernels.numba_internals import AttributeTemplate, cgutils, infer_getattr
+from ennui_kernels.simd.vector import LANES, Vector, VectorType, as_vector
 
 _CACHE_LINE = 64
 
 
-class Vectors(np.ndarray[Any, np.dtype[np.float64]]):
-    """A contiguous array of doubles whose last axis is a vector's lanes."""
+class Vectors(np.ndarray[Any, np.dtype[Any]]):
+    """A contiguous array of doubles, or of singles, whose last axis is a vector's lanes."""
 
 
-def vectors(*shape: int, width: int = LANES) -> Vectors:
+def vectors(*shape: int, width: int = LANES, dtype: Any = np.float64) -> Vectors:
     """Zeros, aligned so that no vector straddles two cache lines."""
     size = math.prod(shape) * width
-    room = np.zeros(size + _CACHE_LINE // 8)
-    first = -room.ctypes.data % _CACHE_LINE // 8
-    return room[first : first + size].reshape(*shape, width).view(Vectors)
+    room = np.zeros(size + _CACHE_LINE, dtype)
+    first = -room.__array_interface__["data"][0] % _CACHE_LINE // room.itemsize
+    aligned: Vectors = room[first : first + size].reshape(*shape, width).view(Vectors)
+    return aligned
+
+
+def vectors_like(example: Vectors, *shape: int) -> Vectors:
+    """Zeros with the lanes and the precision of `example`."""
+    return vectors(*shape, width=example.shape[-1], dtype=example.dtype)
 
 
 class _VectorsType(types.Type):  # type: ignore[misc]
-    def __init__(self, axes: int, width: int) -> None:
-        self.axes, self.width = axes, width
-        super().__init__(f"Vectors({axes}, {width})")
+    def __init__(self, axes: int, width: int, number: Any) -> None:
+        self.axes, self.width, self.number = axes, width, number
+        super().__init__(f"Vectors({axes}, {width}, {number})")
 
     @property
     def item(self) -> Any:
         if self.axes > 1:
-            return _VectorsType(self.axes - 1, self.width)
-        return VectorType(self.width) if self.width > 1 else types.float64
+            return _VectorsType(self.axes - 1, self.width, self.number)
+        return VectorType(self.width, self.number) if self.width > 1 else self.number
 
 
 @register_model(_VectorsType)
 class _VectorsModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _VectorsType) -> None:
         shape = types.UniTuple(types.intp, kind.axes)
-        super().__init__(manager, kind, [("data", types.CPointer(types.float64)), ("shape", shape)])
+        super().__init__(manager, kind, [("data", types.CPointer(kind.number)), ("shape", shape)])
+
+
+@functools.cache
+def _kind(axes: int, width: int, dtype: Any) -> _VectorsType:
+    return _VectorsType(axes, width, from_dtype(dtype))
 
 
 @typeof_impl.register(Vectors)  # type: ignore[untyped-decorator]
 def _typeof(array: Vectors, context: Any) -> _VectorsType | None:
-    usable = array.flags.c_contiguous and array.dtype == np.float64
-    return _VectorsType(array.ndim - 1, array.shape[-1]) if usable else None
+    return _kind(array.ndim - 1, array.shape[-1], array.dtype) if array.flags.c_contiguous else None
 
 
 def _pack(context: Any, builder: Any, kind: _VectorsType, data: Any, shape: Any) -> Any:
@@ -78,14 +90,14 @@ def _unpack(builder: Any, value: Any) -> tuple[Any, list[Any]]:
 
 @unbox(_VectorsType)  # type: ignore[untyped-decorator]
 def _unbox(kind: _VectorsType, boxed: Any, c: Any) -> Any:
-    plain = types.Array(types.float64, kind.axes + 1, "C")
+    plain = types.Array(kind.number, kind.axes + 1, "C")
     native = c.unbox(plain, boxed)
     array = c.context.make_array(plain)(c.context, c.builder, native.value)
     shape = cgutils.unpack_tuple(c.builder, array.shape)[:-1]
     return NativeValue(_pack(c.context, c.builder, kind, array.data, shape), native.is_error)
 
 
-def _doubles(builder: Any, width: int, shape: list[Any]) -> Any:
+def _numbers(builder: Any, width: int, shape: list[Any]) -> Any:
     count = cgutils.intp_t(width)
     for length in shape:
         count = builder.mul(count, length)
@@ -97,7 +109,7 @@ def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any,
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     if config.BOUNDSCHECK:
         cgutils.do_boundscheck(context, builder, index, length)
-    offset = builder.mul(index, _doubles(builder, signature.args[0].width, inner))
+    offset = builder.mul(index, _numbers(builder, signature.args[0].width, inner))
     return builder.gep(data, [offset], inbounds=True), inner
 
 
@@ -109,17 +121,17 @@ def _emit_getitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     pointer, inner = _locate(context, builder, signature, args)
     if inner:
         return _pack(context, builder, signature.return_type, pointer, inner)
-    return builder.load(_typed_pointer(context, builder, pointer, signature.return_type), align=8)
+    return builder.load(_typed_pointer(context, builder, pointer, signature.return_type), align=4)
 
 
 def _emit_setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, _, given = signature.args
     pointer, _ = _locate(context, builder, signature, args)
     if kind.width > 1:
-        value = as_vector(context, builder, args[2], given, kind.width)
+        value = as_vector(context, builder, args[2], given, kind.item)
     else:
-        value = context.cast(builder, args[2], given, types.float64)
-    builder.store(value, _typed_pointer(context, builder, pointer, kind.item), align=8)
+        value = context.cast(builder, args[2], given, kind.number)
+    builder.store(value, _typed_pointer(context, builder, pointer, kind.item), align=4)
     return context.get_dummy_value()
 
 
@@ -146,10 +158,36 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
     key = _VectorsType
 
     def resolve_flat(self, kind: _VectorsType) -> _VectorsType:
-        return _VectorsType(1, 1)
+        return _VectorsType(1, 1, kind.number)
 
 
 @lower_getattr(_VectorsType, "flat")  # type: ignore[untyped-decorator]
 def _emit_flat(context: Any, builder: Any, kind: _VectorsType, value: Any) -> Any:
     data, shape = _unpack(builder, value)
-    return _pack(context, builder, _VectorsType(1, 1), data, [_doubles(builder, kind.width, shape)])
+    flat = _VectorsType(1, 1, kind.number)
+    return _pack(context, builder, flat, data, [_numbers(builder, kind.width, shape)])
+
+
+def _emit_filled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return as_vector(context, builder, args[1], signature.args[1], signature.return_type)
+
+
+@primitive(lambda example, value: VectorType(example.width, example.number), _emit_filled)
+def splat_like(example: Vectors, value: float) -> Vector:
+    """A vector like those of `example`, with `value` in every lane."""
+    return np.full(example.shape[-1], value, example.dtype)
+
+
+def _emit_in_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    shape = cgutils.unpack_tuple(builder, array.shape)[:-1]
+    return _pack(context, builder, signature.return_type, array.data, shape)
+
+
+@primitive(lambda array: _VectorsType(array.ndim - 1, LANES, array.dtype), _emit_in_lanes)
+def in_lanes(array: Any) -> Any:
+    """A plain contiguous array, whose last axis is LANES long, as vectors.
+
+    Numba takes a plain array from Python in a tenth of the time.
+    """
+    return array

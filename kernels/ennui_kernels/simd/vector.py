@@ -1,4 +1,4 @@
-"""A vector of doubles that lives in a register, and its arithmetic.
+"""A vector of doubles, or of singles, that lives in a register, and its arithmetic.
 
 Wherever an operation takes several vectors, a number may stand for any but one of them.
 """
@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ennui_kernels.compiler import CPU_FEATURES, primitive
+from ennui_kernels.compiler import primitive
+from ennui_kernels.numba_internals import CPU_FEATURES, cgutils
 
 Vector: TypeAlias = Any
 
@@ -24,15 +25,16 @@ _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Vector({width})")
+    def __init__(self, width: int, number: Any = types.float64) -> None:
+        self.width, self.number = width, number
+        super().__init__(f"Vector({width}, {number})")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.width))
+        number = manager.lookup(kind.number).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(number, kind.width))
 
 
 def _shuffle(builder: Any, vector: Any, order: Sequence[int]) -> Any:
@@ -44,10 +46,10 @@ def _broadcast(builder: Any, scalar: Any, width: int) -> Any:
     return _shuffle(builder, builder.insert_element(blank, scalar, _INDEX(0)), [0] * width)
 
 
-def as_vector(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
+def as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: VectorType) -> Any:
     if isinstance(kind, VectorType):
         return value
-    return _broadcast(builder, context.cast(builder, value, kind, types.float64), width)
+    return _broadcast(builder, context.cast(builder, value, kind, wanted.number), wanted.width)
 
 
 def _common_type(*kinds: Any) -> VectorType | None:
@@ -58,9 +60,9 @@ def _common_type(*kinds: Any) -> VectorType | None:
 
 def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        width = next(kind.width for kind in signature.args if isinstance(kind, VectorType))
+        wanted = next(kind for kind in signature.args if isinstance(kind, VectorType))
         pairs = zip(args, signature.args, strict=True)
-        return operation(builder, *(as_vector(context, builder, *pair, width) for pair in pairs))
+        return operation(builder, *(as_vector(context, builder, *pair, wanted) for pair in pairs))
 
     return emit
 
@@ -69,7 +71,7 @@ def _llvm(name: str) -> Callable[..., Any]:
     def call(builder: Any, *args: Any) -> Any:
         kind = args[0].type
         prototype = ir.FunctionType(kind, [kind] * len(args))
-        full_name = f"llvm.{name}.v{kind.count}f64"
+        full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
         return builder.call(
             cgutils.get_or_insert_function(builder.module, prototype, full_name), args
         )
@@ -94,7 +96,7 @@ type_callable(len)(lambda context: lambda a: types.intp if _common_type(a) else 
 lower_builtin(len, VectorType)(lambda context, builder, signature, args: _WORD(args[0].type.count))
 
 type_callable(operator.getitem)(
-    lambda context: lambda a, lane: types.float64 if isinstance(a, VectorType) else None
+    lambda context: lambda a, lane: a.number if isinstance(a, VectorType) else None
 )
 lower_builtin(operator.getitem, VectorType, types.Integer)(
     lambda context, builder, signature, args: builder.extract_element(*args)
@@ -110,6 +112,20 @@ def fma(a: Vector, b: Vector, c: Vector) -> Vector:
 @primitive(lambda a: _common_type(a), _lanewise(_llvm("sqrt")))
 def sqrt(a: Vector) -> Vector:
     return np.sqrt(a)
+
+
+@primitive(lambda a: _common_type(a), _lanewise(_llvm("log")))
+def log(a: Vector) -> Vector:
+    return np.log(a)
+
+
+def _emit_if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+@primitive(lambda a, b, c, d: _common_type(a, b, c, d), _lanewise(_emit_if_less))
+def if_less(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
+    return np.where(a < b, then, otherwise)
 
 
 def _select_if(comparison: str) -> Callable[..., Any]:
@@ -149,7 +165,7 @@ def _emit_highest(builder: Any, vector: Any) -> Any:
     return builder.extract_element(vector, _INDEX(0))
 
 
-@primitive(lambda a: types.float64, _lanewise(_emit_highest))
+@primitive(lambda a: a.number, _lanewise(_emit_highest))
 def highest(a: Vector) -> float:
     """The highest lane of a vector that holds no NaN."""
     return float(a.max())
@@ -173,7 +189,7 @@ def _emit_with_lane(context: Any, builder: Any, signature: Any, args: Any) -> An
     width = vector.type.count
     lane = _broadcast(builder, context.cast(builder, lane, signature.args[1], types.int64), width)
     chosen = builder.icmp_signed("==", lane, ir.VectorType(_WORD, width)(list(range(width))))
-    value = as_vector(context, builder, value, signature.args[2], width)
+    value = as_vector(context, builder, value, signature.args[2], signature.args[0])
     return builder.select(chosen, value, vector)
 
 
@@ -183,7 +199,7 @@ def with_lane(a: Vector, lane: int, value: float) -> Vector:
 
 
 def _emit_splat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return as_vector(context, builder, args[0], signature.args[0], LANES)
+    return as_vector(context, builder, args[0], signature.args[0], signature.return_type)
 
 
 @primitive(lambda value: VectorType(LANES), _emit_splat)

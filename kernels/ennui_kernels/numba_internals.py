@@ -1,0 +1,186 @@
+"""Every use of a name that Numba keeps private. pyproject.toml bounds Numba at the newest release
+that this file is tested with."""
+
+import contextlib
+import hashlib
+import pickle
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba import config, types
+from numba.core import caching, callconv, cgutils, codegen, compiler, lowering, serialize
+from numba.core import ir as numba_ir
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import register_pass
+from numba.core.errors import NumbaError, TypingError
+from numba.core.imputils import RefType, iternext_impl
+from numba.core.runtime import rtsys
+from numba.core.typed_passes import NativeLowering
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+
+__all__ = [
+    "AttributeTemplate",
+    "NumbaError",
+    "RefType",
+    "cgutils",
+    "global_compiler_lock",
+    "infer_getattr",
+    "iternext_impl",
+]
+
+CPU_NAME: str = config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+CPU_FEATURES: str = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=16).digest()
+
+
+class Cache(caching.NullCache):  # type: ignore[misc]
+    """A file for each signature. One that is damaged, or cannot be written, costs a compilation."""
+
+    def __init__(self, folder: Path, name: str, on_miss: Callable[[], bool], lean: bool) -> None:
+        """`on_miss` says whether what is compiled may be kept. `lean` code calls no library."""
+        self._folder, self._name, self._on_miss, self._lean = folder, name, on_miss, lean
+
+    def _path(self, signature: Any) -> Path:
+        key = _checksum(f"{self._name} {signature}".encode())
+        return self._folder / f"{key.hex()}.nbc"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError, ImportError, AttributeError):
+            stored = self._path(signature).read_bytes()
+            if stored[:16] == _checksum(stored[16:]):
+                # A refresh imports all that Numba can compile, which outlasts a small study.
+                rtsys.initialize(context) if self._lean else context.refresh()
+                return compiler.CompileResult._rebuild(context, *pickle.loads(stored[16:]))
+        self._may_keep = self._on_miss()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not self._may_keep or compiled.lifted or compiled.library.has_dynamic_globals:
+            return
+        content = serialize.dumps(compiled._reduce())
+        temporary = self._folder / f"{uuid.uuid4().hex}.tmp"
+        with contextlib.suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            temporary.write_bytes(_checksum(content) + content)
+            temporary.replace(self._path(signature))
+
+
+def use_cache(dispatcher: Any, cache: Cache | None) -> None:
+    """Drop what the dispatcher has compiled, and keep what it compiles next in `cache`."""
+    if dispatcher.overloads:
+        dispatcher._make_finalizer()()
+        dispatcher._reset_overloads()
+    dispatcher._cache = cache or caching.NullCache()
+
+
+class UnknownField(TypingError):  # type: ignore[misc]
+    """A kernel reads a field that its records lack."""
+
+    field = ""
+
+
+class _IntegersRaise(callconv.NumpyErrorModel):  # type: ignore[misc]
+    """A float may become infinite, as in NumPy. A whole number has no such value to take."""
+
+    def fp_zero_division(self, builder: Any, exc_args: Any = None, loc: Any = None) -> bool:
+        if "integer" not in exc_args[0]:
+            return False
+        self.call_conv.return_user_exc(builder, ZeroDivisionError, exc_args)
+        return True
+
+
+class _CheckedLower(lowering.Lower):  # type: ignore[misc]
+    """Checks what Numba's bounds checks miss, and tells `note_failure` where an error arose."""
+
+    def init(self) -> None:
+        super().init()
+        self.context.error_model = _IntegersRaise(self.call_conv)
+
+    def _check_flat(self, container: Any, index: Any) -> None:
+        kind = self.typeof(container.name)
+        if isinstance(kind, types.NumpyFlatType):
+            length = self.context.get_function(len, types.intp(kind))
+            size = length(self.builder, [self.loadvar(container.name)])
+            given = self.loadvar(index.name)
+            position = self.context.cast(self.builder, given, self.typeof(index.name), types.intp)
+            cgutils.do_boundscheck(self.context, self.builder, position, size)
+
+    def lower_getitem(self, kind: Any, expression: Any, value: Any, index: Any, sig: Any) -> Any:
+        self._check_flat(value, index)
+        return super().lower_getitem(kind, expression, value, index, sig)
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        self._check_flat(target, index)
+        return super().lower_setitem(target, index, value, signature)
+
+    def _reporter(self) -> Any:
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.intp_t])
+        function = cgutils.get_or_insert_function(self.module, prototype, "note_failure")
+        if function.is_declaration:
+            function.linkage = "internal"
+            function.attributes.add("noinline")
+            builder = ir.IRBuilder(function.append_basic_block())
+            python = self.context.get_python_api(builder)
+            state = python.gil_ensure()
+            with python.err_push():
+                file = python.unserialize(python.serialize_object(self.func_ir.loc.filename))
+                note = python.unserialize(python.serialize_object(note_failure))
+                line = python.long_from_ssize_t(function.args[0])
+                for made in (python.call_function_objargs(note, [file, line]), file, note, line):
+                    python.decref(made)
+            python.gil_release(state)
+            builder.ret_void()
+        return function
+
+    def lower_inst(self, statement: Any) -> None:
+        first, known = self.builder.block, len(self.function.blocks)
+        super().lower_inst(statement)
+        if isinstance(statement, numba_ir.Return) or self.generator_info:
+            return
+        for block in (first, *self.function.blocks[known:]):
+            if isinstance(block.terminator, ir.Ret):  # any other return is an error's
+                builder = ir.IRBuilder()
+                builder.position_before(block.terminator)
+                builder.call(self._reporter(), [cgutils.intp_t(statement.loc.line)])
+
+
+FAILURE_LISTENERS: list[Callable[[str, int], None]] = []
+
+
+def note_failure(file: str, line: int) -> None:
+    for listener in FAILURE_LISTENERS:
+        listener(file, line)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CheckedLowering(NativeLowering):  # type: ignore[misc]
+    _name = "ennui_checked_lowering"
+    lowering_class = _CheckedLower
+
+
+class CheckedCompiler(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.passes = [
+            (_CheckedLowering if step is NativeLowering else step, title)
+            for step, title in passes.passes
+        ]
+        passes.finalize()
+        return [passes]
+
+    def compile_extra(self, function: Any) -> Any:
+        try:
+            return super().compile_extra(function)
+        except KeyError as error:  # this is how Numba reports that a record lacks a field
+            unknown = UnknownField(f"no record has the field {error}")
+            unknown.field = str(error.args[0])
+            raise unknown from None
