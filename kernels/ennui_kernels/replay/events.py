@@ -1,13 +1,12 @@
 """The log of a maze agent's decisions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ennui_kernels.arrays import Integers, Records
 from ennui_kernels.compiler import helper
-from ennui_kernels.replay.fast_table import Table
-from ennui_kernels.replay.world import ACTIONS, Grid
+from ennui_kernels.replay.table import action_count
 
 STEP, REPLAY = 0, 1
 GOOD, CAPPED = 0, 1
@@ -21,8 +20,8 @@ EVENT = np.dtype(
         ("position", "i4"),
         ("state", "i4"),
         ("next", "i4"),
+        ("action", "i4"),
         ("kind", "i1"),
-        ("action", "i1"),
     ],
     align=True,
 )
@@ -36,22 +35,24 @@ class Log(NamedTuple):
 
 
 class Decision(NamedTuple):
+    episode: int
+    time: float
     kind: int
-    position: int
+    position: int  # -1 in a break, as is the episode
     pair: int
     evb: float
 
 
 @helper
-def log_event(
-    log: Log, grid: Grid, table: Table, episode: int, time: float, decision: Decision
-) -> None:
+def log_event(log: Log, number: Integers, table: Any, decision: Decision) -> None:
+    """`number` has each state's, as the user counts them."""
     if log.length[0] < len(log.rows):
-        row = log.rows[log.length[0]]
-        row["kind"], row["episode"], row["time"] = decision.kind, episode, time
-        pair, row["position"] = decision.pair, grid.cell[decision.position]
-        row["state"], row["action"] = grid.cell[pair // ACTIONS], pair % ACTIONS
-        row["next"], row["reward"] = grid.cell[table.leads_to[pair]], table.reward.flat[pair]
+        row, pair = log.rows[log.length[0]], decision.pair
+        row["kind"], row["episode"], row["time"] = decision.kind, decision.episode, decision.time
+        row["position"] = number[decision.position] if decision.position >= 0 else -1
+        row["state"] = number[pair // action_count(table)]
+        row["action"] = pair % action_count(table)
+        row["next"], row["reward"] = number[table.leads_to[pair]], table.reward.flat[pair]
         row["evb"] = decision.evb
     log.length[0] += 1
 

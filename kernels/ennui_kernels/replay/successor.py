@@ -1,10 +1,10 @@
-"""Need (Agrawal et al., 2022, Eq. 7): the successor representation M, a row of vectors a state."""
+"""The successor representation M, from which need is read: a row of vectors a state."""
 
 import math
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.replay.world import ACTIONS, Grid
+from ennui_kernels.replay.world import World
 from ennui_kernels.simd import (
     Vectors,
     fma,
@@ -24,12 +24,6 @@ def new_rows(states: int, *count: int) -> Vectors:
 
 
 @helper
-def need(successor: Vectors, position: int, state: int) -> float:
-    """Eq. 7: the discounted visits to `state` expected from `position`."""
-    return float(successor[position].flat[state])
-
-
-@helper
 def highest_product(needs: Vectors, gains: Vectors) -> float:
     """The highest need × gain of any state; -inf if nothing can be replayed."""
     top = larger(needs[0] * gains[0], -math.inf)  # 0 × -inf is NaN, which `larger` passes over
@@ -41,10 +35,8 @@ def highest_product(needs: Vectors, gains: Vectors) -> float:
 @subroutine
 def set_identity(successor: Vectors) -> None:
     for state in range(len(successor)):
-        row = successor[state]
-        for block in rolled(len(row)):
-            row[block] = 0.0
-        row.flat[state] = 1.0
+        clear_row(successor[state])
+        successor[state].flat[state] = 1.0
 
 
 @helper
@@ -69,8 +61,34 @@ def _absorb(successor: Vectors, state: int, change: Vectors) -> None:
         row = successor[origin]
         weight = row.flat[state] * scale
         if weight != 0.0:
-            for block in rolled(len(row)):
-                row[block] = fma(weight, change[block], row[block])
+            add_row(row, weight, change)
+
+
+@helper
+def clear_row(row: Vectors) -> None:
+    for block in rolled(len(row)):
+        row[block] = 0.0
+
+
+@helper
+def add_row(total: Vectors, weight: float, row: Vectors) -> None:
+    for block in rolled(len(total)):
+        total[block] = fma(weight, row[block], total[block])
+
+
+@helper
+def scale_row(row: Vectors, factor: float) -> None:
+    for block in rolled(len(row)):
+        row[block] = factor * row[block]
+
+
+@subroutine
+def mean_row(mean: Vectors, successor: Vectors, states: Integers, factor: float) -> None:
+    """`factor` times the mean of these states' rows."""
+    clear_row(mean)
+    for state in states:
+        add_row(mean, 1.0, successor[state])
+    scale_row(mean, factor / len(states))
 
 
 @subroutine
@@ -78,27 +96,31 @@ def add_transitions(
     successor: Vectors, state: int, arrivals: Integers, gamma: float, scratch: Vectors
 ) -> None:
     """Make the state's row of T, so far zero, lead evenly to `arrivals`."""
-    for block in rolled(len(scratch)):
-        total = successor[arrivals[0]][block]
-        for index in range(1, len(arrivals)):
-            total = total + successor[arrivals[index]][block]
-        scratch[block] = gamma / len(arrivals) * total
+    mean_row(scratch, successor, arrivals, gamma)
     _absorb(successor, state, scratch)
 
 
 @subroutine
 def set_uniform_successor(
-    successor: Vectors, grid: Grid, gamma: float, scratch: Vectors, stop: Integers
+    successor: Vectors, world: World, gamma: float, scratch: Vectors, stop: Integers
 ) -> None:
     """M = inv(I - gamma T) for the uniform policy, with terminal rows of T at zero.
 
     Built a row of T at a time, since LAPACK's last digits depend on its number of threads.
     """
     set_identity(successor)
-    for state in range(len(successor)):
-        if not grid.is_terminal[state] and not stopped(stop):
-            arrivals = grid.moves[ACTIONS * state : ACTIONS * (state + 1)]
-            add_transitions(successor, state, arrivals, gamma, scratch)
+    states, actions = world.offered.shape
+    for state in range(states):
+        offered = 0
+        for action in range(actions):
+            offered += world.offered[state, action]
+        if offered and not stopped(stop):
+            clear_row(scratch)
+            first = world.first_outcome[actions * state]
+            for outcome in range(first, world.first_outcome[actions * (state + 1)]):
+                add_row(scratch, world.chance[outcome], successor[world.arrival[outcome]])
+            scale_row(scratch, gamma / offered)
+            _absorb(successor, state, scratch)
 
 
 @subroutine
