@@ -1,4 +1,4 @@
-"""The value of information (Agrawal et al., 2022, Eq. 9 to 13).
+"""The equations of Agrawal et al. (2022), Part 2, and of its rivals.
 
 Pulling an arm would move its mean from m to m + x, and its probability from p to p'(x). Eq. 11 is
 
@@ -13,9 +13,9 @@ import math
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats
+from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.simd import quad
+from ennui_kernels.simd import Vector, quad
 from ennui_kernels.softmax import sigmoid
 
 _SATURATED = 38.0  # log odds past which a sigmoid is 0 or 1 in double precision
@@ -23,27 +23,83 @@ _NEGLIGIBLE = 1e-18  # a probability
 _TAIL_SDS = 9.0
 
 # Trapezoid rules, which converge geometrically on smooth functions over the whole line.
-_NORMAL_NODES = 0.4 * np.arange(-20, 21)
-_NORMAL_WEIGHTS = np.exp(-(_NORMAL_NODES**2) / 2)
-_NORMAL_WEIGHTS /= _NORMAL_WEIGHTS.sum()
-_LOGISTIC_NODES = 0.7 * np.arange(-36, 37)
-_LOGISTIC_WEIGHTS = 1 / np.cosh(_LOGISTIC_NODES / 2) ** 2
-_LOGISTIC_WEIGHTS /= _LOGISTIC_WEIGHTS.sum()
-_SHARP = 2.0  # beta × SD from which the normal is the smoother of the two
+NORMAL_STEP, LOGISTIC_STEP = 0.4, 0.7
+NORMAL_NODES = NORMAL_STEP * np.arange(-20, 21)
+NORMAL_WEIGHTS = np.exp(-(NORMAL_NODES**2) / 2)
+NORMAL_WEIGHTS /= NORMAL_WEIGHTS.sum()
+LOGISTIC_NODES = LOGISTIC_STEP * np.arange(-36, 37)
+LOGISTIC_WEIGHTS = 1 / np.cosh(LOGISTIC_NODES / 2) ** 2
+LOGISTIC_WEIGHTS /= LOGISTIC_WEIGHTS.sum()
+SHARP = 2.0  # beta × SD from which the normal is the smoother of the two
 
 
 @helper
-def voi(gain: float, need: float) -> float:
+def ucb_bonus(trials: int, pulls: int) -> float:
+    """Eq. 3, after so many trials, for an arm with so many pulls."""
+    return math.sqrt(2.0 * math.log(trials) / pulls)
+
+
+@helper
+def voi(gain: Vector, need: Vector) -> Vector:
     """Eq. 9."""
     return gain * need
 
 
 @helper
+def boredom(q_voi: Floats, last_pulled: int) -> float:
+    """How much more the best other task is worth than the present one."""
+    best = -math.inf
+    for arm in range(len(q_voi)):
+        if arm != last_pulled:
+            best = max(best, q_voi[arm])
+    return float(best - q_voi[last_pulled])
+
+
+@helper
+def kalman_update(mean: float, variance: float, reward: float, noise: float) -> tuple[float, float]:
+    """Bayes' rule for a normal belief. Without noise it is also the lattice's."""
+    if noise == 0.0:
+        return reward, 0.0
+    trust = variance / (variance + noise**2)
+    return mean + trust * (reward - mean), trust * noise**2
+
+
+@helper
+def update_sd(variance: float, noise: float, alpha: float) -> float:
+    """The SD of x, the move that a pull would make in a normal belief's mean."""
+    return alpha * variance / math.sqrt(variance + noise**2) if variance else 0.0
+
+
+@helper
+def delta_update(mean: float, reward: float, learning_rate: float) -> float:
+    return mean + learning_rate * (reward - mean)
+
+
+@helper
+def decayed(value: float, centre: float, persistence: float) -> float:
+    return value if persistence == 1.0 else centre + persistence * (value - centre)
+
+
+@helper
+def drifted_variance(variance: float, drift: float, persistence: float, drifts: int) -> float:
+    if persistence == 1.0:
+        return variance + drifts * drift**2
+    kept = persistence ** (2 * drifts)
+    return kept * variance + drift**2 * (1.0 - kept) / (1.0 - persistence**2)
+
+
+@helper
 def need(gamma: float, trials_left: float) -> float:
     """Eq. 12: the discounted trials after this one. `trials_left` may be infinite."""
-    return (
-        trials_left if gamma == 1.0 else float(gamma * (1.0 - gamma**trials_left) / (1.0 - gamma))
-    )
+    if gamma == 1.0:
+        return trials_left
+    return float(gamma * (1.0 - gamma**trials_left) / (1.0 - gamma))
+
+
+@helper
+def _binomial_chance(ups: int, drifts: int, log_factorial: Floats) -> float:
+    ways = log_factorial[drifts] - log_factorial[ups] - log_factorial[drifts - ups]
+    return math.exp(ways - drifts * math.log(2.0))
 
 
 @helper
@@ -75,19 +131,39 @@ def lattice_gain(
     ups = max(0, math.ceil((drifts + min(first_that_counts, drifts + 1.0)) / 2))
     total = 0.0
     if ups <= drifts:
-        ways = log_factorial[drifts] - log_factorial[ups] - log_factorial[drifts - ups]
-        chance = math.exp(ways - drifts * math.log(2.0))
+        chance = _binomial_chance(ups, drifts, log_factorial)
         while ups <= drifts and (chance > _NEGLIGIBLE or 2 * ups < drifts):
             x = (2 * ups - drifts) * stride
-            if (
-                odds + beta * x > _SATURATED
-            ):  # p' is 1 from here on, and Σ chance x has a closed form
+            if odds + beta * x > _SATURATED:  # p' is 1 from here on: Σ chance x has a closed form
                 total += lead * _upper_tail(ups, drifts, chance) + stride * ups * chance
                 break
             total += chance * (lead + x) * sigmoid(odds + beta * x)
             chance *= (drifts - ups) / (ups + 1)
             ups += 1
     return total - sigmoid(odds) * lead
+
+
+@subroutine
+def mixed_lattice_gain(
+    odds: float,
+    lead: float,
+    beta: float,
+    strides: tuple[float, float, float],
+    drifts: Integers,
+    log_factorial: Floats,
+) -> float:
+    """Eq. 11, where x sums strides of three sizes: `lattice_gain` at each sum of the last two."""
+    total = 0.0
+    for second in range(drifts[1] + 1):
+        second_chance = _binomial_chance(second, drifts[1], log_factorial)
+        for third in range(drifts[2] + 1 if second_chance > _NEGLIGIBLE else 0):
+            chance = second_chance * _binomial_chance(third, drifts[2], log_factorial)
+            if chance > _NEGLIGIBLE:
+                x = (2 * second - drifts[1]) * strides[1] + (2 * third - drifts[2]) * strides[2]
+                moved = odds + beta * x
+                further = lattice_gain(moved, lead + x, beta, strides[0], drifts[0], log_factorial)
+                total += chance * (further + (sigmoid(moved) - sigmoid(odds)) * (lead + x))
+    return total
 
 
 @subroutine
@@ -99,18 +175,16 @@ def gaussian_gain(odds: float, lead: float, beta: float, sd: float) -> float:
     if odds > 0.0:
         odds, lead = -odds, -lead
     p, total = sigmoid(odds), 0.0
-    if sharpness < _SHARP:
-        for node in range(len(_NORMAL_NODES)):
-            z = _NORMAL_NODES[node]
-            total += _NORMAL_WEIGHTS[node] * (sigmoid(odds + sharpness * z) - p) * (lead + sd * z)
+    if sharpness < SHARP:
+        for node in range(len(NORMAL_NODES)):
+            z = NORMAL_NODES[node]
+            total += NORMAL_WEIGHTS[node] * (sigmoid(odds + sharpness * z) - p) * (lead + sd * z)
         return total
     # A softmax is a hard choice at a logistic threshold, and past each threshold the normal
     # integral has a closed form.
-    for node in range(len(_LOGISTIC_NODES)):
-        z = (_LOGISTIC_NODES[node] - odds) / sharpness
-        density, tail = (
-            math.exp(-z * z / 2) / math.sqrt(2 * math.pi),
-            math.erfc(z / math.sqrt(2)) / 2,
-        )
-        total += _LOGISTIC_WEIGHTS[node] * (sd * density + lead * tail)
+    for node in range(len(LOGISTIC_NODES)):
+        z = (LOGISTIC_NODES[node] - odds) / sharpness
+        density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        tail = math.erfc(z / math.sqrt(2)) / 2
+        total += LOGISTIC_WEIGHTS[node] * (sd * density + lead * tail)
     return total - p * lead
