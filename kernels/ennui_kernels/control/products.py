@@ -14,7 +14,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like
 
 # Ten sums and three operands fit the sixteen registers of the narrowest processors.
 _TALL, _WIDE = 5, 2
@@ -27,6 +27,15 @@ class Shape(NamedTuple):
     inputs: int
     hidden: int
     outputs: int
+
+
+class Task(NamedTuple):
+    """A task's moments. For the several tasks of a problem, each field has a row a task."""
+
+    sigma_x: Vectors
+    sigma_yx: Vectors
+    trace_y: Vectors  # one vector
+    white: Any  # Σx is the identity
 
 
 class Strides(NamedTuple):
@@ -57,16 +66,25 @@ def layers(weights: Floats, shape: Shape) -> tuple[Floats, Floats]:
     )
 
 
+class Layout(NamedTuple):
+    """Of the factors of a product, and where its result begins."""
+
+    left: Strides
+    right: Strides
+    first: int
+    rows: int
+    inner: int
+    columns: int
+
+
 @helper
-def _product(
-    finish: Finish, context: Any, first: int, terms: Terms, at: Strides, bt: Strides,
-    rows: int, inner: int, columns: int,
-) -> None:  # fmt: skip
+def _product(finish: Finish, context: Any, terms: Terms, layout: Layout) -> None:
     """The sum of A B over the terms (A, B), a tile at a time."""
+    at, bt, first, rows, inner, columns = layout
     for down in rolled(rows // _TALL):
         for across in rolled(columns // _WIDE):
             row, column = _TALL * down, _WIDE * across
-            s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat(0.0)
+            s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat_like(terms[0][0], 0.0)
             for a, b in terms:
                 i, j = at.first + row * at.row, bt.first + column * bt.column
                 for _ in rolled(inner):
@@ -90,7 +108,7 @@ def _product(
 
 
 @helper
-def store_scaled(context: tuple[Vectors, Vector], index: int, entry: Vector) -> None:
+def _store_scaled(context: tuple[Vectors, Vector], index: int, entry: Vector) -> None:
     out, scale = context
     out[index] = scale * entry
 
@@ -109,21 +127,23 @@ def _store_and_subtract(context: tuple[Vectors, Any], index: int, entry: Vector)
 
 @subroutine
 def residual(
-    out: Vectors, mapping: Vectors, terms: Terms, sigma_x: Vectors, target: Vectors, scale: Vector,
+    out: Vectors,
+    mapping: Vectors,
+    terms: Terms,
+    task: Task,
+    target: Vectors,
+    scale: Vector,
     shape: Shape,
-) -> None:  # fmt: skip
-    """mapping = the sum of A2 B1 over the terms (A, B), and out = scale target - mapping Σx.
-
-    An empty Σx is the identity: skipping its product changes no bit.
-    """
+) -> None:
+    """mapping = the sum of A2 B1 over the terms (A, B), and out = scale target - mapping Σx."""
     inputs, hidden, outputs = shape
     second, by_rows = Strides(hidden * inputs, hidden, 1), Strides(0, inputs, 1)
-    both = mapping, (out, target, scale)
-    _product(_store_and_subtract, both, 0, terms, second, by_rows, outputs, hidden, inputs)
-    if len(sigma_x):
-        _product(
-            _subtract, both[1], 0, ((mapping, sigma_x),), by_rows, by_rows, outputs, inputs, inputs
-        )
+    difference = out, target, scale
+    layout = Layout(second, by_rows, 0, outputs, hidden, inputs)
+    _product(_store_and_subtract, (mapping, difference), terms, layout)
+    if not task.white:  # skipping the product with the identity changes no bit
+        layout = Layout(by_rows, by_rows, 0, outputs, inputs, inputs)
+        _product(_subtract, difference, ((mapping, task.sigma_x),), layout)
 
 
 @helper
@@ -135,13 +155,20 @@ def spread(finish: Finish, context: Any, terms: Terms, flipped: Terms, shape: Sh
     inputs, hidden, outputs = shape
     second = hidden * inputs
     e, w1_t, w2_t = Strides(0, inputs, 1), Strides(0, 1, inputs), Strides(second, 1, hidden)
-    _product(finish, context, 0, terms, w2_t, e, hidden, outputs, inputs)
-    _product(finish, context, second, flipped, e, w1_t, outputs, inputs, hidden)
+    _product(finish, context, terms, Layout(w2_t, e, 0, hidden, outputs, inputs))
+    _product(finish, context, flipped, Layout(e, w1_t, second, outputs, inputs, hidden))
+
+
+@subroutine
+def spread_into(
+    out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: Shape
+) -> None:
+    spread(_store_scaled, (out, scale), ((weights, error),), ((error, weights),), shape)
 
 
 @subroutine
 def dot(a: Vectors, b: Vectors) -> Vector:
-    s0 = s1 = s2 = s3 = s4 = splat(0.0)
+    s0 = s1 = s2 = s3 = s4 = splat_like(a, 0.0)
     for block in rolled(len(a) // _TALL):
         i = _TALL * block
         s0, s1, s2 = fma(a[i], b[i], s0), fma(a[i + 1], b[i + 1], s1), fma(a[i + 2], b[i + 2], s2)
@@ -153,3 +180,16 @@ def dot(a: Vectors, b: Vectors) -> Vector:
 def copy(out: Vectors, source: Vectors) -> None:
     for i in rolled(len(out)):
         out[i] = source[i]
+
+
+@subroutine
+def fill(out: Vectors, value: float) -> None:
+    for i in rolled(len(out)):
+        out[i] = value
+
+
+@subroutine
+def add_scaled(out: Vectors, start: Vectors, scale: Vector, step: Vectors) -> None:
+    """out = start + scale step."""
+    for i in rolled(len(out)):
+        out[i] = fma(scale, step[i], start[i])
