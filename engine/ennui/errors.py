@@ -1,7 +1,10 @@
-"""The two ways in which a command is expected to fail."""
+"""The two ways in which a command is expected to fail, and how it speaks of them."""
 
 import contextlib
 import difflib
+import logging
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 
@@ -22,6 +25,41 @@ def suggestion(given: object, known: Iterable[str]) -> str:
     return (
         f"Choose from: {', '.join(by_lower_case.values())}." if by_lower_case else "There is none."
     )
+
+
+def note(text: str) -> None:
+    """Tell the user something that is no error, on standard error."""
+    logging.getLogger("ennui").warning(printable(text))
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text.strip().replace("\n", "/"))
+
+
+def bare(name: str) -> str:
+    """A name without its case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def near_miss(given: str, known: Iterable[str]) -> str | None:
+    """The known name that `given` is one slip of the keyboard from, or the Greek letter of."""
+    typed = bare(re.sub(r"\(.*\)|\[.*\]", "", given))
+    if len(typed) == 1:
+        typed = unicodedata.name(typed, "").removeprefix("GREEK SMALL LETTER ").lower()
+    for name in known:
+        short, long = sorted((typed, bare(name)), key=len)
+        at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+        swapped = long[:at] + long[at : at + 2][::-1] + long[at + 2 :]
+        slips = (
+            long,
+            long[:at] + long[at + 1 :],
+            swapped,
+            long[:at] + short[at : at + 1] + long[at + 1 :],
+        )
+        if len(short) > 2 and short in slips:
+            return name
+    return None
 
 
 @contextlib.contextmanager

@@ -1,13 +1,20 @@
 """Reading users' text, and writing files that are either whole or absent."""
 
 import contextlib
+import errno
 import os
+import re
+import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from ennui import limits
 from ennui.errors import BadInput
+
+_CANNOT_SYNC = errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF
+_MARK_BYTES = 1_000_000
 
 
 def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
@@ -21,36 +28,62 @@ def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
         raise BadInput(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":  # there fsync stops at the drive's own cache
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
     finally:
         os.close(descriptor)
 
 
 @contextlib.contextmanager
-def replacing(path: Path, folder: Path | None = None) -> Iterator[Path]:
-    """A temporary file, in `folder` or beside `path`, that becomes `path` once it is on disk."""
-    temporary = (folder or path.parent) / f".{uuid.uuid4().hex}.tmp"
+def replacing(path: Path, folder: Path | None = None, owner: str = "") -> Iterator[Path]:
+    """A temporary file, in `folder` or beside `path`, that becomes `path` once it is on disk.
+
+    Its name begins with a dot and `owner`. It takes the permissions of the file that it replaces.
+    """
+    temporary = (folder or path.parent) / f".{owner}{uuid.uuid4().hex}.tmp"
     try:
         yield temporary
-        _sync(temporary)
+        _sync(temporary, os.O_RDWR)
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(path, temporary)
+            if os.name == "posix":
+                os.chown(temporary, -1, path.stat().st_gid)
         temporary.replace(path)
-        _sync(path.parent)
+        with contextlib.suppress(PermissionError):  # not every folder can be opened
+            _sync(path.parent, os.O_RDONLY)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def exporting(path: Path) -> Iterator[Path]:
-    """Like `replacing`, for a table or an image, which must never take a result's place."""
-    import h5py
-
-    if path.is_file() and h5py.is_hdf5(path):
-        raise BadInput(f"{path} is an HDF5 file, and is left as it is. Choose another name.")
-    if path.exists() and not path.is_file():
+def check_export(path: Path, mark: bytes) -> None:
+    """Refuse to replace any file but an earlier export, in which the pattern `mark` is found."""
+    if not path.exists():
+        return
+    if not path.is_file():
         raise BadInput(f"{path} is not a plain file. Choose another name.")
+    with path.open("rb") as stream:
+        head = stream.read(_MARK_BYTES)
+        stream.seek(max(len(head), path.stat().st_size - _MARK_BYTES))
+        if head and not re.search(mark, head + stream.read()):
+            raise BadInput(
+                f"{path} is not an earlier output of this kind, and is left as it is. "
+                "Choose another name, or delete it."
+            )
+
+
+@contextlib.contextmanager
+def exporting(path: Path, mark: bytes) -> Iterator[Path]:
+    """Like `replacing`, for a table, an image or a page. See `check_export`."""
+    check_export(path, mark)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,25 +1,42 @@
 """The models, found by name."""
 
+import dataclasses
+import functools
 import importlib
 from pathlib import Path
 
-from ennui.errors import BadInput, suggestion
+from ennui.errors import BadInput, RunFailed, suggestion
 from ennui.models.declaration import Model
 
-BUNDLED = ("replay", "bandit", "control", "sequences")
+BUNDLED = ("replay", "bandit", "control", "sequences", "resource")
+EXAMPLE = Path(__file__).with_name("effort.py")
+"""The `resource` model, which is written and loaded as a researcher's own would be."""
+
+
+@functools.cache
+def bundled_model(name: str, revision: int | str | None = None) -> Model:
+    if name == "resource":
+        example = find_model(f"{EXAMPLE}:RESOURCE")
+        model = dataclasses.replace(example, name=name, revision=1, source="", own=False)
+    else:
+        model = importlib.import_module(f"{__name__}.{name}").MODEL
+    if revision not in (None, model.revision):
+        raise RunFailed(f"a worker has revision {model.revision} of {name}, not {revision}")
+    return dataclasses.replace(model, rebuild=(bundled_model, (name, model.revision)))
 
 
 def find_model(name: object, folder: Path = Path()) -> Model:
-    """A bundled model, or "file.py:NAME" with the file relative to `folder`."""
-    if isinstance(name, Model):
-        return name
+    """A bundled model, a Model, or "file.py:NAME" with the file relative to `folder`."""
     if name in BUNDLED:
-        model: Model = importlib.import_module(f"{__name__}.{name}").MODEL
-        return model
+        return bundled_model(name)
+    if isinstance(name, Model) and (name.own or name.rebuild):  # it was found before
+        return name
+    from ennui.models import own
+
+    if isinstance(name, Model):
+        return own.adopt(name)
     file, _, attribute = str(name).rpartition(":")
     if not file.endswith(".py"):
-        own = 'A model of your own is named as "my_model.py:NAME".'
-        raise BadInput(f'"{name}" is not a model. {suggestion(name, BUNDLED)} {own}')
-    from ennui.models.own import load_file
-
-    return load_file(folder / Path(file).expanduser(), attribute)
+        hint = 'A model of your own is named as "my_model.py:NAME".'
+        raise BadInput(f'"{name}" is not a model. {suggestion(name, BUNDLED)} {hint}')
+    return own.load_file(folder / Path(file).expanduser(), attribute)

@@ -4,34 +4,50 @@ from typing import Any
 
 import numpy as np
 from ennui_kernels.control import experiment, products
-from ennui_kernels.control.adjoint import OPTIMIZERS
-from ennui_kernels.control.flow import INTEGRATORS
+from ennui_kernels.control.optimisers import OPTIMIZERS
+from ennui_kernels.control.problem import INTEGRATORS, PRACTICES
 from ennui_kernels.simd import LANES
+from ennui_kernels.stopping import paused
 
 from ennui.models.declaration import Array, Columns, Model, Output, Parameter, Shape
 
 _RK4 = list(INTEGRATORS).index("rk4")
 _FIRST, _SECOND = ("hidden_unit", "input_unit"), ("output_unit", "hidden_unit")
+_GOOD, _UNSTABLE, _WORSENED = range(3)
+_ROUNDING = 1e-9
 
 
-def _run(runs: Array, stop: Array, status: Array, **out: Array) -> None:
-    for first in range(0, len(runs), LANES):
-        if stop[0]:
+def _status(found: dict[str, Array], is_rk4: bool) -> Array:
+    stable = (found["integration_error"] <= experiment.INTEGRATION_TOLERANCE) | (not is_rk4)
+    for values in found.values():
+        # The losses stand for the weights, so that what is recorded decides nothing.
+        if values.ndim <= 2:
+            stable &= np.isfinite(values).reshape(-1, LANES).all(axis=0)
+    first = found["value_trace"][0] if len(found["value_trace"]) else found["value"]
+    worsened = found["value"] < first - _ROUNDING * abs(first)
+    return np.select([~stable, worsened], [_UNSTABLE, _WORSENED], _GOOD)
+
+
+def _run(phases: Array, stop: Array, pause: Array, status: Array, **out: Array) -> None:
+    single = experiment.fits_single_precision(phases)
+    for first in range(0, len(phases), 2 * LANES):
+        if stop[0] or paused(pause, first):
             return
-        rows = slice(first, first + LANES)
-        count = len(runs[rows])
-        # Spare lanes repeat the last run.
-        found = experiment.run_control(runs[rows][np.arange(LANES).clip(max=count - 1)], stop)
-        sound = np.ones(LANES, bool)
-        if runs[0]["integrator"] == _RK4:
-            sound = found["integration_error"] <= experiment.INTEGRATION_TOLERANCE
-        for name, values in found.items():
-            if len(out[name]):
-                out[name][rows] = np.moveaxis(values, -1, 0)[:count]
-            # The losses stand for the weights, so that what is recorded decides nothing.
-            if values.ndim <= 2:
-                sound &= np.isfinite(values).reshape(-1, LANES).all(axis=0)
-        status[rows] = ~sound[:count]
+        rows = np.arange(first, min(first + 2 * LANES, len(phases)))
+        doubles, singles = (_in_vectors(rows[single[rows] == which]) for which in (False, True))
+        for group in filter(None, [singles, *([each] for each in doubles)]):
+            vectors = [phases[each[np.arange(LANES).clip(max=len(each) - 1)]] for each in group]
+            results = experiment.run_control(vectors, group is singles, stop)
+            for each, found in zip(group, results, strict=True):
+                status[each] = _status(found, phases["integrator"][0, 0] == _RK4)[: len(each)]
+                for name, values in found.items():
+                    if len(out[name]):
+                        out[name][each] = np.moveaxis(values, -1, 0)[: len(each)]
+
+
+def _in_vectors(rows: Array) -> list[Array]:
+    """In a short last one, the spare lanes will repeat its last run."""
+    return [rows[first : first + LANES] for first in range(0, len(rows), LANES)]
 
 
 def _work(columns: Columns) -> Any:
@@ -44,7 +60,7 @@ def _work(columns: Columns) -> Any:
 
 def _memory(shape: Shape) -> float:
     sizes = products.padded(products.Shape(shape["inputs"], shape["hidden"], shape["outputs"]))
-    points = shape["steps"] * (shape["substeps"] + 8) + 3 * shape["pretrain_steps"] + 40
+    points = shape["steps"] * (shape["substeps"] + 16) + 3 * shape["pretrain_steps"] + 40
     per_task = sizes.inputs * (sizes.inputs + 3 * sizes.outputs)
     per_task += 4 * (shape["steps"] + shape["pretrain_steps"])
     doubles = (
@@ -53,51 +69,67 @@ def _memory(shape: Shape) -> float:
     return float(8 * LANES * doubles)
 
 
+_PARAMETERS = [
+    Parameter("inputs", 8, "Input units", ge=1),
+    Parameter("hidden", 10, "Hidden units", ge=1),
+    Parameter("outputs", 5, "Output units", ge=1),
+    Parameter("tasks", 4, "Tasks; the last is the present one", ge=2),
+    Parameter("teacher_sd", 0.65, "SD of the entries of a teacher's two layers", ge=0),
+    Parameter("student_sd", 0.01, "SD of the network's first weights", ge=0),
+    Parameter("similarity", 0.0, "Correlation ρ of the last two teachers", ge=-1, le=1),
+    Parameter("input_correlation", 0.0, "c in Σx[i,j] = c^abs(i - j)", ge=-1, le=1),
+    Parameter("weight_decay", 0.001, "λ (Eq. 4)", ge=0),
+    Parameter("tau_w", 1.0, "Time constant τw of learning (Eq. 11)", gt=0),
+    Parameter("dt", 0.025, "Duration of a step, within which G is constant", gt=0),
+    Parameter("pretrain_steps", 200, "Steps on each past task", ge=0, shape=True),
+    Parameter("steps", 200, "Steps on the present task", ge=1),
+    Parameter(
+        "practice",
+        "present",
+        "What is learned: the present task, the past ones, or nothing",
+        choices=PRACTICES,
+        shape=True,
+    ),
+    Parameter("integrator", "rk4", "Rule of integration", choices=tuple(INTEGRATORS), shape=True),
+    Parameter("substeps", 1, "Integration steps in a step", ge=1, shape=True, numerical=True),
+    Parameter(
+        "pretraining",
+        "sequential",
+        "Past tasks in turn, or their mean for as long",
+        choices=experiment.PRETRAININGS,
+        shape=True,
+    ),
+    Parameter("reward_ratio", 1.0, "η of the present task over that of a past one", ge=0),
+    Parameter("normalize_rewards", True, "Scale the η to sum to 1"),
+    Parameter(
+        "past_loss",
+        "unmodulated",
+        "Whether G acts on past tasks' losses in Eq. 10",
+        choices=experiment.PAST_LOSSES,
+        shape=True,
+    ),
+    Parameter("gain_bound", 0.5, "G is clipped to ± this", ge=0),
+    Parameter("control_cost", 0.0, "V lost per unit of time and of ‖G‖²", ge=0),
+    Parameter("discount", 1.0, "V's integrand is weighted by this to the power t", ge=0, le=1),
+    Parameter("optimizer", "adam", "How G climbs V", choices=OPTIMIZERS, shape=True),
+    Parameter("iterations", 300, "Optimiser's iterations; 0 is no control", ge=0),
+    Parameter("step_size", 0.5, "Optimiser's step", ge=0),
+    Parameter(
+        "precision",
+        "single",
+        "Of the search for G; all else is in double",
+        choices=experiment.PRECISIONS,
+        numerical=True,
+    ),
+]
+
 MODEL = Model(
     name="control",
     description="Fatigue as forgetting, in a network under optimal gain control (Li et al., 2024)",
-    revision=1,
-    parameters=[
-        Parameter("inputs", 8, "Input units", ge=1),
-        Parameter("hidden", 10, "Hidden units", ge=1),
-        Parameter("outputs", 5, "Output units", ge=1),
-        Parameter("tasks", 4, "Tasks; the last is the present one", ge=2),
-        Parameter("teacher_sd", 0.65, "SD of the entries of a teacher's two layers", ge=0),
-        Parameter("student_sd", 0.01, "SD of the network's first weights", ge=0),
-        Parameter("similarity", 0.0, "Correlation ρ of the last two teachers", ge=-1, le=1),
-        Parameter("input_correlation", 0.0, "c in Σx[i,j] = c^abs(i - j)", ge=-1, le=1),
-        Parameter("weight_decay", 0.001, "λ (Eq. 4)", ge=0),
-        Parameter("tau_w", 1.0, "Time constant τw of learning (Eq. 11)", gt=0),
-        Parameter("dt", 0.025, "Duration of a step, within which G is constant", gt=0),
-        Parameter("pretrain_steps", 200, "Steps on each past task", ge=0, shape=True),
-        Parameter("steps", 200, "Steps on the present task", ge=1),
-        Parameter(
-            "integrator", "rk4", "Rule of integration", choices=tuple(INTEGRATORS), shape=True
-        ),
-        Parameter("substeps", 1, "Integration steps in a step", ge=1, shape=True, numerical=True),
-        Parameter(
-            "pretraining",
-            "sequential",
-            "Past tasks in turn, or their mean for as long",
-            choices=experiment.PRETRAININGS,
-            shape=True,
-        ),
-        Parameter("reward_ratio", 1.0, "η of the present task over that of a past one", ge=0),
-        Parameter("normalize_rewards", True, "Scale the η to sum to 1"),
-        Parameter(
-            "past_loss",
-            "unmodulated",
-            "Whether G acts on past tasks' losses in Eq. 10",
-            choices=experiment.PAST_LOSSES,
-            shape=True,
-        ),
-        Parameter("gain_bound", 0.5, "G is clipped to ± this", ge=0),
-        Parameter("control_cost", 0.0, "V lost per unit of time and of ‖G‖²", ge=0),
-        Parameter("discount", 1.0, "V's integrand is weighted by this to the power t", ge=0, le=1),
-        Parameter("optimizer", "adam", "How G climbs V", choices=OPTIMIZERS, shape=True),
-        Parameter("iterations", 300, "Optimiser's iterations; 0 is no control", ge=0),
-        Parameter("step_size", 0.5, "Optimiser's step", ge=0),
-    ],
+    revision=2,
+    parameters=_PARAMETERS,
+    phases_along="step",
+    fixed=[p.name for p in _PARAMETERS if p.name not in ("steps", "reward_ratio", "practice")],
     dimensions={
         "time": lambda shape: shape["steps"] + 1,
         "step": "steps",
@@ -136,8 +168,11 @@ MODEL = Model(
         ),
     ],
     kernel=_run,
-    flags={"unstable": "the step is too large for the weights, so raise substeps"},
+    flags={
+        "unstable": "the step is too large for the weights, so raise substeps",
+        "worsened": "the search ended below the V of no control, so lower step_size",
+    },
     work=_work,
     memory=_memory,
-    lanes=LANES,
+    lanes=2 * LANES,
 )

@@ -3,10 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from ennui_kernels.control import problem as kernels
+from ennui_kernels.control import drivers
 from ennui_kernels.control.experiment import INTEGRATION_TOLERANCE
-from ennui_kernels.control.flow import INTEGRATORS, Dynamics, Objective, Task
-from ennui_kernels.control.problem import Problem, per_lane
+from ennui_kernels.control.problem import (
+    INTEGRATORS,
+    PRESENT,
+    Moments,
+    Phase,
+    Problem,
+    build_problem,
+    halved,
+)
 from ennui_kernels.control.products import Shape, layers, padded, weight_count
 from ennui_kernels.simd import vectors
 from numpy.typing import ArrayLike
@@ -15,11 +22,10 @@ from ennui import limits
 from ennui.errors import BadInput, suggestion
 from ennui.models.control import MODEL
 from ennui.models.declaration import Array
-from ennui.study.values import checked_value
+from ennui.models.values import checked_value
 
-_SETTINGS = (
-    "dt", "tau_w", "weight_decay", "integrator", "substeps", "past_loss", "control_cost", "discount"
-)  # fmt: skip
+_SETTINGS: tuple[str, ...] = ("dt", "tau_w", "weight_decay", "integrator", "substeps", "past_loss")
+_SETTINGS += ("control_cost", "discount")
 
 
 class ControlEvaluation(NamedTuple):
@@ -52,23 +58,48 @@ def _checked_arrays(**given: tuple[ArrayLike, str]) -> tuple[list[Array], dict[s
 
 
 def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
-    for name in given.keys() - _SETTINGS:
-        raise BadInput(f'"{name}" is not a setting. {suggestion(name, _SETTINGS)}')
+    if unknown := sorted(given.keys() - _SETTINGS):
+        raise BadInput(f'"{unknown[0]}" is not a setting. {suggestion(unknown[0], _SETTINGS)}')
     parameters = (p for p in MODEL.parameters if p.name in _SETTINGS)
     return {p.name: checked_value(p, given.get(p.name, p.default)) for p in parameters}
 
 
 def evaluate_control(
-    w1: ArrayLike, w2: ArrayLike, sigma_x: ArrayLike, sigma_xy: ArrayLike, sigma_y: ArrayLike,
-    eta: ArrayLike, g1: ArrayLike, g2: ArrayLike, **settings: Any,
-) -> ControlEvaluation:  # fmt: skip
-    """Learn the last task under a course of G. Gives the trajectory, the losses, V and ∂V/∂G.
+    w1: ArrayLike,
+    w2: ArrayLike,
+    sigma_x: ArrayLike,
+    sigma_xy: ArrayLike,
+    sigma_y: ArrayLike,
+    eta: ArrayLike,
+    g1: ArrayLike,
+    g2: ArrayLike,
+    **settings: Any,
+) -> ControlEvaluation:
+    """Learn the last of your own tasks under a course of G, in double precision.
 
-    The shapes are w1 (hidden, inputs), w2 (outputs, hidden), sigma_x (tasks, inputs, inputs),
-    sigma_xy (tasks, inputs, outputs), sigma_y (tasks, outputs, outputs), eta (tasks,),
-    g1 (steps, hidden, inputs) and g2 (steps, outputs, hidden). `eta` is used as given. The
-    settings are the model's dt, tau_w, weight_decay, integrator, substeps, past_loss,
-    control_cost and discount, with its defaults.
+    Parameters
+    ----------
+    w1, w2
+        The first weights: (hidden, inputs) and (outputs, hidden).
+    sigma_x, sigma_xy, sigma_y
+        Each task's moments: (tasks, inputs, inputs), (tasks, inputs, outputs) and
+        (tasks, outputs, outputs).
+    eta
+        Each task's reward, used as given.
+    g1, g2
+        The gains: (steps, hidden, inputs) and (steps, outputs, hidden).
+    **settings
+        The model's dt, tau_w, weight_decay, integrator, substeps, past_loss, control_cost and
+        discount, with its defaults.
+
+    Returns
+    -------
+    The trajectory, the losses, V and ∂V/∂G, as named fields.
+
+    Examples
+    --------
+    >>> none = np.zeros((10, 1, 1))
+    >>> found = ennui.evaluate_control([[0.1]], [[0.1]], [[[1]]], [[[2]]], [[[4]]], [1], none, none)
     """
     use = _checked_settings(settings)
     (first, second, sxx, sxy, syy, rewards, *course), sizes = _checked_arrays(
@@ -94,39 +125,31 @@ def evaluate_control(
     for view, values in zip(views, (first, second, *course), strict=True):
         view[:] = values[..., None]
 
-    def mixture(weights: Array) -> Task:
+    def mixture(weights: Array) -> Moments:
         x, xy, y = (np.tensordot(weights, moments, 1) for moments in (sxx, sxy, syy))
-        return kernels.pack_task(x[..., None], xy.T[..., None], np.trace(y), padded(shape))
+        return Moments(x[..., None], xy.T[..., None], np.trace(y))
 
     tasks, past = [mixture(alone) for alone in np.eye(len(rewards))], np.append(rewards[:-1], 0)
-    dynamics = Dynamics(
-        padded(shape), INTEGRATORS[use["integrator"]], use["substeps"], tasks[-1],
-        per_lane(use["dt"]), per_lane(use["tau_w"]), per_lane(use["weight_decay"]),
-    )  # fmt: skip
-    objective = Objective(
-        mixture(past / (past.sum() or 1.0)), use["past_loss"] == "modulated",
-        per_lane(rewards[-1]), per_lane(past.sum()), per_lane(use["control_cost"]),
-        per_lane(use["discount"] ** (use["dt"] * np.arange(steps)[:, None]), steps),
-    )  # fmt: skip
-    return _evaluate(Problem(dynamics, objective), tasks, shape, start, gains)
+    phases = [Phase(steps, PRESENT, rewards[-1], past.sum())]
+    problem = build_problem(shape, tasks[-1], mixture(past / (past.sum() or 1.0)), phases, use)
+    return _evaluate(problem, tasks, shape, start, gains)
 
 
+@np.errstate(all="ignore")
 def _evaluate(
-    problem: Problem, tasks: list[Task], shape: Shape, start: Any, gains: Any
+    problem: Problem, tasks: list[Moments], shape: Shape, start: Any, gains: Any
 ) -> ControlEvaluation:
     stop = np.zeros(1, np.uint8)
-    course = kernels.follow(problem, start, gains, stop)
-    value = float(course.value[0, 0])
-    change = abs(float(kernels.follow(problem.halved(), start, gains, stop).value[0, 0]) - value)
+    course = drivers.follow(problem, start, gains, stop)
+    value = float(course.value[0])
+    change = abs(float(drivers.follow(halved(problem), start, gains, stop).value[0]) - value)
     error = change / abs(value) if value else change
-    exact = problem.dynamics.integrator is INTEGRATORS["rk4"]
+    exact = problem.integrator is INTEGRATORS["rk4"]
     if not np.isfinite(value) or (exact and not error <= INTEGRATION_TOLERANCE):
         raise BadInput(f"the integration is unstable: {MODEL.flags['unstable']}.")
     w1, w2 = (layer[..., 0].copy() for layer in layers(course.weights, shape))
-    grad_g1, grad_g2 = (
-        g[..., 0].copy() for g in layers(kernels.gradient(problem, start, gains, stop), shape)
-    )
-    task_loss = kernels.losses(problem.dynamics, tasks, course.weights)[..., 0].T
-    return ControlEvaluation(
-        w1, w2, np.array(course.loss[:, 0]), task_loss, value, grad_g1, grad_g2, error
-    )
+    gradient = drivers.gradient(problem, start, gains, stop)
+    grad_g1, grad_g2 = (layer[..., 0].copy() for layer in layers(gradient, shape))
+    loss = drivers.losses(problem, shape, tasks[-1:], course.weights, gains)[:, 0, 0]
+    task_loss = drivers.losses(problem, shape, tasks, course.weights)[..., 0]
+    return ControlEvaluation(w1, w2, loss, task_loss, value, grad_g1, grad_g2, error)

@@ -1,19 +1,21 @@
-"""Mazes: their text, and the grid that kernels walk."""
+"""Mazes, and their text."""
 
 import functools
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 import numpy as np
-from ennui_kernels.replay.world import ACTIONS, Grid
 
 from ennui import limits
 from ennui.errors import BadInput, located, suggestion
 from ennui.files import read_text
+from ennui.models.declaration import Array
 
 _MOVES = (-1, 0), (1, 0), (0, 1), (0, -1)  # up, down, right, left
+_MARKS = "Floor is . and a wall is #. S is a start, and any other capital a terminal cell."
 _REWARD_LINE = re.compile(r"([A-RT-Z])\s*=\s*(.*)")
 _MOST_TEXT = 100 * limits.MAZE_CELLS
 
@@ -40,42 +42,49 @@ class Maze:
         return "\n".join((*self.rows, *rewards))
 
     @functools.cached_property
-    def grid(self) -> Grid:
-        marks = "".join(self.rows)
-        cells = [cell for cell, mark in enumerate(marks) if mark != "#"]
-        states = {divmod(cell, self.width): state for state, cell in enumerate(cells)}
-        moves = [
-            states.get((row + down, column + right), state)
-            for (row, column), state in states.items()
-            for down, right in _MOVES
-        ]
-        is_terminal = np.array([marks[cell] in self.rewards for cell in cells])
-        return Grid(
-            moves=np.array(moves, np.uint32),
-            cell=np.array(cells, np.int32),
-            is_terminal=is_terminal,
-            starts=np.flatnonzero([marks[cell] == "S" for cell in cells]),
-            terminals=np.flatnonzero(is_terminal),
-            rewards=np.array([self.rewards.get(marks[cell], 0.0) for cell in cells]),
-        )
+    def marks(self) -> Array:
+        """By cell."""
+        return np.array(list("".join(self.rows)))
 
     @functools.cached_property
-    def reaches(self) -> np.ndarray:
+    def is_terminal(self) -> Array:
+        return np.isin(self.marks, list(self.rewards))
+
+    @functools.cached_property
+    def moves(self) -> Array:
+        """The cell that each action leads to from each cell."""
+        cells = np.arange(len(self.marks))
+        open_cells = np.where(self.marks == "#", -1, cells).reshape(self.height, self.width)
+        fenced, (row, column) = np.pad(open_cells, 1, constant_values=-1), divmod(cells, self.width)
+        reached = np.array([fenced[row + 1 + down, column + 1 + right] for down, right in _MOVES]).T
+        return np.where((reached < 0) | (self.marks == "#")[:, None], cells[:, None], reached)
+
+    @functools.cached_property
+    def reaches(self) -> Array:
         """For each start, which terminal cells it can reach."""
-        grid = self.grid
-        moves, regions = grid.moves.reshape(-1, ACTIONS).tolist(), list[set[int]]()
-        found = np.zeros((len(grid.starts), len(grid.terminals)), bool)
-        for index, start in enumerate(grid.starts.tolist()):
+        moves, ends = self.moves.tolist(), np.flatnonzero(self.is_terminal).tolist()
+        regions, found = list[set[int]](), []
+        for start in np.flatnonzero(self.marks == "S").tolist():
             region = next((known for known in regions if start in known), None)
             if region is None:
-                region, frontier = {start}, [start]
-                while frontier:
-                    fresh = set(moves[frontier.pop()]) - region
-                    region |= fresh
-                    frontier += [state for state in fresh if not grid.is_terminal[state]]
+                region = reachable(
+                    {start}, lambda cell: () if self.is_terminal[cell] else moves[cell]
+                )
                 regions.append(region)
-            found[index] = [end in region for end in grid.terminals.tolist()]
-        return found
+            found.append([end in region for end in ends])
+        return np.array(found, bool)
+
+    def place(self, cell: int) -> str:
+        return f"row {cell // self.width}, column {cell % self.width}, counting from 0"
+
+
+def reachable(starts: set[int], following: Callable[[int], Iterable[int]]) -> set[int]:
+    found, frontier = set(starts), list(starts)
+    while frontier:
+        fresh = set(following(frontier.pop())) - found
+        found |= fresh
+        frontier += fresh
+    return found
 
 
 def _parse_reward(line: str, rewards: dict[str, float]) -> None:
@@ -95,9 +104,7 @@ def _parse_reward(line: str, rewards: dict[str, float]) -> None:
 
 def _check_row(line: str, rows: list[str]) -> None:
     if stray := re.search(r"[^.#A-Z]", line):
-        raise BadInput(
-            f"{stray[0]!r} is not a cell. Use . (open), # (wall), S (start) or a capital."
-        )
+        raise BadInput(f"{stray[0]!r} is not a cell. {_MARKS}")
     if rows and len(line) != len(rows[0]):
         raise BadInput(
             f"the maze is ragged: this row has {len(line)} cells, the first {len(rows[0])}."
@@ -106,43 +113,66 @@ def _check_row(line: str, rows: list[str]) -> None:
         raise BadInput(f"the maze has more than the limit of {limits.MAZE_CELLS:,} cells.")
 
 
+def _check_ends(maze: Maze) -> None:
+    starts, ends = np.flatnonzero(maze.marks == "S"), np.flatnonzero(maze.is_terminal)
+    if len(lost := starts[~maze.reaches.any(axis=1)]):
+        raise BadInput(
+            f"has a start ({maze.place(lost[0])}) that reaches no terminal cell. Open a way from "
+            "it to a G."
+        )
+    if len(lost := ends[~maze.reaches.any(axis=0)]):
+        raise BadInput(
+            f"has a terminal cell {maze.marks[lost[0]]} ({maze.place(lost[0])}) that no start can "
+            f"reach. {_MARKS}"
+        )
+
+
 @functools.lru_cache(maxsize=1024)
 def parse_maze(text: str) -> Maze:
-    rows, rewards = list[str](), dict[str, float]()
+    rows, rewards, last_row = list[str](), dict[str, float](), 0
     for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
         with located(f"line {number}:"):
             if "=" in line:
                 _parse_reward(line, rewards)
             elif line:
+                if rows and number > last_row + 1:
+                    raise BadInput(
+                        "the grid goes on after a blank or other line, which is ambiguous: a row "
+                        "may be missing, or these may be two mazes. Keep its rows together."
+                    )
                 _check_row(line, rows)
                 rows.append(line)
+                last_row = number
     marks = set("".join(rows))
     if "G" in marks:
         rewards.setdefault("G", 1.0)
     if "S" not in marks:
         raise BadInput("has no start. Mark one with S.")
-    for letter in sorted(marks - {*".#S", *rewards}):
-        raise BadInput(
-            f'gives no reward for its terminal cell {letter}. Add a line "{letter} = 1".'
+    if unpaid := sorted(marks - {*".#S", *rewards}):
+        letter = max(unpaid, key="".join(rows).count)
+        count = "".join(rows).count(letter)
+        advice = (
+            f'Add a line "{letter} = 1".' if count == 1 else f"It has {count} of them. {_MARKS}"
         )
-    for letter in sorted(rewards.keys() - marks):
-        raise BadInput(f"gives a reward for {letter}, which is not in its grid.")
+        raise BadInput(f"gives no reward for its terminal cell {letter}. {advice}")
+    if absent := sorted(rewards.keys() - marks):
+        raise BadInput(f"gives a reward for {absent[0]}, which is not in its grid.")
     maze = Maze(tuple(rows), rewards)
-    for start in maze.grid.starts[~maze.reaches.any(axis=1)]:
-        row, column = divmod(maze.grid.cell[start], maze.width)
-        raise BadInput(
-            f"has a start (row {row}, column {column}, counting from 0) that reaches no terminal "
-            "cell. Open a way from it to a G."
-        )
+    _check_ends(maze)
     return maze
+
+
+@functools.cache
+def _bundled_mazes() -> dict[str, str]:
+    files = (f for f in resources.files("ennui.runs.mazes").iterdir() if f.name.endswith(".txt"))
+    return {file.name.removesuffix(".txt"): file.read_text() for file in files}
 
 
 def read_maze(given: str, folder: Path) -> str:
     """The text of a maze given by a bundled name, by its text, or by its file's path."""
-    files = resources.files("ennui.runs.mazes").iterdir()
-    bundled = {file.name.removesuffix(".txt"): file for file in files if file.name.endswith(".txt")}
+    bundled = _bundled_mazes()
     if given in bundled:
-        return parse_maze(bundled[given].read_text()).text
+        return parse_maze(bundled[given]).text
     one_row = re.fullmatch(r"[.#A-Z]+", given) and given.lower() not in bundled
     if one_row or "\n" in given or "\r" in given:
         with located("as typed" if len(given) > 40 else repr(given)):

@@ -1,6 +1,7 @@
 """What the models that walk a maze have in common."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from ennui_kernels.replay import events
@@ -9,7 +10,7 @@ from ennui_kernels.replay.world import START_ORDERS
 from ennui import limits
 from ennui.errors import RunFailed
 from ennui.models.declaration import EVENT, Array, Output, Parameter, Shape
-from ennui.models.maze import parse_maze
+from ennui.models.terrain import common_size, places_of
 
 MAZE = Parameter("maze", "hard", "A bundled maze's name, a maze's text, or the path of its file")
 BETA = Parameter("beta", 5.0, "Inverse temperature β of the softmax", ge=0)
@@ -30,11 +31,11 @@ _LOG_ROWS = 100_000
 def event_outputs(evb_description: str) -> list[Output]:
     columns = {
         "kind": ("0 for a step, 1 for a replay", "1"),
-        "episode": ("Episode, counted from 0", "1"),
+        "episode": ("Episode, counted from 0; -1 in a break", "1"),
         "time": ("Time since the run began, as the decision is made", "steps"),
         "position": ("Cell where the agent stands", "1"),
         "state": ("Cell of the pair taken or replayed", "1"),
-        "action": ("Its action: 0 up, 1 down, 2 right, 3 left", "1"),
+        "action": ("Its action. In a maze: 0 up, 1 down, 2 right, 3 left", "1"),
         "next": ("Cell that it led to", "1"),
         "reward": ("Reward received or remembered", "reward"),
         "evb": (evb_description, "reward"),
@@ -53,8 +54,8 @@ def event_outputs(evb_description: str) -> list[Output]:
 
 
 def cells(shape: Shape) -> int:
-    maze = parse_maze(shape["maze"])
-    return maze.height * maze.width
+    rows, columns, _ = common_size(places_of(shape))
+    return rows * columns
 
 
 def successor_bytes(shape: Shape) -> float:
@@ -62,15 +63,16 @@ def successor_bytes(shape: Shape) -> float:
 
 
 def run_logged(
-    call: Callable[[int, events.Log], int], counts: Array, recorded: bool, stop: Array
+    call: Callable[[int, events.Log], int], out: Any, recorded: bool, stop: Array, pause: Array
 ) -> dict[str, Array]:
     """Call a kernel until it has done every run, with a fresh log whenever one fills."""
+    counts = out.event_count
     first, rows, logs = 0, _LOG_ROWS * recorded, []
-    while first < len(counts) and not stop[0]:
+    while first < len(counts) and not stop[0] and not pause[1]:
         log = events.Log(np.empty(rows, events.EVENT), np.zeros(1, np.int64))
         began, first = first, call(first, log)
         logs.append(log.rows[: counts[began:first].sum()])
-        if first < len(counts):
+        if first < len(counts) and counts[first]:
             needed = int(counts[first])
             if needed * events.EVENT.itemsize > limits.RUN_OUTPUT:
                 raise RunFailed(
@@ -78,5 +80,7 @@ def run_logged(
                     f"{limits.in_bytes(limits.RUN_OUTPUT)} of output. Record none, or shorten it."
                 )
             rows = max(_LOG_ROWS, needed)
+            for array in out:  # that run starts again
+                array[first : first + 1] = 0
     names = events.EVENT.names if recorded and logs else None
     return {f"event_{name}": np.concatenate([log[name] for log in logs]) for name in names or ()}

@@ -1,4 +1,4 @@
-"""Models in a researcher's own file. The hash of the file is their revision and their cache key."""
+"""A researcher's own models: loading them, and giving each a revision that covers all it reads."""
 
 import ast
 import dataclasses
@@ -10,30 +10,55 @@ import traceback
 import types
 from pathlib import Path
 
-# Numba must know these before it begins to compile a kernel that calls them.
-from ennui_kernels import stopping, streams  # noqa: F401
-from ennui_kernels.compiler import SOURCE_HASH, checked_kernel
-
-from ennui.errors import BadInput, suggestion
+from ennui.errors import BadInput, RunFailed, suggestion
 from ennui.files import read_text
+from ennui.models import toolkit  # noqa: F401
 from ennui.models.declaration import Model
+from ennui.models.reads import Reads, is_users
+from ennui.models.rebinding import refuse_rebound_outputs
+from ennui.models.values import checked_value
 
-kernel = checked_kernel
-_LOADING = threading.Lock()
+_LOADING = threading.RLock()
+_LOADED: dict[tuple[str, Path, str], Model] = {}  # by revision, so that compiled code is used again
+_IMPORTED: set[str] = set()  # the user's modules that models' files brought in
+
+
+def adopt(model: Model, source: str = "") -> Model:
+    """The model, with its revision and its compiled code true to what it reads now."""
+    for parameter in model.parameters:
+        checked_value(parameter, parameter.default)
+    reads = Reads()
+    with _LOADING:
+        declared = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+        revision = reads.digest((source, declared)).hex()[:16]
+    reads.refuse_unseeded_randomness()
+    refuse_rebound_outputs(model, reads.functions)
+    return dataclasses.replace(
+        model, revision=revision, source=source, own=True, random=reads.draws_at_random
+    )
 
 
 def load_file(path: Path, name: str) -> Model:
     source = read_text(path)
     try:
         _refuse_local_imports(source, path)
-        return load_source(source, name, path.name)
+        return _load(source, path.resolve(), name)
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [
-            f", line {frame.lineno}" for frame in frames if frame.filename.endswith(f"{path.name}>")
-        ]
+        place = failure_place(error)
+        where = f"{path}, line {place[1]}" if place and place[0] == str(path.resolve()) else path
         kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "
-        raise BadInput(f"{path}{''.join(lines[-1:])}: {kind}{error}") from error
+        raise BadInput(f"{where}: {kind}{error}") from error
+
+
+def failure_place(error: BaseException) -> tuple[str, int] | None:
+    """The file and line of the user's own Python that an error last passed through."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in frames
+        if is_users(frame.f_globals.get("__name__", ""))
+    ]
+    return places[-1] if places else None
 
 
 def _refuse_local_imports(source: str, path: Path) -> None:
@@ -41,36 +66,40 @@ def _refuse_local_imports(source: str, path: Path) -> None:
         if isinstance(node, ast.Import | ast.ImportFrom):
             modules = [getattr(node, "module", None) or alias.name for alias in node.names]
             for top in (module.partition(".")[0] for module in modules):
-                if (
-                    path.with_name(f"{top}.py").exists()
-                    or (path.parent / top / "__init__.py").exists()
-                ):
+                beside = path.with_name(f"{top}.py"), path.parent / top / "__init__.py"
+                if any(file.exists() for file in beside):
                     raise BadInput(
                         f'it imports "{top}" from beside it. A model is one file, so that its '
-                        "revision and its result files cover all of its code."
+                        "result files hold its code."
                     )
 
 
-def load_source(source: str, name: str, file_name: str = "model") -> Model:
-    """Run the text of a model's file, once in each process, and take the model `name` from it."""
-    revision = hashlib.sha256(source.encode()).hexdigest()[:16]
-    module_name = f"ennui_model_{revision}"
+def _load(source: str, path: Path, name: str) -> Model:
+    """The file is run anew each time, with the user's modules that it imports: so is their data."""
+    module = types.ModuleType(f"ennui_model_{hashlib.sha256(source.encode()).hexdigest()[:16]}")
+    module.__file__ = str(path)
+    linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))
     with _LOADING:
-        if module_name not in sys.modules:
-            _execute(source, module_name, revision, f"<{revision} {file_name}>")
-    members = vars(sys.modules[module_name])
-    models = {key: value for key, value in members.items() if isinstance(value, Model)}
-    if name not in models:
-        raise BadInput(f'it has no ennui.Model named "{name}". {suggestion(name, models)}')
-    return dataclasses.replace(models[name], name=name, revision=revision, source=source)
+        for stale in _IMPORTED:
+            sys.modules.pop(stale, None)
+        before = set(sys.modules)
+        sys.modules[module.__name__] = module
+        try:
+            exec(compile(source, str(path), "exec"), vars(module))
+            models = {key: each for key, each in vars(module).items() if isinstance(each, Model)}
+            if name not in models:
+                raise BadInput(f'it has no ennui.Model named "{name}". {suggestion(name, models)}')
+            model = adopt(dataclasses.replace(models[name], name=name), source)
+        finally:
+            _IMPORTED.clear()
+            _IMPORTED.update(filter(is_users, sys.modules.keys() - before - {module.__name__}))
+        rebuild = _reload, (source, path, name, model.revision)
+        model = dataclasses.replace(model, rebuild=rebuild)
+        return _LOADED.setdefault((str(model.revision), path, name), model)
 
 
-def _execute(source: str, module_name: str, revision: str, title: str) -> None:
-    module = sys.modules[module_name] = types.ModuleType(module_name)
-    setattr(module, SOURCE_HASH, revision)
-    linecache.cache[title] = (len(source), None, source.splitlines(keepends=True), title)
-    try:
-        exec(compile(source, title, "exec"), vars(module))
-    except BaseException:
-        del sys.modules[module_name]
-        raise
+def _reload(source: str, path: Path, name: str, revision: str) -> Model:
+    model = _LOADED.get((revision, path, name)) or _load(source, path, name)
+    if model.revision != revision:
+        raise RunFailed(f"on a worker, {name} reads other code or data than it does here")
+    return model

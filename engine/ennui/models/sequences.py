@@ -1,14 +1,17 @@
 """The `sequences` model."""
 
 import numpy as np
-from ennui_kernels.sequences import drivers as sequences
+from ennui_kernels.sequences import drivers, equations
+from ennui_kernels.sequences.agent import new_agent
 
 from ennui.models import maze_agents as common
 from ennui.models.declaration import Array, Model, Output, Parameter
 from ennui.models.maze import parse_maze, read_maze
+from ennui.models.maze_plots import rasters
+from ennui.models.terrain import Place, terrain_of
 
-_BOUTS = {"before": (sequences.BEFORE, "first"), "after": (sequences.AFTER, "last")}
-_DIRECTIONS = {"forward": sequences.FORWARD, "reverse": sequences.REVERSE}
+_BOUTS = {"before": (drivers.BEFORE, "first"), "after": (drivers.AFTER, "last")}
+_DIRECTIONS = {"forward": equations.FORWARD, "reverse": equations.REVERSE}
 _CHAINS = {
     f"{direction}_{when}": (bout, way, f"{direction.title()} chains after an episode's {move} move")
     for when, (bout, move) in _BOUTS.items()
@@ -16,19 +19,19 @@ _CHAINS = {
 }
 
 
-def _run(runs: Array, maze: str, stop: Array, **out: Array) -> dict[str, Array]:
-    world, counts = parse_maze(maze), np.zeros(len(runs), np.int64)
-    sole_start = np.where(world.reaches.sum(axis=0) == 1, world.reaches.argmax(axis=0), -1)
-    agent = sequences.new_agent(world.grid, sole_start)
+def _run(runs: Array, maze: str, stop: Array, pause: Array, **out: Array) -> dict[str, Array]:
+    worlds, reaches = terrain_of((Place(maze),)).worlds, parse_maze(maze).reaches
+    sole_start = np.where(reaches.sum(axis=0) == 1, reaches.argmax(axis=0), -1)
+    agent = new_agent(worlds.moves[0], worlds.is_terminal[0], sole_start)
+    counts = np.zeros(len(runs), np.int64)
     chains = np.zeros((*out["steps"].shape, len(_BOUTS), len(_DIRECTIONS)), np.int64)
-    arrays = sequences.Outputs(out["status"], counts, out["steps"], out["reward"], chains)
+    arrays = drivers.Outputs(out["status"], counts, out["steps"], out["reward"], chains)
     events = common.run_logged(
-        lambda first, log: sequences.run_sequences(
-            runs, first, world.grid, agent, arrays, log, stop
-        ),
-        counts,
+        lambda first, log: drivers.simulate(runs, first, worlds, agent, arrays, log, stop, pause),
+        arrays,
         len(out["event_count"]) > 0,
         stop,
+        pause,
     )
     for name, (bout, direction, _) in _CHAINS.items():
         out[name][:] = chains[:, :, bout, direction]
@@ -73,6 +76,7 @@ MODEL = Model(
         *common.event_outputs("Priority of the replay; NaN for a step"),
     ],
     kernel=_run,
+    plots={"event_kind": rasters},
     flags={"capped": "raise max_steps"},
     work=lambda c: (c["cell"] + 50.0) ** 2 * (c["episodes"] + 10) * (c["cell"] + c["bout"]),
     memory=common.successor_bytes,
