@@ -1,12 +1,18 @@
 """Whether one study contains another and, if not, what differs."""
 
+import dataclasses
 import json
 from typing import Any
 
 import numpy as np
 
-from ennui.study.definition import Study, plain
-from ennui.study.identity import Identity
+from ennui.models.declaration import Array
+from ennui.models.values import plain
+from ennui.study.conditions import Values
+from ennui.study.definition import Study, build_study
+from ennui.study.design import Axis, Design
+
+_TWELVE_DIGITS = 1e-11
 
 
 def basis(study: Study) -> dict[str, Any]:
@@ -14,50 +20,89 @@ def basis(study: Study) -> dict[str, Any]:
     return {
         "the model": study.model,
         "the model's revision": study.revision,
-        "root_seed": study.root_seed,
-        "paired": study.paired,
+        "root_seed": study.options.root_seed,
+        "paired": study.options.paired,
+        "the number of phases": len(study.design.phases),
+        "having participants": bool(study.design.participants),
         "the stored outputs (record, keep)": sorted(output.name for output in study.outputs),
     }
 
 
-def _values(identity: Identity, name: str, conditions: Any) -> list[Any]:
-    texts = identity.conditions.texts.get(name)
-    values = plain(identity.conditions.at(name, conditions))
-    return [texts[value] for value in values] if texts else list(values)
+def _shown(values: Values, name: str, cells: Any) -> list[Any]:
+    found = plain(values.at(name, cells))
+    return [values.texts[name][each] for each in found] if name in values.texts else list(found)
 
 
-def _missing_condition(old: Identity, new: Identity, condition: int) -> str:
-    for name in (p.name for p in old.study.parameters if p.name in new.conditions.columns):
-        (was,) = _values(old, name, [condition])
-        now = _values(new, name, np.arange(len(new.conditions.columns[name])))
-        if was not in now:
-            if name in old.study.documents:
-                return f"it has another {name}"
-            shown = json.dumps(now[0]) if all(x == now[0] for x in now) else "other values"
-            return f"it has {name} = {json.dumps(was)}, and this study has {shown}"
-    return f"this study lacks its {old.study.describe(condition)}"
+def _missing_cell(old: Study, new: Study, cell: int) -> str:
+    for phase, before, after in zip(old.design.phases or [""], old.values, new.values, strict=True):
+        for name in (p.name for p in old.design.parameters if p.name in after.columns):
+            (was,) = _shown(before, name, [cell])
+            now = _shown(after, name, np.arange(len(after.columns[name])))
+            key = f"{phase}.{name}".lstrip(".")
+            if was not in now and name in old.design.documents:
+                return f"it has another {key}"
+            if was not in now:
+                shown = json.dumps(now[0]) if all(x == now[0] for x in now) else "other values"
+                return f"it has {key} = {json.dumps(was)}, and this study has {shown}"
+    order = " (new participants go after the stored ones)" * bool(old.design.participants)
+    return f"this study lacks its {old.design.describe(cell)}{order}"
 
 
-def difference(old: Identity, new: Identity) -> str | None:
+def difference(old: Study, new: Study) -> str | None:
     """Why `new` does not contain `old`, or None if it does."""
-    for (what, was), now in zip(basis(old.study).items(), basis(new.study).values(), strict=True):
+    if old.options.fit and new.options.fit and old.options.fit["data"] != new.options.fit["data"]:
+        return "it was fitted to other data"
+    for (what, was), now in zip(basis(old).items(), basis(new).values(), strict=True):
         if isinstance(was, list) and was != now:
             return f"{what} differ in {', '.join(sorted(set(was) ^ set(now)))}"
         if was != now:
             return f"{what} is {json.dumps(was)} there, and {json.dumps(now)} here"
-    lost = new.find_conditions(old.ids) < 0
-    if lost.any():
-        return _missing_condition(old, new, int(lost.argmax()))
-    lost = new.find_seeds(old.study.seeds) < 0
+    lost = new.find_seeds(old.design.seeds) < 0
     if lost.any():
         return f"this study lacks {lost.sum():,} of its {len(lost):,} seeds"
-    return None
+    lost = new.find_cells(old.ids) < 0
+    return _missing_cell(old, new, int(lost.argmax())) if lost.any() else None
 
 
-def identical(old: Study, new: Study) -> bool:
-    """Whether the two would make the same file, labels and order included."""
-    return (
-        old.to_json() == new.to_json()
-        and np.array_equal(old.seeds, new.seeds)
-        and all(np.array_equal(old.coordinates[name], c) for name, c in new.coordinates.items())
+def _numbers(design: Design, key: str) -> Array:
+    column = (design.coordinates | design.participants).get(key)
+    if column is not None and column.dtype == object:
+        return np.hstack([json.loads(text) for text in set(column)])
+    return np.ravel(design.params[key] if column is None else column)
+
+
+def _nearest(values: Any, stored: Array) -> Any:
+    """Each value that is not stored gives way to a stored one that it agrees with."""
+    given, known = np.asarray(values, float), np.unique(stored)
+    above = known.searchsorted(given).clip(max=len(known) - 1)
+    higher, lower = known[above], known[(above - 1).clip(min=0)]
+    near = np.where(abs(higher - given) <= abs(lower - given), higher, lower)
+    return np.where(abs(near - given) <= _TWELVE_DIGITS * abs(near), near, given)
+
+
+def aligned_with(new: Study, old: Study) -> Study:
+    """`new`, with the values of `old` where they agree to 12 digits, as after a trip through R."""
+    design = new.design
+    shared = (key for key in design.keys if key in old.design.keys)
+    stored = {
+        key: _numbers(old.design, key) for key in shared if design.parameter(key).kind is float
+    }
+
+    def column(key: str, values: Array) -> Array:
+        if key not in stored:
+            return values
+        if values.dtype != object:
+            return np.asarray(_nearest(values, stored[key]))
+        lists = (_nearest(json.loads(text), stored[key]).tolist() for text in values)
+        return np.array([json.dumps(each) for each in lists], object)
+
+    params = {
+        k: _nearest(design.params[k], stored[k]).tolist() for k in stored if k in design.params
+    }
+    changed = dataclasses.replace(
+        design,
+        params=design.params | params,
+        axes=[Axis(a.kind, {k: column(k, c) for k, c in a.columns.items()}) for a in design.axes],
+        participants={key: column(key, c) for key, c in design.participants.items()},
     )
+    return build_study(new.load.model, changed, new.options, new.data)

@@ -1,77 +1,93 @@
-"""A resolved study: all that a result file says of how it was made. It needs no model code."""
+"""A study: all that a result file says of how it was made, and how its runs are known."""
 
-import dataclasses
 import functools
-import json
-import math
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui.models.declaration import EVENT, Array, Output, Parameter
+from ennui.models.declaration import EVENT, PHASE, Array, Model, Output
+from ennui.study.conditions import Values, values_of
+from ennui.study.design import Design
+from ennui.study.identity import Lookup, identify
+from ennui.study.workload import Workload, output_bytes, workload_of
 
-LABEL = "label"
 STATUS = Output("status", "0 for a good run", dtype="int8")
 EVENT_COUNT = Output("event_count", "The run's rows along event", units="events", dtype="int64")
+RUN_DIMS = ("condition", "seed")
 
 
-@dataclass(frozen=True)
-class Axis:
-    """Columns that advance together. A study's conditions are the product of its axes.
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    values: Array
+    attributes: dict[str, Any]
 
-    A column holds numbers or booleans, or text: a label, a choice, a document's name, or a list
-    in JSON.
-    """
 
-    kind: str
-    columns: dict[str, Array]
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    root_seed: int = 0
+    paired: bool = False
+    record: list[str] = field(default_factory=list)
+    keep: list[str] | None = None
+    population: dict[str, Any] = field(default_factory=dict)  # that the participants came from
+    dims: tuple[str, str] = RUN_DIMS  # what the file calls conditions and seeds
+    fit: dict[str, Any] = field(default_factory=dict)  # how a fit was asked for
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Study:
+    """A run is known by its cell's id and its seed, in whichever study it stands."""
+
     model: str
     revision: int | str
     source: str  # of a model from its own file; it is stored, and never run
-    parameters: list[Parameter]
-    outputs: list[Output]  # those stored
+    random: bool
     flags: dict[str, str]
-    params: dict[str, Any]  # every parameter that does not vary, defaults included
-    axes: list[Axis]
-    documents: dict[str, dict[str, str]]  # by parameter, then by the name that the study uses
+    phase_lengths: dict[str, str]  # the dimension that phases run along, and its parameter
+    design: Design
+    values: list[Values]  # by phase
+    options: Options
+    outputs: list[Output]  # those stored
     sizes: dict[str, int]  # the longest of each dimension
-    seeds: Array
-    root_seed: int
-    paired: bool
-    record: list[str]
-    keep: list[str] | None
-
-    @functools.cached_property
-    def condition_count(self) -> int:
-        return math.prod(len(axis) for axis in self.axes)
+    workload: Workload | None = None  # a study read from a file has none, and cannot be computed
+    data: Sequence[Any] = ()  # for each seed, what its runs are given as `data`
+    extras: dict[str, Variable] = field(default_factory=dict)  # stored beside the outputs
 
     @property
-    def run_count(self) -> int:
-        """Runs are numbered by condition, then by seed."""
-        return self.condition_count * len(self.seeds)
+    def load(self) -> Workload:
+        assert self.workload
+        return self.workload
 
     @functools.cached_property
-    def coordinates(self) -> dict[str, Array]:
-        """Each varying parameter, and the label, along the conditions."""
-        found, outer = {}, 1
-        for axis in self.axes:
-            inner = self.condition_count // (outer * len(axis))
-            for name, column in axis.columns.items():
-                found[name] = (
-                    column if outer == inner == 1 else np.tile(column.repeat(inner), outer)
-                )
-            outer *= len(axis)
-        return found
+    def _identity(self) -> tuple[Array, Array]:
+        return identify(self.design, self.values, self.options.root_seed, self.options.paired)
+
+    @property
+    def ids(self) -> Array:
+        return self._identity[0]
+
+    @property
+    def stream_keys(self) -> Array:
+        return self._identity[1]
+
+    @functools.cached_property
+    def find_cells(self) -> Any:
+        return Lookup(self.ids).find
+
+    @functools.cached_property
+    def find_seeds(self) -> Any:
+        return Lookup(self.design.seeds).find
+
+    def locate(self, ids: Array, seeds: Array) -> Array:
+        """The number of each run in this study, or -1."""
+        cell, seed, width = self.find_cells(ids), self.find_seeds(seeds), self.design.runs_per_cell
+        return np.where((cell < 0) | (seed < 0), -1, cell * width + seed % width)
+
+    def name_runs(self, numbers: Array) -> tuple[Array, Array]:
+        """The cell's id and the seed of each run."""
+        design = self.design
+        return self.ids[numbers // design.runs_per_cell], design.seeds[numbers % len(design.seeds)]
 
     @property
     def run_outputs(self) -> list[Output]:
@@ -82,10 +98,6 @@ class Study:
         return [output for output in self.outputs if output.is_event]
 
     @property
-    def outcomes(self) -> list[Output]:
-        return [o for o in self.outputs if not o.dims and o not in (STATUS, EVENT_COUNT)]
-
-    @property
     def bytes_per_run(self) -> int:
         """In the file, without events."""
         return output_bytes(self.run_outputs, self.sizes)
@@ -94,53 +106,46 @@ class Study:
     def bytes_per_event(self) -> int:
         return output_bytes(self.event_outputs, {EVENT: 1})
 
-    def describe(self, condition: int) -> str:
-        values = (
-            f"{name} = {plain(column[condition])!r}" for name, column in self.coordinates.items()
-        )
-        return f"condition {condition} ({', '.join(values)})" if self.axes else "the one condition"
 
-    def to_json(self) -> str:
-        """All but the seeds, the axes' columns and the source, which a file holds beside it."""
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        del fields["source"]
-        fields["seed_checksum"] = seed_checksum(fields.pop("seeds"))
-        fields["parameters"] = [dataclasses.asdict(each) for each in self.parameters]
-        fields["outputs"] = [dataclasses.asdict(each) for each in self.outputs]
-        fields["axes"] = [
-            {"kind": axis.kind, "length": len(axis), "columns": list(axis.columns)}
-            for axis in self.axes
-        ]
-        return json.dumps(fields, ensure_ascii=False)
-
-    @classmethod
-    def from_json(
-        cls, text: str, seeds: Array, coordinates: Mapping[str, Array], source: str
-    ) -> "Study":
-        fields = json.loads(text)
-        del fields["seed_checksum"]
-        fields["parameters"] = [Parameter(**each) for each in fields["parameters"]]
-        fields["outputs"] = [Output(**each) for each in fields["outputs"]]
-        axes, stride = [], math.prod(axis["length"] for axis in fields["axes"])
-        for axis in fields["axes"]:
-            span, stride = stride, stride // axis["length"]
-            columns = {name: coordinates[name][:span:stride] for name in axis["columns"]}
-            axes.append(Axis(axis["kind"], columns))
-        return cls(**{**fields, "axes": axes}, seeds=seeds, source=source)
+def outcomes_among(outputs: Sequence[Output]) -> list[Output]:
+    """Those that are one number a run, or a phase."""
+    return [o for o in outputs if o.dims in ((), (PHASE,)) and o.fill is not None]
 
 
-def seed_checksum(seeds: Array) -> int:
-    return zlib.crc32(np.ascontiguousarray(seeds, "<i8").data)
+def _stored_outputs(model: Model, options: Options, by_phase: bool) -> list[Output]:
+    record, keep = options.record, options.keep
+
+    def stored(output: Output) -> bool:
+        if keep is None:
+            return output.record is None or output.record in record
+        # Naming some of a recorded group narrows it to those.
+        narrowed = any(o.name in keep for o in model.outputs if o.record == output.record)
+        grouped = output.record in keep or (output.record in record and not narrowed)
+        outcome = "outcomes" in keep and not output.dims and output.record is None
+        return output.name in keep or grouped or outcome
+
+    outputs = list(filter(stored, model.outputs))
+    wanted = {*(f"{output.name}_by_phase" for output in outputs), *(keep or ())}
+    outputs += [o for o in model.all_outputs[len(model.outputs) :] if by_phase and o.name in wanted]
+    return [STATUS, *outputs, *[EVENT_COUNT] * any(output.is_event for output in outputs)]
 
 
-def output_bytes(outputs: list[Output], sizes: Mapping[str, int]) -> int:
-    return sum(
-        np.dtype(o.dtype).itemsize * math.prod(sizes[dim] for dim in o.dims) for o in outputs
+def build_study(model: Model, design: Design, options: Options, data: Sequence[Any] = ()) -> Study:
+    outputs, values = _stored_outputs(model, options, bool(design.phases)), values_of(design)
+    workload = workload_of(model, design, values, outputs)
+    used = {dim for output in outputs for dim in output.dims}
+    return Study(
+        model=model.name,
+        revision=model.revision,
+        source=model.source,
+        random=model.random,
+        flags=dict(model.flags),
+        phase_lengths={model.phases_along: str(model.phase_length)} if model.phases_along else {},
+        design=design,
+        values=values,
+        options=options,
+        outputs=outputs,
+        sizes={name: size for name, size in workload.longest.items() if name in used},
+        workload=workload,
+        data=data,
     )
-
-
-def plain(value: Any) -> Any:
-    """Python's own value in place of NumPy's or pandas', and a list in place of any sequence."""
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value

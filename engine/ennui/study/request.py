@@ -1,21 +1,16 @@
-"""A study as its author wrote it: a TOML file, a bundled name, a mapping, or a result file."""
+"""A study as its author wrote it, and the settings that a command adds."""
 
+import ast
+import contextlib
 import tomllib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import h5py
-
 from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
-from ennui.models import BUNDLED
-from ennui.store.layout import read_study
-from ennui.study.definition import Axis
-
-Source = str | Path | Mapping[str, Any]
+from ennui.study.design import Design
 
 
 @dataclass
@@ -26,12 +21,12 @@ class Request:
     place: str = ""  # begins each message about it
     folder: Path = Path()  # what its paths are relative to
     default_output: Path = Path("result.h5")
-    axes: list[Axis] = field(default_factory=list)  # these two come from a result file
-    documents: dict[str, dict[str, str]] = field(default_factory=dict)
+    stored: Design | None = None  # from a result file
+    inherited: dict[str, Any] = field(default_factory=dict)  # in place of the model's defaults
 
 
-def bundled_studies() -> dict[str, str]:
-    files = sorted(resources.files("ennui.runs").iterdir(), key=lambda file: file.name)
+def bundled_texts(folder: str = "") -> dict[str, str]:
+    files = sorted(resources.files("ennui.runs").joinpath(folder).iterdir(), key=lambda f: f.name)
     return {
         file.name.removesuffix(".toml"): file.read_text(encoding="utf-8")
         for file in files
@@ -39,51 +34,43 @@ def bundled_studies() -> dict[str, str]:
     }
 
 
-def _from_result(path: Path, model_given: bool) -> Request:
-    study = read_study(path)
-    if (study.source or study.model not in BUNDLED) and not model_given:
-        raise BadInput(
-            f"{path} was made by a model from its own file, and Ennui never runs code from a "
-            f"result. Name that file with --model FILE.py:{study.model}. The attribute "
-            "model_source holds its text."
-        )
-    fields = {
-        name: getattr(study, name) for name in ("seeds", "root_seed", "paired", "record", "params")
-    }
-    fields |= {"model": study.model} | ({} if study.keep is None else {"keep": study.keep})
-    return Request(fields, f"{path}:", Path(), path, study.axes, study.documents)
-
-
-def read_request(source: Source, model_given: bool = False) -> Request:
-    if isinstance(source, Mapping):
-        return Request(dict(source))
-    path, bundled = Path(source).expanduser(), bundled_studies()
+def read_toml(source: str | Path, bundled_in: str = "") -> Request:
+    """A file, or the name of a bundled one."""
+    path = Path(source).expanduser()
     if path.is_file():
-        if path.suffix != ".toml" and (path.suffix == ".h5" or h5py.is_hdf5(path)):
-            return _from_result(path, model_given)
-        text = read_text(path)
-    elif str(source) in bundled:
-        text = bundled[str(source)]
+        text, folder = read_text(path), path.parent
+    elif str(source) in (bundled := bundled_texts(bundled_in)):
+        text, folder = bundled[str(source)], Path(str(resources.files("ennui.runs")), bundled_in)
     else:
+        hint = suggestion(source, bundled)
         raise BadInput(
-            f'"{source}" is neither a file nor a bundled study. {suggestion(source, bundled)}'
+            f'"{source}" is neither a file nor a bundled {bundled_in[:-1] or "study"}. {hint}'
         )
     try:
-        return Request(tomllib.loads(text), f"{source}:", path.parent, Path(f"{path.stem}.h5"))
+        return Request(tomllib.loads(text), f"{source}:", folder, Path(f"{path.stem}.h5"))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{source} is not valid TOML: {error}.") from None
 
 
+def _parse_value(text: str) -> Any:
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with contextlib.suppress(ValueError, SyntaxError):  # TOML lacks .5 and True
+        value = ast.literal_eval(text)
+        return list(value) if isinstance(value, tuple) else value
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if text.startswith("{") and text.endswith("}"):
+        return dict(map(parse_setting, text[1:-1].split(",")))
+    listed = text.startswith("[") and text.endswith("]")
+    if listed or ("," in text and not Path(text[:255]).exists()):
+        return [_parse_value(item.strip()) for item in (text[1:-1] if listed else text).split(",")]
+    return text
+
+
 def parse_setting(setting: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is written as in TOML, except that text needs no quotes."""
+    """KEY=VALUE. The value is as in TOML or Python, though text and lists need no marks around."""
     key, equals, value = (piece.strip() for piece in setting.partition("="))
     if not (key and equals and value):
         raise BadInput(f'--set takes KEY=VALUE, such as tau=0.2, not "{setting}".')
-    try:
-        return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        pass
-    try:
-        return key, float(value)  # TOML lacks .5 and 5.
-    except ValueError:
-        return key, value
+    return key, _parse_value(value)

@@ -1,26 +1,29 @@
 """From a request to a study in which everything is checked and nothing is left implicit."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ennui import limits
-from ennui.errors import BadInput, located, suggestion
+from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, find_model
-from ennui.models.declaration import STUDY_KEYS, Array, Model, Output, Parameter
-from ennui.study.definition import EVENT_COUNT, LABEL, STATUS, Axis, Study, plain
-from ennui.study.designs import DESIGNS, check_condition_count, read_axes
-from ennui.study.job import Job
-from ennui.study.request import Request, Source, read_request
-from ennui.study.values import checked_column, checked_value, entry_of, find_parameter
+from ennui.models.declaration import STUDY_KEYS, Array, Document, Model, Parameter
+from ennui.models.values import checked_column, checked_value, plain
+from ennui.study.axes import COUNT, check_condition_count
+from ennui.study.definition import STATUS, Options, Study, build_study
+from ennui.study.design import Design
+from ennui.study.draft import SECTIONS, Draft
+from ennui.study.keys import Keys, flattened, read_phases
+from ennui.study.population import draw_population
+from ennui.study.request import Request
 
-_KEYS = (*STUDY_KEYS, "params", *DESIGNS)
+_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population")
 _SEED_COUNT = Parameter("seeds", 1, ge=1, le=limits.RUNS)
 _SEED = Parameter("seeds", 0, ge=0)
-_ROOT_SEED = Parameter("root_seed", 0, ge=0)
+ROOT_SEED = Parameter("root_seed", 0, ge=0)
 _PAIRED = Parameter("paired", False)
 
 
@@ -35,8 +38,8 @@ def _seeds(given: Any) -> Array:
         return np.arange(given.size)
     seeds = checked_column(_SEED, given)
     unique, counts = np.unique(seeds, return_counts=True)
-    for seed in unique[counts > 1]:
-        raise BadInput(f"seeds lists {seed} more than once.")
+    if counts.max() > 1:
+        raise BadInput(f"seeds lists {unique[counts.argmax()]} more than once.")
     return seeds
 
 
@@ -50,166 +53,159 @@ def _names(key: str, given: Any, known: list[str], model: Model) -> list[str]:
     return sorted(set(names))
 
 
-def _stored_outputs(model: Model, record: list[str], keep: list[str] | None) -> list[Output]:
-    def stored(output: Output) -> bool:
-        if keep is None:
-            return output.record is None or output.record in record
-        # Naming some of a recorded group narrows it to those.
-        narrowed = any(o.name in keep for o in model.outputs if o.record == output.record)
-        grouped = output.record in keep or (output.record in record and not narrowed)
-        outcome = "outcomes" in keep and not output.dims and output.record is None
-        return output.name in keep or grouped or outcome
-
-    outputs = list(filter(stored, model.outputs))
-    return [STATUS, *outputs, *([EVENT_COUNT] if any(o.is_event for o in outputs) else [])]
-
-
-def _params(given: Any, model: Model) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        raise BadInput("must map parameters to their values.")
-    return {
-        key: checked_value(find_parameter(key, model.parameters, model.name), value)
-        for key, value in given.items()
-    }
+def _options(fields: Mapping[str, Any], model: Model, population: dict[str, Any]) -> Options:
+    keep = fields.get("keep")
+    if keep is not None:
+        known = ["outcomes", *(output.name for output in model.all_outputs), *model.recordable]
+        keep = _names("keep", keep, [*known, STATUS.name], model)
+    return Options(
+        root_seed=checked_value(ROOT_SEED, fields.get("root_seed", 0)),
+        paired=checked_value(_PAIRED, fields.get("paired", False)),
+        record=_names("record", fields.get("record", []), model.recordable, model),
+        keep=keep,
+        population=population,
+    )
 
 
-def _place(request: Request, kind: str) -> str:
+def _place(request: Request, section: str) -> str:
     if not request.place:
-        return "" if kind == "params" else f"{kind}:"
-    return "conditions:" if kind == "conditions" else f"[{kind}]"
+        return "" if section == "params" else f"{section}:"
+    return f"{section}:" if section in ("conditions", "participants") else f"[{section}]"
 
 
-def _read_design(
-    request: Request, model: Model, root_seed: int
-) -> tuple[dict[str, Any], list[Axis]]:
-    with located(_place(request, "params")):
-        params = _params(request.fields.get("params", {}), model)
-    axes = list(request.axes)
-    for name in (name for axis in axes for name in axis.columns if name != LABEL):
-        find_parameter(name, model.parameters, model.name)
-    for kind, given in request.fields.items():
-        if kind in DESIGNS:
-            with located(_place(request, kind)):
-                axes += read_axes(kind, given, model, request.folder, root_seed)
-    places = dict.fromkeys(params, "params")
-    for axis in axes:
-        for name in axis.columns:
-            if name in places:
-                raise BadInput(f"{name} is given in both {places[name]} and {axis.kind}. Keep one.")
-            places[name] = axis.kind
-    return params, axes
+def _read_draft(request: Request, fields: dict[str, Any], model: Model, root_seed: int) -> Draft:
+    draft, stored = Draft(Keys(model, [])), request.stored
+    if stored:
+        keys, drawn = Keys(model, stored.phases), bool(fields.get("population"))
+        people = {} if drawn else dict(stored.participants)
+        draft = Draft(keys, {}, list(stored.axes), people, list(stored.carried))
+        for key in draft.set_keys():
+            keys.find(key)
+    if (phases := fields.get("phase", fields.get("phases"))) is not None:
+        names, settings = read_phases(phases, model)
+        draft.keys = Keys(model, names)
+        draft.add("params", settings, request.folder, root_seed)
+    for section in (key for key in fields if key in SECTIONS):
+        with located(_place(request, section)):
+            draft.add(section, fields[section], request.folder, root_seed)
+    draft.check()
+    return draft
 
 
-def _override(
-    params: dict[str, Any], axes: list[Axis], settings: Mapping[str, Any], model: Model
-) -> tuple[dict[str, Any], list[Axis]]:
-    """A setting replaces what the study says of its parameter. A list or a range is a sweep."""
-
-    def survives(key: str) -> bool:
-        entry = entry_of(key, model.parameters)
-        return key not in settings and not (entry and entry[0].name in settings)
-
-    params = {key: value for key, value in params.items() if survives(key)}
-    axes = [Axis(a.kind, {key: c for key, c in a.columns.items() if survives(key)}) for a in axes]
-    for key, given in settings.items():
-        parameter, value = find_parameter(key, model.parameters, model.name), plain(given)
-        listed = isinstance(value, list) and (
-            not parameter.along or any(isinstance(v, list) for v in value)
-        )
-        if listed or isinstance(value, Mapping):
-            axes += read_axes("grid", {key: value}, model, Path(), 0)
-        else:
-            params[key] = checked_value(parameter, value)
-    return params, [axis for axis in axes if axis.columns]
+def _embedded(given: Any) -> Iterator[Document]:
+    """The documents that came with their text, wherever they were given."""
+    if isinstance(given, Document):
+        yield given
+    elif hasattr(given, "keys"):
+        for key in given.keys():  # noqa: SIM118 (a DataFrame, perhaps)
+            yield from _embedded(given[key])
+    elif isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
+        for item in given:
+            yield from _embedded(item)
 
 
 def _read_documents(
-    request: Request, model: Model, columns: Mapping[str, Any], settings: Mapping[str, Any]
+    request: Request, draft: Draft, settings: Mapping[str, Any]
 ) -> dict[str, dict[str, str]]:
-    documents: dict[str, dict[str, str]] = {}
+    model, documents = draft.keys.model, dict[str, dict[str, str]]()
+    given = {key: [value] for key, value in draft.params.items()} | draft.participants
+    given |= {key: column for axis in draft.axes for key, column in axis.columns.items()}
+    tables = {"conditions", "participants"} & settings.keys()
+    from_command = {key for key, section in draft.places() if key in settings or section in tables}
     for parameter in (p for p in model.parameters if p.is_document):
-        key, given = parameter.name, columns[parameter.name]
-        known = {} if key in settings else request.documents.get(key, {})
-        folder = Path() if key in settings else request.folder
-        names = dict.fromkeys([parameter.default, *([given] if isinstance(given, str) else given)])
-        with located(key):
-            documents[key] = {
-                name: known.get(name) or model.readers[key](name, folder) for name in names
-            }
+        read, stored = (
+            model.readers[parameter.name],
+            request.stored.documents if request.stored else {},
+        )
+        texts = documents[parameter.name] = {parameter.default: read(parameter.default, Path())}
+        for key in (key for key in given if key.rpartition(".")[2] == parameter.name):
+            known = {} if key in from_command else stored.get(parameter.name, {})
+            folder = Path() if key in from_command else request.folder
+            for name in (name for name in dict.fromkeys(given[key]) if name not in texts):
+                found = (
+                    each.text for each in _embedded([request.fields, settings]) if each == name
+                )
+                with located(key):
+                    texts[str(name)] = next(found, None) or known.get(name) or read(name, folder)
     return documents
 
 
-def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Job:
+def _take_seeds(fields: dict[str, Any], draft: Draft, options: Options) -> Array:
+    """With participants, each takes the place of a seed."""
+    population = options.population
+    if population and draft.participants:
+        raise BadInput("has both participants and a population. Keep one.")
+    count = len(next(iter(draft.participants.values()), ()))
+    seeds = _seeds(fields.get("seeds", count or 1))
+    if count and len(seeds) != count:
+        raise BadInput(f"its {count:,} participants take the place of seeds. Leave seeds out.")
+    conditions = math.prod(len(axis) for axis in draft.axes)
+    check_condition_count(conditions * (len(seeds) if count or population else 1))
+    if conditions * len(seeds) > limits.RUNS:
+        raise BadInput(f"has {conditions * len(seeds):,} runs, past the limit of {limits.RUNS:,}.")
+    if population:
+        with located("population:"):
+            draft.participants = draw_population(population, draft.keys, seeds, options.root_seed)
+        draft.check()
+    return seeds
+
+
+def _model_of(fields: dict[str, Any], folder: Path) -> Model:
+    if "model" not in fields:
+        raise BadInput(f'names no model. Begin it with a line such as model = "{BUNDLED[0]}".')
+    model = find_model(fields["model"], folder)
+    for key in (key for key in fields if key not in _KEYS):
+        misplaced = any(p.name == key for p in model.parameters)
+        hint = "Put it under [params]." if misplaced else suggestion(key, _KEYS)
+        raise BadInput(f'"{key}" is not a key of a study. {hint}')
+    return model
+
+
+def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Study:
     """`settings` override the request's parameters and its own keys, as --set does."""
     settings = dict(settings or {})
-    model_folder = Path() if "model" in settings else request.folder
+    model_folder, seeds_set = Path() if "model" in settings else request.folder, "seeds" in settings
     fields = request.fields | {key: settings.pop(key) for key in STUDY_KEYS if key in settings}
+    for table in ("conditions", "participants"):
+        if table in settings:
+            fields.pop(table, None)
+    if "participants" in settings:
+        fields = {
+            k: v for k, v in fields.items() if k != "population" and (k != "seeds" or seeds_set)
+        }
     with located(request.place):
-        if "model" not in fields:
-            raise BadInput(f'names no model. Begin it with a line such as model = "{BUNDLED[0]}".')
-        model = find_model(fields["model"], model_folder)
-        for key in (key for key in fields if key not in _KEYS):
-            misplaced = any(p.name == key for p in model.parameters)
-            hint = "Put it under [params]." if misplaced else suggestion(key, _KEYS)
-            raise BadInput(f'"{key}" is not a key of a study. {hint}')
-        root_seed = checked_value(_ROOT_SEED, fields.get("root_seed", 0))
-        params, axes = _read_design(request, model, root_seed)
-    with located("--set:"):
-        params, axes = _override(params, axes, settings, model)
+        model = _model_of(fields, model_folder)
+        root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
+        draft = _read_draft(request, fields, model, root_seed)
+        with located("population:"):
+            population = flattened(fields.get("population", {}), draft.keys.phases)
+            if "count" in population:
+                count = checked_value(COUNT, population.pop("count"))
+                fields["seeds"] = fields["seeds"] if seeds_set else count
+    if settings:
+        with located("--set:"):
+            draft.override(settings, root_seed)
+        population = {key: each for key, each in population.items() if key not in settings}
     with located(request.place):
-        conditions = math.prod(len(axis) for axis in axes)
-        check_condition_count(conditions)
-        seeds = _seeds(fields.get("seeds", 1))
-        if conditions * len(seeds) > limits.RUNS:
-            raise BadInput(
-                f"has {conditions * len(seeds):,} runs, past the limit of {limits.RUNS:,}."
-            )
-        varying = {name: column for axis in axes for name, column in axis.columns.items()}
-        params = {p.name: p.default for p in model.parameters if p.name not in varying} | params
-        record = _names("record", fields.get("record", []), model.recordable, model)
-        keep = fields.get("keep")
-        if keep is not None:
-            known = ["outcomes", *(output.name for output in model.outputs), *model.recordable]
-            keep = _names("keep", keep, [*known, STATUS.name], model)
-        study = Study(
-            model=model.name,
-            revision=model.revision,
-            source=model.source,
+        options = _options(fields, model, population)
+        seeds = _take_seeds(fields, draft, options)
+        given = draft.set_keys()
+        draft.refuse_idle([key for key in given if key not in draft.params])
+        inherited = {
+            k: v for k, v in request.inherited.items() if not {k, draft.keys.whole(k)} & {*given}
+        }
+        defaults = {p.name: p.default for p in model.parameters if p.name not in given}
+        draft.add("params", inherited, request.folder, root_seed)
+        if options.paired and len(draft.axes) > 1 and {*draft.carried} - draft.participants.keys():
+            note("Paired conditions all share their noise. Give a table of people as participants.")
+        design = Design(
             parameters=list(model.parameters),
-            outputs=_stored_outputs(model, record, keep),
-            flags=dict(model.flags),
-            params=params,
-            axes=axes,
-            documents=_read_documents(request, model, params | varying, settings),
-            sizes={},
+            params=defaults | draft.params,
+            axes=draft.axes,
             seeds=seeds,
-            root_seed=root_seed,
-            paired=checked_value(_PAIRED, fields.get("paired", False)),
-            record=record,
-            keep=keep,
+            participants=draft.participants,
+            carried=draft.carried,
+            phases=draft.keys.phases,
+            documents=_read_documents(request, draft, settings),
         )
-        return Job(model, study)
-
-
-def prepare(
-    source: Source,
-    out: str | Path | None = None,
-    seeds: int | Sequence[int] | None = None,
-    settings: Mapping[str, Any] | None = None,
-    model: str | None = None,
-) -> tuple[Job, Path]:
-    """The job that a command asks for, and the file that it is to write."""
-    given = {"seeds": seeds, "model": model}
-    settings = {
-        **(settings or {}),
-        **{key: value for key, value in given.items() if value is not None},
-    }
-    request = read_request(source, "model" in settings)
-    if isinstance(settings.get("model", request.fields.get("model")), Model):
-        raise BadInput(
-            'to write a result, name the model as "my_model.py:NAME". Its file is its revision.'
-        )
-    path = request.default_output if out is None else Path(out).expanduser()
-    if path.suffix.lower() in (".toml", ".py", ".csv", ".txt"):
-        raise BadInput(f"a result is HDF5, and {path} is named like an input. End its name in .h5.")
-    return resolve(request, settings), path
+        return build_study(model, design, options)

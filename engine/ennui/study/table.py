@@ -1,162 +1,113 @@
-"""Conditions from a CSV file, as Excel, R and pandas save them."""
+"""Conditions or participants from a table. A column that is no parameter is carried along."""
 
-import csv
-import io
+import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+import numpy as np
 
 from ennui import limits
-from ennui.errors import BadInput, located
-from ennui.files import read_text
-from ennui.models.declaration import Array, Parameter
-from ennui.study.values import checked_column
-
-_HEADER_FIRST = 'The first row must give each column a parameter\'s name, or "label"'
-_WHOLE = re.compile(r"\d+")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500: a thousand, or a decimal?
+from ennui.errors import BadInput, bare, located, near_miss, note
+from ennui.models.declaration import PHASE, RESERVED, Array, Parameter
+from ennui.models.values import checked_column, plain
+from ennui.sheets import Sheet, place_of, read_sheet
+from ennui.study.design import LABEL
+from ennui.study.keys import Keys
 
 
-def _separator(text: str) -> str | None:
-    """None for a file of one column. Only the header is looked at: it has no decimal commas."""
-    header = next((line for line in io.StringIO(text) if line.strip()), "")
-    try:
-        return csv.Sniffer().sniff(header, delimiters=",;\t").delimiter
-    except csv.Error:
-        return None
+class Table(NamedTuple):
+    columns: dict[str, Array]
+    carried: list[str]
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, with the numbers that a spreadsheet gives them."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        for number, row in enumerate(reader, start=1):
-            if number > 2 * limits.CONDITIONS:
-                raise BadInput(f"has more rows than the limit of {limits.CONDITIONS:,} conditions.")
-            if any("\n" in cell and separator in cell for cell in row):
-                raise BadInput(
-                    f"row {number} runs on over several lines. Is a quotation mark missing?"
-                )
-            # In a file of one column, R and pandas write an empty cell as "".
-            if any(cells := [cell.strip() for cell in row]) or (row == [""] and '\n""' in text):
-                yield number, cells
-    except csv.Error as error:
-        raise BadInput(f"line {reader.line_num}: {error}.") from None
+def labels(values: Any) -> Array:
+    texts = [str(x) if isinstance(x, int | float) and x == x else x for x in plain(list(values))]
+    return checked_column(Parameter(LABEL, ""), texts)
 
 
-def _named_columns(
-    text: str, separator: str | None
-) -> tuple[list[int], list[tuple[str, Sequence[str]]]]:
-    found = _rows(text, separator or ",")
-    _, header = next(found, (0, list[str]()))
-    numbered = list(found)
-    if not numbered:
-        raise BadInput("needs a row of parameter names, and under it a row for each condition.")
-    numbers, rows = [number for number, _ in numbered], [row for _, row in numbered]
-    counted = (len(r) == len(header) + 1 and r[0] == str(n) for n, r in enumerate(rows, start=1))
-    if separator in (";", "\t") and all(counted) and rows[0][-1]:
-        header = ["", *header]  # R's write.table gives the row numbers no header cell
-    for number, row in numbered:
-        if any(row[len(header) :]):
-            hint = "" if separator in (";", "\t") else ", and decimals need a point, as in 0.5"
-            raise BadInput(
-                f"row {number} has {len(row)} cells, and the header {len(header)}. "
-                f"{_HEADER_FIRST}{hint}."
-            )
-        row[:] = (row + [""] * len(header))[: len(header)] if len(row) != len(header) else row
-    columns: list[tuple[str, Sequence[str]]] = []
-    for index, (name, cells) in enumerate(zip(header, zip(*rows, strict=True), strict=True)):
-        row_numbers = (
-            index == 0
-            and not name
-            and all(map(_WHOLE.fullmatch, cells))
-            and len(set(cells)) == len(cells)
-        )
-        if name:
-            columns.append((name, cells))
-        elif any(cells) and not row_numbers:
-            raise BadInput(f"column {index + 1} has no name. {_HEADER_FIRST}.")
-    return numbers, columns
+def _parameter_named(header: str, keys: Keys) -> Parameter | None:
+    spelled = {bare(key): key for key in keys.every()}
+    for key in (header, header.lower(), spelled.get(bare(header))):
+        if key and keys.whole(key) in spelled.values():
+            return keys.find(key)
+    return None
 
 
-def _decimal_mark(
-    numeric: dict[str, Sequence[str]], separator: str | None, numbers: list[int]
-) -> str:
-    """The one mark that the file's numbers use."""
-    if separator not in (";", "\t"):
-        return "."
-    sure, unsure = dict[str, str](), dict[str, str]()
-    for name, cells in numeric.items():
-        for number, cell in zip(numbers, cells, strict=True):
-            for mark in ".,":
-                if mark in cell and mark not in sure:
-                    seen = unsure if _GROUPED.fullmatch(cell) else sure
-                    seen.setdefault(mark, f'row {number} has {name} "{cell}"')
-    marks = unsure | sure
-    if len(marks) == 2:
-        raise BadInput(
-            f"{marks['.']}, but {marks[',']}. Use one decimal mark, and none for thousands."
-        )
-    usual = "," if separator == ";" else "."
-    mark = next(iter(marks), usual)
-    if mark != usual and not sure:
-        raise BadInput(
-            f"{marks[mark]}, which is ambiguous. Leave out a thousands mark; for a "
-            "decimal, add a 0."
-        )
-    return mark
-
-
-def _typed(parameter: Parameter, cell: str, mark: str) -> Any:
+def _typed(sheet: Sheet, parameter: Parameter, cell: str) -> Any:
     """The cell's value; or its text, which the parameter's own check then refuses."""
-    try:
-        if parameter.kind is bool:
-            return _BOOLEAN.validate_python(cell)
-        return json.loads(cell) if cell.startswith("[") else float(cell.replace(mark, "."))
-    except (ValueError, ValidationError):
-        return cell
+    if parameter.kind is str:
+        return next((choice for choice in parameter.choices if choice == cell.lower()), cell)
+    if parameter.kind is bool:
+        return cell if sheet.truth(cell) is None else sheet.truth(cell)
+    with contextlib.suppress(ValueError):
+        return json.loads(cell) if cell.startswith("[") else sheet.number(cell)
+    return cell
 
 
-_BOOLEAN = TypeAdapter(bool)
+def _column(sheet: Sheet, header: str, parameter: Parameter, from_file: bool) -> Array:
+    cells = sheet.columns[header]
+    if from_file:
+        sheet.refuse(cells == "", lambda row: f"{parameter.name} is empty. Give a value.")
+        cells = np.fromiter((_typed(sheet, parameter, cell) for cell in cells), object, len(cells))
+    return checked_column(parameter, cells, sheet.place)
 
 
-def read_table(path: Path, find: Callable[[str], Parameter]) -> dict[str, Array]:
-    """A checked column for each parameter that `find` knows by its header."""
-    text = read_text(path)
-    with located(f"{path}:"):
-        separator = _separator(text)
-        numbers, named = _named_columns(text, separator)
-        columns: dict[str, tuple[Parameter, Sequence[str]]] = {}
-        for header, cells in named:
-            try:
-                parameter = find(header)
-            except BadInput:
-                with located("the header"):
-                    parameter = find(header.lower())
-            if parameter.name in columns:
-                raise BadInput(f"has two columns for {parameter.name}.")
-            if "" in cells:
-                raise BadInput(
-                    f"row {numbers[cells.index('')]}: {parameter.name} is empty. Give a value."
+def _carried_name(header: str, keys: Keys) -> str:
+    """One that a result file can hold, and that means nothing else there."""
+    model, name = keys.model, re.sub(r"\W+", "_", header).strip("_")
+    taken = {*RESERVED, PHASE, "phase_name", *model.dimensions, *model.list_dimensions}
+    taken |= {each.name for each in (*model.parameters, *model.all_outputs)}
+    return f"table_{name}" if not name or name in taken else name
+
+
+def read_table(given: Any, keys: Keys, folder: Path) -> Table:
+    """`given` is a CSV file's path, a DataFrame, or a mapping of columns."""
+
+    def known(header: str) -> bool:
+        return bare(header) == LABEL or _parameter_named(header, keys) is not None
+
+    with located(place_of(given)):
+        sheet, from_file = (
+            read_sheet(given, folder, known, limits.CONDITIONS),
+            bool(place_of(given)),
+        )
+        parameters = {h: p for h in sheet.columns if (p := _parameter_named(h, keys))}
+        taken = [parameter.name for parameter in parameters.values()]
+        if twice := [name for name in taken if taken.count(name) > 1]:
+            raise BadInput(f"has two columns for {twice[0]}.")
+        if from_file:
+            sheet.settle_decimal_mark(h for h, p in parameters.items() if p.kind in (int, float))
+        table, absent = Table({}, []), [key for key in keys.every() if key not in taken]
+        for header in sheet.columns:
+            if header in parameters:
+                name, column = (
+                    parameters[header].name,
+                    _column(sheet, header, parameters[header], from_file),
                 )
-            columns[parameter.name] = parameter, cells
-        numeric = {
-            name: [cell if cell[0] != "[" else "" for cell in cells] if parameter.along else cells
-            for name, (parameter, cells) in columns.items()
-            if parameter.kind in (int, float)
-        }
-        mark = _decimal_mark(numeric, separator, numbers)
-        return {
-            name: checked_column(
-                parameter,
-                cells
-                if parameter.kind is str
-                else [_typed(parameter, cell, mark) for cell in cells],
-                lambda index: f"row {numbers[index]}:",
+            elif bare(header) == LABEL:
+                sheet.refuse(sheet.columns[header] == "", lambda row: "label is empty. Give one.")
+                name, column = LABEL, labels(sheet.columns[header])
+            elif meant := near_miss(header, absent):
+                raise BadInput(
+                    f'the header "{header}" is not a parameter of {keys.model.name}. Did you mean '
+                    f'"{meant}"? If not, give the column another name.'
+                )
+            else:
+                name, column = _carried_name(header, keys), sheet.inferred(header)
+                table.carried.append(name)
+            if name in table.columns:
+                raise BadInput(f"has two columns for {name}.")
+            table.columns[name] = column
+        if not taken and LABEL not in table.columns:
+            raise BadInput(
+                f"none of its columns ({', '.join(sheet.columns)}) is a parameter of "
+                f"{keys.model.name}. A row of names must stand above the values."
             )
-            for name, (parameter, cells) in columns.items()
-        }
+    if table.carried:
+        note(
+            f"{place_of(given)} Taken as parameters: {', '.join(taken) or 'none'}. "
+            f"Carried into the result: {', '.join(table.carried)}."
+        )
+    return table

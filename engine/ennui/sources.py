@@ -1,0 +1,118 @@
+"""Where a study comes from: a TOML file, a bundled name, a mapping, or an earlier result."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ennui.errors import BadInput, located, note, suggestion
+from ennui.models import BUNDLED
+from ennui.models.declaration import Model
+from ennui.store.result import read_study
+from ennui.store.schema import read_header
+from ennui.study.definition import Study
+from ennui.study.request import Request, read_toml
+from ennui.study.resolve import resolve
+
+Source = str | Path | Mapping[str, Any]
+
+
+def _is_result(path: Path) -> bool:
+    return (
+        path.is_file() and path.suffix != ".toml" and (path.suffix == ".h5" or h5py.is_hdf5(path))
+    )
+
+
+def _from_result(path: Path, study: Study, model_given: bool) -> Request:
+    if study.options.fit:
+        raise BadInput(f"{path} is a fit. To simulate its participants, give it as participants.")
+    if (study.source or study.model not in BUNDLED) and not model_given:
+        raise BadInput(
+            f"{path} was made by a model from its own file, and Ennui never runs code from a "
+            f"result. Name that file with --model FILE.py:{study.model}. The attribute "
+            "model_source holds its text."
+        )
+    design, options = study.design, study.options
+    fields = {"model": study.model, "seeds": design.seeds, "root_seed": options.root_seed}
+    fields |= {"paired": options.paired, "record": options.record, "keep": options.keep}
+    fields |= {"params": design.params, "population": options.population}
+    return Request(fields, f"{path}:", Path(), path, design)
+
+
+def fitted_values(given: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
+    """A fit's result becomes a table of its estimates, and the values that it held fixed."""
+    named = given if isinstance(given, Mapping) and "fit" in given else {"fit": given}
+    fit, candidate = named["fit"], named.get("candidate")
+    if isinstance(fit, str | Path) and _is_result(folder / Path(fit).expanduser()):
+        from ennui.store.dataset import load
+
+        fit = load(folder / Path(fit).expanduser())
+    if not hasattr(fit, "data_vars"):
+        return given, {}
+    candidates = read_header(fit.attrs).options.fit.get("candidates")
+    if not candidates:
+        raise BadInput("this result is a study's, and not a fit's.")
+    names = np.atleast_1d(fit["candidate"].values).tolist()
+    if candidate is None and len(names) > 1:
+        choice = f'{{ fit = "...", candidate = "{names[0]}" }}'
+        raise BadInput(
+            f"the fit has the candidates {', '.join(names)}. Choose one, as in {choice}."
+        )
+    if (candidate := candidate or names[0]) not in names:
+        raise BadInput(f'the fit has no candidate "{candidate}". {suggestion(candidate, names)}')
+    chosen = fit.sel(candidate=candidate) if "candidate" in fit.dims else fit
+    columns = ("participant", *candidates[candidate]["free"])
+    return {name: np.atleast_1d(chosen[name].values) for name in columns}, candidates[candidate][
+        "params"
+    ]
+
+
+def study_of(request: Request, settings: Mapping[str, Any]) -> Study:
+    settings = dict(settings)
+    for given, folder in ((request.fields, request.folder), (settings, Path())):
+        if "participants" in given:
+            with located(f"{request.place} participants:"):
+                given["participants"], request.inherited = fitted_values(
+                    given["participants"], folder
+                )
+    return resolve(request, settings)
+
+
+def result_path(out: str | Path | None, request: Request) -> Path:
+    path = request.default_output if out is None else Path(out).expanduser()
+    if path.suffix.lower() in (".toml", ".py", ".csv", ".txt"):
+        raise BadInput(f"a result is HDF5, and {path} is named like an input. End its name in .h5.")
+    return path
+
+
+def prepare(
+    source: Source,
+    out: str | Path | None = None,
+    seeds: int | Sequence[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    model: str | None = None,
+) -> tuple[Study, Path]:
+    """The study that a command asks for, and the file that it is to write."""
+    given = {
+        key: value for key, value in {"seeds": seeds, "model": model}.items() if value is not None
+    }
+    settings, stored = {**(settings or {}), **given}, None
+    if isinstance(source, Mapping):
+        request = Request(dict(source))
+    elif _is_result(file := Path(source).expanduser()):
+        request = _from_result(file, stored := read_study(file), "model" in settings)
+    else:
+        request = read_toml(source)
+    if isinstance(settings.get("model", request.fields.get("model")), Model):
+        raise BadInput(
+            'to write a result, name the model as "my_model.py:NAME". Its file is its revision.'
+        )
+    path, study = result_path(out, request), study_of(request, settings)
+    if stored and (stored.model, stored.revision) != (study.model, study.revision):
+        note(
+            f"{source} was made by revision {stored.revision} of {stored.model}, and this is "
+            f"revision {study.revision} of {study.model}, so the numbers may differ."
+        )
+    return study, path
