@@ -3,7 +3,7 @@
 import functools
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +52,9 @@ def place(whole: Array, rows: Array | slice, piece: Array) -> None:
     whole[(rows, *map(slice, piece.shape[1:]))] = piece
 
 
-def padded(array: Array, output: Output, sizes: dict[str, int]) -> Array:
+def padded(array: Array, output: Output, sizes: Mapping[str, int]) -> Array:
+    if output.is_event:
+        return array
     shape = (len(array), *(sizes[dim] for dim in output.dims))
     if array.shape == shape:
         return array
@@ -61,12 +63,28 @@ def padded(array: Array, output: Output, sizes: dict[str, int]) -> Array:
     return whole
 
 
+def concatenated(
+    blocks: Sequence[Block], outputs: Sequence[Output], sizes: Mapping[str, int]
+) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    return Block(
+        np.concatenate([block.ids for block in blocks]),
+        np.concatenate([block.seeds for block in blocks]),
+        {
+            o.name: np.concatenate([padded(b.arrays[o.name], o, sizes) for b in blocks])
+            for o in outputs
+        },
+        functools.reduce(combined, (block.environment for block in blocks)),
+    )
+
+
 @functools.cache
 def this_environment() -> Environment:
     import llvmlite
     import numba
     import scipy
-    from ennui_kernels.compiler import CPU_NAME
+    from ennui_kernels.numba_internals import CPU_NAME
 
     versions = {
         module.__name__: module.__version__ for module in (ennui, np, numba, llvmlite, scipy)

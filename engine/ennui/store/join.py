@@ -1,55 +1,99 @@
-"""Joining parts, and any earlier file, into the result file.
+"""Joining parts, and any earlier file, into the result file, on all workers.
 
 HDF5 lays the file out, and each output is one contiguous stretch of it. The numbers are then
-written there directly, which is several times faster than h5py where runs are scattered.
+written there directly, without the GIL, which is several times faster than h5py.
 """
 
 import itertools
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import Any
 
+import h5py
 import numpy as np
 
 from ennui.files import replacing
 from ennui.models.declaration import Array
+from ennui.store import checksums
 from ennui.store.block import padded
 from ennui.store.inventory import Inventory
-from ennui.store.layout import new_file, reserve_outputs
-from ennui.store.reading import unique_runs
+from ennui.store.layout import LIBVER, new_file, reserve_outputs
+
+Spread = Callable[[Callable[[Array], Any], int], Any]
+"""Calls `task(stop)` on so many threads, while the main one waits and hears signals."""
 
 
 class MissingRuns(Exception):
     """A part was damaged or removed after the inventory was taken."""
 
 
-def _write(stream: IO[bytes], start: int, rows: Array, spans: list[tuple[int, int, int]]) -> None:
+def _write(descriptor: int, start: int, rows: Array, spans: list[tuple[int, int, int]]) -> None:
     """Each span is where some of `rows` begin and end, and the row of the output they go to."""
+    width, content = rows.nbytes // len(rows), np.ascontiguousarray(rows).data.cast("B")
     for first, end, target in spans:
-        stream.seek(start + target * (rows.nbytes // len(rows)))
-        stream.write(np.ascontiguousarray(rows[first:end]).data)
+        done = 0
+        while done < (end - first) * width:
+            piece = content[first * width + done : end * width]
+            done += os.pwrite(descriptor, piece, start + target * width + done)
 
 
-def join(inventory: Inventory, path: Path, scratch: Path) -> None:
+class _Joiner:
+    def __init__(self, inventory: Inventory, path: Path) -> None:
+        self.inventory, self.study, self.path = inventory, inventory.study, path
+        self.runs = inventory.runs()
+        self.event_starts = np.concatenate([[0], inventory.event_counts.cumsum()])
+
+    def lay_out(self, stop: Array) -> None:
+        with (
+            self.path.open("w+b") as stream,
+            new_file(stream, self.study, self.inventory.environment) as file,
+        ):
+            self.stretches = reserve_outputs(file, self.study, int(self.event_starts[-1]))
+        self.sums = {
+            name: [0] * len(checksums.segments(size)) for name, (_, size) in self.stretches.items()
+        }
+        self.unsummed = iter(
+            [(name, i) for name, sums in self.sums.items() for i in range(len(sums))]
+        )
+
+    def copy(self, stop: Array) -> None:
+        with self.path.open("r+b", buffering=0) as stream:
+            for _, numbers, block in itertools.takewhile(lambda _: not stop[0], self.runs):
+                cuts = [0, *(np.flatnonzero(np.diff(numbers) != 1) + 1).tolist(), len(numbers)]
+                runs = [
+                    (first, end, int(numbers[first])) for first, end in itertools.pairwise(cuts)
+                ]
+                events = []
+                if self.study.event_outputs:
+                    ends = np.concatenate([[0], self.inventory.event_counts[numbers].cumsum()])
+                    events = [(ends[i], ends[j], int(self.event_starts[n])) for i, j, n in runs]
+                for output in self.study.outputs:
+                    rows = padded(block.arrays[output.name], output, self.study.sizes)
+                    if rows.size:
+                        start = self.stretches[output.name][0]
+                        _write(stream.fileno(), start, rows, events if output.is_event else runs)
+
+    def sum_up(self, stop: Array) -> None:
+        with self.path.open("rb", buffering=0) as stream:
+            for name, segment in itertools.takewhile(lambda _: not stop[0], self.unsummed):
+                self.sums[name][segment] = checksums.segment_sum(
+                    stream.fileno(), *self.stretches[name], segment
+                )
+
+    def seal(self, stop: Array) -> None:
+        with self.path.open("r+b") as stream, h5py.File(stream, "r+", libver=LIBVER) as file:
+            checksums.seal(file, self.sums)
+
+
+def join(inventory: Inventory, path: Path, scratch: Path, spread: Spread, workers: int) -> None:
     """`path` changes only once the new file is whole and on disk."""
-    study = inventory.identity.study
-    event_starts = np.zeros(len(inventory.event_counts) + 1, np.int64)
-    inventory.event_counts.cumsum(out=event_starts[1:])
-    names, written = [output.name for output in study.outputs], np.zeros(study.run_count, bool)
-    with replacing(path, scratch) as temporary, temporary.open("w+b") as stream:
-        with new_file(stream, study, inventory.environment) as file:
-            starts = reserve_outputs(file, study, int(event_starts[-1]))
-        found = unique_runs(inventory.identity, inventory.result, inventory.parts, names, written)
-        for _, numbers, block in found:
-            cuts = [0, *(np.flatnonzero(np.diff(numbers) != 1) + 1).tolist(), len(numbers)]
-            runs = [(first, end, int(numbers[first])) for first, end in itertools.pairwise(cuts)]
-            events = []
-            if study.event_outputs:
-                ends = np.concatenate([[0], inventory.event_counts[numbers].cumsum()])
-                events = [(ends[first], ends[end], int(event_starts[n])) for first, end, n in runs]
-            for output in study.outputs:
-                rows, start = block.arrays[output.name], starts[output.name]
-                rows = rows if output.is_event else padded(rows, output, study.sizes)
-                if rows.size and start is not None:
-                    _write(stream, start, rows, events if output.is_event else runs)
-        if not written.all():
+    workers = max(1, min(workers, inventory.file_bytes // checksums.SEGMENT))
+    with replacing(path, scratch) as temporary:
+        joiner = _Joiner(inventory, temporary)
+        spread(joiner.lay_out, 1)
+        spread(joiner.copy, workers)
+        if not joiner.runs.seen.all():
             raise MissingRuns
+        spread(joiner.sum_up, workers)
+        spread(joiner.seal, 1)

@@ -1,28 +1,38 @@
-"""Locks on files. The system releases them however a process ends, so none is ever stale."""
+"""Locks on files, of the POSIX kind that GPFS, BeeGFS, Lustre and NFS share among their nodes.
+
+The system releases them however a process ends, so none is ever stale.
+"""
 
 import contextlib
-import fcntl
 import os
+import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 
-def take(lock: IO[bytes], shared: bool = False) -> bool:
-    """Take the lock if nobody is in the way."""
-    try:
-        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+@contextlib.contextmanager
+def trying(path: Path, shared: bool = False, wait: bool = False) -> Iterator[bool]:
+    """Gives whether the lock was taken. Its last holder may have removed the file, and its folder."""
+    from fasteners import InterProcessReaderWriterLock
 
-
-def wait_for(path: Path) -> IO[bytes]:
-    """An exclusive lock on a file that its last holder may have removed, with its folder."""
     while True:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as unless_kept:
-            lock = unless_kept.enter_context(path.open("a+b"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if os.path.samestat(os.fstat(lock.fileno()), path.stat()):
-                unless_kept.pop_all()
-                return lock
+        lock = InterProcessReaderWriterLock(path)
+        try:
+            taken = (lock.acquire_read_lock if shared else lock.acquire_write_lock)(blocking=wait)
+        except FileNotFoundError:
+            continue
+        except threading.ThreadError as error:
+            raise OSError(f"its file system gives no locks ({error})") from None
+        try:
+            if _is_in_place(lock.lockfile.fileno(), path):
+                yield taken
+                return
+        finally:
+            lock.release_write_lock()  # of either kind; it closes the file too
+
+
+def _is_in_place(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False

@@ -17,7 +17,7 @@ from h5py import h5d, h5s, h5t
 from ennui.files import replacing
 from ennui.models.declaration import Array
 from ennui.store.block import Block
-from ennui.store.layout import LIBVER, unwritten
+from ennui.store.layout import FORMAT_VERSION, LIBVER, unwritten
 from ennui.study.compare import basis
 from ennui.study.definition import Study
 
@@ -38,7 +38,8 @@ class _Memory(mmap.mmap):
 
 def family(study: Study) -> str:
     """How the names of all parts that could serve this study begin."""
-    return "part-" + hashlib.sha256(json.dumps(basis(study)).encode()).hexdigest()[:12]
+    shared = json.dumps([FORMAT_VERSION, basis(study)])
+    return "part-" + hashlib.sha256(shared.encode()).hexdigest()[:12]
 
 
 # h5py's usual interface would hold the GIL several times as long for each dataset.
@@ -65,10 +66,10 @@ def encode(block: Block) -> memoryview:
     return memoryview(content)[: content.length]
 
 
-def write_part(folder: Path, stem: str, block: Block) -> Path:
+def write_part(folder: Path, stem: str, block: Block, owner: str) -> Path:
     content = encode(block)
     path = folder / f"{stem}-{zlib.crc32(content):08x}.h5"
-    with replacing(path) as temporary:
+    with replacing(path, owner=owner) as temporary:
         temporary.write_bytes(content)
     return path
 

@@ -1,16 +1,19 @@
 """Reading runs a few megabytes at a time, from a result file and from parts."""
 
+import itertools
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+import h5py
 import numpy as np
 
-from ennui.models.declaration import Array
+from ennui.models.declaration import Array, Output
 from ennui.store.block import Block
-from ennui.store.layout import environment_in, open_result, study_in
 from ennui.store.parts import read_part
-from ennui.study.definition import EVENT_COUNT, Study, output_bytes
-from ennui.study.identity import Identity
+from ennui.store.result import environment_in, open_result, study_in, verifier_of
+from ennui.study.definition import EVENT_COUNT, Study
+from ennui.study.workload import output_bytes
 
 WINDOW_BYTES = 4_000_000
 _BOOKKEEPING_BYTES = 128  # a run's number, id, seed and the like
@@ -29,47 +32,72 @@ def windows(
             yield slice(top, bottom), slice(left, right), numbers
 
 
+def _current(values: Array, stored: h5py.Dataset, output: Output) -> Array:
+    """In today's type, and with today's fill value, which version 1 had otherwise."""
+    fill = stored.attrs.get("_FillValue", [None])[0]
+    if output.dtype == "int64" and fill != output.fill:
+        values[values == fill] = output.fill
+    return np.asarray(values, output.dtype)
+
+
 def file_blocks(path: Path, names: Collection[str], target: Study) -> Iterator[Block]:
     """Blocks that stay small when padded to the sizes of `target`."""
     with open_result(path) as file:
-        study, environment = study_in(file), environment_in(file)
-        identity, first_event = Identity(study), 0
-        by_run = [output for output in study.run_outputs if output.name in names]
-        by_event = [output.name for output in study.event_outputs if output.name in names]
-        size = output_bytes(by_run, target.sizes)
-        size += sum(file[name].nbytes for name in by_event) // study.run_count
-        for conditions, seeds, numbers in windows(study.condition_count, len(study.seeds), size):
-            arrays = {o.name: file[o.name][conditions, seeds] for o in by_run}
-            arrays = {name: a.reshape(len(numbers), *a.shape[2:]) for name, a in arrays.items()}
-            if by_event:
-                rows = slice(
-                    first_event, first_event := first_event + arrays[EVENT_COUNT.name].sum()
-                )
-                arrays |= {name: file[name][rows] for name in by_event}
-            yield Block(*identity.name_runs(numbers), arrays, environment)
+        study, environment, verifier = study_in(file), environment_in(file), verifier_of(file)
+        outputs, design = (
+            [output for output in target.outputs if output.name in names],
+            study.design,
+        )
+        size = output_bytes([output for output in outputs if not output.is_event], target.sizes)
+        size += sum(file[o.name].nbytes for o in outputs if o.is_event) // design.run_count
+        events = slice(0, 0)
+        for conditions, seeds, numbers in windows(design.condition_count, len(design.seeds), size):
+            arrays = {}
+            for output in (output for output in outputs if not output.is_event):
+                stored = file[output.name]
+                each = stored.size // design.run_count
+                verifier.check(stored, numbers[0] * each, (numbers[-1] + 1) * each)
+                values = stored[conditions, seeds].reshape(len(numbers), *stored.shape[2:])
+                arrays[output.name] = _current(values, stored, output)
+            events = slice(events.stop, events.stop + int(np.sum(arrays.get(EVENT_COUNT.name, 0))))
+            for output in (output for output in outputs if output.is_event):
+                verifier.check(file[output.name], events.start, events.stop)
+                arrays[output.name] = np.asarray(file[output.name][events], output.dtype)
+            yield Block(*study.name_runs(numbers), arrays, environment)
 
 
-def unique_runs(
-    identity: Identity,
-    result: Path | None,
-    parts: Iterable[Path],
-    names: Collection[str],
-    seen: Array,
-) -> Iterator[tuple[Path, Array, Block]]:
-    """Each of the study's runs that these files hold, once, with its number. Marks it in `seen`.
+class UniqueRuns:
+    """Each of a study's runs that some files hold, once. Several threads may iterate over it.
 
-    Within a block the numbers rise. A damaged part holds nothing.
+    It yields a file, runs' numbers in rising order, and their block. A damaged part holds nothing.
     """
 
-    def blocks() -> Iterator[tuple[Path, Block]]:
-        if result:
-            yield from ((result, block) for block in file_blocks(result, names, identity.study))
-        yield from ((part, block) for part in parts if (block := read_part(part, names)))
+    def __init__(
+        self, study: Study, result: Path | None, parts: Iterable[Path], names: Collection[str]
+    ) -> None:
+        self.study, self.names, self.seen = study, names, np.zeros(study.design.run_count, bool)
+        self.event_counts: Array | None = None  # if given, a run with other events is passed over
+        stored = ((result, block) for block in file_blocks(result, names, study)) if result else ()
+        self._sources = itertools.chain[tuple[Path, Block | None]](
+            stored, ((p, None) for p in parts)
+        )
+        self._lock = threading.Lock()
 
-    for path, block in blocks():
-        numbers = identity.locate(block.ids, block.seeds)
-        rows = np.flatnonzero((numbers >= 0) & ~seen[numbers])
-        if len(rows):
-            rows = rows[numbers[rows].argsort(kind="stable")]
-            seen[numbers[rows]] = True
-            yield path, numbers[rows], block.select(rows, identity.study.outputs)
+    def __iter__(self) -> Iterator[tuple[Path, Array, Block]]:
+        while True:
+            with self._lock:
+                source = next(self._sources, None)
+            if source is None:
+                return
+            if not (block := source[1] or read_part(source[0], self.names)):
+                continue
+            numbers = self.study.locate(block.ids, block.seeds)
+            usable = numbers >= 0
+            if self.event_counts is not None:
+                usable &= block.arrays[EVENT_COUNT.name] == self.event_counts[numbers]
+            with self._lock:
+                rows = np.flatnonzero(usable & ~self.seen[numbers])
+                self.seen[numbers[rows]] = True
+            if len(rows):
+                rows = rows[numbers[rows].argsort(kind="stable")]
+                yield source[0], numbers[rows], block.select(rows, self.study.outputs)

@@ -11,7 +11,7 @@ from ennui.models.declaration import Array
 
 _MOST_SHARDS = 100_000
 _STRETCHES = 16  # each shard takes several, from all over the study, so that shards cost alike
-_WIDEST_VECTOR = 8
+_WIDEST_VECTOR = 16
 
 
 class Shard(NamedTuple):

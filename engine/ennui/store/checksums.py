@@ -1,0 +1,69 @@
+"""Checksums of a result file: of its description, and of each 16 MB of each output."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+
+import h5py
+import numpy as np
+
+from ennui.errors import BadInput
+
+ATTRIBUTE = "checksums"
+SEGMENT, _PIECE = 1 << 24, 1 << 21
+_DESCRIPTION = "/"
+
+
+def damaged(path: object, what: str) -> BadInput:
+    return BadInput(
+        f"{path} is damaged: {what}. Restore it from a copy, or run its study again with --overwrite."
+    )
+
+
+def segments(size: int, first: int = 0) -> range:
+    """Those that the bytes from `first` up to `size` lie in."""
+    return range(first // SEGMENT, -(-size // SEGMENT))
+
+
+def segment_sum(descriptor: int, start: int, size: int, segment: int) -> int:
+    """Of an output that lies at `start` in the file. It holds no GIL while it reads or sums."""
+    total, end = 0, start + min(size, (segment + 1) * SEGMENT)
+    for offset in range(start + segment * SEGMENT, end, _PIECE):
+        total = zlib.crc32(os.pread(descriptor, min(_PIECE, end - offset), offset), total)
+    return total
+
+
+def _description_sum(file: h5py.File, outputs: Iterable[str]) -> int:
+    total = zlib.crc32(file.attrs["study"].encode())
+    for name in sorted(set(file) - {*outputs, "event"}):
+        values = np.asarray(file[name][()])
+        content = b"\0".join(values.ravel()) if values.dtype == object else values.tobytes()
+        total = zlib.crc32(content, total)
+    return total
+
+
+def seal(file: h5py.File, sums: Mapping[str, list[int]]) -> None:
+    file.attrs[ATTRIBUTE] = json.dumps({_DESCRIPTION: _description_sum(file, sums), **sums})
+
+
+class Verifier:
+    """Checks each segment once. A file of format version 1, or a copy, has nothing to check."""
+
+    def __init__(self, file: h5py.File, sealed: bool) -> None:
+        self._sums = json.loads(file.attrs[ATTRIBUTE]) if sealed else {}
+        self._passed: set[tuple[str, int]] = set()
+        if sealed and self._sums[_DESCRIPTION] != _description_sum(file, self._sums):
+            raise damaged(file.filename, "its study or its labels fail their checksum")
+
+    def check(self, dataset: h5py.Dataset, first: int, end: int) -> None:
+        """The numbers from `first` to `end`, counted through the whole array."""
+        name, width, file = dataset.name[1:], dataset.dtype.itemsize, dataset.file
+        for segment in segments(end * width, first * width) if name in self._sums else ():
+            if (name, segment) not in self._passed:
+                found = segment_sum(
+                    file.id.get_vfd_handle(), dataset.id.get_offset(), dataset.nbytes, segment
+                )
+                if found != self._sums[name][segment]:
+                    raise damaged(file.filename, f"the numbers of {name} fail their checksum")
+                self._passed.add((name, segment))
