@@ -1,10 +1,9 @@
 """What a study will cost, from a short trial of its own runs."""
 
+import contextlib
 import itertools
 import os
-import resource
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -13,22 +12,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
+from ennui_kernels.compiler import wait_for_compiler
 
 from ennui import limits
 from ennui.dispatch.backlog import BATCH_BYTES
-from ennui.dispatch.batch import compute, make_batch
-from ennui.dispatch.threads import describe_failure, on_threads, worker_count
-from ennui.errors import BadInput, RunFailed
+from ennui.dispatch.batch import make_batch
+from ennui.dispatch.compute import compute
+from ennui.dispatch.dispatcher import worker_count
+from ennui.dispatch.threads import TICK_SECONDS, on_threads
+from ennui.errors import RunFailed
 from ennui.models.declaration import Array
+from ennui.sources import Source, prepare
 from ennui.store.block import Block
 from ennui.store.layout import new_file, reserve_outputs
 from ennui.store.parts import encode
-from ennui.study.definition import EVENT_COUNT
-from ennui.study.job import Job
-from ennui.study.request import Source
-from ennui.study.resolve import prepare
+from ennui.study.definition import EVENT_COUNT, Study
 
-_TRIAL_SECONDS = 1.5
+_TRIAL_SECONDS, _PATIENCE_SECONDS = 1.5, 5.0
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a range evenly, however many are taken
 
 
@@ -44,64 +45,82 @@ class Plan:
     free_disk_bytes: int
     memory_bytes: int
     trial_runs: int
+    is_lower_bound: bool  # some trial runs were too long to wait for
 
 
-@dataclass
+class _OutOfPatience(Exception):
+    pass
+
+
 class _Trial:
-    runs: int = 0
-    work: float = 0.0
-    seconds: float = 0.0
-    events: int = 0
-    last: Block | None = None
+    """Runs from all over the study, in growing batches, on each of some threads."""
+
+    def __init__(self, study: Study, seconds: float, workers: int) -> None:
+        self.study, self._wanted, self._waited = study, seconds, 0.0
+        self.batches: list[tuple[int, float, float, int]] = []  # runs, work, seconds and events
+        self.unfinished: dict[int, tuple[float, float]] = {}  # work, and when it began
+        self.last: Block | None = None
+        self._turns = itertools.count()
+        with contextlib.suppress(_OutOfPatience):
+            on_threads(self._try, workers, self._tick)
+        late = [(0, work, self._waited - began, 0) for work, began in [*self.unfinished.values()]]
+        self.is_lower_bound = bool(late)
+        self.runs, self.work, self.seconds, self.events = map(
+            float, np.sum([*self.batches, *late], axis=0)
+        )
+
+    def _tick(self) -> None:
+        wait_for_compiler()
+        self._waited += TICK_SECONDS
+        if self._waited >= _PATIENCE_SECONDS:
+            raise _OutOfPatience
+
+    def _try(self, stop: Array) -> None:
+        study, lanes, total = self.study, self.study.load.model.lanes, self.study.design.run_count
+        count, spent, runs, warm = 1, 0.0, 0, False
+        while spent < self._wanted and runs < 4 * total and not stop[0]:
+            turns = np.fromiter(self._turns, np.int64, count)
+            firsts = np.unique((turns * _GOLDEN % 1 * -(-total // lanes)).astype(int) * lanes)
+            numbers = (firsts[:, None] + np.arange(lanes)).ravel()
+            numbers = numbers[numbers < total]
+            work = study.load.work[numbers // study.design.runs_per_cell]
+            self.unfinished[turns[0]] = float(work.sum()), self._waited
+            began, patience = time.perf_counter(), self._waited
+            if not (answer := compute(study.load.model, make_batch(study, numbers), stop)):
+                return
+            if answer.failures or not answer.block:
+                raise RunFailed(f"a trial run failed: {next(iter(answer.failures.values()))}")
+            took, block = time.perf_counter() - began, answer.block
+            # The first batch compiles. It counts only if it was long even without that.
+            if warm or self._waited - patience > self._wanted:
+                took = took if warm else self._waited - patience
+                events = int(np.sum(block.arrays.get(EVENT_COUNT.name, 0)))
+                self.batches.append((len(answer.rows), work[answer.rows].sum(), took, events))
+                spent, runs, self.last = spent + took, runs + len(answer.rows), block
+                size = max(block.size, len(numbers) * study.load.bytes_per_run)
+                count = max(1, int(count * min(8, self._wanted / 3 / took, BATCH_BYTES / size)))
+            warm = True
+            del self.unfinished[turns[0]]
+
+    @property
+    def scale(self) -> float:
+        """From the trial to the whole study."""
+        return float(self.study.load.work.sum() * self.study.design.runs_per_cell / self.work)
 
 
-def _try(job: Job, seconds: float, stop: Array) -> _Trial:
-    """Runs from all over the study, in growing batches. The first, which compiles, is left out."""
-    trial, lanes, total = _Trial(), job.model.lanes, job.study.run_count
-    picks = (int(turn * _GOLDEN % 1 * -(-total // lanes)) * lanes for turn in itertools.count())
-    count, warm = 1, False
-    while trial.seconds < seconds and trial.runs < 4 * total:
-        firsts = np.unique(list(itertools.islice(picks, count)))
-        numbers = (firsts[:, None] + np.arange(lanes)).ravel()
-        numbers, began = numbers[numbers < total], time.perf_counter()
-        try:
-            block = compute(job.model, make_batch(job, numbers), stop)
-        except BadInput:
-            raise
-        except Exception as error:
-            raise RunFailed(f"a trial run failed: {describe_failure(error)}") from None
-        if block is None:
-            break
-        took = time.perf_counter() - began
-        if warm:
-            trial.runs, trial.seconds, trial.last = (
-                trial.runs + len(numbers),
-                trial.seconds + took,
-                block,
-            )
-            trial.work += job.work[numbers // len(job.study.seeds)].sum()
-            trial.events += int(np.sum(block.arrays.get(EVENT_COUNT.name, 0)))
-            size = max(block.size, len(numbers) * job.bytes_per_run)
-            count = max(1, int(count * min(8, seconds / 3 / took, BATCH_BYTES / size)))
-        warm = True
-    return trial
+def events_per_run(study: Study) -> float:
+    trial = _Trial(study, 0.05, 1)
+    return trial.events * trial.scale / study.design.run_count
 
 
-def _total_work(job: Job) -> float:
-    return float(job.work.sum() * len(job.study.seeds))
-
-
-def events_per_run(job: Job) -> float:
-    (trial,) = on_threads(lambda stop: _try(job, 0.05, stop), 1)
-    return float(trial.events / trial.work * _total_work(job) / job.study.run_count)
-
-
-def _store_trial(job: Job, block: Block, folder: Path) -> tuple[int, float]:
+def _store_trial(study: Study, block: Block | None, folder: Path) -> tuple[int, float]:
     """The bytes of a file's header, and the seconds that storing takes for a byte of results."""
     with tempfile.TemporaryFile(dir=folder) as stream:
-        with new_file(stream, job.study, block.environment) as file:
-            reserve_outputs(file, job.study, 0)
-        header = stream.seek(0, os.SEEK_END) - job.study.run_count * job.study.bytes_per_run
+        with new_file(stream, study, block.environment if block else {}) as file:
+            reserve_outputs(file, study, 0)
+        header = stream.seek(0, os.SEEK_END) - study.design.run_count * study.bytes_per_run
+    if not block:
+        return header, 0.0
     with tempfile.TemporaryFile(dir=folder) as stream:
         copies = max(1, BATCH_BYTES // block.size)
         arrays = {name: np.concatenate([a] * min(copies, 2000)) for name, a in block.arrays.items()}
@@ -121,33 +140,46 @@ def plan(
     model: str | None = None,
     workers: int | None = None,
 ) -> Plan:
-    """Estimate the time, disk and memory of the whole of `ennui.run` with these arguments."""
+    """Estimate the time, disk and memory of a study, from a few seconds of its own runs.
+
+    Parameters
+    ----------
+    study, out, seeds, settings, model, workers
+        As for `run`.
+
+    Returns
+    -------
+    The estimates, as named fields. With `is_lower_bound`, the study takes at least so much.
+
+    Examples
+    --------
+    >>> ennui.plan("fatigue", seeds=100).runs
+    400
+    """
     began = time.perf_counter()
-    job, path = prepare(study, out, seeds, settings, model)
-    setting_up, runs = time.perf_counter() - began, job.study.run_count
-    workers = min(worker_count(job, workers), -(-runs // job.model.lanes))
-    # All workers at once, since they share caches and memory.
-    trials = on_threads(lambda stop: _try(job, _TRIAL_SECONDS, stop), workers)
-    scale = _total_work(job) / sum(trial.work for trial in trials)
-    events = scale * sum(trial.events for trial in trials)
-    data, folder = (
-        runs * job.study.bytes_per_run + events * job.study.bytes_per_event,
+    ready, path = prepare(study, out, seeds, settings, model)
+    setting_up, runs, folder = (
+        time.perf_counter() - began,
+        ready.design.run_count,
         limits.nearest_folder(path),
     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    header, per_byte = _store_trial(job, trials[0].last, folder)
-    computing = scale * sum(trial.seconds for trial in trials)
+    workers = min(worker_count(ready, workers), -(-runs // ready.load.model.lanes))
+    trial = _Trial(ready, _TRIAL_SECONDS, workers)  # on all workers, which share caches and memory
+    data = runs * ready.bytes_per_run + trial.scale * trial.events * ready.bytes_per_event
+    resting = psutil.Process().memory_info().rss
+    header, per_byte = _store_trial(ready, trial.last, folder)
     return Plan(
-        model=job.study.model,
-        conditions=job.study.condition_count,
+        model=ready.model,
+        conditions=ready.design.condition_count,
         runs=runs,
         workers=workers,
-        seconds=setting_up + (computing + data * per_byte) / workers + data * per_byte,
+        seconds=setting_up + (trial.scale * trial.seconds + 2 * data * per_byte) / workers,
         file_bytes=int(header + data),
         peak_disk_bytes=int(2 * (header + data)),
         free_disk_bytes=shutil.disk_usage(folder).free,
-        memory_bytes=int(peak + min(data, workers * 3 * BATCH_BYTES) + 3 * runs),
-        trial_runs=sum(trial.runs for trial in trials),
+        memory_bytes=int(
+            resting + workers * ready.load.memory + min(data, workers * 3 * BATCH_BYTES) + 3 * runs
+        ),
+        trial_runs=int(trial.runs),
+        is_lower_bound=trial.is_lower_bound,
     )

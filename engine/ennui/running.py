@@ -1,35 +1,34 @@
 """Studies to a file: running, resuming and extending them, and merging their shards."""
 
 import contextlib
-import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 
 from ennui import limits
-from ennui.analysis.summary import summarise
-from ennui.dispatch.backlog import Backlog, Progress
-from ennui.dispatch.threads import run_on_threads, worker_count
-from ennui.errors import BadInput, RunFailed
+from ennui.analysis.summaries import summarise
+from ennui.dispatch.dispatcher import Dispatcher, dispatching
+from ennui.dispatch.progress import Progress, logging_progress
+from ennui.dispatch.threads import on_threads
+from ennui.errors import BadInput, RunFailed, note
 from ennui.models.declaration import Array
 from ennui.planning import events_per_run
-from ennui.store.block import Block
-from ennui.store.folder import Folder
+from ennui.sources import Source, prepare
+from ennui.store import tenancy
+from ennui.store.folder import PARTS, Folder, identical
 from ennui.store.inventory import Inventory
 from ennui.store.join import MissingRuns, join
-from ennui.store.layout import read_study
-from ennui.store.parts import write_part
+from ennui.store.result import read_study
+from ennui.store.saver import Saver
 from ennui.store.shards import Shard, unfinished_shards
-from ennui.study.compare import identical
-from ennui.study.identity import Identity
-from ennui.study.job import Job
-from ennui.study.request import Source
-from ennui.study.resolve import prepare
+from ennui.study.compare import aligned_with, difference
+from ennui.study.definition import Study
 
-Runner = Callable[[Backlog, Callable[[Array, Block], None]], None]
 _GO_ON = "Finished runs are kept, and the same command goes on from them."
 
 
@@ -45,31 +44,36 @@ def run(
     shard: str | None = None,
     scheduler: str | None = None,
 ) -> Path:
-    """Run a study into the file `out`, or resume or extend the one there. Returns its path.
+    """Run a study into a file, or resume or extend the one that is there.
 
-    `study` is a TOML file, a bundled study's name, an earlier result file, or a mapping with a
-    study file's keys. The keywords are the options of `ennui run`; `settings` is --set.
+    Parameters
+    ----------
+    study
+        A TOML file, a bundled study's name, an earlier result, or a dict of a study's keys.
+    out
+        The result file. By default the study's name with ".h5".
+    seeds, settings, model
+        In place of the study's own, as --seeds, --set and --model.
+    workers
+        Threads. By default the cores that may be used.
+    overwrite
+        Replace a file that holds another study.
+    shard, scheduler
+        "I/N" to do one share of N; or the address of a Dask scheduler.
+
+    Returns
+    -------
+    The result's path.
+
+    Examples
+    --------
+    >>> path = ennui.run("fatigue", seeds=10, settings={"tau": [0.04, 1]})
     """
-    job, path = prepare(study, out, seeds, settings, model)
-    run_job(job, path, workers, overwrite, shard, scheduler)
-    for note in [] if shard else summarise(path).notes():
-        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    ready, path = prepare(study, out, seeds, settings, model)
+    run_study(ready, path, logging_progress(str(path)), workers, overwrite, shard, scheduler)
+    for text in [] if shard else summarise(path).notes():
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
     return path
-
-
-@contextlib.contextmanager
-def _runner(scheduler: str | None) -> Iterator[Runner]:
-    if scheduler is None:
-        yield run_on_threads
-        return
-    try:
-        from ennui.dispatch.cluster import connected, run_on_cluster
-    except ImportError:
-        raise BadInput(
-            '--scheduler needs Dask. In Ennui\'s folder: pip install ".[cluster]"'
-        ) from None
-    with connected(scheduler) as client:
-        yield functools.partial(run_on_cluster, client)
 
 
 @contextlib.contextmanager
@@ -83,82 +87,147 @@ def _explaining_disk_errors(folder: Folder) -> Iterator[None]:
         raise RunFailed(f"{reason} {_GO_ON}") from None
 
 
-def _require_disk(job: Job, path: Path, inventory: Inventory, missing: int, joining: bool) -> None:
-    """Room for the parts that are to come and, beside them, the joined file."""
-    study = job.study
-    certain = missing * study.bytes_per_run + joining * inventory.file_bytes
-    limits.require_disk(path, certain)
-    if study.event_outputs and missing > 1000:
-        events = missing * events_per_run(job) * study.bytes_per_event
-        limits.require_disk(path, certain + events * (1 + joining))
+@dataclass(frozen=True)
+class Writer:
+    """What the holder of a folder of parts can do."""
 
+    folder: Folder
+    dispatcher: Dispatcher
+    overwrite: bool
+    shard: Shard | None
 
-def run_job(
-    job: Job,
-    path: Path,
-    workers: int | None = None,
-    overwrite: bool = False,
-    shard: str | None = None,
-    scheduler: str | None = None,
-    progress: Progress | None = None,
-) -> None:
-    identity, folder, workers = job.identity, Folder(path), worker_count(job, workers)
-    share = Shard.parse(shard) if shard is not None else None
-    earlier = folder.earlier_result(identity, overwrite)
-    if not folder.path.exists():
-        if earlier and identical(read_study(earlier), job.study):
-            return
-        limits.require_disk(
-            path, job.study.run_count * job.study.bytes_per_run / (share.of if share else 1)
-        )
-    stem = folder.stem(identity, share)
+    def _require_disk(self, inventory: Inventory, missing: int) -> None:
+        """Room for the parts that are to come and, beside them, the joined file."""
+        study, joining = inventory.study, not self.shard
+        certain = missing * study.bytes_per_run + joining * inventory.file_bytes
+        limits.require_disk(self.folder.name, certain)
+        if study.event_outputs and missing > 1000:
+            events = missing * events_per_run(study) * study.bytes_per_event
+            limits.require_disk(self.folder.name, certain + events * (1 + joining))
 
-    def keep(numbers: Array, block: Block) -> None:
-        inventory.add(write_part(folder.path, f"{stem}-{numbers[0]:09d}", block), numbers, block)
+    def fill(self, study: Study, earlier: Path | None = None) -> Inventory:
+        """Compute the runs that are not on disk."""
+        folder, shard = self.folder, self.shard
+        inventory = Inventory(study, earlier, folder.parts(study, shard))
+        wanted = ~inventory.done & (shard.mask(len(inventory.done)) if shard else True)
+        self._require_disk(inventory, int(np.count_nonzero(wanted)))
+        try:
+            with Saver(
+                inventory, folder.path, folder.stem(study, shard), tenancy.owner_of(shard)
+            ) as saver:
+                self.dispatcher.compute(study, wanted, saver.keep)
+        except RunFailed as error:
+            raise RunFailed(f"{error} {_GO_ON}") from None
+        return inventory
 
-    with (
-        _runner(scheduler) as runner,
-        _explaining_disk_errors(folder),
-        folder.writing(identity, share, overwrite),
-    ):
-        earlier = folder.earlier_result(identity, overwrite)  # another writer may just have ended
+    def finish(self, study: Study) -> None:
+        """Compute what is missing and, unless this is a shard, make the result file."""
+        folder = self.folder
+        earlier = folder.earlier_result(study, self.overwrite)  # another writer may just have ended
         for _ in range(3):
-            inventory = Inventory(identity, earlier, folder.parts(identity, share))
-            wanted = ~inventory.done & (share.mask(len(inventory.done)) if share else True)
-            _require_disk(job, path, inventory, int(np.count_nonzero(wanted)), joining=not share)
-            try:
-                runner(Backlog(job, wanted, workers, progress), keep)
-            except RunFailed as error:
-                raise RunFailed(f"{error} {_GO_ON}") from None
+            inventory = self.fill(study, earlier)
             with contextlib.suppress(MissingRuns):
-                if not share:
-                    join(inventory, folder.result, folder.path)
-                    folder.clear()
+                if not self.shard:
+                    join(inventory, folder.result, folder.path, on_threads, self.dispatcher.workers)
+                    tenancy.clear(folder)
                 return
         raise RunFailed(f"the parts in {folder.path} keep being damaged. Check the disk.")
 
 
+@contextlib.contextmanager
+def writing(
+    study: Study,
+    path: Path,
+    progress: Progress,
+    workers: int | None,
+    overwrite: bool,
+    shard: Shard | None,
+    scheduler: str | None,
+) -> Iterator[Writer | None]:
+    """None if the file is the study's result already."""
+    folder = Folder(path)
+    if folder.earlier_result(study, overwrite) and identical(read_study(folder.result), study):
+        attempt = folder.manifest()
+        if not (attempt and identical(attempt.study, study)):
+            if attempt:
+                note(f"{path} is finished. Another study was begun over it. {folder.how_to_drop}")
+            yield None
+            return
+    if not folder.has_work():
+        limits.require_disk(
+            path, study.design.run_count * study.bytes_per_run / (shard.of if shard else 1)
+        )
+    with (
+        dispatching(study, workers, scheduler, progress) as dispatcher,
+        _explaining_disk_errors(folder),
+        tenancy.writing(folder, study, shard, overwrite),
+    ):
+        yield Writer(folder, dispatcher, overwrite, shard)
+
+
+def run_study(
+    study: Study,
+    path: Path,
+    progress: Progress,
+    workers: int | None = None,
+    overwrite: bool = False,
+    shard: str | None = None,
+    scheduler: str | None = None,
+) -> None:
+    folder, share = Folder(path), Shard.parse(shard) if shard is not None else None
+    attempt = folder.manifest()
+    for stored in (attempt and attempt.study, folder.stored_study(overwrite)):
+        if stored and stored.model == study.model and difference(stored, study):
+            aligned = aligned_with(study, stored)
+            study = study if difference(stored, aligned) else aligned
+    with writing(study, path, progress, workers, overwrite, share, scheduler) as writer:
+        if writer:
+            writer.finish(study)
+
+
 def merge(path: str | Path) -> Path:
-    """Join the finished shards of a study into its result file. It needs no model code."""
+    """Join the finished shards of a study into its result file. It needs no model code.
+
+    Parameters
+    ----------
+    path
+        The result file that the shards were given.
+
+    Returns
+    -------
+    That path.
+
+    Examples
+    --------
+    >>> shards = [ennui.run("boredom", "b.h5", seeds=4, shard=f"{i}/2") for i in range(2)]
+    >>> path = ennui.merge("b.h5")
+    """
     folder = Folder(Path(path))
     if not folder.manifest():
+        if any(folder.path.glob(PARTS)):
+            raise BadInput(
+                f"the parts of {path} have lost their manifest. Run its study again: it will use them."
+            )
         if not folder.result.exists():
             raise BadInput(f"there is nothing to merge: no shard has written to {path}.parts.")
         read_study(folder.result)
         return Path(path)
-    with _explaining_disk_errors(folder), folder.writing():
+    with _explaining_disk_errors(folder), tenancy.writing(folder):
         if manifest := folder.manifest():
-            identity = Identity(manifest.study)
-            earlier = folder.earlier_result(identity, manifest.overwrite)
-            inventory = Inventory(identity, earlier, folder.parts(identity))
+            if manifest.study.options.fit:
+                raise BadInput(f"{path} is an unfinished fit. Run the fit again.")
+            earlier = folder.earlier_result(manifest.study, manifest.overwrite)
+            inventory = Inventory(manifest.study, earlier, folder.parts(manifest.study))
             if not inventory.done.all():
-                raise BadInput(_unfinished(inventory.done, manifest.shards, path))
+                raise BadInput(
+                    f"{_unfinished(inventory.done, manifest.shards, path)} {folder.how_to_drop}"
+                )
             limits.require_disk(folder.result, inventory.file_bytes)
             try:
-                join(inventory, folder.result, folder.path)
+                join(inventory, folder.result, folder.path, on_threads, joblib.cpu_count())
             except MissingRuns:
                 raise RunFailed("a part changed during the merge. Merge again.") from None
-        folder.clear()
+        tenancy.clear(folder)
     return Path(path)
 
 

@@ -10,25 +10,72 @@ import numpy as np
 import xarray as xr
 
 from ennui import limits
-from ennui.analysis.summary import flag_notes
-from ennui.dispatch.backlog import Backlog
-from ennui.dispatch.threads import run_on_threads, worker_count
+from ennui.analysis.summaries import flag_notes
+from ennui.dispatch.dispatcher import Dispatcher, worker_count
+from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput, RunFailed
+from ennui.models import find_model
 from ennui.models.declaration import Array, Model
-from ennui.store.block import Block, place, this_environment
+from ennui.sources import study_of
+from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.store.dataset import in_memory
-from ennui.study.definition import STATUS
+from ennui.study.definition import EVENT_COUNT, STATUS, Study
 from ennui.study.request import Request
-from ennui.study.resolve import resolve
+
+_TOO_LARGE = "the result would not fit in memory. Use ennui.run, or store less with keep."
+
+
+class Collector:
+    """Gathers a study's runs into whole arrays. Any thread may `keep`."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, count = study, study.design.run_count
+        # Half of memory, since decoding whole numbers and joining events each make a copy.
+        self._room = limits.memory() // 2 - count * study.bytes_per_run
+        if self._room < 0:
+            raise BadInput(_TOO_LARGE)
+        self._arrays = {
+            o.name: np.full((count, *(study.sizes[dim] for dim in o.dims)), o.fill or 0, o.dtype)
+            for o in study.run_outputs
+        }
+        self._logs, self._lock = list[tuple[Array, dict[str, Array]]](), threading.Lock()
+
+    def keep(self, numbers: Array, block: Block) -> None:
+        for name, whole in self._arrays.items():
+            place(whole, numbers, block.arrays[name])
+        log = {output.name: block.arrays[output.name] for output in self._study.event_outputs}
+        with self._lock:
+            self._logs += [(numbers, log)] if log else []
+            self._room -= sum(column.nbytes for column in log.values())
+        if self._room < 0:
+            raise RunFailed(_TOO_LARGE)
+
+    def arrays(self) -> dict[str, Array]:
+        for output in self._study.event_outputs:
+            counts = self._arrays[EVENT_COUNT.name]
+            whole, starts = np.empty(counts.sum(), output.dtype), counts.cumsum() - counts
+            for numbers, log in self._logs:
+                whole[event_rows(starts[numbers], counts[numbers])] = log.pop(output.name)
+            self._arrays[output.name] = whole
+        return self._arrays
+
+
+def compute_arrays(study: Study, dispatcher: Dispatcher) -> dict[str, Array]:
+    collector = Collector(study)
+    dispatcher.compute(study, np.ones(study.design.run_count, bool), collector.keep)
+    return collector.arrays()
 
 
 def simulate(
     model: str | Model,
-    seeds: int | Sequence[int] = 1,
+    seeds: int | Sequence[int] | None = None,
     *,
     grid: Mapping[str, Any] | None = None,
     sample: Mapping[str, Any] | None = None,
     conditions: Any = None,
+    participants: Any = None,
+    population: Mapping[str, Any] | None = None,
+    phases: Sequence[Mapping[str, Any]] | None = None,
     record: Sequence[str] = (),
     keep: Sequence[str] | None = None,
     root_seed: int | None = 0,
@@ -36,55 +83,55 @@ def simulate(
     workers: int | None = None,
     **params: Any,
 ) -> xr.Dataset:
-    """Run a model in memory, and return a dataset laid out like a result file.
+    """Run a model in memory.
 
-    The keywords are those of a study file, and the model's parameters. `conditions` is a mapping
-    of equal-length arrays, a DataFrame, or a CSV file's path. With `root_seed=None` one is drawn,
-    and kept in the dataset's attributes.
+    Parameters
+    ----------
+    model
+        A bundled model's name, "file.py:NAME", or a `Model`.
+    seeds
+        Runs per condition, 1 by default; or a list of seed numbers.
+    grid, sample
+        Each maps parameters to the lists or ranges that they vary over.
+    conditions
+        A row a condition: a DataFrame, a dict of columns, or a CSV file's path.
+    participants, population
+        People in place of seeds: such a table or a fit's result; or a distribution by parameter.
+    phases
+        A dict for each phase of a run, with the parameters that it sets, and perhaps a "name".
+    record, keep
+        Extra groups of outputs; and the only outputs to keep.
+    root_seed
+        Chooses all random streams. With None one is drawn, and kept in the result's `attrs`.
+    paired
+        Give every condition the same streams.
+    workers
+        Threads. By default the cores that may be used.
+    **params
+        The model's parameters.
+
+    Returns
+    -------
+    A dataset along condition and seed, laid out like a result file.
+
+    Examples
+    --------
+    >>> result = ennui.simulate("replay", seeds=100, grid={"tau": [0.04, 1]}, beta=4)
+    >>> result.total_replays.mean("seed").shape
+    (2,)
     """
-    designs = {"conditions": conditions, "sample": sample, "grid": grid}
-    fields = {
-        "model": model,
-        "seeds": seeds,
-        "root_seed": secrets.randbits(53) if root_seed is None else root_seed,
-        "paired": paired,
-        "record": record,
-        "keep": keep,
-        "params": params,
-        **{kind: design for kind, design in designs.items() if design is not None},
-    }
-    job = resolve(Request(fields))
-    study, workers = job.study, worker_count(job, workers)
-    # Half of memory, since decoding whole numbers and joining events each make a copy.
-    room = limits.physical_memory() // 2 - study.run_count * study.bytes_per_run
-    too_large = "the result would not fit in memory. Use ennui.run, or store less with keep."
-    if room < 0:
-        raise BadInput(too_large)
-    arrays = {
-        o.name: np.full(
-            (study.run_count, *map(study.sizes.__getitem__, o.dims)), o.fill or 0, o.dtype
-        )
-        for o in study.run_outputs
-    }
-    logs, lock = dict[int, dict[str, Array]](), threading.Lock()
-
-    def collect(numbers: Array, block: Block) -> None:
-        nonlocal room
-        for name, whole in arrays.items():
-            place(whole, numbers, block.arrays[name])
-        with lock:
-            logs[numbers[0]] = {
-                output.name: block.arrays[output.name] for output in study.event_outputs
-            }
-            room -= sum(column.nbytes for column in logs[numbers[0]].values())
-        if room < 0:
-            raise RunFailed(too_large)
-
-    run_on_threads(Backlog(job, np.ones(study.run_count, bool), workers), collect)
-    for output in study.event_outputs:
-        arrays[output.name] = np.concatenate(
-            [logs[first].pop(output.name) for first in sorted(logs)]
-        )
-    for note in flag_notes(study, np.bincount(arrays[STATUS.name])):
-        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    found = find_model(model)
+    optional = {"seeds": seeds, "conditions": conditions, "sample": sample, "grid": grid}
+    optional |= {"participants": participants, "population": population, "phases": phases}
+    fields: dict[str, Any] = {key: value for key, value in optional.items() if value is not None}
+    # A model's own parameter may have the name of one of the newer keywords.
+    params |= {p.name: fields.pop(p.name) for p in found.parameters if p.name in fields}
+    fields |= {"model": found, "paired": paired, "record": record, "keep": keep, "params": params}
+    fields["root_seed"] = secrets.randbits(53) if root_seed is None else root_seed
+    study = study_of(Request(fields), {})
+    arrays = compute_arrays(
+        study, Dispatcher(worker_count(study, workers), logging_progress(found.name))
+    )
+    for text in flag_notes(study.flags, np.bincount(arrays[STATUS.name])):
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
     return in_memory(study, arrays, this_environment())

@@ -1,1 +1,1 @@
-"""Batches of runs -> workers, through joblib."""
+"""Batches of runs -> threads, processes or a Dask cluster."""

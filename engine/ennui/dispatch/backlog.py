@@ -1,63 +1,66 @@
 """The runs that remain, handed out in batches of about a second and at most some 8 MB."""
 
 import threading
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ennui.dispatch.batch import run_record
+from ennui.dispatch.batch import Batch, make_batch
+from ennui.dispatch.compute import Answer
+from ennui.dispatch.progress import Progress
 from ennui.errors import RunFailed
 from ennui.models.declaration import Array
-from ennui.study.job import Job
+from ennui.store.block import Block
+from ennui.study.definition import Study
 
 BATCH_SECONDS = 1.0
 BATCH_BYTES = 8_000_000
 _SHORTEST_SECONDS = 0.05
 _GROWTH = 16  # the most that a batch may exceed any measured before it
 _SCAN = 1 << 16
+_AUDITED_RUNS = 16  # from this size on, repeating one run costs little
 
-Progress = Callable[[int, int], None]
-"""Told the runs that are done, and the runs in all."""
+Keep = Callable[[Array, Block], None]
+"""Takes finished runs, with their numbers."""
 
 
 @dataclass(frozen=True)
 class Ticket:
     numbers: Array
-    work: float
-    retry: bool = False
+    audited: bool
 
 
 class Backlog:
     """Any thread may use it."""
 
     def __init__(
-        self, job: Job, wanted: Array, workers: int, progress: Progress | None = None
+        self, study: Study, wanted: Array, workers: int, keep: Keep, progress: Progress
     ) -> None:
-        self.job, self.workers = job, workers
-        self._wanted, self._cursor, self._lock = wanted, 0, threading.Lock()
-        per_condition = wanted.reshape(job.study.condition_count, -1).sum(axis=1)
-        self.total, self._work_left = (
-            int(per_condition.sum()),
-            float((per_condition * job.work).sum()),
-        )
-        self._untaken, self._done, self._progress = (
-            self.total,
-            0,
-            progress or (lambda done, total: None),
-        )
+        self.study, self.workers, self._keep, self._progress = study, workers, keep, progress
+        self._wanted, self._cursor, self._changed = wanted, 0, threading.Condition()
+        load, per_cell = study.load, wanted.reshape(study.design.cell_count, -1).sum(axis=1)
+        self.total = self._untaken = int(per_cell.sum())
+        self._work_left = float((per_cell * load.work).sum())
+        self._done = self._failed = self._longest = 0
+        record_bytes = load.model.run_record.itemsize * len(study.values)
         self._most_runs = max(
-            1, BATCH_BYTES // (job.bytes_per_run + run_record(job.model).itemsize)
+            1, BATCH_BYTES // (load.bytes_per_run + record_bytes), load.model.lanes
         )
         self._largest_work = self._seconds_per_work = self._bytes_per_work = 0.0
-        self._retries: deque[Ticket] = deque()
-        self._failed_runs, self._first_failure = 0, ""
-        self._progress(0, self.total)
+        self._lost: set[int] = set()
+        self._first_failure: tuple[int, str] | None = None
 
     @property
-    def empty(self) -> bool:
-        return not (self._untaken or self._retries)
+    def finished(self) -> bool:
+        return self._done + self._failed == self.total
+
+    def tell_progress(self) -> None:
+        with self._changed:
+            self._progress(self._done, self.total)
+
+    def _work(self, numbers: Array) -> Array:
+        return np.asarray(self.study.load.work[numbers // self.study.design.runs_per_cell])
 
     def _budget(self) -> float:
         budget = _GROWTH * self._largest_work
@@ -73,50 +76,81 @@ class Backlog:
     def _upcoming(self, count: int) -> Array:
         found, cursor = [], self._cursor
         while count > 0 and cursor < len(self._wanted):
-            found.append(cursor + np.flatnonzero(self._wanted[cursor : cursor + _SCAN])[:count])
-            count, cursor = count - len(found[-1]), cursor + _SCAN
+            scan = min(_SCAN, 2 * count + 1024)
+            found.append(cursor + np.flatnonzero(self._wanted[cursor : cursor + scan])[:count])
+            count, cursor = count - len(found[-1]), cursor + scan
         return np.concatenate(found)
 
-    def take(self) -> Ticket | None:
-        with self._lock:
-            if self._retries:
-                return self._retries.popleft()
-            if not self._untaken:
+    def take(self, wait: float = 0.0) -> Ticket | None:
+        """With none left it waits, since a batch that is under way may give some back."""
+        load = self.study.load
+        with self._changed:
+            if (
+                not self._changed.wait_for(lambda: self._untaken or self.finished, wait)
+                or self.finished
+            ):
                 return None
-            lanes = self.job.model.lanes
-            numbers = self._upcoming(min(max(self._most_runs, lanes), self._untaken))
-            conditions = numbers // len(self.job.study.seeds)
-            work = self.job.work[conditions].cumsum()
+            numbers = self._upcoming(min(self._most_runs, self._untaken))
+            work = self._work(numbers).cumsum()
             count = max(1, int(work.searchsorted(self._budget(), "right")))
-            if lanes > 1:
-                count = _filling_lanes(self.job.shape_of[conditions], count, lanes)
-            self._cursor, self._untaken = numbers[count - 1] + 1, self._untaken - count
-            self._work_left -= work[count - 1]
-            return Ticket(numbers[:count].copy(), work[count - 1])
+            if int(numbers[0]) in self._lost:  # alone, so that a run that kills workers is found
+                count = 1
+            elif load.model.lanes > 1:
+                shapes = load.shape_of[numbers // self.study.design.runs_per_cell]
+                count = _filling_lanes(shapes, count, load.model.lanes)
+            numbers = numbers[:count].copy()
+            self._wanted[numbers], self._cursor = False, numbers[-1] + 1
+            self._untaken, self._work_left = (
+                self._untaken - count,
+                self._work_left - work[count - 1],
+            )
+            audited = load.model.own and (count >= _AUDITED_RUNS or count > self._longest)
+            self._longest = max(self._longest, count)
+            return Ticket(numbers, audited)
 
-    def finish(self, ticket: Ticket, seconds: float, size: int) -> None:
-        with self._lock:
-            self._largest_work = max(self._largest_work, ticket.work)
-            self._seconds_per_work, self._bytes_per_work = seconds / ticket.work, size / ticket.work
-            self._done += len(ticket.numbers)
+    def batch(self, ticket: Ticket) -> Batch:
+        return make_batch(self.study, ticket.numbers, ticket.audited)
+
+    def finish(self, ticket: Ticket, answer: Answer) -> None:
+        """Keep what is done, note what failed, and take back the rest."""
+        done, left = ticket.numbers[answer.rows], np.ones(len(ticket.numbers), bool)
+        left[answer.rows] = left[list(answer.failures)] = False
+        if answer.block:
+            self._keep(done, answer.block)
+        with self._changed:
+            if work := float(self._work(ticket.numbers[~left]).sum()):
+                self._largest_work = work if left.any() else max(self._largest_work, work)
+                self._seconds_per_work = answer.seconds / work
+                self._bytes_per_work = (answer.block.size if answer.block else 1) / work
+            if answer.failures:
+                failure = (
+                    int(ticket.numbers[min(answer.failures)]),
+                    answer.failures[min(answer.failures)],
+                )
+                self._first_failure = min(self._first_failure or failure, failure)
+            if len(back := ticket.numbers[left]):
+                self._wanted[back], self._cursor = True, min(self._cursor, back[0])
+                self._untaken, self._work_left = (
+                    self._untaken + len(back),
+                    self._work_left + self._work(back).sum(),
+                )
+            self._done, self._failed = self._done + len(done), self._failed + len(answer.failures)
             self._progress(self._done, self.total)
+            self._changed.notify_all()
 
-    def fail(self, ticket: Ticket, reason: str) -> None:
-        """A batch that fails is tried once more."""
-        with self._lock:
-            self._largest_work = max(self._largest_work, ticket.work)
-            if not ticket.retry:
-                self._retries.append(Ticket(ticket.numbers, ticket.work, retry=True))
-                return
-            self._failed_runs += len(ticket.numbers)
-            first = self.job.study.describe(ticket.numbers[0] // len(self.job.study.seeds))
-            self._first_failure = self._first_failure or f"a batch that begins in {first}: {reason}"
+    def lose(self, ticket: Ticket, reason: str) -> None:
+        """Its worker died. Its runs are tried once more."""
+        again = [row for row, number in enumerate(ticket.numbers.tolist()) if number in self._lost]
+        self._lost.update(ticket.numbers.tolist())
+        self.finish(ticket, Answer(np.zeros(0, np.int64), None, dict.fromkeys(again, reason)))
 
     def raise_failures(self) -> None:
-        if self._failed_runs:
+        if self._first_failure:
+            design, (number, reason) = self.study.design, self._first_failure
+            seed = design.seeds[number % len(design.seeds)]
             raise RunFailed(
-                f"{self._failed_runs:,} of {self.total:,} runs are in batches that failed twice. "
-                f"The first failure was in {self._first_failure.rstrip('.')}."
+                f"{self._failed:,} of {self.total:,} runs failed. The first is in "
+                f"{design.describe(number // design.runs_per_cell)}, seed {seed}: {reason.rstrip('.')}."
             )
 
 

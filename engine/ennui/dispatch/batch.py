@@ -1,17 +1,13 @@
 """A batch: some runs, with all that a worker anywhere needs to compute them."""
 
 from dataclasses import dataclass
-from traceback import extract_tb
 from typing import Any
 
 import numpy as np
-from numba.core.errors import NumbaError
 
-from ennui.errors import BadInput, suggestion
 from ennui.models.declaration import Array, Model, Output
-from ennui.store.block import Block, event_rows, place, this_environment
-from ennui.study.definition import EVENT_COUNT, STATUS
-from ennui.study.job import Job
+from ennui.study.conditions import Values
+from ennui.study.definition import Study
 
 
 @dataclass(frozen=True)
@@ -19,8 +15,10 @@ class Call:
     """The runs of a batch that have one shape."""
 
     rows: Array
+    cells: Array
     sizes: dict[str, int]
-    arguments: dict[str, Any]
+    by_run: dict[str, Any]  # the kernel's arguments that have a row a run
+    shared: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -30,98 +28,48 @@ class Batch:
     calls: list[Call]
     stored: list[Output]
     computed: list[Output]
+    audited: bool = False  # one run is computed twice, to see that it can be repeated
 
 
-def run_record(model: Model) -> np.dtype[Any]:
-    fields = [
-        (p.name, np.int64 if p.choices else p.kind)
-        for p in model.parameters
-        if not (p.along or p.is_document)
-    ]
-    layout = np.dtype([("stream_key", np.uint64, 2), ("seed", np.int64), *fields], align=True)
-    return np.dtype((np.record, layout))  # so that `run.beta` works uncompiled too
-
-
-def make_batch(job: Job, numbers: Array) -> Batch:
-    model, values = job.model, job.identity.conditions
-    ids, seeds = job.identity.name_runs(numbers)
-    conditions = numbers // len(job.study.seeds)
-    groups, calls = job.shape_of[conditions], []
-    order = groups.argsort(kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        chosen, shape = conditions[rows], job.shapes[groups[rows[0]]]
-        runs = np.zeros(1, run_record(model))
-        fields = (runs.dtype.names or ())[2:]
-        for name in fields:
-            runs[name] = values.columns[name][0]
-        runs = runs.repeat(len(rows))
-        runs["stream_key"], runs["seed"] = job.identity.stream_keys[chosen], seeds[rows]
+def _records(model: Model, phases: list[Values], cells: Array) -> Array:
+    """A row a run, and a column a phase."""
+    fields = (model.run_record.names or ())[2:]
+    firsts = [((0, 0), 0, *(values.columns[name][0] for name in fields)) for values in phases]
+    # As bytes, since NumPy copies records a field at a time.
+    row = np.array(firsts, model.run_record).view(np.uint8)
+    records = np.tile(row, (len(cells), 1)).view(model.run_record)
+    for phase, values in enumerate(phases):
         for name in (name for name in fields if len(values.columns[name]) > 1):
-            runs[name] = values.columns[name][chosen]
-        arguments = {"runs": runs} | {
-            p.name: shape[p.name] for p in model.parameters if p.is_document
-        }
-        for p in (p for p in model.parameters if p.along):
-            arguments[p.name] = np.ascontiguousarray(values.at(p.name, chosen)[:, : shape[p.along]])
-        calls.append(Call(rows, model.sizes(shape), arguments))
-    return Batch(ids, seeds, calls, job.study.outputs, job.computed)
+            records[name][:, phase] = values.columns[name][cells]
+    return records
 
 
-def _call_kernel(model: Model, batch: Batch, call: Call, stop: Array) -> dict[str, Array]:
-    wanted = {output.name for output in (*batch.computed, *batch.stored)}
-    arrays = {
-        o.name: np.zeros(
-            (len(call.rows) * (o.name in wanted), *(call.sizes[d] for d in o.dims)), o.dtype
-        )
-        for o in (STATUS, EVENT_COUNT, *model.outputs)
-        if not o.is_event
-    }
-    offered = arrays | call.arguments | {"stop": stop}
-    try:
-        arrays |= model.kernel(**{name: offered[name] for name in model.arguments}) or {}
-    except NumbaError as error:
-        raise BadInput(f"the kernel of {model.name} does not compile. {error}") from None
-    except KeyError as error:
-        # This is how Numba reports that a record lacks a field.
-        if not any("typing" in frame.filename for frame in extract_tb(error.__traceback__)):
-            raise
-        hint = suggestion(error.args[0], call.arguments["runs"].dtype.names)
-        raise BadInput(f"the kernel of {model.name} reads {error} of a run. {hint}") from None
-    status = arrays[STATUS.name]
-    if status.min() < 0 or status.max() > len(model.flags):
-        raise ValueError(f"the kernel set a status for which {model.name} declares no flag")
-    if status.any():
-        for output in (o for o in batch.stored if o.fill is not None):
-            arrays[output.name][status != 0] = output.fill
-    return arrays
+def make_call(study: Study, rows: Array, numbers: Array) -> Call:
+    design, load, model = study.design, study.load, study.load.model
+    cells, positions = numbers // design.runs_per_cell, numbers % len(design.seeds)
+    shape, records = load.shapes[load.shape_of[cells[0]]], _records(model, study.values, cells)
+    records["stream_key"] = study.stream_keys[cells, None]
+    records["seed"] = design.seeds[positions, None]
+    by_run: dict[str, Any] = {"phases": records, "runs": np.ascontiguousarray(records[:, 0])}
+    shared: dict[str, Any] = {"stored": frozenset(output.name for output in study.outputs)}
+    for p in model.parameters:
+        if p.along:
+            each = [values.at(p.name, cells)[:, : shape[p.along]] for values in study.values]
+            by_run[p.name] = np.stack(each, 1) if model.phases_along else each[0].copy()
+        elif p.is_document:
+            shared[p.name] = (
+                [x[p.name] for x in shape["phases"]] if model.phases_along else shape[p.name]
+            )
+    if study.data:
+        by_run["data"] = [study.data[position] for position in positions]
+    return Call(rows, cells, load.sizes[load.shape_of[cells[0]]], by_run, shared)
 
 
-def _gather(output: Output, batch: Batch, results: list[dict[str, Array]], counts: Array) -> Array:
-    pieces = [np.asarray(result[output.name], output.dtype) for result in results]
-    if output.is_event and sum(map(len, pieces)) != counts.sum():
-        raise ValueError(f"the kernel's {output.name} does not match its event_count")
-    if len(pieces) == 1:
-        return pieces[0]
-    if output.is_event:
-        whole, starts = np.empty(counts.sum(), output.dtype), counts.cumsum() - counts
-        for call, piece in zip(batch.calls, pieces, strict=True):
-            whole[event_rows(starts[call.rows], counts[call.rows])] = piece
-        return whole
-    longest = np.max([piece.shape for piece in pieces], axis=0)[1:]
-    whole = np.full((len(batch.ids), *longest), output.fill or 0, output.dtype)
-    for call, piece in zip(batch.calls, pieces, strict=True):
-        place(whole, call.rows, piece)
-    return whole
-
-
-def compute(model: Model, batch: Batch, stop: Array) -> Block | None:
-    """The batch's outputs, or None if it was stopped."""
-    results, counts = [], np.zeros(len(batch.ids), np.int64)
-    for call in batch.calls:
-        results.append(_call_kernel(model, batch, call, stop))
-        if stop[0]:
-            return None
-        if EVENT_COUNT in batch.stored:
-            counts[call.rows] = results[-1][EVENT_COUNT.name]
-    arrays = {output.name: _gather(output, batch, results, counts) for output in batch.stored}
-    return Block(batch.ids, batch.seeds, arrays, this_environment())
+def make_batch(study: Study, numbers: Array, audited: bool = False) -> Batch:
+    rows = [np.arange(len(numbers))]
+    if len(study.load.shapes) > 1:
+        groups = study.load.shape_of[numbers // study.design.runs_per_cell]
+        order = groups.argsort(kind="stable")
+        rows = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    calls = [make_call(study, each, numbers[each]) for each in rows]
+    return Batch(*study.name_runs(numbers), calls, study.outputs, study.load.computed, audited)

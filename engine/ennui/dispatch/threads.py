@@ -1,64 +1,71 @@
 """Batches on this machine's cores. Kernels release the GIL, so threads are enough."""
 
-import time
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import joblib
 import numpy as np
 
-from ennui import limits
 from ennui.dispatch.backlog import Backlog
-from ennui.dispatch.batch import compute, make_batch
-from ennui.errors import BadInput, RunFailed
-from ennui.models.declaration import Array, Parameter
-from ennui.store.block import Block
-from ennui.study.job import Job
-from ennui.study.values import checked_value
+from ennui.dispatch.compute import compute
+from ennui.models.declaration import Array
 
-_WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
+TICK_SECONDS = 0.5
+_HEAD_START_SECONDS = 0.002  # a task that ends sooner is not worth a pool
 
 
-def worker_count(job: Job, asked: int | None) -> int:
-    """By default the cores that this process may use, or as many as memory has room for."""
-    if asked is not None:
-        return int(checked_value(_WORKERS, asked))
-    return int(max(1, min(joblib.cpu_count(), limits.physical_memory() // (2 * job.memory + 1))))
+def on_threads(
+    task: Callable[[Array], Any], count: int, tick: Callable[[], None] = lambda: None
+) -> None:
+    """Call `task(stop)` on up to `count` threads, which share its work among themselves.
 
+    This thread only waits and calls `tick`, so it hears signals at once.
+    """
+    stop, ended, errors = np.zeros(1, np.uint8), threading.Semaphore(0), list[BaseException]()
+    over = threading.Event()
 
-def describe_failure(error: BaseException) -> str:
-    return str(error) if isinstance(error, RunFailed) else f"{type(error).__name__}: {error}"
+    def guarded() -> None:
+        try:
+            task(stop)
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            ended.release()
 
+    def pool() -> None:
+        # As a generator, so that joblib does not poll, and take the GIL, while they work.
+        parallel = joblib.Parallel(max(2, count - 1), "threading", "generator", batch_size=1)
+        results = parallel(joblib.delayed(guarded)() for _ in range(count - 1))
+        over.wait()
+        list(results)
 
-def on_threads(task: Callable[[Array], Any], count: int) -> list[Any]:
-    """Call `task(stop)` on `count` threads. This one only waits, so it hears signals at once."""
-    stop = np.zeros(1, np.uint8)
-    # Asked for one job, joblib would run it in this thread.
-    parallel = joblib.Parallel(n_jobs=max(2, count), backend="threading", batch_size=1)
     try:
-        return list(parallel(joblib.delayed(task)(stop) for _ in range(count)))
+        threading.Thread(target=guarded, daemon=True).start()
+        running = 0 if ended.acquire(timeout=_HEAD_START_SECONDS) else count
+        if running > 1:
+            threading.Thread(target=pool, daemon=True).start()
+        while running and not errors:
+            if ended.acquire(timeout=TICK_SECONDS):
+                running -= 1
+            else:
+                tick()
     finally:
         stop[0] = 1
+        over.set()
+    if errors:
+        raise errors[0]
 
 
-def run_on_threads(backlog: Backlog, keep: Callable[[Array, Block], None]) -> None:
+def work_through(backlog: Backlog, stop: Array, go_on: Callable[[], bool] = lambda: True) -> None:
     """A worker keeps one batch before it takes another, which bounds the work in flight."""
+    while not stop[0] and not backlog.finished and go_on():
+        ticket = backlog.take(wait=TICK_SECONDS)
+        if ticket and (answer := compute(backlog.study.load.model, backlog.batch(ticket), stop)):
+            backlog.finish(ticket, answer)
+            del answer
 
-    def work_through(stop: Array) -> None:
-        while not stop[0] and (ticket := backlog.take()):
-            began = time.perf_counter()
-            try:
-                block = compute(backlog.job.model, make_batch(backlog.job, ticket.numbers), stop)
-            except BadInput:
-                raise
-            except Exception as error:
-                backlog.fail(ticket, describe_failure(error))
-                continue
-            if block:
-                seconds = time.perf_counter() - began
-                keep(ticket.numbers, block)
-                backlog.finish(ticket, seconds, block.size)
-            del block
 
-    on_threads(work_through, min(backlog.workers, max(1, backlog.total)))
-    backlog.raise_failures()
+def run_on_threads(backlog: Backlog) -> None:
+    count = min(backlog.workers, max(1, backlog.total))
+    on_threads(lambda stop: work_through(backlog, stop), count, backlog.tell_progress)

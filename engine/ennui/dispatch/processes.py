@@ -1,0 +1,65 @@
+"""Batches of a kernel that holds the GIL, as SciPy's optimisers do, on joblib's processes."""
+
+import threading
+import time
+from typing import Any
+
+import numpy as np
+from joblib.externals.loky import get_reusable_executor
+
+from ennui.dispatch.backlog import Backlog
+from ennui.dispatch.remote import Orders
+from ennui.dispatch.threads import work_through
+
+_WORTH_STARTING_SECONDS = 0.3
+_POLL_SECONDS = 0.02
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def _warm_up(module: str) -> None:
+    __import__(module)
+
+
+class Processes:
+    """They take a second to start. Until they have, a thread of this process does the work."""
+
+    def __init__(self, workers: int) -> None:
+        self._workers, self._began = workers, time.monotonic()
+        self._greetings: list[Any] = []
+
+    def _executor(self) -> Any:
+        return get_reusable_executor(self._workers, timeout=30, env=_ONE_THREAD)
+
+    def _ready(self, backlog: Backlog) -> bool:
+        if not self._greetings and time.monotonic() - self._began > _WORTH_STARTING_SECONDS:
+            module = type(backlog.study.load.model.kernel).__module__
+            self._greetings = [
+                self._executor().submit(_warm_up, module) for _ in range(self._workers)
+            ]
+        return any(greeting.done() for greeting in self._greetings)
+
+    def run(self, backlog: Backlog) -> None:
+        orders = Orders(backlog, lambda *task: self._executor().submit(*task))
+        stop, errors, handed_over = np.zeros(1, np.uint8), list[BaseException](), threading.Event()
+
+        def meanwhile() -> None:
+            try:
+                work_through(backlog, stop, lambda: not handed_over.is_set())
+            except BaseException as error:
+                errors.append(error)
+
+        helper = threading.Thread(target=meanwhile, daemon=True)
+        if self._ready(backlog):
+            handed_over.set()
+        helper.start()
+        try:
+            while not backlog.finished and not errors:
+                if self._ready(backlog):
+                    handed_over.set()
+                orders.step(self._workers * handed_over.is_set() - helper.is_alive(), _POLL_SECONDS)
+        finally:
+            stop[0] = 1
+            if orders.pending:
+                self._executor().shutdown(wait=False, kill_workers=True)
+        if errors:
+            raise errors[0]

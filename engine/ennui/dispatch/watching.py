@@ -1,0 +1,77 @@
+"""What a researcher's kernel is watched for: numbers that do not fit, and files read on the way."""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ennui.errors import BadInput
+from ennui.models.declaration import Array, Model, Output
+
+_WATCH = threading.local()
+_CODE = ".py", ".pyc", ".so", ".nbc", ".nbi", ".tmp"
+_SYSTEM = "/dev/", "/proc/", "/sys/", "/etc/", "/usr/", sys.prefix, sys.base_prefix
+
+
+def widened(dtype: str) -> str:
+    """The type that a kernel fills, so that a number too large for its output can be seen."""
+    return dtype if dtype == "float64" else "int64"
+
+
+def narrowed(model: Model, output: Output, values: Array, flagged: Array) -> Array:
+    if output.dtype != "float64" and values.size:
+        most = min(np.iinfo(output.dtype).max, 2**53)
+        least = 1 - most if output.fill is None else output.fill + 1
+        faulty = (values < least) | (values > most)
+        faulty[flagged if output.fill is not None else []] = False
+        if faulty.any():
+            raise BadInput(
+                f"the kernel of {model.name} gave {output.name} a value that does not fit its type, "
+                f"{output.dtype}, which holds {least} to {most}. Declare a wider dtype."
+            )
+    return np.asarray(values, output.dtype)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and (opened := getattr(_WATCH, "opened", None)) is not None:
+        path, _, flags = arguments
+        if not isinstance(path, int):
+            opened.setdefault(
+                os.path.abspath(os.fsdecode(path)), not flags & (os.O_WRONLY | os.O_RDWR)
+            )
+
+
+@functools.cache
+def _listen() -> None:
+    sys.addaudithook(_audit)
+
+
+@contextlib.contextmanager
+def refusing_files(model: Model, kernel: Callable[..., Any]) -> Iterator[None]:
+    """A model's revision covers what its file reads as it loads, and nothing that is read later."""
+    if hasattr(kernel, "py_func"):
+        yield
+        return
+    _listen()
+    opened = _WATCH.opened = dict[str, bool]()
+    try:
+        yield
+    finally:
+        _WATCH.opened = None
+    for path, read in opened.items():
+        ours = (
+            path.endswith(_CODE)
+            or path.startswith(_SYSTEM)
+            or "-packages" in path
+            or "-info" in path
+        )
+        if read and not ours and os.path.isfile(path):  # noqa: PTH113
+            raise BadInput(
+                f"the kernel of {model.name} reads {path} as it runs, where a change would go "
+                "unnoticed. Read it at the top of the model's file."
+            )
