@@ -5,16 +5,14 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
-from ennui.analysis.summary import WORST, Summary
+from ennui.analysis.summaries import WORST, Summary
+from ennui.errors import printable
 from ennui.models.declaration import Array
 
 _SHOWN_CONDITIONS = 60
 _CSV_ROWS = 10_000
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text.strip().replace("\n", "/"))
+CSV_MARK = rb"\A(condition,(.*,)?(runs,flagged|seed,(.*,)?status)|candidate,.*log_likelihood)\b"
+"""How the tables that Ennui writes begin."""
 
 
 def shown(value: Any) -> str:
@@ -48,45 +46,64 @@ def _cells(columns: Mapping[str, Array], rows: slice) -> dict[str, list[str]]:
     }
 
 
+def text_table(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    return aligned([[*map(printable, columns)], *zip(*columns.values(), strict=True)])
+
+
+def _means(summary: Summary, name: str, rows: slice) -> list[str]:
+    moments = summary.moments[name]
+    texts = map(with_error, moments.mean[rows].tolist(), moments.sem[rows].tolist())
+    counts = summary.missing(name)[rows] * (moments.count[rows] > 0)  # or the mean is itself "-"
+    return [text + f" ({n:,} missing)" * bool(n) for text, n in zip(texts, counts, strict=True)]
+
+
+def _phase_lines(summary: Summary, labels: dict[str, list[str]], rows: slice) -> list[str]:
+    phases = summary.outcomes.phases
+    names = dict.fromkeys(name.rpartition(".")[2] for name in summary.moments if "." in name)
+    cells = {name: [cell for cell in column for _ in phases] for name, column in labels.items()}
+    cells["phase"] = phases * len(summary.statuses[rows])
+    for name in names:
+        by_phase = (_means(summary, f"{phase}.{name}", rows) for phase in phases)
+        cells[name] = [cell for each in zip(*by_phase, strict=True) for cell in each]
+    return ["", *text_table(cells)] if names else []
+
+
 def summary_lines(summary: Summary) -> list[str]:
-    study, rows = summary.study, slice(_SHOWN_CONDITIONS)
+    outcomes, rows = summary.outcomes, slice(_SHOWN_CONDITIONS)
+    (conditions, seeds), done = outcomes.shape, int(summary.statuses.sum())
     cells = _cells(summary.heading_columns(), rows)
-    if study.coordinates:
+    if len(outcomes.conditions) > 1:
         del cells["condition"]
-    for name, moments in summary.moments.items():
-        cells[name] = list(map(with_error, moments.mean[rows].tolist(), moments.sem[rows].tolist()))
+    labels = {name: cells[name] for name in cells if name in outcomes.conditions}
+    cells |= {name: _means(summary, name, rows) for name in summary.moments if "." not in name}
     if summary.worst is not None:
         del cells[WORST]
         cells[f"worst {WORST}"] = [shown(float(f"{value:.2g}")) for value in summary.worst[rows]]
-    done = int(summary.statuses.sum())
     runs = (
-        f"{done:,} runs"
-        if done == study.run_count
-        else f"unfinished, {done:,} of {study.run_count:,} runs"
+        f"{done:,}"
+        if done == conditions * seeds
+        else f"unfinished, {done:,} of {conditions * seeds:,}"
     )
-    lines = [f"{printable(study.model)}: {runs}; mean ± standard error of the good ones", ""]
-    lines += aligned([list(cells), *zip(*cells.values(), strict=True)])
-    if study.condition_count > _SHOWN_CONDITIONS:
-        more = study.condition_count - _SHOWN_CONDITIONS
+    lines = [
+        f"{printable(outcomes.model)}: {runs} runs; mean ± standard error of the good ones",
+        "",
+    ]
+    lines += text_table(cells) + _phase_lines(summary, labels, rows)
+    if (more := conditions - _SHOWN_CONDITIONS) > 0:
         lines.append(f"... and {more:,} more conditions; `ennui summary --csv` gives them all.")
     return lines
 
 
 def run_lines(tables: Iterable[Mapping[str, Array]]) -> Iterator[str]:
     for index, table in enumerate(tables):
-        cells = _cells(table, slice(None))
-        yield from aligned([list(cells), *zip(*cells.values(), strict=True)])[index > 0 :]
+        yield from text_table(_cells(table, slice(None)))[index > 0 :]
 
 
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return (
-            None
-            if math.isnan(value)
-            else int(value)
-            if value.is_integer() and abs(value) < 1e15
-            else value
-        )
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)
     # A spreadsheet would run text that begins like a formula.
     if isinstance(value, str) and (
         value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r")
@@ -100,7 +117,7 @@ def write_csv(tables: Iterable[Mapping[str, Array]], stream: IO[str]) -> None:
     for index, table in enumerate(tables):
         if index == 0:
             writer.writerow(map(_csv_cell, table))
-        for first in range(0, len(table["condition"]), _CSV_ROWS):
+        for first in range(0, len(next(iter(table.values()))), _CSV_ROWS):
             columns = (
                 map(_csv_cell, c[first : first + _CSV_ROWS].tolist()) for c in table.values()
             )

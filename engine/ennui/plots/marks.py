@@ -1,25 +1,18 @@
-"""The marks that figures are made of: bands, intervals, mazes and rasters."""
+"""The marks that figures are made of: bands, intervals and legends."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
 from ennui.analysis.moments import Moments
 from ennui.models.declaration import Array
 from ennui.plots.style import COLOURS
-from ennui.store.dataset import events
 from ennui.store.reading import windows
-
-RASTER_RUNS = 10
-_MOST_SPIKES = 20_000
 
 
 def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
@@ -31,6 +24,16 @@ def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
         block = values.variable[rows, columns].values.astype(float)
         moments.add(numbers // seeds, block.reshape(len(numbers), *shape))
     return moments.mean, moments.sem * stdtrit((moments.count - 1).clip(min=1), 0.975)
+
+
+def empty_runs(values: xr.DataArray) -> Array:
+    """How many of each condition's runs have no number."""
+    conditions, seeds, *shape = values.shape
+    counts = np.zeros(conditions, int)
+    for rows, columns, numbers in windows(conditions, seeds, 8 * int(np.prod(shape))):
+        block = values.variable[rows, columns].isnull().values.reshape(len(numbers), -1)
+        np.add.at(counts, numbers // seeds, block.all(axis=1))
+    return counts
 
 
 def band(axes: Axes, x: Any, mean: Array, margin: Array, colour: Any, **line: Any) -> Any:
@@ -67,74 +70,31 @@ def intervals(axes: Axes, names: Sequence[str], mean: Array, margin: Array) -> N
     axes.set_xlim(-0.6, len(names) - 0.4)
 
 
+def phase_lines(axes: Axes, names: Sequence[str], lengths: Sequence[int], first: float = 0) -> None:
+    """Where each phase begins, on a course whose first point is at `first`."""
+    starts = first - 0.5 + np.cumsum([0, *lengths[:-1]])
+    for start in np.unique(starts):
+        here = [
+            name
+            for name, at in zip(names, starts, strict=True)
+            if at == start and not name.isdigit()
+        ]
+        if start > first:
+            axes.axvline(start, color=COLOURS[7], linewidth=0.8, linestyle=":")
+        style: dict[str, Any] = {"rotation": 90, "va": "top", "fontsize": 7, "color": "#555555"}
+        axes.text(
+            start,
+            0.99,
+            "\n" + ", ".join(here),
+            transform=axes.get_xaxis_transform(),
+            linespacing=0.4,
+            **style,
+        )
+
+
 def log_x_if_wide(axes: Axes, x: Array) -> None:
     if x.min() > 0 and x.max() >= 20 * x.min() and np.median(x) < 0.3 * x.max():
         axes.set_xscale("log")
         if len(ticks := np.unique(x)) <= 8:
             axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
             axes.xaxis.set_minor_locator(NullLocator())
-
-
-def maze_cells(result: xr.Dataset, position: int) -> Array:
-    """The marks, by row and column, of the maze of the condition at this position."""
-    study = json.loads(result.attrs["study"])
-    name = result["maze"].values[position] if "maze" in result.coords else study["params"]["maze"]
-    lines = study["documents"]["maze"][name].splitlines()
-    return np.array([list(line) for line in lines if "=" not in line])
-
-
-def maze(axes: Axes, cells: Array, rests: Array | None = None) -> None:
-    height, width = cells.shape
-    heat = np.zeros(cells.shape) if rests is None else np.nan_to_num(rests[:height, :width])
-    colours = mpl.colormaps["Oranges" if rests is not None else "binary"].with_extremes(
-        bad="#4d4d4d"
-    )
-    top = heat.max() or 1.0
-    image = axes.pcolormesh(
-        np.arange(width + 1) - 0.5,
-        np.arange(height + 1) - 0.5,
-        np.ma.masked_where(cells == "#", heat),
-        cmap=colours,
-        vmin=0,
-        vmax=top,
-        edgecolors="#cccccc",
-        linewidth=0.4 * (width <= 30),
-    )
-    for row, column in np.argwhere(np.char.isalpha(cells))[:200]:
-        ink = "white" if heat[row, column] > 0.6 * top else "black"
-        axes.text(
-            column, row, cells[row, column], ha="center", va="center", weight="bold", color=ink
-        )
-    axes.add_patch(Rectangle((-0.5, -0.5), width, height, fill=False, linewidth=0.8, clip_on=False))
-    axes.set(xlabel="Column", ylabel="Row", aspect="equal", ylim=(height - 0.5, -0.5))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    if rests is not None:
-        axes.figure.colorbar(
-            image, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label="Replays in a run"
-        )
-
-
-def replay_times(result: xr.Dataset, condition: int, from_episode: int = 0) -> list[Array]:
-    """When the first few runs replayed, counted from the start of `from_episode`."""
-    found = []
-    for seed in result["seed"].values[:RASTER_RUNS]:
-        log = events(result, condition, seed)
-        log = log[log.event_episode >= from_episode] if from_episode else log
-        found.append((log.event_time - log.event_time.min())[log.event_kind == 1].to_numpy())
-    return found
-
-
-def raster(axes: Axes, times: list[Array]) -> None:
-    for run, spikes in enumerate(times, start=1):
-        # Spikes closer together than any screen can show are drawn once.
-        grain = max(spikes.max(initial=0), 1) / _MOST_SPIKES
-        axes.vlines(
-            np.unique(np.round(spikes / grain)) * grain,
-            run - 0.4,
-            run + 0.4,
-            COLOURS[0],
-            linewidth=0.5,
-        )
-    axes.set(ylabel="Run", yticks=range(1, len(times) + 1), ylim=(len(times) + 0.6, 0.4))
-    axes.set_xlim(left=0)

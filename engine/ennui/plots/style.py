@@ -1,5 +1,6 @@
 """The look of Ennui's figures. They are drawn without pyplot, so no display is needed."""
 
+import io
 import math
 import textwrap
 from collections.abc import Callable, Sequence
@@ -11,9 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ennui.analysis.tables import printable
-from ennui.errors import BadInput
-from ennui.files import exporting
+from ennui.errors import BadInput, printable
+from ennui.files import check_export, exporting
 
 Panel = Callable[[Axes], None]
 
@@ -21,6 +21,7 @@ Panel = Callable[[Axes], None]
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"
 _FORMATS = (".png", ".svg", ".pdf")
 _PANEL_INCHES = 3.9, 3.0
+_MAKER = "Ennui, with Matplotlib"  # in each image, so that only such a one is ever replaced
 _LEGEND_INCHES = 2.6  # for one of its columns
 _SETTINGS: Any = {
     "font.size": 9,
@@ -52,16 +53,27 @@ def ordered_colours(count: int) -> list[Any]:
     return list(mpl.colormaps["viridis"](np.linspace(0, 0.85, count)))
 
 
-def compose(panels: Sequence[Panel], lettered: bool = False) -> Figure:
+class _Figure(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=100)
+        return image.getvalue()
+
+
+def compose(panels: Sequence[Panel], lettered: bool = False, remark: str = "") -> Figure:
     columns = 2 if len(panels) == 4 else min(3, len(panels))
     rows, (width, height) = math.ceil(len(panels) / columns), _PANEL_INCHES
     with mpl.rc_context(_SETTINGS):
-        figure = Figure((width * columns, height * rows), layout="constrained")
+        figure = _Figure((width * columns, height * rows), layout="constrained")
         for index, draw in enumerate(panels):
             axes = figure.add_subplot(rows, columns, index + 1)
             draw(axes)
             if lettered:
                 add_letter(axes, index)
+        if remark:
+            figure.supxlabel(literal(remark, 55 * columns), color=COLOURS[1], fontsize=9)
     return figure
 
 
@@ -83,13 +95,15 @@ def check_image_name(path: Path) -> None:
         raise BadInput(
             f"cannot tell the kind of image from {path}. End it in {', '.join(_FORMATS)}."
         )
+    check_export(path, _MAKER.encode())
 
 
 def write(figure: Figure, target: Path | IO[bytes], kind: str) -> None:
     with mpl.rc_context(_SETTINGS):
-        figure.savefig(target, format=kind, dpi=200)
+        maker = {"Software" if kind == "png" else "Creator": _MAKER}
+        figure.savefig(target, format=kind, dpi=200, metadata=maker)
 
 
 def save(figure: Figure, path: Path) -> None:
-    with exporting(path) as temporary:
+    with exporting(path, _MAKER.encode()) as temporary:
         write(figure, temporary, path.suffix.lower()[1:])

@@ -1,0 +1,137 @@
+"""Sobol indices of a Saltelli sample, of the outcomes' expected values: the seeds' noise is out.
+
+SciPy's estimators (Saltelli et al., 2010) are products of the conditions' means. Noise adds to each
+product the covariance of those two means, which the spread over seeds gives, paired or not.
+"""
+
+import numpy as np
+import xarray as xr
+from scipy import stats
+
+from ennui.analysis.outcomes import of_dataset
+from ennui.analysis.views import as_dataset
+from ennui.errors import BadInput
+from ennui.models.declaration import Array
+from ennui.store.dataset import Result
+from ennui.store.schema import read_header
+from ennui.study.axes import SALTELLI
+
+_RESAMPLES = 499
+_MEANINGS = {
+    "first_order": "Share of the expected outcome's variance that a parameter explains alone",
+    "total_order": "The same, with all its interactions",
+}
+
+
+def _moments(values: Array) -> Array:
+    """From (point, group member, seed), for each point: its means, and their noise's covariances."""
+    seeds, means = values.shape[2], values.mean(axis=2)
+    noise = values - means[..., None]
+    own = noise[:, :2].var(axis=2).mean(axis=1) * seeds / max(seeds - 1, 1)
+    noise = noise - noise[:, :2].mean(axis=(0, 1))  # what a seed adds everywhere moves no index
+    a, b, crossed, scale = noise[:, :1], noise[:, 1:2], noise[:, 2:], seeds * max(seeds - 1, 1)
+    spread = ((a**2 + b**2) / 2).sum(axis=2) / scale
+    first, total = (
+        (b * (crossed - a)).sum(axis=2) / scale,
+        ((a - crossed) ** 2).sum(axis=2) / scale / 2,
+    )
+    return np.column_stack([means, first, total, spread, own])
+
+
+def _indices(moments: Array) -> Array:
+    """First and total order of each parameter, and last the seeds' share of all variance."""
+    count = (moments.shape[1] - 4) // 3
+    means, noise = moments[:, : count + 2].T, moments[:, count + 2 :].mean(axis=0)
+    variance = means[:2].var()
+    if variance == 0:
+        return np.append(np.full(2 * count, np.nan), 1.0 if noise[-1] else np.nan)
+    given = {"f_A": means[:1], "f_B": means[1:2], "f_AB": means[2:, None]}
+    raw = stats.sobol_indices(func={k: v.copy() for k, v in given.items()}, n=len(moments))
+    explained = np.concatenate([np.ravel(raw.first_order), np.ravel(raw.total_order)]) * variance
+    signal = max(variance - noise[-2], 0.0)
+    shares = (explained - noise[:-2]) / signal if signal else np.full(2 * count, np.nan)
+    return np.append(shares, noise[-1] / (noise[-1] + signal))
+
+
+def _with_intervals(values: Array) -> Array:
+    moments, generator = _moments(values), np.random.default_rng(0)
+    found = _indices(moments)
+    if np.isnan(found[0]):
+        return np.array([found] * 3)
+    rows = generator.integers(len(moments), size=(_RESAMPLES, len(moments)))
+    resampled = [_indices(moments[each]) for each in rows]
+    return np.array([found, *np.nanquantile(resampled, [0.025, 0.975], axis=0)])
+
+
+def _sampled(dataset: xr.Dataset) -> tuple[list[str], Array]:
+    """The parameters, and the conditions' positions in the order in which they were drawn."""
+    axes = read_header(dataset.attrs).axes
+    sample = next((axis for axis in axes if axis.kind == SALTELLI), None)
+    if sample is None:
+        raise BadInput('sensitivity needs a study whose [sample] has method = "saltelli".')
+    if "condition" not in dataset.dims or dataset.sizes["condition"] != sample.length:
+        raise BadInput(
+            "sensitivity needs the whole sample, once. If it is crossed with another design, "
+            "first select one of that design's entries."
+        )
+    order, count = dataset["condition"].values.argsort(), len(sample.columns)
+    points = np.array([dataset[name].values[order] for name in sample.columns], object).T
+    if not sample.length % (count + 2):
+        a, b, crossed = np.split(points.reshape(-1, count + 2, count), [1, 2], axis=1)
+        if (crossed == np.where(np.eye(count, dtype=bool), b, a)).all():
+            return sample.columns, order
+    raise BadInput("these conditions are no longer a Saltelli sample. Run the study from its file.")
+
+
+def sensitivity(result: Result) -> xr.Dataset:
+    """Find how much of each outcome's variance is due to each sampled parameter.
+
+    Parameters
+    ----------
+    result
+        A dataset, or a result file's path, whose [sample] has method = "saltelli".
+
+    Returns
+    -------
+    `first_order` and `total_order` along (outcome, parameter), each with a 95% bootstrap interval
+    in `..._low` and `..._high`; and `seed_share`, the share of single runs' variance that is due to
+    the seeds. An outcome that is constant, or that some good run lacks, has NaN. `plot` draws it.
+
+    Examples
+    --------
+    >>> ranges = {"beta": {"from": 1, "to": 9}, "gamma": {"from": 0.5, "to": 0.9}}
+    >>> result = ennui.simulate("bandit", 4, sample={"method": "saltelli", "count": 64, **ranges})
+    >>> ennui.sensitivity(result).total_order.dims
+    ('outcome', 'parameter')
+    """
+    dataset = as_dataset(result)
+    (parameters, order), outcomes = _sampled(dataset), of_dataset(dataset)
+    seeds = outcomes.shape[1]
+    if seeds < 2 and read_header(dataset.attrs).random:
+        raise BadInput(
+            "to tell the seeds' noise from the parameters' effects, run at least 2 seeds."
+        )
+    _, status, blocks = zip(*outcomes.blocks(), strict=True)
+    if flagged := np.count_nonzero(np.concatenate(status)):
+        raise BadInput(
+            f"{flagged:,} runs are flagged, and leaving them out would bias the indices. Narrow the "
+            f"ranges, or {'; or '.join(outcomes.flags.values())}."
+        )
+    found, count = (
+        np.full((3, len(outcomes.names), 2 * len(parameters) + 1), np.nan),
+        len(parameters),
+    )
+    for index, name in enumerate(outcomes.names):
+        values = np.concatenate([block[name] for block in blocks]).reshape(-1, seeds)[order]
+        if np.isfinite(values).all():
+            found[:, index] = _with_intervals(values.reshape(-1, count + 2, seeds))
+    answer = xr.Dataset(
+        coords={"outcome": outcomes.names, "parameter": parameters}, attrs={"answer": "sensitivity"}
+    )
+    for suffix, each in zip(("", "_low", "_high"), found, strict=True):
+        for (name, text), shares in zip(
+            _MEANINGS.items(), np.split(each[:, :-1], 2, axis=1), strict=True
+        ):
+            answer[name + suffix] = ("outcome", "parameter"), shares, {"description": text}
+        answer["seed_share" + suffix] = "outcome", each[:, -1]
+    return answer

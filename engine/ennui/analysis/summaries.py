@@ -1,0 +1,105 @@
+"""Outcomes by condition."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ennui.analysis.moments import Moments
+from ennui.analysis.outcomes import Columns, Outcomes, of_dataset, read_outcomes
+from ennui.models.declaration import Array
+from ennui.store.folder import Folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WORST = "integration_error"
+"""An outcome of this name, in any model, is summarised by its largest value too."""
+
+
+def flag_notes(flags: Mapping[str, str], counts: Array) -> list[str]:
+    """`counts` has the number of runs of each status."""
+    return [
+        f"{count:,} of {counts.sum():,} runs ended {flag}, and their outputs are fill "
+        f"values: {advice}."
+        for count, (flag, advice) in zip(counts[1:], flags.items(), strict=False)
+        if count
+    ]
+
+
+@dataclass(frozen=True)
+class Summary:
+    outcomes: Outcomes
+    statuses: Array  # runs, by condition and status
+    moments: dict[str, Moments]
+    worst: Array | None
+
+    def notes(self) -> list[str]:
+        return flag_notes(self.outcomes.flags, self.statuses.sum(axis=0))
+
+    def heading_columns(self) -> Columns:
+        counts = {"runs": self.statuses.sum(axis=1), "flagged": self.statuses[:, 1:].sum(axis=1)}
+        return self.outcomes.conditions | counts
+
+    def missing(self, name: str) -> Array:
+        """The good runs that have no value."""
+        return np.asarray((self.statuses[:, 0] - self.moments[name].count).clip(min=0), np.int64)
+
+    def table(self) -> Columns:
+        columns = self.heading_columns()
+        for name, moments in self.moments.items():
+            columns |= {f"{name}_mean": moments.mean, f"{name}_sem": moments.sem}
+        columns |= {} if self.worst is None else {f"{WORST}_worst": self.worst}
+        return columns | {
+            f"{name}_missing": n for name in self.moments if (n := self.missing(name)).any()
+        }
+
+
+def gather(outcomes: Outcomes) -> Summary:
+    count, seeds = outcomes.shape
+    statuses = np.zeros((count, len(outcomes.flags) + 1), np.int64)
+    moments = {name: Moments(count) for name in outcomes.names}
+    worst = np.full(count, np.nan) if WORST in moments else None
+    for numbers, status, values in outcomes.blocks():
+        conditions = numbers // seeds
+        np.add.at(statuses.ravel(), conditions * statuses.shape[1] + status, 1)
+        for name, gathered in moments.items():
+            gathered.add(conditions, values[name])
+        if worst is not None:
+            np.fmax.at(worst, conditions, values[WORST])
+    return Summary(outcomes, statuses, moments, worst)
+
+
+def summarise(path: Path) -> Summary:
+    found = gather(read_outcomes(path))
+    ended = found.statuses.sum() < np.prod(found.outcomes.shape) and Folder(path).result.is_file()
+    return gather(read_outcomes(path)) if ended else found  # its parts went while they were read
+
+
+def summary(result: Any) -> "pd.DataFrame":
+    """Summarise a result, as `ennui summary` does.
+
+    Parameters
+    ----------
+    result
+        A dataset, or the path of a result file, finished or not.
+
+    Returns
+    -------
+    A row a condition: its values, its runs and flagged runs, and each outcome's mean and standard
+    error over the good runs. An outcome that some of those lack has a column that counts them.
+
+    Examples
+    --------
+    >>> table = ennui.summary(ennui.simulate("replay", seeds=10, grid={"tau": [0.04, 1]}))
+    >>> table.runs.tolist()
+    [10, 10]
+    """
+    import pandas as pd
+
+    found = (
+        summarise(Path(result)) if isinstance(result, str | Path) else gather(of_dataset(result))
+    )
+    return pd.DataFrame(found.table()).set_index("condition")
