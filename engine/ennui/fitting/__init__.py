@@ -1,0 +1,1 @@
+"""Models fitted to participants' choices."""

@@ -1,0 +1,151 @@
+"""A model along participants' choices, at given values."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ennui.errors import BadInput, note
+from ennui.fitting.data import Data, observations, read_data
+from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_parameter, likelihood_of
+from ennui.models import find_model
+from ennui.models.declaration import Array, Model, Observed
+from ennui.sources import fitted_values
+from ennui.study.definition import Study
+
+
+def trial_values(
+    study: Study, everyone: Sequence[Observed], rows: int, estimates: Mapping[str, Array]
+) -> dict[str, Array]:
+    """A column for each value, in the table's order. `estimates` has an entry a participant."""
+    sets, columns = Sets(study, list(estimates), 1, np.zeros(1, np.uint8)), dict[str, Array]()
+    for index, observed in enumerate(everyone):
+        sets.write(np.array([each[index] for each in estimates.values()]))
+        arrays = {name: array[0] for name, array in sets.call(observed, traced=True)[0].items()}
+        arrays["log_likelihood"][~observed.data["scored"]] = np.nan
+        for name, array in arrays.items():
+            entries = (
+                {name: array}
+                if array.ndim == 1
+                else {f"{name}_{i}": x for i, x in enumerate(array.T)}
+            )
+            for key, values in entries.items():
+                if key not in columns:
+                    columns[key] = np.full(rows, np.nan)
+                columns[key][observed.rows] = values
+    return columns
+
+
+def with_values(data: Data, given: Any, values: Mapping[str, Array]) -> pd.DataFrame:
+    """The table as it was given. A value whose name it has already is named `model_...`."""
+    sheet = data.original
+    table = (
+        given
+        if isinstance(given, pd.DataFrame)
+        else pd.DataFrame({h: sheet.inferred(h) for h in sheet.columns})
+    )
+    return table.assign(
+        **{f"model_{name}" if name in table else name: each for name, each in values.items()}
+    )
+
+
+def follow(
+    model: str | Model,
+    data: Any,
+    columns: Mapping[str, Any] | None = None,
+    options: Sequence[Any] | None = None,
+    fit: Any = None,
+    **params: Any,
+) -> pd.DataFrame:
+    """Let a model follow participants' trials, and give its values at each.
+
+    Parameters
+    ----------
+    model
+        A bundled model's name, "file.py:NAME", or a `Model`.
+    data
+        A CSV file's path, or a DataFrame.
+    columns
+        The data's name for each column that the model calls otherwise.
+    options
+        How the data writes the options, in order. By default they count from 0.
+    fit
+        A fit's result, with one candidate selected. Each participant is then followed at their own
+        estimates, with that candidate's fixed values.
+    **params
+        The model's parameters.
+
+    Returns
+    -------
+    The data's rows, with each one's `log_likelihood` (NaN if it is not scored) and the agent's
+    values before its choice. A value of each option has a column for each, numbered from 0.
+
+    Examples
+    --------
+    >>> data = {"choice": [0, 1, 1], "reward": [1.0, 1.0, 1.0]}
+    >>> ennui.follow("bandit", data, beta=2).voi_0.round(2).tolist()
+    [0.0, 0.72, 2.23]
+    """
+    found, (estimates, fixed) = (
+        find_model(model),
+        ({}, {}) if fit is None else fitted_values(fit, Path()),
+    )
+    table = read_data(data, Path(), [likelihood_of(found)], columns, options)
+    if fit is not None:
+        order = pd.Index(estimates.pop("participant")).get_indexer(table.labels)
+        if order.min() < 0:
+            raise BadInput(f"the fit has no participant {table.labels[order.argmin()]}.")
+        estimates = {name: each[order] for name, each in estimates.items() if name not in params}
+    study = checked_study(
+        found, fixed | {name: each[0] for name, each in estimates.items()} | params, Path()
+    )
+    values = trial_values(study, observations(table, study), len(table.sheet), estimates)
+    if impossible := np.isneginf(values["log_likelihood"]).sum():
+        note(
+            f"{impossible:,} trials are impossible at these values, or come after a rest that hit a cap."
+        )
+    return with_values(table, data, values)
+
+
+def likelihood(
+    model: str | Model,
+    data: Any,
+    free: Sequence[str] = (),
+    columns: Mapping[str, Any] | None = None,
+    options: Sequence[Any] | None = None,
+    **params: Any,
+) -> LogLikelihood:
+    """Make the log-likelihood of some data into a plain function, for any optimiser or sampler.
+
+    Parameters
+    ----------
+    model, data, columns, options
+        As for `follow`.
+    free
+        The names of the parameters that the function takes, in order.
+    **params
+        The model's other parameters.
+
+    Returns
+    -------
+    A function from values, (k,) or (n, k), to the log-likelihood summed over all scored trials: a
+    number, or (n,). It is -inf outside the parameters' bounds. It can be pickled.
+
+    Examples
+    --------
+    >>> data = {"choice": [0, 1, 1], "reward": [1.0, 1.0, 1.0]}
+    >>> round(ennui.likelihood("bandit", data, free=["beta"])([0.0]), 3)
+    -2.079
+    """
+    found, names = find_model(model), [free] if isinstance(free, str) else list(free)
+    inside = {}
+    for name in names:
+        if name in params or names.count(name) > 1:
+            raise BadInput(f"{name} is free, so it cannot be given again.")
+        bounds = list(free_parameter(found, name).bounds.items())
+        inside[name] = np.mean([x + (1 if key[0] == "g" else -1) for key, x in bounds] or [1.0])
+    study = checked_study(found, params | inside, Path())
+    table = read_data(data, Path(), [likelihood_of(found)], columns, options)
+    return LogLikelihood(study, names, observations(table, study))

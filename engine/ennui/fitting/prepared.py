@@ -1,0 +1,213 @@
+"""A model's likelihood as a prepared call: checked and allocated once, then given values."""
+
+import math
+import operator
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ennui.dispatch.batch import make_call
+from ennui.dispatch.call import invoke
+from ennui.errors import BadInput
+from ennui.models.declaration import Array, Likelihood, Model, Observed, Parameter, arguments_of
+from ennui.models.values import entry_of, find_parameter
+from ennui.study.definition import Study
+from ennui.study.request import Request
+from ennui.study.resolve import resolve
+
+_MOST_SETS, _MOST_CELLS = 256, 4_000_000  # in one call: sets of values, and sets × trials
+
+
+def likelihood_of(model: Model) -> Likelihood:
+    if not model.likelihood:
+        raise BadInput(f"{model.name} has no likelihood, so it cannot follow data or be fitted.")
+    return model.likelihood
+
+
+def free_parameter(model: Model, name: str) -> Parameter:
+    parameter = find_parameter(name, model.parameters, model.name)
+    if parameter.kind is not float or parameter.shape:
+        raise BadInput(
+            f"{name} is not a continuous number, so it cannot be free. Give each value a candidate."
+        )
+    return parameter
+
+
+def checked_study(
+    model: Model, params: Mapping[str, Any], folder: Path, root_seed: int = 0
+) -> Study:
+    """One condition, under which the model has a likelihood."""
+    study = resolve(
+        Request({"model": model, "params": params, "root_seed": root_seed}, folder=folder)
+    )
+    for faulty, reason in likelihood_of(model).check(study.values[0].columns):
+        study.design.refuse_where(np.atleast_1d(faulty), reason)
+    return study
+
+
+class Sets:
+    """The kernel's arguments for so many sets of values, of which the free ones can be written."""
+
+    def __init__(self, study: Study, free: Sequence[str], count: int, stop: Array) -> None:
+        self.model, self.free, self.count = study.load.model, list(free), count
+        self.likelihood = likelihood_of(self.model)
+        call = make_call(study, np.arange(count), np.zeros(count, np.int64))
+        self.given, self._sizes = call.by_run | call.shared | {"stop": stop}, call.sizes
+        self.targets = [
+            (view, k) for k, name in enumerate(free) for view in self._views(study, name)
+        ]
+
+    def _views(self, study: Study, name: str) -> list[Array]:
+        if entry := entry_of(name, self.model.parameters):
+            return [self.given[entry[0].name].reshape(self.count, -1)[:, entry[1]]]
+        if name not in self.given:
+            return [self.given["runs"][name]]
+        columns = self.given[name].reshape(self.count, -1).T
+        return [
+            column for i, column in enumerate(columns) if f"{name}_{i}" not in study.design.keys
+        ]
+
+    def write(self, values: Array) -> None:
+        for view, k in self.targets:
+            view[:] = values[..., k]
+
+    def call(
+        self, observed: Observed, traced: bool, simulating: bool = False
+    ) -> tuple[dict[str, Array], Any]:
+        """The arrays that the kernel filled, by set and trial; and what it returned."""
+        kernel, shape = self.likelihood.kernel, (self.count, len(observed.data))
+        named, takes_others = arguments_of(kernel)
+        arrays = {"log_likelihood": np.full(shape, np.nan)}
+        for output in self.likelihood.values:
+            sizes = (self._sizes[dim] for dim in output.dims if dim in self.model.list_dimensions)
+            rows = shape[0] * (traced or output.name in named)
+            arrays[output.name] = np.full((rows, shape[1], *sizes), np.nan)
+        given = (
+            self.given
+            | arrays
+            | {"data": observed.data, "context": observed.context, "simulating": simulating}
+        )
+        if unknown := [name for name in named if name not in given]:
+            raise BadInput(
+                f'nothing fills the argument "{unknown[0]}" of {self.model.name}\'s likelihood.'
+            )
+        return arrays, invoke(
+            self.model, kernel, given if takes_others else {n: given[n] for n in named}
+        )
+
+    def summing(self, observed: Observed) -> Any:
+        """A function that fills an array with each set's log-likelihood of the scored trials."""
+        given, tuned = (
+            self.given | {"data": observed.data, "context": observed.context},
+            self.likelihood.total,
+        )
+        if total := tuned and tuned(given, self.free):
+            return total
+        scored = observed.data["scored"]
+        return lambda totals: self.call(observed, False)[0]["log_likelihood"][:, scored].sum(
+            axis=1, out=totals
+        )
+
+    def simulated(self, observed: Observed, seed: int) -> Observed:
+        """The first set's own choices, in the place of a participant's."""
+        self.given["runs"]["seed"], own = seed, observed._replace(data=observed.data.copy())
+        returned = self.call(own, False, simulating=True)[1]
+        return own if returned is None else own._replace(data=returned)
+
+
+def can_simulate(model: Model) -> bool:
+    return "simulating" in arguments_of(likelihood_of(model).kernel)[0]
+
+
+def _limits(parameter: Parameter) -> tuple[float, float]:
+    """The least and the greatest value allowed."""
+    low = parameter.ge if parameter.gt is None else math.nextafter(parameter.gt, math.inf)
+    high = parameter.le if parameter.lt is None else math.nextafter(parameter.lt, -math.inf)
+    return -1e100 if low is None else low, 1e100 if high is None else high
+
+
+class LogLikelihood:
+    """From values of the free parameters, (k,) or (n, k), to the summed log-likelihood.
+
+    It is -inf outside the parameters' bounds, and where a run would pass a cap.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        free: Sequence[str],
+        everyone: Sequence[Observed],
+        stop: Array | None = None,
+    ) -> None:
+        self.free, self._study, self._everyone = list(free), study, everyone
+        self._stop = np.zeros(1, np.uint8) if stop is None else stop
+        limits = [_limits(free_parameter(study.load.model, name)) for name in free]
+        self._low, self._high = [low for low, _ in limits], [high for _, high in limits]
+        self._most = max(
+            1, min(_MOST_SETS, _MOST_CELLS // max(len(each.data) for each in everyone))
+        )
+        self._local = threading.local()
+
+    def __reduce__(self) -> Any:
+        return type(self), (self._study, self.free, self._everyone)
+
+    def __repr__(self) -> str:
+        return (
+            f"<log-likelihood of {self._study.model}, in {', '.join(self.free) or 'no parameter'}>"
+        )
+
+    def _prepared(self, count: int) -> tuple[Sets, list[Any], Array]:
+        """Each thread has its own, for each number of sets that it has lately used."""
+        known = vars(self._local)
+        if str(count) not in known:
+            if len(known) > 8:
+                known.clear()
+            sets = Sets(self._study, self.free, count, self._stop)
+            known[str(count)] = (
+                sets,
+                [sets.summing(each) for each in self._everyone],
+                np.zeros(count),
+            )
+        prepared: tuple[Sets, list[Any], Array] = known[str(count)]
+        return prepared
+
+    def _one(self, values: list[float]) -> float:
+        if not (
+            all(map(operator.le, self._low, values)) and all(map(operator.le, values, self._high))
+        ):
+            return -math.inf
+        (sets, sums, room), total = self._prepared(1), 0.0
+        for view, k in sets.targets:
+            view[0] = values[k]
+        for each in sums:
+            each(room)
+            total += room.item()
+        return total if total == total else -math.inf
+
+    def _many(self, values: Array) -> Array:
+        (sets, sums, room), totals = self._prepared(len(values)), np.zeros(len(values))
+        sets.write(values)
+        for each in sums:
+            each(room)
+            totals += room
+        return totals
+
+    def __call__(self, values: ArrayLike) -> Any:
+        given = np.asarray(values, float)
+        if given.shape == (len(self.free),):
+            return self._one(given.tolist())
+        if given.shape[1:] != (len(self.free),):
+            k = len(self.free)
+            raise BadInput(
+                f"values must be ({k},) or (n, {k}), for {', '.join(self.free)}; not {given.shape}."
+            )
+        totals = np.full(len(given), -np.inf)
+        inside = np.flatnonzero(((given >= self._low) & (given <= self._high)).all(axis=1))
+        for first in range(0, len(inside), self._most):
+            rows = inside[first : first + self._most]
+            totals[rows] = self._many(given[rows])
+        return np.fmax(totals, -np.inf)
