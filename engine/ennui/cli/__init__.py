@@ -1,19 +1,31 @@
 """The command line: a thin shell over the Python interface."""
 
+import _thread
 import gc
 import io
 import multiprocessing
 import os
 import signal
 import sys
+from typing import Any
 
+from ennui.cli import answering, reproducing  # noqa: F401 (they add their commands)
 from ennui.cli.commands import app
 from ennui.errors import BadInput, RunFailed
 
 FAILED, BAD_INPUT = 1, 2
 
 
+def _keep_interrupts(unraisable: Any) -> None:
+    """Python drops an exception that lands in a finaliser, of which h5py has many."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        _thread.start_new_thread(_thread.interrupt_main, ())
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
+    sys.unraisablehook = _keep_interrupts
     # Both raise KeyboardInterrupt, even where a shell started us with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -22,7 +34,8 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
     # Nothing forks. Under another method the thread pool gets a tracker, which warns at os._exit.
-    multiprocessing.set_start_method("fork", force=True)
+    if "fork" in multiprocessing.get_all_start_methods():
+        multiprocessing.set_start_method("fork", force=True)
     code: object = 0
     try:
         app(prog_name="ennui")

@@ -1,14 +1,18 @@
 """The commands. Each imports what it needs when it runs, so that --help answers at once."""
 
+import contextlib
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import ennui
-from ennui.cli.progress import duration, resumable, showing_progress
-from ennui.errors import BadInput, suggestion
+from ennui.dispatch.progress import duration, showing_progress
+from ennui.errors import printable
+
+INTERRUPTED = 130
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,6 +43,21 @@ Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Threads; by default the cores that may be used.")
 ]
 
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what FILE holds.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")]
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. Finished runs are kept: run the same command again to resume.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(INTERRUPTED) from None
+
 
 def _show_version(asked: bool) -> None:
     if asked:
@@ -56,7 +75,7 @@ def _about(
     """Simulate normative models of cognitive fatigue and boredom."""
 
 
-def _settings(given: list[str] | None) -> dict[str, Any]:
+def parsed(given: list[str] | None) -> dict[str, Any]:
     from ennui.study.request import parse_setting
 
     return dict(map(parse_setting, given or []))
@@ -64,14 +83,33 @@ def _settings(given: list[str] | None) -> dict[str, Any]:
 
 def _report(path: Path) -> bool:
     """Print a result's summary, and say whether any run was flagged."""
-    from ennui.analysis.summary import summarise
-    from ennui.analysis.tables import printable, summary_lines
+    from ennui.analysis.summaries import summarise
+    from ennui.analysis.tables import summary_lines
 
     found = summarise(path)
-    print(*summary_lines(found), sep="\n", flush=True)
+    lines = summary_lines(found)
+    if found.outcomes.model == "fit" and "participant" in found.outcomes.seeds:
+        from ennui.analysis.answers import fit_lines
+
+        lines = fit_lines(ennui.load(path))
+    print(*lines, sep="\n", flush=True)
     for note in found.notes():
         print(printable(note), file=sys.stderr)
     return bool(found.notes())
+
+
+def export(tables: Iterable[Any], csv: Path) -> None:
+    from ennui.analysis.tables import CSV_MARK, write_csv
+    from ennui.files import exporting
+
+    if str(csv) == "-":
+        write_csv(tables, sys.stdout)
+        return
+    with (
+        exporting(csv, CSV_MARK) as temporary,
+        temporary.open("w", encoding="utf-8", newline="") as stream,
+    ):
+        write_csv(tables, stream)
 
 
 @app.command()
@@ -81,27 +119,23 @@ def run(
     seeds: Seeds = None,
     settings: Settings = None,
     workers: Workers = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace what FILE holds.")
-    ] = False,
+    overwrite: Overwrite = False,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Do share I of N, from 0.")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")
-    ] = None,
+    scheduler: Scheduler = None,
     model: OwnModel = None,
 ) -> None:
     """Run a study into an HDF5 file, or resume or extend it."""
     with resumable():
         import shlex
 
-        from ennui.running import run_job
-        from ennui.study.resolve import prepare
+        from ennui.running import run_study
+        from ennui.sources import prepare
 
-        job, path = prepare(study, out, seeds, _settings(settings), model)
+        ready, path = prepare(study, out, seeds, parsed(settings), model)
         with showing_progress(str(path)) as progress:
-            run_job(job, path, workers, overwrite, shard, scheduler, progress)
+            run_study(ready, path, progress, workers, overwrite, shard, scheduler)
         if shard:
             print(f"Shard {shard} is done. When all are: ennui merge {shlex.quote(str(path))}")
         elif _report(path):
@@ -124,7 +158,7 @@ def plan(
 
     estimate, starting = ennui.plan, time.process_time()  # what the imports took, and will again
     found = estimate(
-        study, out, seeds=seeds, settings=_settings(settings), model=model, workers=workers
+        study, out, seeds=seeds, settings=parsed(settings), model=model, workers=workers
     )
     short = "; that is too little" if found.peak_disk_bytes > found.free_disk_bytes else ""
     print(
@@ -132,12 +166,13 @@ def plan(
         f"conditions  {found.conditions:,}",
         f"runs        {found.runs:,}",
         f"workers     {found.workers}",
-        f"time        {duration(starting + found.seconds)}",
+        f"time        {'at least ' * found.is_lower_bound}{duration(starting + found.seconds)}",
         f"file        {in_bytes(found.file_bytes)}",
         f"disk        {in_bytes(found.peak_disk_bytes)} while joining; "
         f"{in_bytes(found.free_disk_bytes)} is free{short}",
         f"memory      {in_bytes(found.memory_bytes)}",
-        f"Estimated from {found.trial_runs:,} trial runs on this machine.",
+        f"Estimated from {found.trial_runs:,} trial runs on this machine."
+        + " Others took too long to wait for." * found.is_lower_bound,
         sep="\n",
     )
 
@@ -160,25 +195,17 @@ def summary(
         bool, typer.Option("--runs", help="A row a run, not a row a condition.")
     ] = False,
 ) -> None:
-    """Outcomes by condition, also of a study that is still running."""
-    from ennui.analysis.summary import Outcomes, summarise
-    from ennui.analysis.tables import run_lines, write_csv
-    from ennui.files import exporting
+    """Outcomes by condition, also of a study that is still running; or a fit's estimates."""
+    from ennui.analysis.outcomes import read_outcomes
+    from ennui.analysis.summaries import summarise
+    from ennui.analysis.tables import run_lines
 
-    if csv is None and runs:
-        sys.stdout.writelines(f"{line}\n" for line in run_lines(Outcomes(file).run_tables()))
-    elif csv is None:
-        _report(file)
+    if csv is not None:
+        export(read_outcomes(file).run_tables() if runs else [summarise(file).table()], csv)
+    elif runs:
+        sys.stdout.writelines(f"{line}\n" for line in run_lines(read_outcomes(file).run_tables()))
     else:
-        tables = Outcomes(file).run_tables() if runs else [summarise(file).table()]
-        if str(csv) == "-":
-            write_csv(tables, sys.stdout)
-            return
-        with (
-            exporting(csv) as temporary,
-            temporary.open("w", encoding="utf-8", newline="") as stream,
-        ):
-            write_csv(tables, stream)
+        _report(file)
 
 
 @app.command()
@@ -199,56 +226,24 @@ def plot(
 
 
 @app.command()
-def reproduce(
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="Where to write.")] = Path(
-        "reproduction"
-    ),
-    full: Annotated[
-        bool, typer.Option("--full", help="1,000 runs a condition for Li et al.")
-    ] = False,
-    workers: Workers = None,
-) -> None:
-    """Reproduce both papers, and test their claims."""
-    with resumable():
-        from ennui.papers.page import claim_lines
-        from ennui.papers.reproduce import reproduce_papers
-
-        findings = reproduce_papers(out, full, workers, showing_progress)
-    print(*claim_lines(findings), f"\nFigures and reasons: {out / 'index.html'}", sep="\n")
-
-
-@app.command()
 def models(
     name: Annotated[str | None, typer.Argument(help="A model, or FILE.py:NAME.")] = None,
+    source: Annotated[
+        bool, typer.Option("--source", help="Print the example of an own model.")
+    ] = False,
 ) -> None:
     """List the models, or one model's parameters and outputs."""
-    from ennui.analysis.catalogue import output_rows, parameter_rows
-    from ennui.analysis.tables import aligned
-    from ennui.models import BUNDLED, find_model
+    if source:
+        from ennui.models import EXAMPLE
 
-    if name is None:
-        print(
-            *aligned([[each, find_model(each).description] for each in BUNDLED], left=True),
-            sep="\n",
-        )
-        return
-    model = find_model(name)
-    print(f"{model.name}, revision {model.revision}: {model.description}")
-    for rows in (parameter_rows(model), output_rows(model)):
-        print("", *aligned(rows, left=True), sep="\n")
+        print(EXAMPLE.read_text(encoding="utf-8"), end="")
+    else:
+        print(ennui.list_models() if name is None else ennui.describe_model(name))
 
 
 @app.command()
-def studies(name: Annotated[str | None, typer.Argument(help="A bundled study.")] = None) -> None:
-    """List the bundled studies, or print one to start from."""
-    from ennui.analysis.tables import aligned
-    from ennui.study.request import bundled_studies
-
-    texts = bundled_studies()
-    if name is None:
-        rows = [[each, text.splitlines()[0].lstrip("# ")] for each, text in texts.items()]
-        print(*aligned(rows, left=True), sep="\n")
-    elif name in texts:
-        print(texts[name], end="")
-    else:
-        raise BadInput(f'"{name}" is not a bundled study. {suggestion(name, texts)}')
+def studies(
+    name: Annotated[str | None, typer.Argument(help="A bundled study or fit.")] = None,
+) -> None:
+    """List the bundled studies and fits, or print one to start from."""
+    print(ennui.list_studies() if name is None else ennui.show_study(name).rstrip("\n"))

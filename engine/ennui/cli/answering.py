@@ -1,0 +1,98 @@
+"""The commands that fit data, and that find which parameters matter."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ennui
+from ennui.cli.commands import Overwrite, ResultFile, Scheduler, Workers, app, export, resumable
+from ennui.dispatch.progress import showing_progress
+
+FitName = Annotated[str, typer.Argument(metavar="FIT", help="A fit file, or a bundled fit.")]
+FitOut = Annotated[
+    Path | None, typer.Option("-o", "--out", metavar="FILE", help="The result file.")
+]
+
+
+@app.command()
+def fit(
+    fit: FitName,
+    out: FitOut = None,
+    trials: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Write each trial's values at the estimates.")
+    ] = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit candidates to each participant's choices, and compare them; by default into FIT.h5."""
+    with resumable():
+        from ennui.analysis.answers import fit_lines
+        from ennui.analysis.tables import CSV_MARK
+        from ennui.files import check_export
+        from ennui.fitting.fits import request_of, run_fit, trial_tables
+        from ennui.fitting.request import read_fit
+        from ennui.fitting.stages import Where
+        from ennui.sources import result_path
+
+        request = request_of(fit)
+        path, ready = result_path(out, request), read_fit(request)
+        if trials:
+            check_export(trials, CSV_MARK)
+        with showing_progress(str(path)) as progress:
+            result = run_fit(ready, Where(path, progress, workers, overwrite, scheduler))
+        if trials:
+            export(trial_tables(ready, result), trials)
+        if str(trials) != "-":
+            print(*fit_lines(result), sep="\n")
+
+
+@app.command()
+def recover(
+    fit: FitName,
+    out: FitOut = None,
+    at_estimates: Annotated[
+        bool,
+        typer.Option("--at-estimates", help="Simulate at the fitted values, not over the ranges."),
+    ] = False,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit all candidates to participants simulated from each; by default into FIT_recovery.h5."""
+    with resumable():
+        from ennui.analysis.answers import fit_lines
+        from ennui.fitting.fits import request_of
+        from ennui.fitting.recovery import run_recovery
+        from ennui.fitting.request import read_fit
+        from ennui.fitting.stages import Where
+        from ennui.sources import result_path
+
+        request = request_of(fit)
+        path = result_path(out or f"{request.default_output.stem}_recovery.h5", request)
+        ready = read_fit(request)
+        with showing_progress(str(path)) as progress:
+            result = run_recovery(
+                ready, Where(path, progress, workers, overwrite, scheduler), at_estimates
+            )
+        print(*fit_lines(result), sep="\n")
+
+
+@app.command()
+def sensitivity(
+    file: ResultFile,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="IMAGE", help="Draw them too.")
+    ] = None,
+) -> None:
+    """Sobol indices of each outcome, from a study with a Saltelli sample."""
+    from ennui.analysis.answers import sensitivity_lines
+    from ennui.plots.style import check_image_name, save
+
+    if out:
+        check_image_name(out)
+    answer = ennui.sensitivity(file)
+    print(*sensitivity_lines(answer), sep="\n")
+    if out:
+        save(ennui.plot(answer), out)
