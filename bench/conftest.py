@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from ennui.analysis.tables import aligned
-from ennui_kernels.compiler import CPU_NAME
+from ennui_kernels.numba_internals import CPU_NAME
 from ennui_kernels.simd import LANES
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 import pytest
-from ennui_kernels.compiler import CPU_NAME
+from ennui_kernels.numba_internals import CPU_NAME
 from timing import c_control, c_replay, gradients, runs, side_by_side
 
 RECORD = Path(__file__).with_name("ratios.json")

@@ -4,15 +4,30 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from unittest import mock
+
+import ennui
 import numpy as np
-from ennui.dispatch.batch import compute, make_batch
-from ennui_kernels.control import experiment, problem
-from ennui_kernels.control.adjoint import GRADIENT_ONLY
-from ennui_kernels.control.products import Shape
+from ennui.dispatch.batch import make_batch
+from ennui.dispatch.compute import compute
+from ennui.models import replay
+from ennui.models.terrain import terrain_of
+from ennui_kernels.control import drivers, experiment, fast_sweep
+from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors
-from helpers import job_of
+from helpers import study_of
 
 GO_ON = np.zeros(1, np.uint8)
+# The task of yardsticks/likelihood.c, whose need of 1 is that of gamma = 0.5.
+RESTLESS = {
+    "belief": "gaussian",
+    "arm_mean": [0, 0, 0, 0],
+    "arm_prior_sd": 1000**0.5,
+    "arm_age": 1,
+    "arm_drift": 4,
+    "arm_noise": 4,
+}
+CHOICES = {"choice": np.arange(200) ** 2 // 7 % 4, "reward": 37 * np.arange(200) % 61}
 
 
 class Work(NamedTuple):
@@ -32,7 +47,8 @@ class Comparison(NamedTuple):
     speed: float  # theirs over ours
 
     def __str__(self):
-        scale, unit = (1e3, "ms") if self.ours > 1e-5 else (1e9, "ns")
+        scales = [(1e3, "ms"), (1e6, "µs"), (1e9, "ns")]
+        scale, unit = next((each for each in scales if each[0] * self.ours > 0.05), scales[-1])
         return f"{scale * self.ours:.4g} {unit} against {scale * self.theirs:.4g} {unit}"
 
 
@@ -46,14 +62,31 @@ def side_by_side(benchmark, work, rival, rounds=15):
 
 
 def _batch(model, seeds, params):
-    job = job_of(model, seeds=seeds, params=params)
-    return job.model, make_batch(job, np.arange(seeds))
+    fields = {key: params.pop(key) for key in ("phases", "keep") if key in params}
+    study = study_of(model, seeds=seeds, params=params, **fields)
+    return study.load.model, make_batch(study, np.arange(seeds))
 
 
 def runs(model, seeds, **params):
     """A batch as a worker computes it, with all its outputs. The call gives those."""
     batch = _batch(model, seeds, params)
-    return Work(lambda: compute(*batch, GO_ON).arrays, seeds)
+
+    def call():
+        with mock.patch("ennui.dispatch.compute.PAUSE_SECONDS", 3600):
+            return compute(*batch, GO_ON).block.arrays
+
+    return Work(call, seeds)
+
+
+def on_the_plain_table(work):
+    def plain_terrain(places):
+        return terrain_of(places)._replace(is_fixed_grid=False)
+
+    def call():
+        with mock.patch.object(replay, "terrain_of", plain_terrain):
+            return work.call()
+
+    return work._replace(call=call)
 
 
 def decisions(seeds, **params):
@@ -63,9 +96,19 @@ def decisions(seeds, **params):
     return work._replace(units=found["total_steps"].sum() + found["total_replays"].sum())
 
 
+def simulations(count):
+    return Work(lambda: [ennui.simulate("bandit") for _ in range(count)], count)
+
+
+def likelihoods(choice, count):
+    """Of the yardstick's trials, at its values of beta."""
+    function = ennui.likelihood("bandit", CHOICES, ["beta"], choice=choice, gamma=0.5, **RESTLESS)
+    betas = 0.02 + 0.04 * np.arange(count)[:, None] / count
+    return Work(lambda: function(betas), count)
+
+
 def _control_problem():
-    records = _batch("control", LANES, {})[1].calls[0].arguments["runs"]
-    world = experiment.build_world(records, Shape(8, 10, 5))
+    world = experiment.build_world(_batch("control", LANES, {})[1].calls[0].by_run["phases"])
     start, _ = experiment.pretrain(world, GO_ON)
     gains = vectors(200, len(start))
     gains[:] = np.random.default_rng(0).uniform(-0.25, 0.25, gains.shape)
@@ -73,15 +116,15 @@ def _control_problem():
 
 
 def gradients(count):
-    """V and its gradient at the defaults, again and again, as the yardstick does."""
+    """V and its gradient at the defaults and in double precision, as the yardstick does."""
     task, start, gains = _control_problem()
-    search = problem.new_search(GRADIENT_ONLY, gains, count, 0.0, 0.0)
-    return Work(lambda: problem.improve(task, start, search, GO_ON), count * LANES)
+    search = new_search(GRADIENT_ONLY, gains, count, vectors(1), vectors(1))
+    return Work(lambda: fast_sweep.improve(task, start, search, GO_ON), count * LANES)
 
 
 def trajectories(count):
     given = _control_problem()
-    return Work(lambda: [problem.follow(*given, GO_ON) for _ in range(count)], count * LANES)
+    return Work(lambda: [drivers.follow(*given, GO_ON) for _ in range(count)], count * LANES)
 
 
 def c_replay(yardstick):
@@ -90,3 +133,8 @@ def c_replay(yardstick):
 
 def c_control(yardstick):
     return lambda: 1e-6 * yardstick("control", 50)["us_per_gradient"]
+
+
+def c_likelihood(yardstick, choice="voi"):
+    repeats = {"voi": 400, "mean": 10_000}[choice]
+    return lambda: 1e-6 * yardstick("likelihood", choice, repeats)["us_per_evaluation"]

@@ -61,13 +61,13 @@ def assert_same(first, second):
     xr.testing.assert_equal(loaded(first), loaded(second))
 
 
-def job_of(model, **fields):
+def study_of(model, **fields):
     return resolve(Request({"model": model, **fields}))
 
 
 def numpy_stream(model, params, seed, substream):
     """A run's random stream, from NumPy's own Philox."""
-    key = job_of(model, params=params).identity.stream_keys[0]
+    key = study_of(model, params=params).stream_keys[0]
     return np.random.Generator(np.random.Philox(key=key, counter=[0, substream, seed, 0]))
 
 

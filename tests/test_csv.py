@@ -4,7 +4,7 @@ from pathlib import Path
 
 import ennui
 import pytest
-from helpers import job_of
+from helpers import study_of
 
 CLEAN = {
     "label": ["Zoë, 1", "007"],
@@ -18,7 +18,7 @@ def read(text, encoding="utf-8"):
     Path("rows.csv").write_bytes(text.encode(encoding))
     return {
         name: c.tolist()
-        for name, c in job_of("replay", conditions="rows.csv").study.coordinates.items()
+        for name, c in study_of("replay", conditions="rows.csv").design.coordinates.items()
     }
 
 

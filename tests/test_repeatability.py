@@ -8,7 +8,7 @@ import ennui
 import numpy as np
 import pytest
 from ennui.models import BUNDLED, find_model
-from helpers import DATA, assert_same, job_of
+from helpers import DATA, assert_same, study_of
 from twins.world import HARD
 
 STUDIES = {
@@ -49,7 +49,7 @@ def test_one_seed_alone_is_that_seed_among_others(model):
 
 
 def keys(model="replay", **fields):
-    return job_of(model, **fields).identity.stream_keys.tolist()
+    return study_of(model, **fields).stream_keys.tolist()
 
 
 def test_what_counts_towards_a_stream():

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from ennui.analysis.moments import Moments
-from ennui.analysis.summary import summarise
+from ennui.analysis.summaries import summarise
 from ennui.analysis.tables import with_error
 from ennui.plots.style import save
 from helpers import cli, loaded, walk_study

@@ -6,16 +6,16 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from ennui.study.request import bundled_studies, parse_setting
-from ennui.study.resolve import prepare
+from ennui.study.request import bundled_texts, parse_setting
+from ennui.sources import prepare
 from helpers import assert_same, cli, loaded
 from twins.world import HARD
 
 
 def coordinates(text, **settings):
     Path("study.toml").write_text(text)
-    study = prepare("study.toml", settings=settings)[0].study
-    return {name: column.tolist() for name, column in study.coordinates.items()}
+    study = prepare("study.toml", settings=settings)[0]
+    return {name: column.tolist() for name, column in study.design.coordinates.items()}
 
 
 def test_designs_cross_in_the_order_written_with_the_last_fastest():
@@ -60,8 +60,9 @@ def test_a_setting_replaces_what_the_study_says():
     text = 'model = "replay"\n[params]\nbeta = 2\n[grid]\ntau = [1, 2]\nalpha = [0.5, 0.6]'
     settings = dict(map(parse_setting, ["tau=.5", "beta=[3, 4]", "maze=easy", "paired=true"]))
     assert coordinates(text, **settings) == {"alpha": [0.5, 0.5, 0.6, 0.6], "beta": [3, 4, 3, 4]}
-    study = prepare("study.toml", settings=settings)[0].study
-    assert (study.params["tau"], study.params["maze"], study.paired) == (0.5, "easy", True)
+    study = prepare("study.toml", settings=settings)[0]
+    params = study.design.params
+    assert (params["tau"], params["maze"], study.options.paired) == (0.5, "easy", True)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,8 @@ def test_a_setting_replaces_what_the_study_says():
         ({"keep": ["steps"]}, {"steps"}),
         (
             {"keep": ["outcomes"]},
-            {"total_steps", "total_replays", "total_reward", "total_fatigue", "overall_rate"},
+            {"total_steps", "total_replays", "total_reward", "total_fatigue", "overall_rate"}
+            | {"break_replays"},
         ),
         ({"keep": ["steps"], "record": ["values"]}, {"steps", "q", "m"}),
         ({"keep": ["q"], "record": ["values"]}, {"q"}),
@@ -127,7 +129,7 @@ def test_an_arm_is_addressed_alone_or_in_a_list_of_lists():
     ]
 
 
-@pytest.mark.parametrize("name", bundled_studies())
+@pytest.mark.parametrize("name", bundled_texts())
 def test_each_bundled_study_runs(name):
     assert not loaded(ennui.run(name, seeds=2)).status.any()
 

@@ -15,7 +15,8 @@ def mazes(draw, rewards):
         marks[rng.permutation(marks.size)[: len(special)]] = special
         text = "\n".join([*map("".join, marks.reshape(height, width)), *lines])
         world = World(text)
-        if all(world.reachable(start) & set(world.rewards) for start in world.starts):
+        ends = [world.reachable(start) & set(world.rewards) for start in world.starts]
+        if all(ends) and set().union(*ends) == set(world.rewards):
             return text
 
 
