@@ -28,6 +28,7 @@ from ennui_kernels.replay.world import (
     with_noise,
     world_at,
 )
+from ennui_kernels.simd import natural
 from ennui_kernels.stopping import paused, stopped
 from ennui_kernels.streams import Stream, uniform
 
@@ -75,7 +76,7 @@ def respond(
     else:
         outcome = draw_outcome(world, made, streams[mind.OUTCOMES])
         arrival, reward = int(world.arrival[outcome]), run.reward_scale * world.payoff[outcome]
-    ends = world.is_terminal[arrival]
+    ends = world.is_terminal[natural(arrival)]
     if ends:
         reward += run.reward_scale * world.rewards[paid_as[arrival]]
         reward = with_noise(reward, run, streams[mind.NOISE])
@@ -127,14 +128,14 @@ def _live_episode(
     bout = run.bout if run.rest == mind.FIXED and episode > 0 else 0
     steps = replays = in_a_row = 0
     reward = fatigue = 0.0
-    while not world.is_terminal[state]:
+    while not world.is_terminal[natural(state)]:
         position, time = state, began + steps + run.tau * replays
         rest = Rest(NONE, math.nan, 0.0)
         if rewarded or replays < bout or logging:
             rest = mind.decide_rest(agent, run, state, delay, steps == 0 and replays < bout)
         pair, fatigue = rest.pair, fatigue + rest.fatigue
         if pair == NONE:
-            pair = mind.decide_move(agent, state)
+            pair = natural(mind.decide_move(agent, state))
             move = respond(world, paid_as, run, agent.streams, state, pair)
             mind.observe(agent, run, rule, move, episode)
             state, steps, in_a_row = move.arrival, steps + 1, 0
@@ -144,7 +145,7 @@ def _live_episode(
             if len(out.rest_map):
                 out.rest_map[row, world.number[state]] += 1
         if in_a_row == 0 or mind.replay_succeeds(agent, run):
-            mind.learn(agent, pair, rule)
+            mind.learn(agent, natural(pair), rule)
         if steps > run.max_steps or in_a_row > run.max_bout or stopped(stop):
             return Clock(NONE, time, rewarded)
         if logging:

@@ -4,7 +4,7 @@ Uncompiled, a vector is a one-dimensional NumPy array, and everything means the 
 """
 
 from ennui_kernels.simd.exponential import exp_and_expm1
-from ennui_kernels.simd.loops import rolled
+from ennui_kernels.simd.loops import natural, rolled
 from ennui_kernels.simd.storage import Vectors, in_lanes, splat_like, vectors, vectors_like
 from ennui_kernels.simd.subnormals import flush_subnormals, restore_subnormals
 from ennui_kernels.simd.vector import (
@@ -41,6 +41,7 @@ __all__ = [
     "join_quads",
     "larger",
     "log",
+    "natural",
     "quad",
     "restore_subnormals",
     "rolled",

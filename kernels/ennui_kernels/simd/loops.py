@@ -40,6 +40,18 @@ def rolled(count: int) -> range:
     return range(count)
 
 
+def _emit_natural(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    index = context.cast(builder, args[0], signature.args[0], types.intp)
+    builder.assume(builder.icmp_signed(">=", index, index.type(0)))
+    return index
+
+
+@primitive(lambda index: types.intp, _emit_natural)
+def natural(index: int) -> int:
+    """Promises that an index is not negative, which spares each use of it Numba's wrap-around."""
+    return index
+
+
 def _emit_next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
     loop, word = context.make_helper(builder, signature.args[0], args[0]), cgutils.intp_t
     index, left = builder.load(loop.index), builder.load(loop.left)
