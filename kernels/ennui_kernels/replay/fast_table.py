@@ -152,8 +152,14 @@ def _set_policy(
 
 
 @helper
-def _set_future(table: GridTable, state: int, q: Vector, rule: Learning) -> float:
-    future = future_value(highest(q), -highest(0.0 - q), rule.gamma, rule.pessimism)
+def _set_future(table: GridTable, state: int, action: int, new_q: float, rule: Learning) -> float:
+    """The other actions' extremes are found first, since they need not wait for `new_q`."""
+    q = table.q[state]
+    top = max(highest(with_lane(q, action, -math.inf)), new_q)
+    future = future_value(top, top, rule.gamma, 0.0)
+    for _ in rolled(int(rule.pessimism != 0.0)):  # an `if` would compute this anyway, and wait
+        lowest = -highest(0.0 - with_lane(q, action, new_q))
+        future = future_value(top, lowest, rule.gamma, rule.pessimism)
     table.future.flat[state] = future
     return future
 
@@ -206,9 +212,9 @@ def _inward(field: Vectors, origins: tuple[int, int, int, int]) -> Vector:
 def set_q(table: GridTable, state: int, action: int, new_q: float, rule: Learning) -> None:
     """Change one value, and everything that depends on it."""
     q, pair, ways = with_lane(table.q[state], action, new_q), ACTIONS * state, table.ways_in
-    table.q.flat[pair + action] = new_q
     old_future = table.future.flat[state]
-    future = _set_future(table, state, q, rule)
+    future = _set_future(table, state, action, new_q, rule)
+    table.q[state] = q
 
     origins = ways[pair], ways[pair + 1], ways[pair + 2], ways[pair + 3]
     q_in = _inward(table.q, origins)
@@ -275,7 +281,7 @@ def _set_voi(table: GridTable, state: int, voi: float, rule: Learning) -> None:
 def _rescore_all(table: GridTable, rule: Learning) -> None:
     for state in rolled(len(table.q) - 1):
         if highest(table.barred[state]) == 0.0:  # otherwise Q is still 0, and any VOI must stay
-            _set_future(table, state, table.q[state], rule)
+            _set_future(table, state, 0, table.q[state][0], rule)
             _set_any_policy(table, state, rule.beta)
     for state in rolled(len(table.q) - 1):
         _rescore(table, state, rule, False)
