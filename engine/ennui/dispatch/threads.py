@@ -1,5 +1,7 @@
 """Batches on this machine's cores. Kernels release the GIL, so threads are enough."""
 
+import os
+import queue
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +15,34 @@ from ennui.models.declaration import Array
 
 TICK_SECONDS = 0.5
 _HEAD_START_SECONDS = 0.002  # a task that ends sooner is not worth a pool
+_LINGER_SECONDS = 0.1
+
+
+class _Lingering:
+    """Daemon threads that wait a moment for another task: starting one outlasts a small run."""
+
+    def __init__(self) -> None:
+        self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._tasks.get(timeout=_LINGER_SECONDS)()
+                self._idle.release()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+
+
+_THREADS = _Lingering()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Lingering.__init__(_THREADS))
 
 
 def on_threads(
@@ -41,7 +71,7 @@ def on_threads(
         list(results)
 
     try:
-        threading.Thread(target=guarded, daemon=True).start()
+        _THREADS.start(guarded)
         running = 0 if ended.acquire(timeout=_HEAD_START_SECONDS) else count
         if running > 1:
             threading.Thread(target=pool, daemon=True).start()

@@ -1,5 +1,6 @@
 """Results as xarray datasets."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from ennui.store import checksums, layout
 from ennui.store.block import Environment
 from ennui.store.folder import Folder
 from ennui.store.result import DAMAGE, open_result, verifier_of
-from ennui.study.definition import Study
+from ennui.study.definition import Study, Variable
 
 Result = xr.Dataset | str | Path
 
@@ -117,25 +118,46 @@ def _decoded(values: Array, output: Output) -> Array:
     return decoded
 
 
+@functools.lru_cache(maxsize=256)
+def _counting_index(name: str, size: int, dtype: np.dtype[Any]) -> xr.Coordinates:
+    """Making an index takes longer than a small run does."""
+    return xr.Coordinates({name: np.arange(size, dtype=dtype)})
+
+
+def _coordinates(described: Mapping[str, Variable]) -> xr.Coordinates:
+    variables, indexes = {}, {}
+    for name, (dims, values, attributes) in described.items():
+        if dims != (name,):
+            variables[name] = xr.Variable(dims, values, attributes)
+            continue
+        counts = len(values) <= 10_000 and values.tolist() == list(range(len(values)))
+        own = (
+            _counting_index(name, len(values), values.dtype)
+            if counts
+            else xr.Coordinates({name: values})
+        )
+        variables[name], indexes[name] = own.variables[name].copy(deep=False), own.xindexes[name]
+        variables[name].attrs = attributes
+    return xr.Coordinates(variables, indexes)
+
+
 def in_memory(study: Study, arrays: Mapping[str, Array], environment: Environment) -> xr.Dataset:
     """The dataset that the study's file would load as."""
-    described, dims = layout.coordinate_variables(study), study.options.dims
+    dims, runs = study.options.dims, (study.design.condition_count, len(study.design.seeds))
+    described = {
+        name: each._replace(values=each.values.astype(str)) if each.values.dtype == object else each
+        for name, each in layout.coordinate_variables(study).items()
+    }
     labels = layout.labels_along((*dims, *study.sizes), described)
-    variables, coordinates = {}, {}
-    for name, (along, values, attributes) in described.items():
-        values = values.astype(str) if values.dtype == object else values
-        home = coordinates if name in labels or along == (name,) else variables
-        home[name] = xr.Variable(along, values, attributes)
+    coordinates = {n: each for n, each in described.items() if n in labels or each.dims == (n,)}
+    variables = {n: xr.Variable(*each) for n, each in described.items() if n not in coordinates}
     for output in study.outputs:
-        values, attributes = (
-            _decoded(arrays[output.name], output),
-            layout.output_attributes(study, output),
-        )
-        if not output.is_event:
-            values = values.reshape(
-                study.design.condition_count, len(study.design.seeds), *values.shape[1:]
-            )
+        values = _decoded(arrays[output.name], output)
         variables[output.name] = xr.Variable(
-            layout.output_dims(output, dims), values, attributes, fastpath=True
+            layout.output_dims(output, dims),
+            values if output.is_event else values.reshape(*runs, *values.shape[1:]),
+            layout.output_attributes(study, output),
+            fastpath=True,
         )
-    return xr.Dataset(variables, coordinates, layout.file_attributes(study, environment))
+    attributes = layout.file_attributes(study, environment)
+    return xr.Dataset(variables, _coordinates(coordinates), attributes)
