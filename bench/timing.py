@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from typing import NamedTuple
-
 from unittest import mock
 
 import ennui

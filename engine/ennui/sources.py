@@ -88,7 +88,7 @@ def result_path(out: str | Path | None, request: Request) -> Path:
 
 
 def prepare(
-    source: Source,
+    source: Source | Request,
     out: str | Path | None = None,
     seeds: int | Sequence[int] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -99,7 +99,9 @@ def prepare(
         key: value for key, value in {"seeds": seeds, "model": model}.items() if value is not None
     }
     settings, stored = {**(settings or {}), **given}, None
-    if isinstance(source, Mapping):
+    if isinstance(source, Request):
+        request = source
+    elif isinstance(source, Mapping):
         request = Request(dict(source))
     elif _is_result(file := Path(source).expanduser()):
         request = _from_result(file, stored := read_study(file), "model" in settings)

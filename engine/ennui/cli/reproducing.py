@@ -1,1 +1,41 @@
-"""x"""
+"""The command that reproduces the papers."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ennui.cli.commands import Workers, app, resumable
+from ennui.dispatch.progress import showing_progress
+
+_FOLDER = Path("reproduction")
+
+
+@app.command()
+def reproduce(
+    out: Annotated[
+        Path, typer.Option("-o", "--out", metavar="DIR", help="Where to write.")
+    ] = _FOLDER,
+    full: Annotated[
+        bool, typer.Option("--full", help="1,000 runs a condition of control.")
+    ] = False,
+    robustness: Annotated[
+        bool, typer.Option("--robustness", help="Try each claim over the settings left open.")
+    ] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="CLAIM", help='A claim\'s id, or "accounts".')
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Test the claims at this value."),
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Reproduce both papers, test their claims, and compare the accounts of fatigue."""
+    with resumable():
+        from ennui.papers.report import report_lines
+        from ennui.papers.reproduce import Reproduction
+
+        asked = Reproduction(out, full, robustness, only or (), settings or ())
+        report = asked.run(workers, showing_progress)
+    print(*report_lines(report), f"\nFigures and reasons: {out / 'index.html'}", sep="\n")

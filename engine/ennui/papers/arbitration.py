@@ -11,10 +11,11 @@ from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.common import (
     AGRAWAL,
     RATE,
-    TAU,
     Illustration,
+    at_usual_tau,
     practised_rate,
     where,
+    with_best,
 )
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
@@ -58,15 +59,10 @@ FIGURES = [
 
 def _against(rest: str, result: xr.Dataset) -> xr.DataArray:
     """The rational agent's rate at each τ, then its rival's. A bout is chosen on other seeds."""
-    rate, half = practised_rate(result), result.sizes["seed"] // 2 if rest == "fixed" else 0
-    rivals = []
-    for tau in np.unique(result["tau"]):
-        entrants = rate.sel(condition=where(result, rest=rest, tau=tau)["condition"])
-        rivals.append(
-            entrants["condition"].values[entrants[:, : half or None].mean("seed").values.argmax()]
-        )
-    rational = where(result, rest="rational").sortby("tau")["condition"].values
-    return rate.sel(condition=[*rational, *rivals]).isel(seed=slice(half, None))
+    taus = np.unique(result["tau"]) if "tau" in result.coords else []
+    each = [where(result, tau=tau) for tau in taus] or [result]
+    groups = [where(own, rest=which) for which in ("rational", rest) for own in each]
+    return with_best(practised_rate(result), groups)
 
 
 def _least_lead(means: Array) -> float:
@@ -78,11 +74,12 @@ CLAIMS = [
         "rest_helps",
         AGRAWAL,
         "Replay beats none",
-        f"Relative lead in reward rate over never resting, at τ = {TAU}",
+        "Relative lead in reward rate over never resting",
         "arbitration",
-        lambda r: _against("never", where(r, tau=TAU)),
+        lambda r: _against("never", at_usual_tau(r)),
         _least_lead,
         above=MARGIN,
+        compares=["rest"],
     ),
     Claim(
         "arbitration_never",
@@ -93,6 +90,7 @@ CLAIMS = [
         functools.partial(_against, "never"),
         _least_lead,
         above=MARGIN,
+        compares=["rest"],
         note="The paper argues this, and does not simulate it.",
     ),
     Claim(
@@ -104,6 +102,7 @@ CLAIMS = [
         functools.partial(_against, "fixed"),
         _least_lead,
         above=MARGIN,
+        compares=["rest", "bout"],
         note="The bouts are 5, 20, 100 and 400 replays; 800 and more earn less than 400. They come "
         "only before an episode, while the rational agent may rest anywhere, so its lead is in "
         "where it rests as well as how long.",

@@ -11,8 +11,10 @@ from ennui.papers.common import (
     as_conditions,
     categories,
     courses,
+    in_order,
     sweeps,
     where,
+    with_best,
 )
 from ennui.plots.style import COLOURS, Panel
 
@@ -49,12 +51,16 @@ def _horizon(result: xr.Dataset) -> list[Panel]:
     return [sweeps(lines, "arm_mean_0", "The uncertain arm, on the first trial", *labels)]
 
 
-def _free_agent(switching: xr.Dataset, stimulation: xr.Dataset) -> list[Panel]:
+def _free_agent(
+    switching: xr.Dataset, temperature: xr.Dataset, stimulation: xr.Dataset
+) -> list[Panel]:
     rules, trials = (
         [_RULES[rule] for rule in switching["choice"].values],
         stimulation["trial"].values + 1,
     )
     voi = courses(stimulation["voi"][..., 0], trials, [], "VOI of a task", "Trial", "VOI")
+
+    rewards = {_RULES[c]: where(temperature, choice=c)["total_reward"] for c in ("voi", "mean")}
 
     def stimulated(axes: Axes) -> None:
         voi(axes)
@@ -65,9 +71,7 @@ def _free_agent(switching: xr.Dataset, stimulation: xr.Dataset) -> list[Panel]:
         categories(
             switching["switches"], rules, "Switching", "Softmax over", "Switches in 100 trials"
         ),
-        categories(
-            switching["total_reward"], rules, "Reward", "Softmax over", "Reward in 100 trials"
-        ),
+        sweeps(rewards, "beta", "Reward", "Inverse temperature β", "Reward in 100 trials"),
         stimulated,
     ]
 
@@ -91,18 +95,15 @@ FIGURES = [
     Illustration(
         "switching",
         "Switching between tasks, and tasks too easy or too hard",
-        "The free agent in the paper's bandit under each choice rule; and the VOI of the three "
-        "conditions of Geana et al. (2016), as Gaussian arms.",
-        ("switching", "stimulation"),
+        "The free agent in the paper's bandit under each choice rule, at β = 5 and across β; and "
+        "the VOI of the three conditions of Geana et al. (2016), as Gaussian arms.",
+        ("switching", "temperature", "stimulation"),
         _free_agent,
     ),
 ]
 
 
-def _rules(result: xr.Dataset, outcome: str) -> xr.DataArray:
-    return xr.concat([where(result, choice=rule)[outcome] for rule in ("voi", "mean")], "condition")
-
-
+_OF_CONDITIONS = "arm_prior_sd", "arm_noise"
 _EXACT = "It is the same in every run, so its interval is a point."
 CLAIMS = [
     Claim(
@@ -136,6 +137,7 @@ CLAIMS = [
         lambda r: r["p_choice"][:, :, 0, 0].sortby("trials"),
         lambda m: np.diff(m.reshape(2, -1), axis=0).mean(),
         above=MARGIN,
+        compares=["trials"],
         by_construction=True,
         note="Need grows with the horizon, and multiplies a positive gain.",
     ),
@@ -148,6 +150,7 @@ CLAIMS = [
         lambda r: abs(where(r, label=["Certain", "Random"])["voi"][..., 0]),
         lambda m: m.max(),
         below=MARGIN,
+        compares=_OF_CONDITIONS,
         by_construction=True,
         note="As we model those conditions, a pull cannot change the belief.",
     ),
@@ -160,6 +163,7 @@ CLAIMS = [
         lambda r: where(r, label="Gaussian")["voi"][..., 0],
         lambda m: m[0, 0] - m[0, -1],
         above=MARGIN,
+        compares=_OF_CONDITIONS,
     ),
     Claim(
         "switching",
@@ -167,18 +171,22 @@ CLAIMS = [
         "Valuing information makes the agent switch tasks",
         "Switches under Q_VOI less those under the means alone",
         "switching",
-        lambda r: _rules(r, "switches"),
+        lambda r: in_order(r, "choice", "voi", "mean")["switches"],
         lambda m: m[0] - m[1],
         above=1,
+        compares=["choice"],
     ),
     Claim(
         "switching_pays",
         AGRAWAL,
         "That switching earns more in the long run",
-        "Relative lead in reward of Q_VOI over the means alone",
-        "switching",
-        lambda r: _rules(r, "total_reward"),
+        "Relative lead in reward of Q_VOI over the means alone, each at its best β",
+        "temperature",
+        lambda r: with_best(r["total_reward"], [where(r, choice=c) for c in ("voi", "mean")]),
         lambda m: relative(m[0], m[1]),
         above=MARGIN,
+        compares=["choice", "beta"],
+        note="Each rule's β is chosen on the other half of the seeds. At the paper's β = 5 the "
+        "means alone are nearly greedy, which would flatter Q_VOI.",
     ),
 ]

@@ -1,54 +1,22 @@
 """What the papers' figures and claims are written with."""
 
-import json
-import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ennui.models import maze_plots
+from ennui.models.declaration import Array
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
+from ennui.store.schema import read_header
 
 AGRAWAL, LI, MATTAR = "Agrawal et al. (2022)", "Li et al. (2024)", "Mattar & Daw (2018)"
-FULL_SEEDS = 1000
 TAU = 0.04  # the estimate of Agrawal et al.
 RATE = "Reward per step of time"
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """A bundled study, perhaps with some changes, and the file that it goes to."""
-
-    study: str
-    file: str
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def command(self) -> str:
-        words = ["ennui", "run", self.study, "-o", self.file]
-        for key, value in self.settings.items():
-            text = value if isinstance(value, str) else json.dumps(value)
-            words += ["--seeds", text] if key == "seeds" else ["--set", f"{key}={text}"]
-        return shlex.join(words)
-
-
-def experiments(full: bool) -> dict[str, Experiment]:
-    cheap = "fatigue", "difficulty", "boredom", "horizon", "switching", "stimulation", "explore"
-    found = {name: Experiment(name, f"{name}.h5") for name in (*cheap, "arbitration", "direction")}
-    found["raster"] = Experiment(
-        "difficulty", "raster.h5", {"seeds": 10, "tau": TAU, "record": "events"}
-    )
-    for name in ("forgetting", "incentive", "incentive_ascent", "similarity"):
-        found[name] = (
-            Experiment(name, f"{name}_full.h5", {"seeds": FULL_SEEDS})
-            if full
-            else Experiment(name, f"{name}.h5")
-        )
-    return found
 
 
 @dataclass(frozen=True)
@@ -68,6 +36,35 @@ def where(result: xr.Dataset, **values: Any) -> xr.Dataset:
     return result.isel(condition=np.flatnonzero(np.all(matches, axis=0)))
 
 
+def setting(result: xr.Dataset, name: str) -> Any:
+    """A parameter's value: by condition, if it varies."""
+    return result[name] if name in result.coords else read_header(result.attrs).params[name]
+
+
+def at_usual_tau(result: xr.Dataset) -> xr.Dataset:
+    return where(result, tau=TAU) if "tau" in result.coords else result
+
+
+def in_order(result: xr.Dataset, name: str, *values: Any) -> xr.Dataset:
+    """The conditions with the first of these values, then those with the next."""
+    positions = [np.flatnonzero(result[name].values == value) for value in values]
+    return result.isel(condition=np.concatenate(positions))
+
+
+def with_best(values: xr.DataArray, groups: Sequence[xr.Dataset]) -> xr.DataArray:
+    """Each group's best condition. If there is a choice, half of the seeds are spent on it."""
+    half = values.sizes["seed"] // 2 * any(group.sizes["condition"] > 1 for group in groups)
+    trial = values.isel(seed=slice(half or None)).mean("seed").fillna(-np.inf)
+    best = [trial.sel(condition=group["condition"]).idxmax().item() for group in groups]
+    return values.sel(condition=best).isel(seed=slice(half, None))
+
+
+def maze_marks(result: xr.Dataset) -> Array:
+    """Of the first condition."""
+    name = str(np.ravel(setting(result, "maze"))[0])
+    return maze_plots.maze_marks([read_header(result.attrs).documents["maze"][name]])
+
+
 def practised_rate(result: xr.Dataset) -> xr.DataArray:
     """Reward per unit time from the second episode on. The first is a random walk."""
     later = (
@@ -75,13 +72,19 @@ def practised_rate(result: xr.Dataset) -> xr.DataArray:
         .isel(episode=slice(1, None))
         .sum("episode", skipna=False)
     )
-    return later["reward"] / (later["steps"] + result["tau"] * later["replays"])
+    return later["reward"] / (later["steps"] + setting(result, "tau") * later["replays"])
 
 
 def courses(
-    values: xr.DataArray, x: Any, names: Sequence[str], title: str, xlabel: str, ylabel: str,
-    colours: Sequence[Any] = COLOURS, legend: str | None = None,
-) -> Panel:  # fmt: skip
+    values: xr.DataArray,
+    x: Any,
+    names: Sequence[str],
+    title: str,
+    xlabel: str,
+    ylabel: str,
+    colours: Sequence[Any] = COLOURS,
+    legend: str | None = None,
+) -> Panel:
     """A line and a band for each condition."""
 
     def draw(axes: Axes) -> None:
@@ -134,7 +137,7 @@ def as_conditions(values: xr.DataArray, dim: str) -> xr.DataArray:
 
 
 def maze_panel(result: xr.Dataset, title: str, axes: Axes) -> None:
-    marks.maze(axes, marks.maze_cells(result, 0))
+    maze_plots.draw_maze(axes, maze_marks(result))
     axes.set_title(title)
 
 

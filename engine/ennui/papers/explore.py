@@ -33,8 +33,10 @@ FIGURES = [
         "agrawal_7",
         f"{AGRAWAL}, Fig. 7: replaying to explore",
         "A and B pay 1 and 5, and are shuffled every five episodes. The hazard k is how fast the "
-        "VOI of an unvisited end returns. Panel (c) is the mean of each episode's own rate, which "
-        "short episodes raise; (d) is all reward over all time.",
+        "VOI of an unvisited end returns. Panels (c) and (d) rank the hazards differently because "
+        "they weigh episodes differently. In (c) each episode counts once, so the many short ones "
+        "decide. In (d), all reward over all time, an episode counts by its length, so the few "
+        "long ones decide, in which the agent replays at length or dithers before a moved reward.",
         ("explore",),
         _explore,
     )
@@ -55,13 +57,17 @@ CLAIMS = [
     Claim(
         "replay_for_ever",
         AGRAWAL,
-        "It goes on replaying when overtrained",
-        "Replays per episode in the last quarter, at the hazard where they are fewest",
-        "explore",
-        lambda r: r["replays"][:, :, -(r.sizes["episode"] // 4) :].mean("episode"),
-        lambda m: m.min(),
+        "VOI keeps it replaying when overtrained",
+        "Replays per episode in the last quarter, with VOI less without, where rewards never move",
+        "overtraining",
+        lambda r: (
+            r["replays"][:, :, -(r.sizes["episode"] // 4) :].mean("episode").sortby("voi_max")
+        ),
+        lambda m: m[1] - m[0],
         above=1,
-        note="It does so at k = 0 too, where only the shuffled rewards keep replay going.",
+        compares=["voi_max"],
+        note="Where rewards are shuffled, as in Fig. 7, replay goes on just as much with no VOI, so "
+        "that figure is no test of this.",
     ),
     Claim(
         "moderate_hazard",
@@ -72,5 +78,6 @@ CLAIMS = [
         lambda r: r["overall_rate"].sortby("hazard"),
         lambda m: relative(m[1], max(m[0], m[2])),
         above=MARGIN,
+        compares=["hazard"],
     ),
 ]

@@ -1,18 +1,25 @@
 """Agrawal et al. (2022), Part 1."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 
+from ennui.analysis.views import events
+from ennui.models import maze_plots
+from ennui.models.declaration import Array
 from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.common import (
     AGRAWAL,
     TAU,
     Illustration,
+    at_usual_tau,
     by_episode,
+    in_order,
+    maze_marks,
     maze_panel,
     practised_rate,
     where,
@@ -25,19 +32,22 @@ _SMOOTHING_STEPS = 5  # the paper's σ
 
 def _maze_figure(name: str, result: xr.Dataset, logged: xr.Dataset) -> list[Panel]:
     result = where(result, maze=name) if "maze" in result.coords else result
-    times = marks.replay_times(
-        logged, int(where(logged, maze=name)["condition"][0]), from_episode=1
+    condition = where(logged, maze=name)["condition"].values
+    times = maze_plots.replay_times(events(logged, condition), from_episode=1)
+    since, end = (
+        "Time since the first reward (steps)",
+        max(each.max(initial=1) for each in times[:10]),
     )
-    since = "Time since the first reward (steps)"
 
     def spikes(axes: Axes) -> None:
-        marks.raster(axes, times)
-        axes.set(title=f"Replays in ten runs, τ = {TAU}", xlabel=since)
+        maze_plots.draw_raster(axes, times[: maze_plots.RASTER_RUNS])
+        axes.set(title=f"Replays in ten runs, τ = {TAU}", xlabel=since, xlim=(0, end))
 
     def smoothed(axes: Axes) -> None:
         counts = np.bincount(np.concatenate(times).astype(int), minlength=1) / len(times)
-        axes.plot(gaussian_filter1d(counts, _SMOOTHING_STEPS), color=COLOURS[0], linewidth=1)
-        axes.set(title="Their mean, smoothed", xlabel=since, ylabel="Replays per step of time")
+        axes.plot(gaussian_filter1d(counts, _SMOOTHING_STEPS), color=COLOURS[0])
+        axes.set(title=f"The mean of {len(times):,} runs, smoothed", xlabel=since, xlim=(0, end))
+        axes.set(ylabel="Replays per step of time", ylim=(0, None))
 
     maze = functools.partial(maze_panel, result, f"The {name} maze")
     return [maze, *by_episode(result, "tau", "τ"), spikes, smoothed]
@@ -46,9 +56,8 @@ def _maze_figure(name: str, result: xr.Dataset, logged: xr.Dataset) -> list[Pane
 def _rest_map(result: xr.Dataset) -> list[Panel]:
     def draw(tau: float, axes: Axes) -> None:
         chosen = where(result, tau=tau)
-        marks.maze(
-            axes, marks.maze_cells(chosen, 0), marks.mean_and_margin(chosen["rest_map"])[0][0]
-        )
+        rests = marks.mean_and_margin(chosen["rest_map"])[0][0]
+        maze_plots.draw_maze(axes, maze_marks(chosen), rests)
         axes.set_title(f"τ = {tau:g}")
 
     return [functools.partial(draw, tau) for tau in (TAU, 1.0)]
@@ -56,7 +65,10 @@ def _rest_map(result: xr.Dataset) -> list[Panel]:
 
 _MAZE_CAPTION = (
     "Replay and reward rate by episode, for replays of duration τ. The agent finds the goal by "
-    "chance in episode 1; the last two panels begin there."
+    "chance in episode 1; the last two panels begin there. Reward rate falls again with practice, "
+    "and that is the softmax's doing. At first only the actions on the way to the goal have any "
+    "value, so the policy is sharp. As the others' values converge too, a wrong move is worth only "
+    "a tenth or two less than the right one, which β = 5 hardly tells apart, and paths lengthen."
 )
 FIGURES = [
     Illustration(
@@ -84,29 +96,39 @@ FIGURES = [
 
 
 def _replays(result: xr.Dataset) -> xr.DataArray:
-    return where(result, tau=TAU)["replays"]
+    return at_usual_tau(result)["replays"]
 
 
-def _hard_over_easy(outcome: str, what: str, note: str = "") -> Claim:
+def _replays_and_change(result: xr.Dataset) -> xr.DataArray:
+    """In each episode after the first: its replays, and how far it moved the Q values."""
+    change = abs(result["q"].diff("episode")).sum(("cell", "action"), skipna=False)
+    return xr.concat([result["replays"][..., 1:], change], "course")
+
+
+def _least_share_gone(means: Array) -> float:
+    peaks = means[0].max(axis=1)
+    return float(((peaks - means[0, :, -1]) / np.where(peaks > 0, peaks, 1)).min())
+
+
+def _hard_over_easy(outcome: str, what: str, experiment: Any, **remarks: Any) -> Claim:
     return Claim(
         f"hard_maze_{outcome.removeprefix('total_')}",
         AGRAWAL,
         f"The hard maze brings more {what} than the easy one",
         f"Relative excess of the hard maze's {outcome}, at the τ where it is least",
-        "difficulty",
-        lambda r: xr.concat(
-            [where(r, maze=maze)[outcome] for maze in ("hard", "easy")], "condition"
-        ),
+        experiment,
+        lambda r: in_order(r, "maze", "hard", "easy")[outcome],
         lambda m: relative(*m.reshape(2, -1)).min(),
         above=MARGIN,
-        note=note,
+        compares=["maze"],
+        **remarks,
     )
 
 
 def _rests_beside(mark: str, result: xr.Dataset) -> xr.DataArray:
     """Replays in a start, or beside a goal; and in the mean cell where the agent can stand."""
-    chosen = where(result, tau=TAU)
-    cells = marks.maze_cells(chosen, 0)
+    chosen = at_usual_tau(result)
+    cells = maze_marks(chosen)
     standing, place = np.isin(cells, [".", "S"]), cells == mark
     if mark != "S":
         around = np.pad(place, 1)
@@ -124,7 +146,7 @@ CLAIMS = [
         "phase_1",
         AGRAWAL,
         "Phase 1: no replay before the first reward",
-        f"Replays in episode 1, at τ = {TAU}",
+        "Replays in episode 1",
         "fatigue",
         _replays,
         lambda m: m[0, 0],
@@ -136,7 +158,7 @@ CLAIMS = [
         "phase_2",
         AGRAWAL,
         "Phase 2: then much replay",
-        f"Replays in the peak episode less those in the first, at τ = {TAU}",
+        "Replays in the peak episode less those in the first",
         "fatigue",
         _replays,
         lambda m: m.max() - m[0, 0],
@@ -146,10 +168,11 @@ CLAIMS = [
         "phase_3",
         AGRAWAL,
         "Phase 3: replay ends as values converge",
-        f"Share of the peak episode's replays that is gone by the last, at τ = {TAU}",
-        "fatigue",
-        _replays,
-        lambda m: (m.max() - m[0, -1]) / (m.max() or 1),
+        "Share of its peak that is gone by the last episode: of the replays or of the summed "
+        "change in Q, whichever is less",
+        "convergence",
+        _replays_and_change,
+        _least_share_gone,
         above=0.9,
     ),
     Claim(
@@ -161,6 +184,7 @@ CLAIMS = [
         lambda r: r["total_replays"].sortby("tau"),
         lambda m: relative(m[:-1], m[1:]).min(),
         above=MARGIN,
+        compares=["tau"],
     ),
     Claim(
         "tau_reward_rate",
@@ -171,16 +195,22 @@ CLAIMS = [
         lambda r: practised_rate(r).sortby("tau"),
         lambda m: relative(m[0], m[-1]),
         above=MARGIN,
+        compares=["tau"],
     ),
-    _hard_over_easy("total_replays", "replay"),
+    _hard_over_easy("total_replays", "replay", "difficulty"),
     _hard_over_easy(
-        "total_fatigue", "fatigue (summed EVB_C)", "The paper plots replays, and not this sum."
+        "total_fatigue",
+        "fatigue (summed EVB_C)",
+        {"γ = 0.9": "difficulty", "γ = 0.8": "difficulty_myopic"},
+        turns_on="gamma",
+        why_not="At the lower γ the hard maze's far cells are worth so little that it reverses.",
+        note="The paper gives no γ here, and plots replays, not this sum.",
     ),
     Claim(
         "rests_at_start",
         AGRAWAL,
         "The agent rests most at the start of a trial",
-        f"Relative excess of replays in the start cell over the mean cell, at τ = {TAU}",
+        "Relative excess of replays in the start cell over the mean cell",
         "fatigue",
         functools.partial(_rests_beside, "S"),
         lambda m: relative(*m[0]),
@@ -190,7 +220,7 @@ CLAIMS = [
         "rests_at_end",
         AGRAWAL,
         "It also rests near the end of a trial",
-        f"Relative excess of replays beside the goal over the mean cell, at τ = {TAU}",
+        "Relative excess of replays beside the goal over the mean cell",
         "fatigue",
         functools.partial(_rests_beside, "G"),
         lambda m: relative(*m[0]),

@@ -1,58 +1,89 @@
 """Li et al. (2024), Experiment 1."""
 
-import json
-
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 
 from ennui.models.declaration import Array
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import LI, Illustration, as_conditions, courses, where
+from ennui.papers.common import LI, Illustration, as_conditions, courses, setting
+from ennui.plots import marks
 from ennui.plots.style import Panel, ordered_colours
 
-STEP, CUMULATED = "Step on the present task", "Cumulated fatigue"
+TIME, CUMULATED = "Time on the present task (τw)", "Cumulated fatigue"
+SEARCHED = (
+    "The setting of plain ascent was found by a search among about 1,000, and its controller is "
+    "far from the optimum."
+)
+
+
+def under_each_controller(experiment: str) -> dict[str, str]:
+    return {"Adam": experiment, "plain ascent": f"{experiment}_ascent"}
+
+
+def times(result: xr.Dataset) -> Array:
+    return np.asarray(result["time"].values * setting(result, "dt"))
 
 
 def cumulated_course(result: xr.Dataset, name: str) -> xr.DataArray:
-    dt = json.loads(result.attrs["study"])["params"]["dt"]
-    cumulated: xr.DataArray = result[name].cumulative_integrate("time") * dt
+    cumulated: xr.DataArray = result[name].cumulative_integrate("time") * setting(result, "dt")
     return cumulated.where(result["status"] == 0)
 
 
+def _controlled(result: xr.Dataset) -> xr.Dataset:
+    return result.isel(condition=[int(np.argmax(np.ravel(setting(result, "iterations"))))])
+
+
 def _experiment_1(result: xr.Dataset) -> list[Panel]:
-    steps, controlled = result["time"].values, where(result, label="control")
+    time, controlled = times(result), _controlled(result)
     names = [str(label).capitalize() for label in result["label"].values]
     tasks = [f"Task {task + 1}" for task in result["past_task"].values]
     rates = as_conditions(controlled["task_fatigue_rate"], "past_task")
     sums = as_conditions(cumulated_course(controlled, "task_fatigue_rate"), "past_task")
-    shades = ordered_colours(len(tasks))
+    shades, total = ordered_colours(len(tasks)), cumulated_course(result, "fatigue_rate")
+
+    def single(seed: int) -> Panel:
+        def draw(axes: Axes) -> None:
+            axes.set_prop_cycle(color=shades)
+            lines = axes.plot(time, rates.values[:, seed].T)
+            axes.set(title=f"One run (seed {seed})", xlabel=TIME, ylabel="Fatigue rate")
+            marks.legend_above(axes, lines, tasks)
+
+        return draw
+
     return [
-        courses(result["fatigue_rate"], steps, names, "All past tasks", STEP, "Fatigue rate"),
-        courses(
-            cumulated_course(result, "fatigue_rate"),
-            steps,
-            names,
-            "All past tasks",
-            STEP,
-            CUMULATED,
-        ),
-        courses(rates, steps, tasks, "Each past task, under control", STEP, "Fatigue rate", shades),
-        courses(sums, steps, tasks, "Each past task, under control", STEP, CUMULATED, shades),
+        courses(result["fatigue_rate"], time, names, "All past tasks", TIME, "Fatigue rate"),
+        courses(rates, time, tasks, "Each past task, under control", TIME, "Fatigue rate", shades),
+        single(0),
+        courses(total, time, names, "All past tasks", TIME, CUMULATED),
+        courses(sums, time, tasks, "Each past task, under control", TIME, CUMULATED, shades),
+        single(1),
     ]
 
 
 FIGURES = [
     Illustration(
-        "li_2", f"{LI}, Fig. 2: fatigue as forgetting",
+        "li_2",
+        f"{LI}, Fig. 2: fatigue as forgetting, under Adam",
         "The network has learned three tasks, and now learns a fourth. Fatigue is how far the old "
-        "tasks' losses stand above their least. The paper shows single runs, all under control.",
-        ("forgetting",), _experiment_1,
+        "tasks' losses stand above their least, and (d) and (e) are the integrals of (a) and (b) "
+        "over the time shown. The paper shows single runs under control, like (c) and (f), which "
+        "are simply the first two seeds.",
+        ("forgetting",),
+        _experiment_1,
     ),
-]  # fmt: skip
+    Illustration(
+        "li_2_ascent",
+        f"{LI}, Fig. 2: the same, under plain ascent",
+        f"G takes 100 steps of gradient ascent of size 0.3. {SEARCHED}",
+        ("forgetting_ascent",),
+        _experiment_1,
+    ),
+]
 
 
 def _rate(result: xr.Dataset) -> xr.DataArray:
-    return where(result, label="control")["fatigue_rate"]
+    return _controlled(result)["fatigue_rate"]
 
 
 def _linearity(means: Array) -> float:
@@ -71,8 +102,8 @@ def _early_peak(means: Array) -> float:
 
 
 def _oldest_suffers_most(result: xr.Dataset) -> xr.DataArray:
-    totals = where(result, label="control")["task_fatigue_rate"].sum("time")
-    return totals[..., 0] > totals[..., 1:].max("past_task")
+    totals = _controlled(result)["task_fatigue_rate"].sum("time")
+    return (totals.argmax("past_task") == 0) - 1 / totals.sizes["past_task"]
 
 
 CLAIMS = [
@@ -81,9 +112,10 @@ CLAIMS = [
         LI,
         "Cumulated fatigue grows about linearly with time on task",
         "R² of a line through the second half of its mean course",
-        "forgetting",
+        under_each_controller("forgetting"),
         _rate,
         _linearity,
+        turns_on="optimizer",
         above=0.99,
         note="The integral of any steady positive rate passes this test.",
     ),
@@ -92,9 +124,10 @@ CLAIMS = [
         LI,
         "The fatigue rate is highest at the start",
         "Relative excess of its peak in the first tenth over its peak afterwards",
-        "forgetting",
+        under_each_controller("forgetting"),
         _rate,
         _early_peak,
+        turns_on="optimizer",
         above=MARGIN,
         note="The high start is forgetting left from pre-training, which control then repairs.",
     ),
@@ -103,9 +136,10 @@ CLAIMS = [
         LI,
         "The fatigue rate then levels off",
         "Its range in the last quarter, as a share of its whole range",
-        "forgetting",
+        under_each_controller("forgetting"),
         _rate,
         lambda m: np.ptp(m[0, -(m.shape[1] // 4) :]) / (np.ptp(m) or 1),
+        turns_on="optimizer",
         below=0.1,
         note="The teachers' scale was chosen to put the plateau near the paper's 80, so that level "
         "is no evidence.",
@@ -113,11 +147,13 @@ CLAIMS = [
     Claim(
         "oldest_suffers_most",
         LI,
-        "The oldest task suffers most, in some runs",
-        "Share of runs in which it has the most cumulated fatigue",
-        "forgetting",
+        "The oldest task suffers most, more often than by chance",
+        "Share of runs in which it has the most cumulated fatigue, less the third that is chance",
+        under_each_controller("forgetting"),
         _oldest_suffers_most,
         lambda m: m[0],
-        above=MARGIN,
+        turns_on="optimizer",
+        above=0,
+        note="The paper says only that it does in some runs, which would be true of any task.",
     ),
 ]

@@ -6,8 +6,15 @@ import numpy as np
 import xarray as xr
 
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import LI, Illustration, courses, sweeps
-from ennui.papers.forgetting import CUMULATED, STEP, cumulated_course
+from ennui.papers.common import LI, Illustration, courses, setting, sweeps
+from ennui.papers.forgetting import (
+    CUMULATED,
+    SEARCHED,
+    TIME,
+    cumulated_course,
+    times,
+    under_each_controller,
+)
 from ennui.plots.style import Panel, ordered_colours
 
 _METRICS = {
@@ -21,10 +28,10 @@ def _experiment_2(result: xr.Dataset) -> list[Panel]:
     ratios = [f"{ratio:g}" for ratio in result["reward_ratio"].values]
     over_time = courses(
         cumulated_course(result, "fatigue_rate"),
-        result["time"].values,
+        times(result),
         ratios,
         "Forgetting over time",
-        STEP,
+        TIME,
         CUMULATED,
         ordered_colours(len(ratios)),
         "Reward ratio",
@@ -45,7 +52,7 @@ def _experiment_2(result: xr.Dataset) -> list[Panel]:
 FIGURES = [
     Illustration(
         "li_3",
-        f"{LI}, Fig. 3: incentives, at our defaults",
+        f"{LI}, Fig. 3: incentives, under Adam",
         "Two tasks. The ratio is the present task's reward over the past one's. These are not the "
         "paper's shapes.",
         ("incentive",),
@@ -54,86 +61,73 @@ FIGURES = [
     Illustration(
         "li_3_ascent",
         f"{LI}, Fig. 3: incentives, under plain ascent",
-        "The paper's shapes appear when control also acts on the past task's loss, rewards are not "
-        "normalised, and G takes 200 small steps of gradient ascent. That setting loses the early "
-        "peak of Fig. 2.",
+        f"The paper's fall and rise in forgetting appear, and its two metabolic shapes do not. "
+        f"{SEARCHED} It is farthest at low ratios, which is where the fall comes from: under Adam "
+        "the fall vanishes.",
         ("incentive_ascent",),
         _experiment_2,
     ),
 ]
 
-_NO_COST = (
-    "With no cost of control the objective is fatigue plus the ratio times the present loss, so at "
-    "an optimum fatigue cannot fall as the ratio grows."
-)
+_ON_THE_BOUND = 0.9
 
 
-def _incentive_claims(
-    experiment: str, setting: str, reasons: dict[str, dict[str, str]]
-) -> list[Claim]:
-    def claim(
-        name: str, text: str, statistic: str, outcome: str, estimate: Any, **margin: float
-    ) -> Claim:
-        told = reasons.get(name, {})
-        return Claim(
-            f"{experiment}_{name}", LI, f"{text} ({setting})", statistic, experiment,
-            lambda r: r[outcome].sortby("reward_ratio"), estimate,
-            above=margin.get("above", -np.inf), below=margin.get("below", np.inf),
-            why_not=told.get("why_not", ""), note=told.get("note", ""),
-        )  # fmt: skip
+def _sits_on_its_bound(result: xr.Dataset) -> bool:
+    """Whether the amount of control is near the most that the bound on G allows."""
+    inputs, hidden, outputs, steps, dt, bound = (
+        setting(result, name)
+        for name in ("inputs", "hidden", "outputs", "steps", "dt", "gain_bound")
+    )
+    most = steps * dt * bound * (np.sqrt(hidden * inputs) + np.sqrt(outputs * hidden))
+    return bool((result["control_amount"].mean("seed") >= _ON_THE_BOUND * most).all())
 
-    return [
-        claim(
-            "amount_flat", "The amount of control is flat in the reward ratio",
-            "Its relative range over the ratios", "control_amount",
-            lambda m: relative(m.max(), m.min()), below=MARGIN,
-        ),
-        claim(
-            "lowers_fatigue", "A higher reward ratio at first lowers fatigue",
-            "Relative fall from the least ratio to the best inner one", "fatigue",
-            lambda m: relative(m[0], m[1:-1].min()), above=MARGIN,
-        ),
-        claim(
-            "falls_then_rises", "Fatigue falls with the reward ratio, then rises",
-            "Relative depth of the best inner ratio below the lower end", "fatigue",
-            lambda m: relative(min(m[0], m[-1]), m[1:-1].min()), above=MARGIN,
-        ),
-        claim(
-            "change_rises", "The change of control rises with the reward ratio",
-            "Its relative rise from the least ratio to the greatest", "control_change",
-            lambda m: relative(m[-1], m[0]), above=MARGIN,
-        ),
-    ]  # fmt: skip
+
+def _claim(name: str, text: str, statistic: str, outcome: str, estimate: Any, **rest: Any) -> Claim:
+    return Claim(
+        f"incentive_{name}",
+        LI,
+        text,
+        statistic,
+        under_each_controller("incentive"),
+        lambda r: r[outcome].sortby("reward_ratio"),
+        estimate,
+        compares=["reward_ratio"],
+        turns_on="optimizer",
+        **rest,
+    )
 
 
 CLAIMS = [
-    *_incentive_claims(
-        "incentive",
-        "our defaults",
-        {
-            "amount_flat": {"note": "Most of G sits on its bound, whatever the ratio."},
-            "lowers_fatigue": {"why_not": f"It only rises. {_NO_COST}"},
-            "falls_then_rises": {"why_not": f"It only rises. {_NO_COST}"},
-            "change_rises": {
-                "why_not": "It falls: the less the past task counts, the less G has to switch "
-                "to protect it."
-            },
-        },
+    _claim(
+        "amount_flat",
+        "The amount of control is flat in the reward ratio",
+        "Its relative range over the ratios",
+        "control_amount",
+        lambda m: relative(m.max(), m.min()),
+        below=MARGIN,
+        by_construction=_sits_on_its_bound,
+        why_not="Under Adam G sits on its bound. Under plain ascent it does not, and the amount falls.",
+        note="An amount within a tenth of the most that the bound allows has no room to vary, so "
+        "it counts as flat by construction.",
     ),
-    *_incentive_claims(
-        "incentive_ascent",
-        "plain ascent",
-        {
-            "amount_flat": {"why_not": "It is U-shaped, and lowest at the middle ratios."},
-            "lowers_fatigue": {
-                "note": "Unnormalised rewards scale the gradient, so a higher ratio also "
-                "optimises further."
-            },
-            "falls_then_rises": {
-                "why_not": "The last rise is about as large as the margin.",
-                "note": "That rise is an artefact of the step size: it vanishes under 1,000 "
-                "steps of 0.01.",
-            },
-        },
+    _claim(
+        "falls_then_rises",
+        "Fatigue falls with the reward ratio, then rises",
+        "Relative depth of the best inner ratio below the lower end",
+        "fatigue",
+        lambda m: relative(min(m[0], m[-1]), m[1:-1].min()),
+        above=MARGIN,
+        why_not="Under Adam it only rises. With no cost of control the objective is fatigue plus "
+        "the ratio times the present loss, so at an optimum fatigue cannot fall as the ratio grows.",
+        note=SEARCHED,
+    ),
+    _claim(
+        "change_rises",
+        "The change of control rises with the reward ratio",
+        "Its relative rise from the least ratio to the greatest",
+        "control_change",
+        lambda m: relative(m[-1], m[0]),
+        above=MARGIN,
+        why_not="It falls: the less the past task counts, the less G has to switch to protect it.",
     ),
 ]

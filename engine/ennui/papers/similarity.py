@@ -4,13 +4,20 @@ import xarray as xr
 
 from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.common import LI, Illustration, sweeps
-from ennui.papers.forgetting import CUMULATED
+from ennui.papers.forgetting import CUMULATED, under_each_controller
 from ennui.plots.style import Panel
 
 
-def _similarity(result: xr.Dataset) -> list[Panel]:
+def _similarity(adam: xr.Dataset, ascent: xr.Dataset) -> list[Panel]:
     labels = "Similarity ρ of the two tasks", CUMULATED
-    return [sweeps({"": result["fatigue"]}, "similarity", "Forgetting", *labels)]
+    return [
+        sweeps(
+            {"Adam": adam["fatigue"], "Plain ascent": ascent["fatigue"]},
+            "similarity",
+            "Forgetting",
+            *labels,
+        )
+    ]
 
 
 FIGURES = [
@@ -18,7 +25,7 @@ FIGURES = [
         "li_similarity",
         f"{LI}: the prediction about similarity",
         "The paper predicts, without simulating it, most fatigue at moderate similarity.",
-        ("similarity",),
+        ("similarity", "similarity_ascent"),
         _similarity,
     ),
 ]
@@ -28,10 +35,12 @@ CLAIMS = [
         LI,
         "Fatigue peaks at moderate similarity (a prediction)",
         "Relative height of the worst inner similarity above the higher end",
-        "similarity",
+        under_each_controller("similarity"),
         lambda r: r["fatigue"].sortby("similarity"),
         lambda m: relative(m[1:-1].max(), max(m[0], m[-1])),
         above=MARGIN,
+        compares=["similarity"],
+        turns_on="optimizer",
         why_not="It falls steadily. In a linear network forgetting follows the distance between "
         "the two teachers, which shrinks as they grow alike.",
     ),

@@ -20,7 +20,7 @@ Panel = Callable[[Axes], None]
 # The palette of Okabe & Ito, which is safe for colour blindness.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"
 _FORMATS = (".png", ".svg", ".pdf")
-_PANEL_INCHES = 3.9, 3.0
+PANEL_INCHES = 3.9, 3.0
 _MAKER = "Ennui, with Matplotlib"  # in each image, so that only such a one is ever replaced
 _LEGEND_INCHES = 2.6  # for one of its columns
 _SETTINGS: Any = {
@@ -62,9 +62,14 @@ class _Figure(Figure):
         return image.getvalue()
 
 
-def compose(panels: Sequence[Panel], lettered: bool = False, remark: str = "") -> Figure:
+def compose(
+    panels: Sequence[Panel],
+    lettered: bool = False,
+    remark: str = "",
+    inches: tuple[float, float] = PANEL_INCHES,
+) -> Figure:
     columns = 2 if len(panels) == 4 else min(3, len(panels))
-    rows, (width, height) = math.ceil(len(panels) / columns), _PANEL_INCHES
+    rows, (width, height) = math.ceil(len(panels) / columns), inches
     with mpl.rc_context(_SETTINGS):
         figure = _Figure((width * columns, height * rows), layout="constrained")
         for index, draw in enumerate(panels):

@@ -34,10 +34,10 @@ def bundled_texts(folder: str = "") -> dict[str, str]:
     }
 
 
-def read_toml(source: str | Path, bundled_in: str = "") -> Request:
+def read_toml(source: str | Path, bundled_in: str = "", bundled_only: bool = False) -> Request:
     """A file, or the name of a bundled one."""
     path = Path(source).expanduser()
-    if path.is_file():
+    if path.is_file() and not bundled_only:
         text, folder = read_text(path), path.parent
     elif str(source) in (bundled := bundled_texts(bundled_in)):
         text, folder = bundled[str(source)], Path(str(resources.files("ennui.runs")), bundled_in)
