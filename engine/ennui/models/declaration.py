@@ -158,6 +158,14 @@ class Column:
     description: str = ""
 
 
+def _no_faults(columns: Any) -> Faults:
+    return ()
+
+
+def _no_memory(shape: Shape) -> float:
+    return 0.0
+
+
 class Observed(NamedTuple):
     """One participant's data, ready for a likelihood's kernel."""
 
@@ -195,7 +203,7 @@ class Likelihood:
     options: int | str = 2
     values: Sequence[Output] = ()
     smooth: bool = True
-    check: Callable[[Columns], Faults] = lambda columns: ()
+    check: Callable[[Columns], Faults] = _no_faults
     read: Callable[..., list[Observed]] | None = None
     total: Callable[..., Callable[[Array], Any] | None] | None = None
     behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
@@ -255,10 +263,10 @@ class Model:
     fixed: Sequence[str] = ()
     likelihood: Likelihood | None = None
     flags: Mapping[str, str] = field(default_factory=dict)
-    check: Callable[[Columns], Faults] = lambda columns: ()
-    check_phases: Callable[[Sequence[Columns]], Faults] = lambda phases: ()
+    check: Callable[[Columns], Faults] = _no_faults
+    check_phases: Callable[[Sequence[Columns]], Faults] = _no_faults
     work: Callable[[Columns], Any] | None = None
-    memory: Callable[[Shape], float] = lambda shape: 0.0
+    memory: Callable[[Shape], float] = _no_memory
     lanes: int = 1  # runs that the kernel does at once
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)  # name -> text
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn

@@ -154,6 +154,7 @@ CLAIMS = [
         lambda m: m[0],
         turns_on="optimizer",
         above=0,
-        note="The paper says only that it does in some runs, which would be true of any task.",
+        note="The paper says only that it does in some runs, which would be true of any task. "
+        "The second oldest suffers most about as often: it is the newest that is spared.",
     ),
 ]
