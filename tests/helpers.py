@@ -65,9 +65,9 @@ def study_of(model, **fields):
     return resolve(Request({"model": model, **fields}))
 
 
-def numpy_stream(model, params, seed, substream):
+def numpy_stream(model, params, seed, substream, **fields):
     """A run's random stream, from NumPy's own Philox."""
-    key = study_of(model, params=params).stream_keys[0]
+    key = study_of(model, params=params, **fields).stream_keys[0]
     return np.random.Generator(np.random.Philox(key=key, counter=[0, substream, seed, 0]))
 
 

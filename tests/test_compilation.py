@@ -68,6 +68,19 @@ def test_editing_a_helper_in_another_file_leaves_no_stale_code(tmp_path):
     assert draw(**settings) == (2 * first, True)
 
 
+def test_a_damaged_cache_costs_a_compilation(tmp_path):
+    first, _ = draw(XDG_CACHE_HOME=str(tmp_path))
+    (stored,) = tmp_path.rglob("*.nbc")
+    content = stored.read_bytes()
+    stored.write_bytes(content[:2000] + bytes(500) + content[2500:])
+    assert draw(XDG_CACHE_HOME=str(tmp_path)) == (first, True)
+
+
+def test_work_in_memory_needs_no_fcntl():
+    script = "import sys; sys.modules['fcntl'] = None; import ennui; ennui.simulate('bandit', 2)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_it_compiles_where_no_cache_can_be_written(tmp_path):
     Path("a file").touch()
     for _ in range(2):
@@ -86,7 +99,9 @@ def test_the_kernels_uncompiled():
 
 
 def test_the_maze_kernels_with_bounds_checks():
-    kernel_tests("-k", "test_replay and twin", NUMBA_BOUNDSCHECK="1")
+    kernel_tests(
+        "-k", "(test_replay or test_worlds) and twin and not change", NUMBA_BOUNDSCHECK="1"
+    )
 
 
 @pytest.mark.slow

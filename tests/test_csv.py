@@ -4,7 +4,7 @@ from pathlib import Path
 
 import ennui
 import pytest
-from helpers import study_of
+from helpers import assert_same, loaded, study_of
 
 CLEAN = {
     "label": ["Zoë, 1", "007"],
@@ -32,7 +32,7 @@ SAVED = {
     "padded": '\n label , tau , episodes , known_map \n\n "Zoë, 1" , 0.04 , 20 , true \n'
     ' 007 , "1.5", 1000.0 , false\n\n',
     "write.csv": '"","label","tau","episodes","known_map"\n"1","Zoë, 1",0.04,20,TRUE\n'
-    '"4","007",1.5,1e+03,FALSE\n',
+    '"2","007",1.5,1e+03,FALSE\n',
     "write.csv2": '"";"label";"tau";"episodes";"known_map"\n"1";"Zoë, 1";0,04;20;TRUE\n'
     '"2";"007";1,5;1000;FALSE\n',
     "write.table": '"label"\t"tau"\t"episodes"\t"known_map"\n"1"\t"Zoë, 1"\t0.04\t20\tTRUE\n'
@@ -45,6 +45,43 @@ SAVED = {
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_it_reads_as_the_clean_file_does(text):
     assert read(text) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sep=;\ntau;beta\n0,5;2\n",
+        "My subjects\n# fitted in May\ntau,beta\n0.5,2\n# the end\n",
+        "# tau beta\n5.000000e-01 2.000000e+00\n",
+    ],
+    ids=["excel", "comments", "numpy"],
+)
+def test_what_stands_above_the_header_is_passed_over(text):
+    assert read(text) == {"tau": [0.5], "beta": [2]}
+
+
+def test_other_columns_and_row_names_are_carried(caplog):
+    found = read('"","id","beta","nll","steps"\n"3007","007",2,NA,5\n"3001","012",3,1.5,6\n')
+    assert found.pop("nll")[1] == 1.5
+    assert found == {
+        "row_name": [3007, 3001],
+        "id": ["007", "012"],
+        "beta": [2, 3],
+        "table_steps": [5, 6],
+    }
+    assert "Taken as parameters: beta." in caplog.text
+    assert ennui.summary(ennui.run({"model": "replay", "conditions": "rows.csv"})).id.tolist() == [
+        "007",
+        "012",
+    ]
+
+
+def test_values_that_agree_to_twelve_digits_extend_a_result():
+    study = {"model": "replay", "conditions": "rows.csv"}
+    Path("rows.csv").write_text("beta\n3.1415926535897931\n")
+    before = loaded(ennui.run(study))
+    Path("rows.csv").write_text("beta\n3.14159265358979\n2\n")
+    assert_same(loaded(ennui.run(study)).isel(condition=[0]), before)
 
 
 @pytest.mark.parametrize("text", ["tau\n0.5\n2\n", '"tau"\r\n0.5\r\n2\r\n', ",tau\n0,0.5\n1,2\n"])
@@ -66,13 +103,13 @@ REFUSED = {
     "tau;episodes\n1;1.000\n": "row 2 .* ambiguous",
     "tau,Tau\n1,2\n": "two columns for tau",
     "tua,beta\n1,2\n": 'Did you mean "tau"',
-    ",tau\nann,1\n": "column 1 has no name",
-    ",tau\n5,1\n2,1\n5,1\n": "column 1 has no name",
+    "tau,gama\n1,0.5\n": 'Did you mean "gamma"',
+    "tau,β\n1,2\n": 'Did you mean "beta"',
+    "id,age\n1,2\n": "none of its columns",
     'tau,label\n1,"ann\n2,bo\n': "row 2 .* quot",
-    "My subjects\ntau,beta\n1,2\n": "row 2 has 2 cells.*first row",
     "maze\nHARD\n": 'Did you mean "hard"',
-    "tau,beta\n": "a row for each condition",
-    "": "a row for each condition",
+    "tau,beta\n": "rows of values",
+    "": "rows of values",
 }
 
 

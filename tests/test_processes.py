@@ -183,6 +183,28 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(logged_study):
     assert_same("study.h5", logged_study)
 
 
+def test_an_interrupt_frees_a_clusters_workers():
+    Path("study.toml").write_text('model = "sequences"\nseeds = 2\nparams.bout = 1e15')
+    ennui.simulate("sequences")
+    with cluster() as (address, _, _), Client(address) as client:
+        with started(*ENNUI, "run", "study.toml", "--scheduler", address) as process:
+            wait_until(lambda: all(client.processing().values()))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        wait_until(
+            lambda: (
+                not any(client.run(lambda dask_worker: len(dask_worker.active_threads)).values())
+            ),
+            60,
+        )
+
+
+def test_a_fit_gives_the_same_numbers_on_a_cluster():
+    with cluster() as (address, _, _):
+        spread = ennui.fit("two_rules", "fit.h5", scheduler=address)
+    assert_same(spread, ennui.fit("two_rules", workers=1))
+
+
 def test_a_task_that_kills_workers_is_reported_and_nothing_hangs(monkeypatch):
     study = walk_study("[grid]\ndrift = [13]", seeds=1)
     Path("trouble").write_text("die")

@@ -4,6 +4,7 @@ A reference is a mean and its SD across runs. A gap of four combined standard er
 """
 
 import ennui
+import gymnasium
 import pytest
 from helpers import assert_agrees
 
@@ -70,6 +71,47 @@ def test_ways_to_rest(params, quick, slow, share):
         later.reward / (later.steps + result.tau * later.replays), (quick, slow), strict=True
     ):
         assert_agrees(rate, *reference, 4000)
+
+
+THREE, TEN, BREAK = {"episodes": 3}, {"episodes": 10}, {"episodes": 0, "break_time": 20}
+
+
+@pytest.mark.parametrize(
+    ("phases", "rest", "steps", "replays", "fatigue"),
+    [
+        ([{}], "rational", (1995, 749), (516, 94), (3.32, 0.92)),
+        ([{}], "never", (4448, 1300), (0, 0), (123, 32)),
+        ([THREE, THREE], "never", (818, 385), (0, 0), (26.7, 12.2)),
+        ([THREE, BREAK, THREE], "never", (404, 343), (0, 0), (13.0, 11.1)),
+        ([THREE, BREAK | {"replay_success": 0.1}, THREE], "never", (484, 327), (0, 0), (16.7, 9.8)),
+        ([TEN, TEN], "rational", (542, 128), (32.6, 26.6), (0.186, 0.29)),
+        ([TEN, TEN | {"reward_scale": 4}], "rational", (209, 41), (238, 51), (5.38, 1.21)),
+        ([TEN, TEN | {"maze": "detour"}], "rational", (1340, 700), (157, 124), (0.524, 0.49)),
+    ],
+    ids=str,
+)
+def test_the_last_phase(phases, rest, steps, replays, fatigue, share):
+    result = ennui.simulate("replay", int(6000 * share), phases=phases, rest=rest)
+    for name, reference in {"steps": steps, "replays": replays, "fatigue": fatigue}.items():
+        assert_agrees(result[f"total_{name}_by_phase"][..., -1], *reference, 1500)
+    if BREAK in phases:
+        assert_agrees(result.break_replays, 344, 232, 1500)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "episodes", "runs", "references"),
+    [
+        ("FrozenLake-v1", 0, 200, 1500, [(1831, 176), (902, 381), (8.34, 3.69), (6.39, 3.98)]),
+        ("CliffWalking-v1", 36, 20, 279, [(581, 14), (13_312, 390), (232, 11), (-1670, 14)]),
+    ],
+)
+def test_gymnasiums_worlds(name, start, episodes, runs, references, share):
+    world = ennui.world(gymnasium.make(name).unwrapped.P, starts=[start])
+    result = ennui.simulate("replay", int(2000 * share), world=world, episodes=episodes)
+    for outcome, reference in zip(
+        ("steps", "replays", "fatigue", "reward"), references, strict=True
+    ):
+        assert_agrees(result[f"total_{outcome}"], *reference, runs)
 
 
 @pytest.mark.parametrize(

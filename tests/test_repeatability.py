@@ -21,6 +21,7 @@ STUDIES = {
         "record": ["beliefs"],
         "grid": {"belief": ["lattice", "gaussian"], "trials": [9, 4]},
     },
+    "resource": {"grid": {"k": [0.1, 0.3], "trials": [9, 4]}},
     "control": {
         "record": ["weights"],
         "grid": {"reward_ratio": [1, 3], "iterations": [0, 2], "steps": [9, 5]},
@@ -110,6 +111,7 @@ PINNED = [
     ("sequences", {"maze": "linear_track", "start_order": "cycle", "reward_noise": 0.1}),
     ("bandit", {}),
     ("bandit", {"belief": "gaussian", "arm_noise": 1, "arm_age": 2, "arm_prior_sd": 1}),
+    ("resource", {}),
     ("control", {"iterations": 3}),
     (
         "control",
@@ -122,10 +124,17 @@ PINNED = [
 def test_a_models_numbers_change_only_with_its_revision(model, params):
     """After raising a revision, run this with PIN=1. A revision's numbers are never replaced."""
     path, key = DATA / "pinned.json", f"{model} {find_model(model).revision} {json.dumps(params)}"
-    result = ennui.simulate(model, 3, **params).drop_vars("integration_error", errors="ignore")
+    exact = {"precision": "double"} if model == "control" else {}  # singles differ by processor
+    result = ennui.simulate(model, 3, **params | exact).drop_vars(
+        "integration_error", errors="ignore"
+    )
     found = {name: float(values.sum()) for name, values in result.data_vars.items()}
     pinned = json.loads(path.read_text())
     if os.environ.get("PIN") and key not in pinned:
         pinned[key] = found
         path.write_text(json.dumps(pinned, indent=1) + "\n")
     assert found == pytest.approx(pinned[key], rel=1e-7)
+    earlier = pinned.get(f"{model} 1 {json.dumps(params)}", {})
+    redefined = ("fatigue", "total_fatigue") if "rest" in params else ()
+    for name in earlier.keys() - redefined:
+        assert found[name] == pytest.approx(earlier[name], rel=1e-7)

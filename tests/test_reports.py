@@ -106,6 +106,47 @@ def test_an_export_never_replaces_a_result():
     assert Path("out.h5").read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (["summary", "out.h5", "--csv", "mine.csv"], "mine.csv"),
+        (["plot", "out.h5", "-o", "mine.svg"], "mine.svg"),
+        (["reproduce", "--only", "voi_grows", "-o", "."], "index.html"),
+    ],
+    ids=["summary", "plot", "reproduce"],
+)
+def test_an_export_replaces_only_its_own_kind(command, name):
+    ennui.run({"model": "bandit", "keep": ["switches"]}, "out.h5")
+    Path(name).write_text("label,beta\nann,1\n")
+    assert cli(*command).returncode == 2
+    assert Path(name).read_text() == "label,beta\nann,1\n"
+    Path(name).unlink()
+    assert [cli(*command).returncode for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*ended capped")
+def test_a_figure_counts_the_flagged_runs():
+    result = ennui.simulate("replay", 40, grid={"max_steps": [800, 10**6]})
+    for drawn in (result, result.steps):
+        assert (
+            f"{result.status.sum().item()} of 80 runs are flagged"
+            in ennui.plot(drawn).get_supxlabel()
+        )
+
+
+def test_a_crossed_sample_gets_a_legend_and_a_constant_no_panel():
+    sample = {"count": 8, "beta": {"from": 1, "to": 5}}
+    result = ennui.simulate(
+        "replay", sample=sample, grid={"tau": [0.1, 1]}, keep=["total_steps", "total_reward"]
+    )
+    (axes,) = ennui.plot(result).axes
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["tau=0.1", "tau=1"]
+
+
+def test_a_plan_of_endless_runs_is_a_bound():
+    assert ennui.plan({"model": "sequences", "params": {"bout": 10**12}}).is_lower_bound
+
+
 def test_a_plan_gives_the_size_and_writes_nothing():
     study = {
         "model": "replay",

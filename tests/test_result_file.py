@@ -2,13 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import ennui
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from ennui.models import find_model
 from helpers import DATA, assert_same, cli, loaded
 
 STUDY = {
@@ -53,7 +54,7 @@ def test_a_dimension_may_be_empty(model, fields):
 
 def test_it_describes_itself():
     with h5py.File(ennui.run(STUDY, "out.h5")) as file:
-        assert (file.attrs["format_version"], file.attrs["model_revision"]) == (1, 1)
+        assert (file.attrs["format_version"], file.attrs["model_revision"]) == (2, 2)
         assert all(
             file.attrs[name]
             for name in ("cpu_types", "ennui_version", "numba_version", "numpy_version")
@@ -82,25 +83,101 @@ def test_the_file_alone_runs_again(tmp_path):
     assert loaded("out.h5").identical(loaded("again.h5"))
 
 
-def test_a_file_of_format_1_opens_whole_and_knows_its_runs():
-    """The file stays as it was written. Its study is STUDY."""
-    shutil.copy(DATA / "format_1.h5", "old.h5")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_format_opens_whole_and_runs_again(version, caplog):
+    """The files stay as they were written. Their study is STUDY."""
+    shutil.copy(DATA / f"format_{version}.h5", "old.h5")
     old = loaded("old.h5")
+    assert old.attrs["format_version"] == version
     assert_same(old, xr.load_dataset("old.h5", engine="netcdf4"))
     assert (old.steps.sum("episode") == old.total_steps).all()
     assert len(ennui.events(old)) == old.total_steps.sum() + old.total_replays.sum()
     assert "lång" in cli("summary", "old.h5").stdout
-    if old.attrs["model_revision"] == find_model("replay").revision:
-        extended = loaded(ennui.run(STUDY, "old.h5", seeds=5))
-        assert (extended.total_steps.sel(seed=[4, 0]) == old.total_steps).all()
+    assert ennui.plot("old.h5").axes
+    again = loaded(ennui.run("old.h5", "again.h5"))
+    assert again.steps.equals(old.steps)
+    assert ("made by revision" in caplog.text) == (old.model_revision != again.model_revision)
+
+
+def test_a_file_of_format_1_is_extended_with_its_padding_intact():
+    """It holds the study below, of 2 seeds."""
+    shutil.copy(DATA / "format_1_sequences.h5", "old.h5")
+    study = {
+        "model": "sequences",
+        "seeds": 3,
+        "record": ["events"],
+        "params": {"maze": "S..G", "bout": 2},
+    }
+    study["grid"] = {"episodes": [1, 2]}
+    assert_same(ennui.run(study, "old.h5"), ennui.run(study, "new.h5"))
+
+
+GRID = {"model": "replay", "seeds": 4, "grid": {"tau": [1, 0.04], "episodes": [3, 2]}}
+
+
+@pytest.mark.parametrize("engine", ["h5netcdf", "netcdf4"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda r: r,
+        lambda r: r.sortby(["tau", "episodes"]),
+        lambda r: r.isel(condition=[3, 0], seed=[2, 1]),
+        lambda r: r.isel(condition=2),
+    ],
+    ids=["whole", "sorted", "some", "one"],
+)
+def test_a_copy_is_read_by_its_coordinates_and_never_extended(change, engine):
+    result = loaded(ennui.run(GRID, "out.h5"))
+    copy = change(result)
+    copy.to_netcdf("copy.h5", engine=engine)
+    for row in ennui.summary("copy.h5").itertuples():
+        own = ennui.unstack(result).total_steps.sel(tau=row.tau, episodes=row.episodes)
+        assert row.total_steps_mean == own.sel(seed=copy.seed).mean()
+        found = ennui.unstack("copy.h5").total_steps
         assert (
-            extended.total_steps == loaded(ennui.run(STUDY, "new.h5", seeds=5)).total_steps
-        ).all()
+            found.sel(tau=row.tau, episodes=row.episodes) if copy.tau.ndim else found
+        ).mean() == row.total_steps_mean
+    assert ennui.plot("copy.h5").axes
+    before = Path("copy.h5").read_bytes()
+    for study in ("copy.h5", GRID):
+        with pytest.raises(ennui.BadInput, match="another program"):
+            ennui.run(study, "copy.h5", seeds=5)
+    assert Path("copy.h5").read_bytes() == before
+
+
+def test_fill_values_and_fractions_survive_saving():
+    result = loaded(ennui.run(GRID, "out.h5"))
+    result.assign(steps=result.steps.copy(data=result.steps.values / 7)).to_netcdf("divided.nc")
+    for name, scale in {"out.h5": 1, "divided.nc": 7}.items():
+        with netCDF4.Dataset(name) as file:
+            assert file["steps"][:].mean() == pytest.approx(result.steps.mean().item() / scale)
+
+
+def test_a_loaded_result_never_reads_the_file_that_replaced_it():
+    expected = loaded(ennui.run(GRID, "out.h5"))
+    held, closed = ennui.load("out.h5"), ennui.load("out.h5")
+    closed.close()
+    ennui.run(GRID | {"root_seed": 1}, "out.h5", overwrite=True)
+    assert_same(held.load(), expected)
+    with pytest.raises(ennui.BadInput, match="replaced"):
+        closed.load()
+
+
+@pytest.mark.parametrize("name", ["total_fatigue", "tau"])
+def test_damage_is_noticed_before_it_is_summarised_or_extended(name):
+    with h5py.File(ennui.run(GRID, "out.h5")) as file:
+        start = file[name].id.get_offset()
+    with Path("out.h5").open("r+b") as stream:
+        stream.seek(start)
+        stream.write(bytes(16))
+    for use in (ennui.summary, loaded, ennui.plot, lambda path: ennui.run(GRID, path, seeds=5)):
+        with pytest.raises(ennui.BadInput, match="damaged"):
+            use("out.h5")
 
 
 def test_a_newer_format_is_refused():
     with h5py.File(ennui.run(STUDY, "out.h5"), "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(ennui.BadInput, match="newer Ennui"):
         ennui.load("out.h5")
 

@@ -1,10 +1,12 @@
 """Extending a result, and going on after failures."""
 
+import resource
 from pathlib import Path
 
 import ennui
 import numpy as np
 import pytest
+from ennui import limits
 from ennui.dispatch import threads
 from ennui.store.shards import Shard, unfinished_shards
 from helpers import assert_same, cli, loaded, parts, walk_study
@@ -92,6 +94,82 @@ def test_the_old_file_stays_until_its_replacement_is_whole():
     assert loaded(ennui.merge("out.h5")).attrs["root_seed"] == 1
 
 
+def test_an_unfinished_attempt_leaves_the_finished_file_answering(caplog):
+    ennui.run(SMALL, "out.h5")
+    ennui.run(SMALL, "out.h5", seeds=600, shard="0/9")
+    assert ennui.summary("out.h5").runs.tolist() == [6, 6]
+    assert "rm -r out.h5.parts" in caplog.text
+    assert ennui.summary("out.h5.parts").runs.sum() > 12
+    assert loaded(ennui.run(SMALL, "out.h5")).sizes["seed"] == 6
+
+
+def test_parts_outlive_their_manifest(computed):
+    ennui.run(LARGE, "out.h5", shard="0/1")
+    Path("out.h5.parts/study.h5").unlink()
+    with pytest.raises(ennui.BadInput, match="manifest is lost"):
+        ennui.run(SMALL, "out.h5")
+    ennui.run(LARGE, "out.h5")
+    assert sum(computed) == 48
+
+
+def test_an_empty_folder_of_parts_changes_nothing():
+    before = loaded(ennui.run(SMALL, "out.h5"))
+    Path("out.h5.parts").mkdir()
+    assert_same(ennui.merge("out.h5"), before)
+    assert ennui.summary("out.h5").runs.sum() == 12
+
+
+def test_a_shard_leaves_its_fellows_files_alone():
+    ennui.run(SMALL, "out.h5", shard="0/2")
+    (flying := Path("out.h5.parts/.shard0-abc.tmp")).touch()
+    ennui.run(SMALL, "out.h5", shard="1/2")
+    assert flying.exists()
+
+
+def test_an_extension_keeps_the_files_permissions():
+    ennui.run(SMALL, "out.h5").chmod(0o640)
+    assert ennui.run(LARGE, "out.h5").stat().st_mode & 0o777 == 0o640
+
+
+def test_many_small_batches_leave_few_parts(monkeypatch):
+    monkeypatch.setattr("ennui.dispatch.backlog.BATCH_BYTES", 1)
+    monkeypatch.setattr("ennui.store.saver.WAIT_SECONDS", 0)
+    ennui.run(SMALL, "out.h5", seeds=150, shard="0/1")
+    assert len(parts("out.h5")) < 25
+    assert_same(ennui.merge("out.h5"), ennui.run(SMALL, "fresh.h5", seeds=150))
+
+
+def test_a_batch_that_turns_out_long_hands_in_what_it_has(monkeypatch, computed):
+    expected = ennui.run(LARGE, "fresh.h5", seeds=300)
+    monkeypatch.setattr("ennui.dispatch.compute.PAUSE_SECONDS", 0.001)
+    computed.clear()
+    assert_same(ennui.run(LARGE, "out.h5", seeds=300), expected)
+    assert sum(computed) > 6 * 300  # some were given back, and handed out again
+
+
+def test_memory_is_that_of_the_control_group():
+    for name, text in {
+        "proc/self/cgroup": "0::/job/step",
+        "sys/fs/cgroup/job/memory.max": "5000",
+    }.items():
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text(text)
+    assert limits._machine_memory(Path.cwd()) == 5000
+
+
+def test_a_study_too_large_for_ulimit_is_refused():
+    done = cli(
+        "run",
+        "fatigue",
+        "--set",
+        f"maze=SG{'.' * 9998}",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9)),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+    assert done.returncode == 2
+    assert "this process may use" in done.stderr
+
+
 def flip_a_bit(content):
     return content[:-40] + bytes([content[-40] ^ 1]) + content[-39:]
 
@@ -123,14 +201,12 @@ def test_a_part_damaged_just_before_the_join_is_recomputed(monkeypatch):
     assert len(joins) == 2
 
 
-def test_a_failed_batch_leaves_the_others_and_is_the_only_one_tried_again(monkeypatch, computed):
+def test_failed_runs_leave_the_others_and_are_the_only_ones_tried_again(monkeypatch, computed):
     study = walk_study("[grid]\ndrift = [1, 13, 2]")
-    monkeypatch.setattr("ennui.dispatch.backlog.BATCH_BYTES", 1)
     monkeypatch.setenv("WALK_TROUBLE", "trouble")
     Path("trouble").write_text("raise")
     with pytest.raises(ennui.RunFailed, match=r"50 of 150 runs.*drift = 13.*an unlucky drift"):
         ennui.run(study, "out.h5")
-    assert sum(computed) == 100 + 2 * 50
     assert "unfinished, 100 of 150 runs" in cli("summary", "out.h5").stdout
     failed = cli("run", study, "-o", "out.h5")
     assert failed.returncode == 1

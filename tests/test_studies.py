@@ -66,6 +66,34 @@ def test_a_setting_replaces_what_the_study_says():
 
 
 @pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("0.1,0.5", [0.1, 0.5]),
+        ("[.1,.5]", [0.1, 0.5]),
+        ("True", True),
+        ("TRUE", True),
+        ("hard,easy", ["hard", "easy"]),
+        ("x.csv", "x.csv"),
+        ("{from=.1,to=1,count=2}", {"from": 0.1, "to": 1, "count": 2}),
+    ],
+)
+def test_a_setting_is_read_as_people_type_it(typed, value):
+    assert parse_setting(f"key={typed}") == ("key", value)
+
+
+def test_a_setting_leaves_no_false_label():
+    result = loaded(ennui.run("forgetting", seeds=1, settings={"iterations": 5}))
+    assert "label" not in result.coords
+    Path("rows.csv").write_text("group,beta\nsharp,9\nnoisy,1")
+    with pytest.raises(ennui.BadInput, match="group may describe"):
+        ennui.run({"model": "replay", "conditions": "rows.csv"}, settings={"beta": 2})
+    replaced = ennui.run(
+        {"model": "replay", "grid": {"beta": [3]}}, settings={"conditions": "rows.csv"}
+    )
+    assert loaded(replaced).beta.values.tolist() == [9, 1]
+
+
+@pytest.mark.parametrize(
     ("fields", "stored"),
     [
         ({"keep": ["steps"]}, {"steps"}),
@@ -111,7 +139,11 @@ def test_conditions_may_be_a_data_frame_a_mapping_or_a_file():
     )
     frame.to_csv("rows.csv")
     expected = ennui.simulate("replay", conditions=frame)
-    assert_same(expected, ennui.simulate("replay", conditions=frame.to_dict("list")))
+    assert expected.row_name.values.tolist() == [7, 3]
+    mapping = frame.to_dict("list")
+    assert_same(expected.drop_vars("row_name"), ennui.simulate("replay", conditions=mapping))
+    columns = {"tau": frame.tau, **frame.iloc[::-1, 1:]}
+    assert_same(expected, ennui.simulate("replay", conditions=columns))
     assert_same(expected, ennui.simulate("replay", conditions="rows.csv"))
 
 
@@ -159,7 +191,7 @@ REFUSED = {
     REPLAY + "[params]\nreward_scale = inf": "not inf",
     REPLAY + "[params]\nalpha = 1.5": "≤ 1, not 1.5",
     REPLAY + "[params]\nepisodes = 2.5": "whole number",
-    REPLAY + "[params]\ntau = [1, 2]": "give it in the grid",
+    REPLAY + "[params]\ntau = [1, 2]": "give it in the grid.*use phases",
     REPLAY + '[params]\nrest = "often"': '"rational" or "never" or "fixed"',
     REPLAY + '[params]\ngamma = 1\nsuccessor = "uniform"': "gamma < 1",
     REPLAY + "[params]\ntau = 1\n[grid]\ntau = [2]": "both params and grid",
@@ -176,6 +208,19 @@ REFUSED = {
     REPLAY + '[params]\nmaze = "..G"': "no start",
     REPLAY + '[params]\nmaze = "SG#S"': r"row 0, column 3.*reaches no terminal",
     REPLAY + '[params]\nmaze = "S.A"': "no reward for its terminal cell A",
+    REPLAY + '[params]\nmaze = "S..\\n\\n..G"': "blank .* ambiguous",
+    REPLAY + '[params]\nmaze = "SFFF\\nFHFG"': r"Floor is \. and a wall is #",
+    REPLAY + '[params]\nmaze = "SG#A\\nA = 1"': "terminal cell A .* no start can reach",
+    REPLAY + "[params]\nreplay_success = 0": "replay_success = 0 .* for ever",
+    REPLAY + '[[phase]]\n[[phase]]\nsuccessor = "uniform"': "successor cannot change",
+    REPLAY + '[[phase]]\n[[phase]]\nmaze = "easy"': "same height and width",
+    REPLAY + "[[phase]]\nepisodes = 0": "every phase has 0 episodes",
+    REPLAY + '[[phase]]\nname = "a"\n[grid]\n"b.tau" = [1]': "names no phase",
+    REPLAY + "[[phase]]\ntau = 1\n[grid]\ntau = [1, 2]": "would go unused",
+    'model = "sequences"\n[[phase]]': "takes no phases",
+    'model = "control"\n[[phase]]\nhidden = 3': "hidden cannot change",
+    REPLAY + "[population]\nalpha = { mean = 2, sd = 1 }": "within its bounds",
+    REPLAY + '[sample]\nmethod = "saltelli"\ncount = 5\nalpha = [0.1, 1]': "power of 2",
     REPLAY + '[params]\nmaze = "S.G\\nB = 2"': "not in its grid",
     REPLAY + '[params]\nmaze = "S.G\\nG = nan"': "must be finite",
     REPLAY + '[params]\nmaze = "S.g\\n..."': "'g' is not a cell",
@@ -216,6 +261,12 @@ def test_bad_input_is_named_and_nothing_is_written(text, message):
         ["plot", "absent.h5", "-o", "figure.gif"],
         ["models", "nothing"],
         ["studies", "nothing"],
+        ["fit", "nothing"],
+        ["sensitivity", "absent.h5"],
+        ["reproduce", "--only", "phase_9"],
+        ["reproduce", "--set", "gama=0.8"],
+        ["reproduce", "--only", "tau_replay", "--set", "tau=1"],
+        ["reproduce", "--only", "phase_1", "--set", "gamma=0.8,0.9"],
     ],
     ids=" ".join,
 )

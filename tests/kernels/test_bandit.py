@@ -4,21 +4,23 @@ import pytest
 from helpers import numpy_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mazes import some_of
 from scipy import stats
 from twins.bandit import BanditTwin, gaussian_gain
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
+RIVALS = {"bonus": [-0.5], "learning_rate": [0.2], "stickiness": [-1, 2], "lapse": [0.1]}
 GAUSSIAN = {"belief": "gaussian", "arm_drift": 0, "gamma": 0.5, "trials": 1}  # need is 1
 
 
-def audit(params, seed=0):
-    run = ennui.simulate("bandit", [seed], record="beliefs", **params).isel(condition=0, seed=0)
-    twin, choices, chosen = (
-        BanditTwin(**params),
-        numpy_stream("bandit", params, seed, 0),
-        run.chosen.values.astype(int),
-    )
-    for trial in range(twin.trials):
+def audit(params, seed=0, phases=None):
+    run = ennui.simulate("bandit", [seed], record="beliefs", phases=phases, **params).squeeze()
+    choices = numpy_stream("bandit", params, seed, 0, phases=phases)
+    chosen = run.chosen.values.astype(int)
+    settings = [params | each for each in phases for _ in range(each["trials"])] if phases else []
+    twin = BanditTwin(**settings[0] if phases else params)
+    for trial in range(len(chosen)):
+        twin.enter_phase(**(settings[trial] if phases else params) | {"trials": len(chosen)})
         now, (voi, policy) = run.isel(trial=trial), twin.decide(trial)
         np.testing.assert_allclose(now.voi, voi, atol=1e-7)
         np.testing.assert_allclose(now.q_voi, twin.mean + voi, atol=1e-7)
@@ -42,8 +44,13 @@ def test_one_short_run():
     audit({"trials": 3, "belief": "gaussian", "arm_noise": 0.5})
 
 
-@settings(max_examples=30)
-@given(st.integers(0, 10**6), st.booleans(), st.sampled_from(["voi", "mean", "ucb"]), st.booleans())
+@settings(max_examples=50)
+@given(
+    st.integers(0, 10**6),
+    st.booleans(),
+    st.sampled_from(["voi", "mean", "ucb", "sd"]),
+    st.booleans(),
+)
 def test_the_twin_confirms_random_bandits(seed, gaussian, choice, finite):
     rng = np.random.default_rng(seed)
     arms = rng.integers(2, 5)
@@ -64,7 +71,19 @@ def test_the_twin_confirms_random_bandits(seed, gaussian, choice, finite):
             "arm_noise": rng.choice([0, 1], arms).tolist(),
             "arm_prior_sd": 0.7,
         }
-    audit(params, seed)
+        params |= some_of({"arm_persistence": [0.0, 0.8], "belief": ["delta"]}, 0.4, seed)
+    audit(params | some_of(RIVALS, 0.4, seed + 1), seed)
+
+
+@pytest.mark.parametrize("world", [{}, {"belief": "gaussian", "arm_noise": 1}], ids=str)
+def test_the_twin_confirms_phases(world):
+    phases = [
+        {"trials": 5},
+        {"trials": 4, "arm_drift": [0.5, 0.2], "beta": 2, "stickiness": 1},
+        {"trials": 4, "arm_drift": [0.1, 0], "alpha": 0.5, "gamma": 0.6, "choice": "sd"},
+    ]
+    for seed in range(3):
+        audit(world | {"finite_horizon": True}, seed, phases)
 
 
 @pytest.mark.parametrize(

@@ -218,7 +218,8 @@ def twin_run(params, teachers, gains, substeps):
             "normalize_rewards": False,
             "optimizer": "ascent",
         },
-        {"integrator": "euler", "substeps": 2, "control_cost": 0.1, "discount": 0.5, "dt": 0.04},
+        {"integrator": "euler", "substeps": 2, "control_cost": 0.1, "discount": 0.5, "dt": 0.04}
+        | {"step_size": 0.1},
     ],
     ids=str,
 )
@@ -257,6 +258,7 @@ def test_the_twin_reproduces_every_metric(options):
 @pytest.mark.parametrize("optimizer", ["adam", "ascent"])
 def test_the_optimisers_follow_their_rules(optimizer):
     params = SMALL | {"optimizer": optimizer, "iterations": 5, "step_size": 0.2, "gain_bound": 0.3}
+    params["precision"] = "double"
     run = ennui.simulate("control", record="weights", **params).isel(condition=0, seed=0)
     t = run.teacher.values
     problem = (

@@ -3,10 +3,11 @@ import json
 
 import numpy as np
 import pytest
-from ennui.models.maze import parse_maze
+from ennui.models.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
-from ennui_kernels.replay import fast_table as gain
+from ennui_kernels.replay import fast_table, table
 from ennui_kernels.replay import successor as need
+from ennui_kernels.replay.world import world_at
 from helpers import DATA
 
 CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]
@@ -14,16 +15,19 @@ CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]
 
 @kernel
 def scalar_gain(q, action, new_q, beta):
-    return gain.gain(q, action, new_q, beta)
+    return fast_table.plain_gain(q, action, new_q, beta)
 
 
 @kernel
-def table_gains(table, grid, q, targets, beta):
-    rule = gain.Learning(1.0, beta, 0.0, 0.0, False, 1.0, False)
-    gain.forget(table, grid, True)
+def table_gains(gains, worlds, q, targets, beta):
+    rule, world = table.Learning(1.0, beta, 0.0, 0.0, False, 1.0, False), world_at(worlds, 0)
+    table.forget(gains, world, True, rule)
     for action in range(4):
-        table.reward.flat[action] = targets[action]
-        gain.set_q(table, 0, action, q[action], rule)
+        table.remember(gains, action, world.moves[action], q[action])
+        table.back_up(gains, action, rule)
+    for action in range(4):
+        table.remember(gains, action, world.moves[action], targets[action])
+    table.rescore_all(gains, rule)
 
 
 @kernel
@@ -39,11 +43,14 @@ def invert(successor, scratch, transitions, gamma):
                 need.learn_transition(successor, state, arrival, gamma, rate, scratch)
 
 
-def vector_gains(q, targets, beta):
-    grid = parse_maze("SG").grid
-    table = gain.new_table(grid)
-    table_gains(table, grid, np.array(q, float), np.array(targets, float), float(beta))
-    return np.array(table.gain[0])
+def both_tables_gains(q, targets, beta):
+    for is_fixed_grid in (False, True):
+        terrain = terrain_of((Place("SG"),))._replace(is_fixed_grid=is_fixed_grid)
+        gains = terrain.new_agent().table
+        table_gains(
+            gains, terrain.worlds, np.array(q, float), np.array(targets, float), float(beta)
+        )
+        yield np.ravel(gains.gain)[:4]
 
 
 def exact_gain(q, action, new_q, beta):
@@ -70,8 +77,9 @@ def test_gain_agrees_with_mattar_and_daws_code(case):
     ]
     np.testing.assert_allclose(found, case["expected_gain"], rtol=0, atol=1e-12)
     if case["n_actions"] == 4:
-        found = [vector_gains(row, new, beta) for row, new in zip(q, new_q, strict=True)]
-        np.testing.assert_allclose(found, case["expected_gain"], rtol=0, atol=1e-12)
+        for row, new, expected in zip(q, new_q, case["expected_gain"], strict=True):
+            found = list(both_tables_gains(row, new, beta))
+            np.testing.assert_allclose(found, [expected] * 2, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
@@ -93,5 +101,5 @@ def test_gain_keeps_its_digits_at_any_scale(beta, scale, change):
         new_q = q + (q + change * scale * rng.uniform(-2, 2, 4) - q)
         exact = [exact_gain(q, action, new_q[action], beta) for action in range(4)]
         scalar = [scalar_gain(q, action, new_q[action], float(beta)) for action in range(4)]
-        for found in (scalar, vector_gains(q, new_q, beta)):
+        for found in (scalar, *both_tables_gains(q, new_q, beta)):
             np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-100)

@@ -1,13 +1,13 @@
 import ennui
 import numpy as np
 import pytest
-from helpers import numpy_stream
+from ennui.models.terrain import terrain_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
+from replay_audit import audit
 from scipy import stats
-from twins.replay import ReplayTwin
-from twins.world import HARD, softmax
+from twins.world import HARD
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
 T_MAZE = "####B\n####.\nS....\n####.\n####A\nA = 1\nB = 5"
@@ -19,94 +19,6 @@ EXPLORING = {
     "voi_max": 5,
     "shuffle_every": 2,
 }
-
-
-def check_rest(twin, event, bout_due, slack):
-    """Asserts that the twin would decide likewise, and gives the EVB_C of the logged pair."""
-    gain, benefit, evb_c = twin.scores(event.event_position)
-    pair = event.event_state, event.event_action
-    if twin.known.any():
-        assert abs(event.event_evb - evb_c.max()) <= slack
-    else:
-        assert np.isnan(event.event_evb)
-    margin = min(evb_c.max(), benefit.max()) - twin.replay_tolerance
-    if event.event_kind == 0:
-        assert margin <= slack if twin.rest == "rational" else not bout_due
-        return 0
-    assert margin >= -slack if twin.rest == "rational" else bout_due
-    need = np.where(twin.known, twin.m[event.event_position][:, None], -np.inf)
-    by_rule = {
-        "evb": evb_c,
-        "gain": gain,
-        "need": need,
-        "random": np.where(twin.known, 0.0, -np.inf),
-    }
-    priority = by_rule["evb" if twin.rest == "rational" else twin.priority]
-    assert priority[pair] >= priority.max() - slack
-    assert (event.event_next, event.event_reward) == (twin.next[pair], twin.reward[pair])
-    return evb_c[pair]
-
-
-def check_move(twin, event, u):
-    world, state, arrival = twin.world, event.event_state, event.event_next
-    assert state == event.event_position
-    assert event.event_action == softmax(twin.q[state], twin.beta).cumsum().searchsorted(u, "right")
-    assert (
-        arrival in world.next[state]
-        if twin.slip
-        else arrival == world.next[state, event.event_action]
-    )
-    possible = world.rewards.values() if twin.shuffle_every else [world.rewards.get(arrival)]
-    if arrival not in world.rewards:
-        assert event.event_reward == 0
-    elif not twin.reward_noise:
-        assert event.event_reward in [twin.reward_scale * reward for reward in possible]
-
-
-def audit(params, seed=0):
-    """Follow one run's log with the twin, and hold every output to what it finds."""
-    result = ennui.simulate("replay", [seed], record=["events", "values", "rest_map"], **params)
-    run, log, twin = result.isel(condition=0, seed=0), ennui.events(result), ReplayTwin(**params)
-    choices, time, rests = numpy_stream("replay", params, seed, 0), 0, np.zeros(twin.world.size)
-    scale = max(1, abs(log.event_reward).max(), twin.voi_max)
-    slack = 1e-12 * scale
-    assert log.event_episode.unique().tolist() == list(range(twin.episodes))
-    for episode, events in log.groupby("event_episode"):
-        twin.begin(episode)
-        starts, position = twin.world.starts, events.event_position.iloc[0]
-        assert (
-            position == starts[episode % len(starts)]
-            if twin.start_order == "cycle"
-            else position in starts
-        )
-        steps = replays = fatigue = 0
-        for event in events.itertuples():
-            assert event.event_position == position
-            assert position not in twin.world.rewards
-            assert event.event_time == pytest.approx(time)
-            bout_due = twin.rest == "fixed" and episode > 0 and replays < twin.bout
-            fatigue += check_rest(twin, event, bout_due, slack)
-            if event.event_kind:
-                twin.back_up(event.event_state, event.event_action)
-                replays, time, rests[position] = replays + 1, time + twin.tau, rests[position] + 1
-            else:
-                check_move(twin, event, choices.random())
-                twin.move(
-                    position, event.event_action, event.event_next, event.event_reward, episode
-                )
-                steps, time, position = steps + 1, time + 1, event.event_next
-        assert position in twin.world.rewards
-        found = run.isel(episode=episode)
-        assert (found.steps, found.replays, found.reward) == (steps, replays, event.event_reward)
-        assert abs(found.fatigue.item() - fatigue) <= slack * (1 + replays)
-        assert found.reward_rate == pytest.approx(event.event_reward / (steps + twin.tau * replays))
-        np.testing.assert_allclose(found.q, twin.q, rtol=0, atol=slack)
-    np.testing.assert_allclose(run.m, twin.m, atol=1e-12)
-    assert (run.rest_map.values.ravel() == rests).all()
-    assert run.overall_rate == pytest.approx(log.event_reward[log.event_kind == 0].sum() / time)
-    for name in ("steps", "replays", "reward", "fatigue"):
-        assert run[f"total_{name}"] == pytest.approx(run[name].sum().item())
-    return log
 
 
 @pytest.mark.parametrize(
@@ -153,6 +65,10 @@ SWITCHES = {
     "rest": ["never", "fixed"],
     "bout": [0, 7],
     "priority": ["gain", "need", "random"],
+    "replay_tolerance": [1e-4],
+    "replay_success": [0.4],
+    "step_reward": [-0.05],
+    "bumps": [False],
 }
 
 
@@ -165,6 +81,71 @@ def test_the_twin_confirms_random_worlds_under_every_switch(maze, seed):
     trial = ennui.simulate("replay", [seed], max_steps=500, **params)
     assume(trial.status == 0 and trial.total_replays < 2000)
     audit(params, seed)
+
+
+@settings(max_examples=60)
+@given(mazes(st.sampled_from([1, 5, -2])), st.integers(0, 10**6))
+@pytest.mark.filterwarnings("ignore:.*ended capped")
+def test_the_twin_confirms_every_switch_across_phases(maze, seed):
+    fixed = some_of({name: SWITCHES[name] for name in ("successor", "known_map")}, 0.3, seed)
+    changing = {name: SWITCHES[name] for name in SWITCHES.keys() - {"successor", "known_map"}}
+    changing = dict(sorted(changing.items())) | {"break_time": [0.5, 3.0], "tau": [0.5, 0.1]}
+    phases = [some_of(changing, 0.2, seed + n) | {"episodes": 2} for n in range(3)]
+    trial = ennui.simulate("replay", [seed], phases=phases, maze=maze, max_steps=500, **fixed)
+    assume(trial.status == 0 and trial.total_replays < 2000)
+    audit(fixed | {"maze": maze}, seed, phases)
+
+
+DETOUR = HARD.replace("..#......\n.....#...", "..#....#.\n.....#.#.")
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        *({name: value} for name, value in {"alpha": 0.3, "beta": 1, "gamma": 0.7}.items()),
+        {"maze": DETOUR},
+        {"maze": "\n".join(row[::-1] for row in HARD.split())},
+        {"maze": PIT, "reward_scale": 2},
+        {"episodes": 0, "break_time": 2, "replay_success": 0.5},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("bumps", [True, False])
+def test_the_twin_confirms_a_change_and_a_return(later, bumps):
+    phases = [{"episodes": 3}, {"episodes": 2} | later, {"episodes": 1}]
+    assert audit({"bumps": bumps}, 1, phases).event_kind.sum() > 0
+
+
+def test_the_twin_confirms_a_long_bout():
+    log = audit(
+        {"episodes": 3, "tau": 0, "known_map": True, "alpha": 0.05, "replay_tolerance": 1e-7}
+    )
+    assert max(map(len, "".join(map(str, log.event_kind)).split("0"))) > 1000
+
+
+def test_an_agent_that_is_denied_rest_is_the_more_fatigued():
+    result = ennui.simulate("replay", 200, grid={"rest": ["rational", "fixed", "never"]})
+    assert (result.fatigue >= 0).all()
+    assert (result.total_fatigue.mean("seed").diff("condition") > 0).all()
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"maze": T_MAZE, **EXPLORING},
+        {"maze": PIT, "pessimism": 0.3, "slip": 0.1, "episodes": 6},
+    ],
+    ids=["default", "exploring", "pit"],
+)
+def test_the_plain_table_decides_as_the_tuned_one(params, monkeypatch):
+    tuned = ennui.events(ennui.simulate("replay", 20, record="events", **params))
+    monkeypatch.setattr(
+        "ennui.models.replay.terrain_of", lambda p: terrain_of(p)._replace(is_fixed_grid=False)
+    )
+    plain = ennui.events(ennui.simulate("replay", 20, record="events", **params))
+    assert plain.drop(columns="event_evb").equals(tuned.drop(columns="event_evb"))
+    np.testing.assert_allclose(plain.event_evb, tuned.event_evb, rtol=0, atol=1e-12)
 
 
 def test_ties_go_to_the_lowest_cell_then_action():

@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 
 import numpy as np
 from scipy import integrate
@@ -18,6 +19,11 @@ DEFAULTS = {
     "belief": "lattice",
     "finite_horizon": False,
     "choice": "voi",
+    "bonus": 1,
+    "learning_rate": 0.5,
+    "stickiness": 0,
+    "lapse": 0,
+    "arm_persistence": 1,
 }
 
 
@@ -46,23 +52,38 @@ class BanditTwin:
     """Part 2 of Agrawal et al. (2022)."""
 
     def __init__(self, **params):
+        self.enter_phase(**params)
+        self.mean, self.last = np.array(self.arm_mean, float), None
+        self.pulls = np.zeros(len(self.mean))
+        self.variance = self.pulls + np.square(self.arm_prior_sd) * (self.belief != "delta")
+        self.unseen = [[] for _ in self.mean]  # each arm's drifts since it was pulled
+        for arm, age in enumerate(np.broadcast_to(self.arm_age, len(self.mean))):
+            for _ in range(age):
+                self.expect_drift(arm)
+
+    def enter_phase(self, **params):
         vars(self).update(DEFAULTS | params)
-        self.mean = np.array(self.arm_mean, float)
-        blank = np.zeros(len(self.mean))
-        self.drift, self.noise, self.pulls = (
-            blank + self.arm_drift,
-            blank + self.arm_noise,
-            blank.copy(),
+        self.drift, self.noise, self.persistence = (
+            np.broadcast_to(each, len(self.arm_mean))
+            for each in (self.arm_drift, self.arm_noise, self.arm_persistence)
         )
-        self.unseen = (blank + self.arm_age).astype(int)
-        self.variance = np.square(self.arm_prior_sd) + self.unseen * self.drift**2
+
+    def expect_drift(self, arm):
+        kept = self.persistence[arm]
+        self.mean[arm] = kept * self.mean[arm] + (1 - kept) * self.arm_mean[arm]
+        self.variance[arm] = kept**2 * self.variance[arm] + self.drift[arm] ** 2
+        self.variance[arm] *= self.belief != "delta"
+        self.unseen[arm].append(self.drift[arm])
 
     def gain(self, arm):
         if self.belief == "lattice":
-            n = int(self.unseen[arm]) if self.drift[arm] else 0
-            chances = np.array([math.comb(n, ups) / 2**n for ups in range(n + 1)])
-            changes = self.alpha * self.drift[arm] * (2 * np.arange(n + 1) - n)
-            return chances @ improvement(self.mean, arm, changes, self.beta)
+            chances, changes = np.ones(1), np.zeros(1)
+            for size, n in Counter(filter(None, self.unseen[arm])).items():
+                chances = np.outer(
+                    chances, [math.comb(n, ups) / 2**n for ups in range(n + 1)]
+                ).ravel()
+                changes = np.add.outer(changes, size * (2 * np.arange(n + 1) - n)).ravel()
+            return chances @ improvement(self.mean, arm, self.alpha * changes, self.beta)
         if self.variance[arm] * self.alpha == 0:
             return 0
         sd = self.alpha * self.variance[arm] / math.sqrt(self.variance[arm] + self.noise[arm] ** 2)
@@ -75,20 +96,30 @@ class BanditTwin:
         else:
             need = self.gamma / (1 - self.gamma)
         voi = need * np.array([self.gain(arm) for arm in range(len(self.mean))])
-        if self.choice != "ucb":
-            return voi, softmax(self.mean + voi * (self.choice == "voi"), self.beta)
-        if not self.pulls.all():
-            return voi, np.eye(len(voi))[self.pulls.argmin()]
-        return voi, softmax(self.mean + np.sqrt(2 * np.log(trial) / self.pulls), self.beta)
+        if self.choice == "ucb" and not self.pulls.all():
+            policy = np.eye(len(voi))[self.pulls.argmin()]
+        else:
+            bonus = {
+                "voi": lambda: voi,
+                "mean": lambda: 0,
+                "sd": lambda: self.bonus * np.sqrt(self.variance),
+                "ucb": lambda: self.bonus * np.sqrt(2 * np.log(self.pulls.sum()) / self.pulls),
+            }[self.choice]()
+            habit = self.stickiness * (np.arange(len(voi)) == self.last)
+            policy = softmax(self.beta * (self.mean + bonus) + habit, 1)
+        return voi, (1 - self.lapse) * policy + self.lapse / len(voi)
 
     def observe(self, arm, reward):
-        total = self.variance[arm] + self.noise[arm] ** 2
-        trust = self.variance[arm] / total if total else 1
-        self.mean[arm] += trust * (reward - self.mean[arm])
-        self.variance[arm] *= 1 - trust
-        self.unseen[arm], self.pulls[arm] = 0, self.pulls[arm] + 1
-        self.unseen += 1
-        self.variance += self.drift**2
+        """An `arm` of None is a missed trial."""
+        if arm is not None:
+            total = self.variance[arm] + self.noise[arm] ** 2
+            trust = self.variance[arm] / total if total else 1
+            rate = self.learning_rate if self.belief == "delta" else trust
+            self.mean[arm] += rate * (reward - self.mean[arm])
+            self.variance[arm] *= 1 - trust
+            self.unseen[arm], self.pulls[arm], self.last = [], self.pulls[arm] + 1, arm
+        for each in range(len(self.mean)):
+            self.expect_drift(each)
 
     def live(self, rng):
         """A run on the lattice, for timing."""

@@ -12,7 +12,7 @@ class ControlTwin:
 
     def __init__(self, tasks, eta, **settings):
         vars(self).update(DEFAULTS | settings)
-        self.tasks, self.eta = tasks, eta
+        self.tasks, self.eta, self.learned = tasks, eta, tasks[-1]
 
     def loss(self, task, w1, w2, g1=0, g2=0):
         """Eq. 4."""
@@ -26,7 +26,7 @@ class ControlTwin:
 
     def flow(self, w1, w2, g1, g2):
         """Eq. 11 and 12."""
-        (sigma_x, sigma_xy, _), u1, u2 = self.tasks[-1], w1 * (1 + g1), w2 * (1 + g2)
+        (sigma_x, sigma_xy, _), u1, u2 = self.learned, w1 * (1 + g1), w2 * (1 + g2)
         first = (u2.T @ sigma_xy.T - u2.T @ u2 @ u1 @ sigma_x) * (1 + g1) - self.weight_decay * w1
         second = (sigma_xy.T @ u1.T - u2 @ u1 @ sigma_x @ u1.T) * (1 + g2) - self.weight_decay * w2
         return first / self.tau_w, second / self.tau_w

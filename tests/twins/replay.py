@@ -26,58 +26,75 @@ DEFAULTS = {
     "bout": 20,
     "priority": "evb",
     "replay_tolerance": 1e-12,
+    "break_time": 0,
+    "replay_success": 1,
+    "step_reward": 0,
+    "bumps": True,
+    "table": None,
 }
+
+
+def weighted(gain, need):
+    return np.multiply(gain, need[:, None], where=gain > -np.inf, out=gain.copy())
 
 
 class ReplayTwin:
     """The agent of Agrawal et al. (2022), which rescores every pair at every decision."""
 
     def __init__(self, precision=np.longdouble, **params):
+        self.precision, self.last_visit, self.m = precision, {}, None
+        self.enter_phase(**params)
+        self.q, self.reward = np.zeros((2, *self.world.next.shape))
+        self.next, self.offered = self.world.next.copy(), self.world.offered.copy()
+        self.known = self.offered & self.known_map
+
+    def enter_phase(self, **params):
         vars(self).update(DEFAULTS | params)
-        self.precision, self.world = precision, World(self.maze)
-        size = self.world.size
-        self.q, self.reward, self.next = (
-            np.zeros((size, 4)),
-            np.zeros((size, 4)),
-            self.world.next.copy(),
-        )
-        self.known = np.tile(self.world.walkable[:, None] & self.known_map, 4)
-        self.m = np.eye(size)
+        self.world = self.table or World(self.maze, self.bumps)
+        if self.m is None:
+            self.m, self.first_world = np.eye(self.world.size), self.world
         if self.successor == "uniform":
-            self.m = np.linalg.inv(self.m - self.gamma * self.world.uniform_transitions())
-        self.voi, self.last_visit = np.zeros(size), {}
+            transitions = self.first_world.uniform_transitions()
+            self.m = np.linalg.inv(np.eye(self.world.size) - self.gamma * transitions)
 
     def begin(self, episode):
+        self.voi = np.zeros(self.world.size)
         for cell in self.world.rewards:
             self.voi[cell] = self.voi_max
             if cell in self.last_visit:
                 self.voi[cell] *= -np.expm1(-self.hazard * (episode - self.last_visit[cell] - 1))
 
+    def see(self, state):
+        self.offered[state] = self.world.offered[state]
+
+    def policy(self, state):
+        return softmax(self.q[state], self.beta, self.offered[state])
+
     def residuals(self):
-        worth = (1 - self.pessimism) * self.q.max(axis=1) + self.pessimism * self.q.min(axis=1)
-        return self.reward + (self.voi + self.gamma * worth)[self.next] - self.q
+        best = np.where(self.offered, self.q, -1e300).max(axis=1)
+        worst = np.where(self.offered, self.q, 1e300).min(axis=1)
+        worth = self.gamma * ((1 - self.pessimism) * best + self.pessimism * worst)
+        return self.reward + np.where(self.offered.any(axis=1), worth, self.voi)[self.next] - self.q
+
+    def gains(self):
+        """-inf where a pair cannot be replayed."""
+        residual = self.residuals()
+        q, new_q = (x.astype(self.precision) for x in (self.q, self.q + self.alpha * residual))
+        gain = self.rho * abs(residual) * (new_q != q)
+        gain = gains(q, new_q, self.beta, self.offered) if self.gain == "policy" else gain
+        return np.where(self.known & self.offered, gain, -np.inf)
 
     def scores(self, state):
-        """Each pair's gain, the first term of Eq. 8, and EVB_C; -inf where it is not remembered."""
-        residual = self.residuals()
-        q, new_q = (
-            self.q.astype(self.precision),
-            (self.q + self.alpha * residual).astype(self.precision),
-        )
-        gain = (
-            gains(q, new_q, self.beta)
-            if self.gain == "policy"
-            else self.rho * abs(residual) * (new_q != q)
-        )
-        delay = self.gamma**self.tau
-        benefit = delay * gain * self.m[state][:, None]
-        cost = (1 - delay) * softmax(q[state], self.beta) @ q[state]
-        return [np.where(self.known, x, -np.inf) for x in (gain, benefit, benefit - cost)]
+        """Each pair's gain, the first term of Eq. 8, and EVB_C."""
+        gain, delay = self.gains(), self.gamma**self.tau
+        benefit = weighted(gain, delay * self.m[state])
+        return gain, benefit, benefit - (1 - delay) * self.policy(state) @ self.q[state]
 
     def back_up(self, state, action):
         self.q[state, action] += self.alpha * self.residuals()[state, action]
 
     def move(self, state, action, arrival, reward, episode):
+        self.see(arrival)
         self.known[state, action], self.next[state, action], self.reward[state, action] = (
             True,
             arrival,
@@ -93,13 +110,14 @@ class ReplayTwin:
     def live(self, rng):
         """A run at the default switches, for timing."""
         for episode in range(self.episodes):
+            self.begin(episode)
             state = self.world.starts[0]
             while state not in self.world.rewards:
                 evb_c = self.scores(state)[2]
                 if evb_c.max() > self.replay_tolerance:
                     self.back_up(*divmod(evb_c.argmax(), 4))
                     continue
-                action = rng.choice(4, p=softmax(self.q[state], self.beta))
+                action = rng.choice(4, p=self.policy(state))
                 arrival = self.world.next[state, action]
                 self.move(state, action, arrival, self.world.rewards.get(arrival, 0), episode)
                 state = arrival

@@ -1,0 +1,120 @@
+"""The search for G: through phases, and in single precision."""
+
+import ennui
+import numpy as np
+import pytest
+from ennui.study.request import bundled_texts, read_toml
+from helpers import loaded
+from twins.control import ControlTwin
+
+SMALL = {
+    "inputs": 3,
+    "hidden": 4,
+    "outputs": 2,
+    "pretrain_steps": 15,
+    "student_sd": 0.3,
+    "tasks": 3,
+}
+PHASES = [
+    {"steps": 3},
+    {"steps": 2, "practice": "past"},
+    {"steps": 2, "practice": "none", "reward_ratio": 2},
+    {"steps": 3, "reward_ratio": 4},
+]
+
+
+def twin_through_phases(run, g1, g2, settings):
+    """The last weights, and V."""
+    tasks = [(np.eye(3), t.T, t @ t.T) for t in run.teacher.values]
+    learned = {
+        "past": tuple(np.mean(each, axis=0) for each in zip(*tasks[:-1], strict=True)),
+        "none": tuple(0 * moment for moment in tasks[0]),
+    }
+    weights, value, first = (run.w1.values[0], run.w2.values[0]), 0, 0
+    for phase in PHASES:
+        eta, steps = (
+            np.array([1, 1, phase.get("reward_ratio", 1)]),
+            slice(first, first + phase["steps"]),
+        )
+        twin = ControlTwin(tasks, eta / eta.sum(), **settings)
+        twin.learned = learned.get(phase.get("practice"), tasks[-1])
+        on = "practice" not in phase
+        w1, w2, own = twin.follow(*weights, on * g1[steps], on * g2[steps])
+        weights, first = (w1[-1], w2[-1]), steps.stop
+        value += own * twin.discount ** (steps.start * twin.dt)
+    return weights, value
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"past_loss": "modulated", "discount": 0.5, "weight_decay": 0.2}], ids=str
+)
+def test_the_gradient_matches_finite_differences_through_every_kind_of_phase(settings):
+    """Each small step of ascent moves G by the gradient, times the step over dt."""
+    search = {"optimizer": "ascent", "step_size": 0.01, "gain_bound": 100, "precision": "double"}
+    result = ennui.simulate(
+        "control",
+        grid={"iterations": [1, 2]},
+        phases=PHASES,
+        paired=True,
+        record="weights",
+        **SMALL | search | settings,
+    )
+    run, later = (result.isel(condition=i, seed=0) for i in range(2))
+    gains, rng = (run.g1.values, run.g2.values), np.random.default_rng(0)
+    (w1, _), value = twin_through_phases(run, *gains, settings)
+    np.testing.assert_allclose(run.w1[-1], w1, atol=1e-13)
+    assert run.value.item() == pytest.approx(value, rel=1e-12) == run.value_by_phase.sum().item()
+    assert (run.amount_rate > 0).values.tolist() == [True] * 3 + [False] * 4 + [True] * 3
+    for _ in range(3):
+        ways = [rng.normal(size=g.shape) for g in gains]
+        moved = (g + 1e-20j * way for g, way in zip(gains, ways, strict=True))
+        slope = twin_through_phases(run, *moved, settings)[1].imag / 1e-20
+        found = ((later.g1 - run.g1) * ways[0]).sum() + ((later.g2 - run.g2) * ways[1]).sum()
+        assert found.item() * 0.025 / 0.01 == pytest.approx(slope, rel=1e-8)
+
+
+def test_a_search_that_ends_below_where_it_began_is_flagged():
+    with pytest.warns(RuntimeWarning, match="2 of 2 runs ended worsened.*step_size"):
+        result = ennui.simulate("control", 2, optimizer="ascent", control_cost=10, iterations=30)
+    assert result.value.isnull().all()
+
+
+def changes_in_value(result):
+    """From double precision to single, which is the last axis."""
+    single, double = result.value.values[::2], result.value.values[1::2]
+    changes = (single - double) / abs(double)
+    return changes[np.isfinite(changes)]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"optimizer": "ascent", "step_size": 0.3},
+        {"teacher_sd": 1e-12, "student_sd": 1e-13},
+        {"student_sd": 1e-30},
+        {"teacher_sd": 1e8, "student_sd": 1e7, "tau_w": 1e18},
+        {"reward_ratio": 1e30, "normalize_rewards": False},
+        {"discount": 1e-20},
+    ],
+    ids=str,
+)
+def test_single_precision_reaches_the_same_value_at_any_scale(params):
+    both = {"precision": ["single", "double"]}
+    changes = changes_in_value(ennui.simulate("control", 4, grid=both, iterations=20, **params))
+    assert len(changes) == 4
+    assert abs(changes).max() < 2e-3
+
+
+STUDIES = [name for name in bundled_texts() if read_toml(name).fields["model"] == "control"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*ended worsened")
+@pytest.mark.parametrize("study", STUDIES)
+def test_single_precision_reaches_the_same_value_in_the_bundled_studies(study):
+    path = ennui.run(study, seeds=32, settings={"precision": ["single", "double"]})
+    changes = changes_in_value(loaded(path))
+    error = changes.std() / np.sqrt(len(changes))
+    print(f"{study}: {changes.mean():+.3%} ± {error:.3%} over {len(changes)}")
+    assert abs(changes.mean()) < max(1e-3, 4 * error)

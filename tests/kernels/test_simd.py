@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from ennui_kernels import simd
+from ennui_kernels.compiler import kernel
+from ennui_kernels.simd import LANES, vectors
+
+
+@kernel
+def exponentials(x, exp, expm1):
+    for i in simd.rolled(len(x)):
+        exp[i], expm1[i] = simd.exp_and_expm1(x[i])
+
+
+@kernel
+def lanewise(a, b, out):
+    x, y = a[0], b[0]
+    out[0], out[1], out[2] = simd.fma(x, y, 2.0), simd.larger(x, y), simd.smaller(x, y)
+    out[3], out[4] = simd.if_less(x, y, 1.0, y), simd.sqrt(abs(x)) / y
+    out[5] = simd.with_lane(x, 1, simd.highest(y))
+    return simd.first_at_least(x, 0.5), simd.first_at_least(x, 9.0)
+
+
+@kernel
+def halve(x, flushing):
+    before = simd.flush_subnormals() if flushing else 0
+    x[0] = 0.5 * x[0]
+    if flushing:
+        simd.restore_subnormals(before)
+
+
+def test_the_exponential_keeps_its_digits():
+    x, exp, expm1 = vectors(3, 2000)
+    rng = np.random.default_rng(0)
+    x[:] = rng.choice([-1, 1], x.shape) * np.exp(rng.uniform(-40, np.log(699), x.shape))
+    exponentials(x, exp, expm1)
+    np.testing.assert_allclose(exp, np.exp(x), rtol=1e-15)
+    np.testing.assert_allclose(expm1, np.expm1(x), rtol=1e-15)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(np.float64, LANES), (np.float32, 2 * LANES)])
+def test_each_operation_is_numpys(dtype, width):
+    a, b, out = (vectors(count, width=width, dtype=dtype) for count in (1, 1, 6))
+    a[:], b[:] = np.linspace(-1, 1, width), np.random.default_rng(0).normal(size=width)
+    x, y, found = np.array(a[0]), np.array(b[0]), lanewise(a, b, out)
+    expected = [x * y + 2, np.maximum(x, y), np.minimum(x, y), np.where(x < y, 1, y)]
+    expected += [np.sqrt(abs(x)) / y, np.where(np.arange(width) == 1, y.max(), x)]
+    np.testing.assert_allclose(out, expected, rtol=4 * np.finfo(dtype).eps)
+    assert found == (x.searchsorted(0.5), width)
+
+
+def test_a_thread_gets_its_subnormals_back():
+    x = vectors(1)
+    halve(x, True)
+    x[:] = 1e-310
+    halve(x, False)
+    assert (x > 0).all()

@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import ennui
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_same, loaded
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from mazes import some_of
+from replay_audit import audit
+from scipy import stats
+from twins.world import HARD, Table, World
+
+COIN = {0: {0: [(0.25, 1, 1.0, True), (0.75, 0, 0.0, False)], 2: [(1.0, 1, 0.0, True)]}, 1: {}}
+
+
+def random_table(seed):
+    """Actions differ by state, moves go one way, and a state may be both passed and ended in."""
+    rng = np.random.default_rng(seed)
+    states, actions = rng.integers(2, 9), rng.integers(1, 7)
+
+    def outcomes(state):
+        chances = rng.dirichlet(np.ones(rng.integers(1, 4)))
+        arrivals = [(state + 1) % states, *rng.integers(states, size=2)]
+        return [
+            (p, int(to), float(rng.choice([0, 0, 1, -0.5])), bool(to == 0 or rng.random() < 0.1))
+            for p, to in zip(chances, arrivals, strict=False)
+        ]
+
+    def offers():
+        return {0, *np.flatnonzero(rng.random(actions) < 0.6).tolist()}
+
+    return {state: {action: outcomes(state) for action in offers()} for state in range(states)}
+
+
+SWITCHES = {
+    "alpha": [0.3],
+    "beta": [0.0, 50.0],
+    "gamma": [0.5],
+    "gain": ["residual"],
+    "voi_max": [2.0],
+    "pessimism": [0.4],
+    "reward_scale": [3.0],
+    "rest": ["never", "fixed"],
+    "replay_success": [0.5],
+    "break_time": [1.0],
+}
+
+
+@settings(max_examples=80)
+@given(st.integers(0, 10**6))
+@pytest.mark.filterwarnings("ignore:.*ended capped")
+def test_the_twin_confirms_random_worlds(seed):
+    table, starts = random_table(seed), [0, 1][: 1 + seed % 2]
+    params = {"world": ennui.world(table, starts), "episodes": 4}
+    params |= some_of({"successor": ["uniform"]}, 0.3, seed)
+    phases = [some_of(SWITCHES, 0.25, seed + n) for n in range(2)]
+    trial = ennui.simulate("replay", [seed], phases=phases, max_steps=300, **params)
+    assume(trial.status == 0 and trial.total_replays < 2000)
+    audit(params | {"table": Table(table, starts)}, seed, phases)
+
+
+def test_a_maze_given_as_a_table_is_that_maze():
+    maze = World(HARD)
+    table = {
+        cell: {
+            a: [(1, to, maze.rewards.get(to, 0), to in maze.rewards)]
+            for a, to in enumerate(maze.next[cell])
+        }
+        for cell in np.flatnonzero(maze.walkable)
+    }
+    both = (
+        ennui.simulate("replay", 20, paired=True, record="events", **place)
+        for place in ({}, {"world": ennui.world(table, maze.starts)})
+    )
+    first, second = (ennui.events(each).drop(columns="event_evb") for each in both)
+    assert first.equals(second)
+
+
+def test_outcomes_come_as_often_as_the_table_says():
+    log = ennui.events(ennui.simulate("replay", 200, world=ennui.world(COIN), record="events"))
+    tries = log.query("event_kind == 0 and event_action == 0")
+    assert set(log.event_action) == {0, 2}
+    assert stats.binomtest(int(tries.event_next.sum()), len(tries), 0.25).pvalue > 0.001
+
+
+def test_a_csv_is_the_same_world_and_the_result_holds_it():
+    table = gymnasium.make("FrozenLake-v1").unwrapped.P
+    rows = [(s, a, *each) for s in table for a in table[s] for each in table[s][a]]
+    names = ["state", "action", "probability", "next_state", "reward", "done"]
+    pd.DataFrame(rows, columns=names).sample(frac=1, random_state=0).to_csv("lake.csv")
+    Path("lake.toml").write_text(
+        'model = "replay"\nseeds = 5\nrecord = ["rest_map"]\nparams.world = "lake.csv"'
+    )
+    expected = ennui.simulate("replay", 5, world=ennui.world(table), record="rest_map")
+    assert_same(ennui.run("lake.toml"), expected)
+    Path("lake.csv").unlink()
+    assert_same(ennui.run("lake.h5", "again.h5"), expected)
+    assert "State" in [axes.get_xlabel() for axes in ennui.plot(loaded("again.h5")).axes]
+
+
+END = [(1.0, 1, 0.0, True)]
+
+
+@pytest.mark.parametrize(
+    ("table", "starts", "message"),
+    [
+        ({0: {0: [(0.9, 1, 0.0, True)]}}, [0], "state 0, action 0 sum to 0.9"),
+        ({0: {0: END, 1: [(1.0, 2, 0.0, False)]}, 2: {}}, [0], "state 2 has no action"),
+        ({0: {0: END, 1: [(1.0, 7, 0.0, False)]}}, [0], "unknown next state 7"),
+        ({0: {0: END}, 2: {0: [(1.0, 2, 0.0, False)]}}, [2], "start 2 can reach no end"),
+        ({0: {0: END}}, [5], "start 5"),
+        ({0: {0: [(1.0, 1, 0.0)]}}, [0], "probability, next state, reward, done"),
+        ({0: {0: END}, 10_000: {0: END}}, [0], "limit of 10,000"),
+    ],
+)
+def test_a_faulty_world_is_named(table, starts, message):
+    with pytest.raises(ennui.BadInput, match=message):
+        ennui.world(table, starts)

@@ -1,0 +1,199 @@
+import signal
+from pathlib import Path
+
+import ennui
+import ennui.runs.fits
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from choices import BETA, GAMMA, TASK, paths_of, simulated, table_of
+from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
+from scipy import special, stats
+
+RIVALS = {"mean": {"choice": "mean"}, "voi": {"gamma": GAMMA}}
+
+
+def fit_of(data, **fields):
+    return {"model": "bandit", "data": data, "params": TASK, "free": {"beta": BETA}} | fields
+
+
+def surface(data, size=300):
+    """The log-likelihood at the middles of a grid over the ranges of beta and gamma."""
+    middles = (np.arange(size) + 0.5) / size
+    values = np.stack(np.meshgrid(0.05 * 400**middles, 0.99 * middles), axis=-1).reshape(-1, 2)
+    return ennui.likelihood("bandit", data, ["beta", "gamma"], **TASK)(values)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5, 0.9])
+def test_the_optimum_and_the_evidence_agree_with_a_grid(gamma):
+    data = simulated(1, 300, gamma=gamma)
+    found, heights = (
+        ennui.fit(fit_of(data, candidate=RIVALS)).sel(candidate="voi").squeeze(),
+        surface(data, 150),
+    )
+    assert heights.max() <= found.log_likelihood <= heights.max() + 0.5
+    print(found.log_evidence.item(), special.logsumexp(heights) - np.log(len(heights)))
+    assert found.log_evidence == pytest.approx(
+        special.logsumexp(heights) - np.log(len(heights)), abs=0.35
+    )
+    assert (found.aic, found.trials) == (4 - 2 * found.log_likelihood, 300)
+    assert found.bic == pytest.approx(2 * np.log(300) - 2 * found.log_likelihood)
+
+
+@pytest.mark.parametrize("people", [100, pytest.param(1000, marks=pytest.mark.slow)])
+def test_standard_errors_cover_the_truth(people):
+    data, free = (
+        simulated(people, 200, choice="mean", stickiness=0.5),
+        {"stickiness": {"from": -5, "to": 5}},
+    )
+    found = ennui.fit(fit_of(data, candidate={"mean": {"choice": "mean"} | free}, starts=2))
+    for name, truth in {"beta": 1, "stickiness": 0.5}.items():
+        covered = int((abs(found[name] - truth) < 1.96 * found[f"{name}_se"]).sum())
+        print(name, covered / people)
+        assert stats.binomtest(covered, people, 0.95).pvalue > 0.001
+
+
+def test_what_the_data_do_not_settle_is_flagged():
+    free = {"bonus": {"from": 0, "to": 1}, "beta": {"from": 2, "to": 9}}
+    found = ennui.fit(
+        fit_of(simulated(1, choice="mean"), free=free, params=TASK | {"choice": "mean"})
+    ).squeeze()
+    assert (found.beta, found.beta_flag, found.bonus_flag) == (2, 1, 2)
+    assert found.beta_se.isnull() and found.bonus_se.isnull()
+
+
+def test_held_out_trials_are_scored_and_not_fitted():
+    data = simulated(1)
+    found = ennui.fit(fit_of(data, holdout=0.25)).squeeze()
+    followed = ennui.follow("bandit", data, beta=found.beta.item(), **TASK).log_likelihood
+    assert (found.trials, found.heldout_trials) == (75, 25)
+    assert found.heldout_log_likelihood == pytest.approx(followed[75:].sum())
+    assert found.beta == pytest.approx(ennui.fit(fit_of(data[:75])).beta.item())
+
+
+@pytest.mark.parametrize("people", [30, pytest.param(100, marks=pytest.mark.slow)])
+def test_a_hierarchical_fit_errs_less_on_few_trials(people):
+    population = {"beta": {"median": 1, "sd": 0.3}, "gamma": {"mean": 0.6, "sd": 0.1}}
+    truth = ennui.simulate("bandit", people, population=population, trials=50, **TASK)
+    fit = fit_of(table_of(truth), free={"beta": BETA, "gamma": GAMMA})
+    alone, together = (ennui.fit(fit | {"hierarchical": each}).squeeze() for each in (False, True))
+    for name in population:
+        errors = [
+            np.sqrt(np.mean((each[name].values - truth[name].values) ** 2))
+            for each in (alone, together)
+        ]
+        print(name, errors)
+        assert errors[1] < errors[0]
+    assert together.beta_group_median == pytest.approx(1, abs=0.2)
+
+
+def test_comparison_agrees_with_sampling_and_with_the_definition_of_its_risk():
+    evidence = np.random.default_rng(0).normal(size=(3, 12)) * 30 - 1000
+    found, wins = ennui.compare(evidence * 100), np.bincount(evidence.argmax(axis=0))
+    np.testing.assert_allclose(found.frequency, (1 + wins) / 15)
+    draws = np.random.default_rng(0).dirichlet(1 + wins, 400_000)
+    np.testing.assert_allclose(
+        found.exceedance, np.bincount(draws.argmax(axis=1)) / len(draws), atol=0.003
+    )
+    differ, alike = 2 * special.factorial(wins).prod() / special.factorial(14), 3.0**-12
+    risk = alike / (alike + differ)
+    np.testing.assert_allclose(found.protected_exceedance, (1 - risk) * found.exceedance + risk / 3)
+
+
+def test_workers_and_the_file_change_nothing_and_other_data_never_resumes_it():
+    fit = fit_of(simulated(40), candidate=RIVALS)
+    expected = ennui.fit(fit, workers=1)
+    assert_same(ennui.fit(fit, "fit.h5", workers=2), expected)
+    assert_same(xr.load_dataset("fit.h5", engine="netcdf4"), expected)
+    assert_same(ennui.fit(fit | {"data": fit["data"].iloc[::-1]}, "fit.h5"), expected)
+    fit["data"].loc[3, "reward"] += 1
+    with pytest.raises(ennui.BadInput, match="other data"):
+        ennui.fit(fit, "fit.h5")
+
+
+def test_an_interrupted_fit_resumes_to_the_same_numbers():
+    text = ennui.show_study("two_rules").replace("[params]", "hierarchical = true\n[params]")
+    Path("fit.toml").write_text(
+        text.replace(
+            "two_rules.csv", str(Path(ennui.runs.fits.__file__).with_name("two_rules.csv"))
+        )
+    )
+    with started(*ENNUI, "fit", "fit.toml") as process:
+        wait_until(lambda: len(parts("fit.h5")) > 5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert_same(ennui.fit("fit.toml", "fit.h5"), ennui.fit("fit.toml"))
+    assert not Path("fit.h5.parts").exists()
+
+
+def test_the_commands_go_from_a_fit_to_regressors_figures_and_participants():
+    done = cli("fit", "two_rules", "--trials", "trials.csv")
+    assert "protected_exceedance" in done.stdout == cli("summary", "two_rules.h5").stdout
+    fit, trials = loaded("two_rules.h5"), pd.read_csv("trials.csv")
+    np.testing.assert_allclose(
+        trials.groupby("candidate", sort=False).log_likelihood.sum(),
+        fit.log_likelihood.sum("participant"),
+    )
+    cli("summary", "two_rules.h5", "--runs", "--csv", "runs.csv")
+    np.testing.assert_allclose(pd.read_csv("runs.csv").beta, fit.beta.values.ravel())
+    titles = [axes.get_title("left") for axes in ennui.plot(fit).axes]
+    assert {"Random-effects selection", "Simulated at the fitted values"} <= set(titles)
+    again = ennui.simulate("bandit", participants=fit.sel(candidate="voi"))
+    np.testing.assert_array_equal(again.gamma, fit.gamma.sel(candidate="voi"))
+    assert again.sizes["arm"] == 3
+
+
+def test_an_impossible_choice_is_named_before_any_fitting():
+    with pytest.raises(ennui.BadInput, match=r"row \d+: this choice is impossible under ucb"):
+        ennui.fit(fit_of(simulated(5), candidate={"ucb": {"choice": "ucb"}}), "fit.h5")
+    assert not list(Path().iterdir())
+
+
+def test_recovery_finds_the_values_and_the_candidates():
+    rivals = {
+        "mean": {"choice": "mean"},
+        "sticky": {"choice": "mean", "stickiness": {"from": 1, "to": 3}},
+    }
+    found = ennui.recover(
+        fit_of(simulated(20, 200), free={"beta": {"from": 0.2, "to": 2}}, candidate=rivals)
+    )
+    assert np.diag(found.confusion).min() > 0.8
+    own = found.sel(candidate="sticky").where(found.simulated_from == "sticky")
+    assert min(xr.corr(own[name], own[f"true_{name}"]) for name in ("beta", "stickiness")) > 0.7
+    assert "Confusion matrix" in [axes.get_title("left") for axes in ennui.plot(found).axes]
+
+
+def test_an_own_model_is_fitted_and_recovered():
+    Path("effort.py").write_text(cli("models", "--source").stdout)
+    assert len(Path("effort.py").read_text().splitlines()) < 80
+    offers = np.random.default_rng(0).uniform([1, 2], [3, 10], (3000, 2))
+    data = pd.DataFrame(offers, columns=["effort", "credits"]).assign(
+        participant=np.arange(3000) // 300, choice=0
+    )
+    found = ennui.recover(
+        {"model": "effort.py:RESOURCE", "data": data, "free": {"k": {"from": 0.1, "to": 1}}}
+    )
+    np.testing.assert_allclose(found.k[0], found.true_k, rtol=0.15)
+
+
+def test_paths_are_fitted_and_a_cap_neither_hangs_the_fit_nor_wins_it():
+    params = {"maze": "easy", "bumps": False}
+    result = ennui.simulate("replay", record="events", episodes=60, beta=8, tau=1, **params)
+    data, free = (
+        paths_of(result).rename(columns={"state": "cell"}),
+        {"tau": {"from": 1e-4, "to": 10, "scale": "log"}},
+    )
+    fit = {
+        "model": "replay",
+        "data": data,
+        "params": params | {"max_bout": 30},
+        "free": free | {"beta": BETA},
+    }
+    found = ennui.fit(fit).squeeze()
+    assert found.capped > 0
+    assert (
+        found.log_likelihood >= ennui.likelihood("replay", data, beta=8, tau=1, **params)([]) - 0.1
+    )
+    assert found.beta == pytest.approx(8, rel=0.3)
+    assert np.isfinite(ennui.recover(fit).log_evidence).all()
