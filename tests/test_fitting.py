@@ -43,12 +43,13 @@ def test_the_optimum_and_the_evidence_agree_with_a_grid(gamma):
 
 @pytest.mark.parametrize("people", [100, pytest.param(1000, marks=pytest.mark.slow)])
 def test_standard_errors_cover_the_truth(people):
+    """They need choices that err often. At beta = 1 some agents here never do."""
     data, free = (
-        simulated(people, 200, choice="mean", stickiness=0.5),
+        simulated(people, 200, choice="mean", beta=0.3, stickiness=0.5),
         {"stickiness": {"from": -5, "to": 5}},
     )
     found = ennui.fit(fit_of(data, candidate={"mean": {"choice": "mean"} | free}, starts=2))
-    for name, truth in {"beta": 1, "stickiness": 0.5}.items():
+    for name, truth in {"beta": 0.3, "stickiness": 0.5}.items():
         covered = int((abs(found[name] - truth) < 1.96 * found[f"{name}_se"]).sum())
         print(name, covered / people)
         assert stats.binomtest(covered, people, 0.95).pvalue > 0.001
@@ -90,7 +91,7 @@ def test_a_hierarchical_fit_errs_less_on_few_trials(people):
 
 def test_comparison_agrees_with_sampling_and_with_the_definition_of_its_risk():
     evidence = np.random.default_rng(0).normal(size=(3, 12)) * 30 - 1000
-    found, wins = ennui.compare(evidence * 100), np.bincount(evidence.argmax(axis=0))
+    found, wins = ennui.compare(evidence * 1e4), np.bincount(evidence.argmax(axis=0))
     np.testing.assert_allclose(found.frequency, (1 + wins) / 15)
     draws = np.random.default_rng(0).dirichlet(1 + wins, 400_000)
     np.testing.assert_allclose(

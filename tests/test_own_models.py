@@ -100,7 +100,10 @@ def test_an_index_out_of_bounds_is_an_error():
             for name in ("end", "step", "seeds", "workers", "grid", "seed", "count")
         ),
         ({"dimensions": {"step": "drift"}}, "no int parameter"),
-        ({"outputs": [ennui.Output("position", "", ("step", "step"))]}, "twice"),
+        (
+            {"outputs": [ennui.Output("position", "", ("step", "step")), ennui.Output("end", "")]},
+            "twice",
+        ),
         ({"dimensions": {}}, "not a dimension"),
         ({"kernel": lambda runs, position: None}, 'no argument "end"'),
         ({"kernel": lambda runs, position, ends: None}, 'Did you mean "end"'),

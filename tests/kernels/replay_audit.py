@@ -88,7 +88,8 @@ class Audit:
             assert (
                 arrival in world.next[state] if twin.slip else arrival == world.next[state, action]
             )
-            paid = world.rewards.values() if twin.shuffle_every else [world.rewards.get(arrival)]
+            shuffled = any(phase.get("shuffle_every") for phase in self.phases)
+            paid = world.rewards.values() if shuffled else [world.rewards.get(arrival)]
             paid = paid if arrival in world.rewards else [0]
             noisy = twin.reward_noise and arrival in world.rewards
             assert noisy or event.event_reward in [

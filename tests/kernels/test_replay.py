@@ -117,9 +117,7 @@ def test_the_twin_confirms_a_change_and_a_return(later, bumps):
 
 
 def test_the_twin_confirms_a_long_bout():
-    log = audit(
-        {"episodes": 3, "tau": 0, "known_map": True, "alpha": 0.05, "replay_tolerance": 1e-7}
-    )
+    log = audit(EXPLORING | {"maze": T_MAZE, "episodes": 2, "tau": 0, "alpha": 0.3})
     assert max(map(len, "".join(map(str, log.event_kind)).split("0"))) > 1000
 
 

@@ -12,6 +12,7 @@ from ennui_kernels.replay.agent import Agent, Move
 from ennui_kernels.replay.drivers import respond
 from ennui_kernels.replay.table import NONE, Learning, action_count, see
 from ennui_kernels.replay.world import World, world_at
+from ennui_kernels.simd import natural
 from ennui_kernels.stopping import stopped
 
 _VISIT_FIELDS = np.dtype(
@@ -77,7 +78,7 @@ def _follow_one(
     total, episode, rewarded = 0.0, -1, run.voi_max > 0
     for index in range(len(visits)):
         visit = visits[index]
-        state, arrival = int(visit.state), int(visit.arrival)
+        state, arrival = natural(visit.state), int(visit.arrival)
         if visit.begins:
             world, episode = world_at(worlds, visit.world), episode + 1
             _begin_episode(agent, run, world, state, episode)
@@ -138,7 +139,7 @@ def imitate(
     mind.reset(agent, run, world_at(worlds, starts[0].world), stop)
     rule, delay = mind.learning_of(run, False), run.gamma**run.tau
     for episode in range(len(starts)):
-        world, state = world_at(worlds, starts[episode].world), int(starts[episode].state)
+        world, state = world_at(worlds, starts[episode].world), natural(starts[episode].state)
         _begin_episode(agent, run, world, state, episode)
         for moves in range(most_moves + 1):
             visit, count = visits[count], count + 1
