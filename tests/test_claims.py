@@ -130,10 +130,8 @@ def test_each_verdict_can_turn(claim, small):
 def test_an_interval_is_that_of_the_paired_difference_and_flagged_runs_are_counted(small):
     result = loaded(path_of(small, "switching"))
     result["status"][0, :3] = 1
-    found, differences = (
-        judge(CLAIM["switching"], result),
-        (result.switches[0] - result.switches[1]).values[3:],
-    )
+    found = judge(CLAIM["switching"], result)
+    differences = (result.switches[0] - result.switches[1]).values[3:]
     assert (found.runs, found.flagged) == (2 * 197, 3)
     assert found.estimate == pytest.approx(differences.mean())
     assert np.ptp(found.interval) == pytest.approx(
@@ -161,10 +159,8 @@ def test_an_amount_of_control_on_its_bound_is_flat_only_by_construction(small):
 
 def test_the_page_holds_every_figure_claim_and_note_and_needs_no_other_file(small):
     folder, report = small[0].folder, small[1]
-    page, claims = (
-        (folder / "index.html").read_text(),
-        json.loads((folder / "claims.json").read_text()),
-    )
+    page = (folder / "index.html").read_text()
+    claims = json.loads((folder / "claims.json").read_text())
     assert [(c["id"], c["standing"]) for c in claims] == [
         (j.claim.id, j.standing) for j in report.judgements
     ]
@@ -189,10 +185,8 @@ def test_a_claims_text_stays_text():
 
 def test_an_accounts_effect_is_the_standardised_difference_in_its_last_phase(small):
     result, effects = loaded(path_of(small, "accounts_resource")), small[1].effects
-    rested, straight = (
-        result.fatigue[2, :, 45:75].mean("trial"),
-        result.fatigue[0, :, 30:60].mean("trial"),
-    )
+    rested = result.fatigue[2, :, 45:75].mean("trial")
+    straight = result.fatigue[0, :, 30:60].mean("trial")
     size = (rested - straight).mean() / np.sqrt((rested.var(ddof=1) + straight.var(ddof=1)) / 2)
     found = effects["A break", "resource", "fatigue"]
     assert found.low < found.size == pytest.approx(size.item())

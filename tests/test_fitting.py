@@ -28,10 +28,8 @@ def surface(data, size=300):
 @pytest.mark.parametrize("gamma", [0, 0.5, 0.9])
 def test_the_optimum_and_the_evidence_agree_with_a_grid(gamma):
     data = simulated(1, 300, gamma=gamma)
-    found, heights = (
-        ennui.fit(fit_of(data, candidate=RIVALS)).sel(candidate="voi").squeeze(),
-        surface(data, 150),
-    )
+    found = ennui.fit(fit_of(data, candidate=RIVALS)).sel(candidate="voi").squeeze()
+    heights = surface(data, 150)
     assert heights.max() <= found.log_likelihood <= heights.max() + 0.5
     print(found.log_evidence.item(), special.logsumexp(heights) - np.log(len(heights)))
     assert found.log_evidence == pytest.approx(
@@ -44,10 +42,8 @@ def test_the_optimum_and_the_evidence_agree_with_a_grid(gamma):
 @pytest.mark.parametrize("people", [100, pytest.param(1000, marks=pytest.mark.slow)])
 def test_standard_errors_cover_the_truth(people):
     """They need choices that err often. At beta = 1 some agents here never do."""
-    data, free = (
-        simulated(people, 200, choice="mean", beta=0.3, stickiness=0.5),
-        {"stickiness": {"from": -5, "to": 5}},
-    )
+    data = simulated(people, 200, choice="mean", beta=0.3, stickiness=0.5)
+    free = {"stickiness": {"from": -5, "to": 5}}
     found = ennui.fit(fit_of(data, candidate={"mean": {"choice": "mean"} | free}, starts=2))
     for name, truth in {"beta": 0.3, "stickiness": 0.5}.items():
         covered = int((abs(found[name] - truth) < 1.96 * found[f"{name}_se"]).sum())
@@ -181,10 +177,8 @@ def test_an_own_model_is_fitted_and_recovered():
 def test_paths_are_fitted_and_a_cap_neither_hangs_the_fit_nor_wins_it():
     params = {"maze": "easy", "bumps": False}
     result = ennui.simulate("replay", record="events", episodes=60, beta=8, tau=1, **params)
-    data, free = (
-        paths_of(result).rename(columns={"state": "cell"}),
-        {"tau": {"from": 1e-4, "to": 10, "scale": "log"}},
-    )
+    data = paths_of(result).rename(columns={"state": "cell"})
+    free = {"tau": {"from": 1e-4, "to": 10, "scale": "log"}}
     fit = {
         "model": "replay",
         "data": data,

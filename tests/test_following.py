@@ -162,10 +162,8 @@ def test_following_a_simulated_path_gives_back_its_replays(params):
 
 
 def test_a_paths_likelihood_is_the_twins_through_a_change_of_maze():
-    params, phases = (
-        {"bumps": False, "rest": "never"},
-        [{"episodes": 3}, {"episodes": 2, "maze": "detour"}],
-    )
+    params = {"bumps": False, "rest": "never"}
+    phases = [{"episodes": 3}, {"episodes": 2, "maze": "detour"}]
     table = paths_of(ennui.simulate("replay", record="events", phases=phases, **params))
     table["maze"] = np.where(table.episode < 3, "hard", "detour")
     twin, expected = ReplayTwin(**params), []

@@ -53,10 +53,8 @@ def test_the_summary_is_that_of_the_good_runs():
         )
     )
     assert cli("summary", "out.h5", "--csv", "means.csv").returncode == 0
-    means, runs = (
-        pd.read_csv("means.csv"),
-        pd.read_csv(io.StringIO(cli("summary", "out.h5", "--runs", "--csv", "-").stdout)),
-    )
+    means = pd.read_csv("means.csv")
+    runs = pd.read_csv(io.StringIO(cli("summary", "out.h5", "--runs", "--csv", "-").stdout))
     assert means.flagged.tolist() == result.status.sum("seed").values.tolist()
     assert 0 < means.flagged[1] < 40
     np.testing.assert_array_equal(runs.total_steps, result.total_steps.values.ravel())

@@ -108,10 +108,8 @@ def test_a_setting_leaves_no_false_label():
     ],
 )
 def test_keep_stores_only_what_it_names_and_changes_no_number(fields, stored):
-    kept, whole = (
-        ennui.simulate("replay", 3, **fields),
-        ennui.simulate("replay", 3, record=["values", "events"]),
-    )
+    kept = ennui.simulate("replay", 3, **fields)
+    whole = ennui.simulate("replay", 3, record=["values", "events"])
     assert set(kept.data_vars) == stored | {"status"}
     assert all(kept[name].equals(whole[name]) for name in stored)
 

@@ -76,7 +76,9 @@ class _Trial:
             raise _OutOfPatience
 
     def _try(self, stop: Array) -> None:
-        study, lanes, total = self.study, self.study.load.model.lanes, self.study.design.run_count
+        study = self.study
+        lanes = self.study.load.model.lanes
+        total = self.study.design.run_count
         count, spent, runs, warm = 1, 0.0, 0, False
         while spent < self._wanted and runs < 4 * total and not stop[0]:
             turns = np.fromiter(self._turns, np.int64, count)
@@ -158,11 +160,9 @@ def plan(
     """
     began = time.perf_counter()
     ready, path = prepare(study, out, seeds, settings, model)
-    setting_up, runs, folder = (
-        time.perf_counter() - began,
-        ready.design.run_count,
-        limits.nearest_folder(path),
-    )
+    setting_up = time.perf_counter() - began
+    runs = ready.design.run_count
+    folder = limits.nearest_folder(path)
     workers = min(worker_count(ready, workers), -(-runs // ready.load.model.lanes))
     trial = _Trial(ready, _TRIAL_SECONDS, workers)  # on all workers, which share caches and memory
     data = runs * ready.bytes_per_run + trial.scale * trial.events * ready.bytes_per_event

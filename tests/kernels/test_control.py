@@ -28,10 +28,8 @@ def random_problem(steps, inputs=3, hidden=4, outputs=2):
     y = x @ rng.normal(size=(3, inputs, outputs)) + rng.normal(size=(3, 30, outputs))
     moments = [a.swapaxes(1, 2) @ b / 30 for a, b in ((x, x), (x, y), (y, y))]
     layers = (hidden, inputs), (outputs, hidden)
-    weights, gains = (
-        [rng.normal(0, 0.4, s) for s in layers],
-        [rng.uniform(-1, 0.5, (steps, *s)) for s in layers],
-    )
+    weights = [rng.normal(0, 0.4, s) for s in layers]
+    gains = [rng.uniform(-1, 0.5, (steps, *s)) for s in layers]
     return weights, moments, [0.2, 0.7, 1.1], gains
 
 
@@ -81,10 +79,8 @@ OPTIONS = [
 
 def check_gradient(settings, sizes):
     weights, moments, eta, gains = random_problem(4, *sizes)
-    found, twin = (
-        ennui.evaluate_control(*weights, *moments, eta, *gains, **settings),
-        twin_of(moments, eta, **settings),
-    )
+    found = ennui.evaluate_control(*weights, *moments, eta, *gains, **settings)
+    twin = twin_of(moments, eta, **settings)
     w1, w2, value = twin.follow(*weights, *gains)
     np.testing.assert_allclose(found.w1, w1, atol=1e-13)
     np.testing.assert_allclose(found.w2, w2, atol=1e-13)
@@ -178,10 +174,8 @@ def twin_run(params, teachers, gains, substeps):
     sigma = params.get("input_correlation", 0) ** abs(
         np.subtract.outer(*[np.arange(params["inputs"])] * 2)
     )
-    tasks, mean = (
-        [(sigma, sigma @ t.T, t @ sigma @ t.T) for t in teachers],
-        teachers[:-1].mean(axis=0),
-    )
+    tasks = [(sigma, sigma @ t.T, t @ sigma @ t.T) for t in teachers]
+    mean = teachers[:-1].mean(axis=0)
     eta = np.array([1.0] * (len(tasks) - 1) + [params.get("reward_ratio", 1)])
     eta /= eta.sum() if params.get("normalize_rewards", True) else 1
     settings = {name: params[name] for name in params.keys() - {"tasks"}} | {"substeps": substeps}
@@ -225,10 +219,8 @@ def twin_run(params, teachers, gains, substeps):
 )
 def test_the_twin_reproduces_every_metric(options):
     params = SMALL | options
-    run, dt = (
-        ennui.simulate("control", record="weights", **params).isel(condition=0, seed=0),
-        params.get("dt", 0.025),
-    )
+    run = ennui.simulate("control", record="weights", **params).isel(condition=0, seed=0)
+    dt = params.get("dt", 0.025)
     gains, substeps = (run.g1.values, run.g2.values), params.get("substeps", 1)
     twin, w1, w2, rates, value = twin_run(params, run.teacher.values, gains, substeps)
     *_, finer_rates, finer_value = twin_run(params, run.teacher.values, gains, 2 * substeps)
@@ -274,11 +266,9 @@ def test_the_optimisers_follow_their_rules(optimizer):
         found = ennui.evaluate_control(*problem, *g)
         assert run.value_trace[i] == pytest.approx(found.value, rel=1e-10)
         for layer, slope in enumerate((found.grad_g1, found.grad_g2)):
-            m[layer], v[layer], bias = (
-                0.9 * m[layer] + 0.1 * slope,
-                0.9 * v[layer] + 0.1 * slope**2,
-                1 - 0.9 ** (i + 1),
-            )
+            m[layer] = 0.9 * m[layer] + 0.1 * slope
+            v[layer] = 0.9 * v[layer] + 0.1 * slope**2
+            bias = 1 - 0.9 ** (i + 1)
             adam = (
                 (1 + np.cos(np.pi * i / 5))
                 / 2

@@ -32,10 +32,8 @@ def twin_through_phases(run, g1, g2, settings):
     }
     weights, value, first = (run.w1.values[0], run.w2.values[0]), 0, 0
     for phase in PHASES:
-        eta, steps = (
-            np.array([1, 1, phase.get("reward_ratio", 1)]),
-            slice(first, first + phase["steps"]),
-        )
+        eta = np.array([1, 1, phase.get("reward_ratio", 1)])
+        steps = slice(first, first + phase["steps"])
         twin = ControlTwin(tasks, eta / eta.sum(), **settings)
         twin.learned = learned.get(phase.get("practice"), tasks[-1])
         on = "practice" not in phase

@@ -60,10 +60,8 @@ def audit(params, seed=0):
             rewarded, ended = rewarded or move.event_reward != 0, state in twin.world.rewards
             if rewarded and (ended or steps == 1):
                 pairs, longer = check_bout(twin, origin, [next(events) for _ in range(twin.bout)])
-                chains["after" if ended else "before"], extensions = (
-                    twin.chains(pairs),
-                    extensions + longer,
-                )
+                chains["after" if ended else "before"] = twin.chains(pairs)
+                extensions = extensions + longer
         assert ended
         assert (found.steps, found.reward) == (steps, move.event_reward)
         for when, counts in chains.items():

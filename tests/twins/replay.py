@@ -95,11 +95,9 @@ class ReplayTwin:
 
     def move(self, state, action, arrival, reward, episode):
         self.see(arrival)
-        self.known[state, action], self.next[state, action], self.reward[state, action] = (
-            True,
-            arrival,
-            reward,
-        )
+        self.known[state, action] = True
+        self.next[state, action] = arrival
+        self.reward[state, action] = reward
         if arrival in self.world.rewards:
             self.voi[arrival], self.last_visit[arrival] = 0, episode
         self.back_up(state, action)

@@ -29,12 +29,13 @@ def _moments(values: Array) -> Array:
     noise = values - means[..., None]
     own = noise[:, :2].var(axis=2).mean(axis=1) * seeds / max(seeds - 1, 1)
     noise = noise - noise[:, :2].mean(axis=(0, 1))  # what a seed adds everywhere moves no index
-    a, b, crossed, scale = noise[:, :1], noise[:, 1:2], noise[:, 2:], seeds * max(seeds - 1, 1)
+    a = noise[:, :1]
+    b = noise[:, 1:2]
+    crossed = noise[:, 2:]
+    scale = seeds * max(seeds - 1, 1)
     spread = ((a**2 + b**2) / 2).sum(axis=2) / scale
-    first, total = (
-        (b * (crossed - a)).sum(axis=2) / scale,
-        ((a - crossed) ** 2).sum(axis=2) / scale / 2,
-    )
+    first = (b * (crossed - a)).sum(axis=2) / scale
+    total = ((a - crossed) ** 2).sum(axis=2) / scale / 2
     return np.column_stack([means, first, total, spread, own])
 
 
@@ -117,10 +118,8 @@ def sensitivity(result: Result) -> xr.Dataset:
             f"{flagged:,} runs are flagged, and leaving them out would bias the indices. Narrow the "
             f"ranges, or {'; or '.join(outcomes.flags.values())}."
         )
-    found, count = (
-        np.full((3, len(outcomes.names), 2 * len(parameters) + 1), np.nan),
-        len(parameters),
-    )
+    found = np.full((3, len(outcomes.names), 2 * len(parameters) + 1), np.nan)
+    count = len(parameters)
     for index, name in enumerate(outcomes.names):
         values = np.concatenate([block[name] for block in blocks]).reshape(-1, seeds)[order]
         if np.isfinite(values).all():

@@ -37,8 +37,13 @@ class Backlog:
     def __init__(
         self, study: Study, wanted: Array, workers: int, keep: Keep, progress: Progress
     ) -> None:
-        self.study, self.workers, self._keep, self._progress = study, workers, keep, progress
-        self._wanted, self._cursor, self._changed = wanted, 0, threading.Condition()
+        self.study = study
+        self.workers = workers
+        self._keep = keep
+        self._progress = progress
+        self._wanted = wanted
+        self._cursor = 0
+        self._changed = threading.Condition()
         load, per_cell = study.load, wanted.reshape(study.design.cell_count, -1).sum(axis=1)
         self.total = self._untaken = int(per_cell.sum())
         self._work_left = float((per_cell * load.work).sum())
@@ -100,10 +105,8 @@ class Backlog:
                 count = _filling_lanes(shapes, count, load.model.lanes)
             numbers = numbers[:count].copy()
             self._wanted[numbers], self._cursor = False, numbers[-1] + 1
-            self._untaken, self._work_left = (
-                self._untaken - count,
-                self._work_left - work[count - 1],
-            )
+            self._untaken = self._untaken - count
+            self._work_left = self._work_left - work[count - 1]
             audited = load.model.own and (count >= _AUDITED_RUNS or count > self._longest)
             self._longest = max(self._longest, count)
             return Ticket(numbers, audited)
@@ -130,10 +133,8 @@ class Backlog:
                 self._first_failure = min(self._first_failure or failure, failure)
             if len(back := ticket.numbers[left]):
                 self._wanted[back], self._cursor = True, min(self._cursor, back[0])
-                self._untaken, self._work_left = (
-                    self._untaken + len(back),
-                    self._work_left + self._work(back).sum(),
-                )
+                self._untaken = self._untaken + len(back)
+                self._work_left = self._work_left + self._work(back).sum()
             self._done, self._failed = self._done + len(done), self._failed + len(answer.failures)
             self._progress(self._done, self.total)
             self._changed.notify_all()

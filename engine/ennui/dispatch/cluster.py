@@ -57,10 +57,8 @@ def _free_workers(client: Client, orders: Orders) -> None:
 
 
 def run_on_cluster(client: Client, backlog: Backlog) -> None:
-    orders, counted = (
-        Orders(backlog, functools.partial(client.submit, pure=False)),
-        -_RECOUNT_SECONDS,
-    )
+    orders = Orders(backlog, functools.partial(client.submit, pure=False))
+    counted = -_RECOUNT_SECONDS
     if not _threads(client):
         note("Waiting for the cluster's first worker.")
     try:

@@ -62,7 +62,9 @@ def _audit(first: Attempt) -> None:
 
 def compute(model: Model, batch: Batch, stop: Array) -> Answer | None:
     """None if it was stopped."""
-    pause, began, attempts = np.zeros(2, np.int64), time.perf_counter(), list[Attempt]()
+    pause = np.zeros(2, np.int64)
+    began = time.perf_counter()
+    attempts = list[Attempt]()
     alarm = threading.Timer(PAUSE_SECONDS, pause.__setitem__, (0, 1))
     alarm.daemon = True
     if len(batch.ids) > 1:

@@ -40,7 +40,9 @@ class Processes:
 
     def run(self, backlog: Backlog) -> None:
         orders = Orders(backlog, lambda *task: self._executor().submit(*task))
-        stop, errors, handed_over = np.zeros(1, np.uint8), list[BaseException](), threading.Event()
+        stop = np.zeros(1, np.uint8)
+        errors = list[BaseException]()
+        handed_over = threading.Event()
 
         def meanwhile() -> None:
             try:

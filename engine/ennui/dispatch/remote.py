@@ -45,7 +45,9 @@ class Orders:
     """The batches that are with the workers."""
 
     def __init__(self, backlog: Backlog, submit: Callable[..., Any]) -> None:
-        self.backlog, self._submit, self.token = backlog, submit, uuid.uuid4().hex
+        self.backlog = backlog
+        self._submit = submit
+        self.token = uuid.uuid4().hex
         self.pending: dict[Any, Ticket] = {}
         self._model = pickle.dumps(backlog.study.load.model)
         self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -52,7 +52,9 @@ def on_threads(
 
     This thread only waits and calls `tick`, so it hears signals at once.
     """
-    stop, ended, errors = np.zeros(1, np.uint8), threading.Semaphore(0), list[BaseException]()
+    stop = np.zeros(1, np.uint8)
+    ended = threading.Semaphore(0)
+    errors = list[BaseException]()
     over = threading.Event()
 
     def guarded() -> None:

@@ -32,10 +32,8 @@ def label(values: Any, text: str) -> Variable:
 
 
 def best_candidates(fit: Fit, arrays: dict[str, Array]) -> tuple[Array, Extras]:
-    best, names = (
-        arrays["log_evidence"].argmax(axis=0),
-        np.array([c.name for c in fit.candidates], object),
-    )
+    best = arrays["log_evidence"].argmax(axis=0)
+    names = np.array([c.name for c in fit.candidates], object)
     return best, {
         "best_candidate": described(("participant",), names[best], "Of the highest log_evidence")
     }

@@ -113,7 +113,9 @@ class Fitter:
         return warm if warm and warm.height > found.height + 0.01 else found
 
     def _fit(self, candidate: Candidate, case: Case, seed: int, stop: Array) -> dict[str, Any]:
-        box, smooth, capped = candidate.box, likelihood_of(candidate.model).smooth, [0]
+        box = candidate.box
+        smooth = likelihood_of(candidate.model).smooth
+        capped = [0]
         fitted, held_out = _split(case.observed, self.settings["holdout"])
         function = LogLikelihood(candidate.study, box.names, [fitted], stop)
 
@@ -128,7 +130,9 @@ class Fitter:
         objective = hierarchy.log_posterior(log_likelihood, prior) if prior else log_likelihood
         best = self._search(objective, candidate, case.start)
         point = special.expit(hierarchy.logits_of(best.point)) if prior else best.point
-        top, trials, count = log_likelihood(point[None])[0], fitted.data["scored"].sum(), len(point)
+        top = log_likelihood(point[None])[0]
+        trials = fitted.data["scored"].sum()
+        count = len(point)
         if top == -np.inf:
             raise RunFailed("every set of values hit a cap. Narrow the ranges, or raise the cap")
         found: dict[str, Any] = {"log_evidence": top}

@@ -88,10 +88,8 @@ def follow(
     >>> ennui.follow("bandit", data, beta=2).voi_0.round(2).tolist()
     [0.0, 0.72, 2.23]
     """
-    found, (estimates, fixed) = (
-        find_model(model),
-        ({}, {}) if fit is None else fitted_values(fit, Path()),
-    )
+    found = find_model(model)
+    (estimates, fixed) = ({}, {}) if fit is None else fitted_values(fit, Path())
     table = read_data(data, Path(), [likelihood_of(found)], columns, options)
     if fit is not None:
         order = pd.Index(estimates.pop("participant")).get_indexer(table.labels)

@@ -101,10 +101,8 @@ class Sets:
 
     def summing(self, observed: Observed) -> Any:
         """A function that fills an array with each set's log-likelihood of the scored trials."""
-        given, tuned = (
-            self.given | {"data": observed.data, "context": observed.context},
-            self.likelihood.total,
-        )
+        given = self.given | {"data": observed.data, "context": observed.context}
+        tuned = self.likelihood.total
         if total := tuned and tuned(given, self.free):
             return total
         scored = observed.data["scored"]

@@ -89,10 +89,8 @@ def _candidate(
     model = find_model(own.pop("model"), request.folder) if "model" in own else usual
     if model is None:
         raise BadInput('names no model. Begin it with a line such as model = "bandit".')
-    keys, shared = (
-        Keys(model, []),
-        _table(request.fields, "params") | _table(request.fields, "free"),
-    )
+    keys = Keys(model, [])
+    shared = _table(request.fields, "params") | _table(request.fields, "free")
     has = {parameter.name for parameter in model.parameters}
     given = {k: v for k, v in shared.items() if model is usual or keys.whole(k) in has}
     given = {k: v for k, v in given.items() if keys.whole(k) not in own} | own
@@ -103,10 +101,8 @@ def _candidate(
     }
     if narrow := [key for key, span in ranges.items() if not span.start < span.end]:
         raise BadInput(f'{narrow[0]}: "from" must be less than "to". To fix it, give one number.')
-    box, fixed = (
-        Box(ranges),
-        {key: plain(value) for key, value in given.items() if key not in ranges},
-    )
+    box = Box(ranges)
+    fixed = {key: plain(value) for key, value in given.items() if key not in ranges}
     studies = [
         checked_study(
             model,

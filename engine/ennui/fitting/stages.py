@@ -110,11 +110,9 @@ class Stages:
                     np.array([found[p + kind][index] for p in free]).T
                     for kind in ("_logit", "_logit_variance")
                 )
-                before, priors[name], rounds[name] = (
-                    priors[name],
-                    hierarchy.next_prior(logits, variances),
-                    turn,
-                )
+                before = priors[name]
+                priors[name] = hierarchy.next_prior(logits, variances)
+                rounds[name] = turn
                 for own, start in zip(cases, logits, strict=True):
                     own[name] = own[name]._replace(prior=priors[name], start=start)
                 if hierarchy.has_settled(before, priors[name]):

@@ -25,7 +25,10 @@ def tire(run: Any, tired: Any, effort: float, choice: int) -> None:
 @ennui.kernel
 def live(phases: Any, worked: Any, fatigue: Any, work: Any, work_by_phase: Any) -> None:
     for row, first in enumerate(phases[:, 0]):
-        offers, draws, tired, trial = ennui.stream(first, 0), ennui.stream(first, 1), np.zeros(2), 0
+        offers = ennui.stream(first, 0)
+        draws = ennui.stream(first, 1)
+        tired = np.zeros(2)
+        trial = 0
         for phase, run in enumerate(phases[row]):
             for _ in range(run.trials):
                 effort = run.difficulty * (1 + 2 * ennui.uniform(offers))

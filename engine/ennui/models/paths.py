@@ -93,10 +93,8 @@ def _world_moves(
     for row in np.flatnonzero(acts):
         outcomes = np.arange(first[pairs[row]], first[pairs[row] + 1])
         arrivals = worlds.arrival[outcomes]
-        ends, paid = (
-            worlds.is_terminal[0, arrivals],
-            worlds.payoff[outcomes] == visits["reward"][row],
-        )
+        ends = worlds.is_terminal[0, arrivals]
+        paid = worlds.payoff[outcomes] == visits["reward"][row]
         fits = np.ones(len(outcomes), bool)
         if moving[row]:
             fits = (worlds.number[arrivals] == following[row]) & ~(ends & acts[row + 1])

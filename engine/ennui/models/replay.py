@@ -37,10 +37,8 @@ def _run(
 ) -> dict[str, Array]:
     terrain = terrain_of(tuple(map(Place, maze, world, phases["bumps"][0].tolist())))
     paid_as = np.zeros(len(terrain.worlds.number), np.int64)
-    course, mind = (
-        drivers.Course(terrain.worlds, terrain.world_of_place, paid_as),
-        terrain.new_agent(),
-    )
+    course = drivers.Course(terrain.worlds, terrain.world_of_place, paid_as)
+    mind = terrain.new_agent()
     own = {
         "event_count": np.zeros(len(phases), np.int64),
         "break_replays": np.zeros(phases.shape, np.int64),

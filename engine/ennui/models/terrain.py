@@ -63,11 +63,9 @@ class _Layer(NamedTuple):
 def _maze_layers(places: Sequence[Place]) -> tuple[Array, Array, Array, list[_Layer]]:
     mazes = [parse_maze(place.maze) for place in places]
     is_open = np.any([maze.marks != "#" for maze in mazes], axis=0)
-    cells, state_of, layers = (
-        np.flatnonzero(is_open),
-        np.where(is_open, is_open.cumsum() - 1, -1),
-        [],
-    )
+    cells = np.flatnonzero(is_open)
+    state_of = np.where(is_open, is_open.cumsum() - 1, -1)
+    layers = []
     for maze, place in zip(mazes, places, strict=True):
         marks, moves = maze.marks[cells], maze.moves[cells]
         offered = np.isin(marks, [".", "S"])[:, None] & (place.bumps | (moves != cells[:, None]))
@@ -106,10 +104,8 @@ def _pack(layers: list[_Layer], number: Array, actions: int, is_maze: bool) -> W
     for layer in layers:
         pair = (actions * layer.outcomes[:, 0] + layer.outcomes[:, 1]).astype(int)
         first = offset + pair.searchsorted(np.arange(states * actions + 1))
-        moves, by_chance = (
-            np.arange(states).repeat(actions),
-            layer.outcomes[:, 2].argsort(kind="stable"),
-        )
+        moves = np.arange(states).repeat(actions)
+        by_chance = layer.outcomes[:, 2].argsort(kind="stable")
         moves[pair[by_chance]] = layer.outcomes[by_chance, 3]  # the likeliest is written last
         moves = moves if layer.neighbours is None else layer.neighbours.ravel()
         starts = np.full(max(len(each.starts) for each in layers), -1)

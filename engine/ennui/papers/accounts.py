@@ -20,7 +20,10 @@ from ennui.plots.style import COLOURS, Panel
 
 SMALLEST = 0.2
 """The least standardised effect that counts."""
-RISES, FALLS, NO_CHANGE, NO_PREDICTION = "rises", "falls", "no change", "no prediction"
+RISES = "rises"
+FALLS = "falls"
+NO_CHANGE = "no change"
+NO_PREDICTION = "no prediction"
 MEASURES = "fatigue", "performance"
 MANIPULATIONS = {  # each with the labels of its condition and of the one that it is set against
     "Time on task": ("longer", "straight"),

@@ -54,10 +54,8 @@ def _horizon(result: xr.Dataset) -> list[Panel]:
 def _free_agent(
     switching: xr.Dataset, temperature: xr.Dataset, stimulation: xr.Dataset
 ) -> list[Panel]:
-    rules, trials = (
-        [_RULES[rule] for rule in switching["choice"].values],
-        stimulation["trial"].values + 1,
-    )
+    rules = [_RULES[rule] for rule in switching["choice"].values]
+    trials = stimulation["trial"].values + 1
     voi = courses(stimulation["voi"][..., 0], trials, [], "VOI of a task", "Trial", "VOI")
 
     rewards = {_RULES[c]: where(temperature, choice=c)["total_reward"] for c in ("voi", "mean")}

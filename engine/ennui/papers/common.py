@@ -14,7 +14,9 @@ from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
 from ennui.store.schema import read_header
 
-AGRAWAL, LI, MATTAR = "Agrawal et al. (2022)", "Li et al. (2024)", "Mattar & Daw (2018)"
+AGRAWAL = "Agrawal et al. (2022)"
+LI = "Li et al. (2024)"
+MATTAR = "Mattar & Daw (2018)"
 TAU = 0.04  # the estimate of Agrawal et al.
 RATE = "Reward per step of time"
 

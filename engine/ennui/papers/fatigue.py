@@ -34,10 +34,8 @@ def _maze_figure(name: str, result: xr.Dataset, logged: xr.Dataset) -> list[Pane
     result = where(result, maze=name) if "maze" in result.coords else result
     condition = where(logged, maze=name)["condition"].values
     times = maze_plots.replay_times(events(logged, condition), from_episode=1)
-    since, end = (
-        "Time since the first reward (steps)",
-        max(each.max(initial=1) for each in times[:10]),
-    )
+    since = "Time since the first reward (steps)"
+    end = max(each.max(initial=1) for each in times[:10])
 
     def spikes(axes: Axes) -> None:
         maze_plots.draw_raster(axes, times[: maze_plots.RASTER_RUNS])

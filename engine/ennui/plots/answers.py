@@ -98,10 +98,8 @@ def _behaviour(fit: xr.Dataset, measure: str, axes: Axes) -> None:
 
 def _recovered(fit: xr.Dataset, candidate: str, name: str, axes: Axes) -> None:
     true, found = recovery_pairs(fit, candidate, name)
-    ends, scale = (
-        [min(true.min(), found.min()), max(true.max(), found.max())],
-        _scale(fit, candidate, name),
-    )
+    ends = [min(true.min(), found.min()), max(true.max(), found.max())]
+    scale = _scale(fit, candidate, name)
     axes.plot(ends, ends, color=COLOURS[7], linewidth=0.8)
     axes.scatter(true, found, 12, _colour(fit, candidate), alpha=0.6, linewidths=0)
     title = literal(f"{candidate}: r = {xr.corr(true, found).item():.2f}")

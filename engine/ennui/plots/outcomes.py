@@ -68,10 +68,8 @@ def sweep(column: xr.DataArray, means: Means, axes: Axes) -> None:
 def scatter(column: xr.DataArray, groups: Array, means: Means, axes: Axes) -> None:
     """`groups` names each condition's colour."""
     # At random, since a Sobol sequence taken at even strides is not even.
-    chosen, names = (
-        np.random.default_rng(0).permutation(len(column))[:_POINTS],
-        [*dict.fromkeys(groups)],
-    )
+    chosen = np.random.default_rng(0).permutation(len(column))[:_POINTS]
+    names = [*dict.fromkeys(groups)]
     marks.log_x_if_wide(axes, column.values)
     for name, colour in zip(names, COLOURS, strict=False):
         own = chosen[groups[chosen] == name]

@@ -58,7 +58,9 @@ class Verifier:
 
     def check(self, dataset: h5py.Dataset, first: int, end: int) -> None:
         """The numbers from `first` to `end`, counted through the whole array."""
-        name, width, file = dataset.name[1:], dataset.dtype.itemsize, dataset.file
+        name = dataset.name[1:]
+        width = dataset.dtype.itemsize
+        file = dataset.file
         for segment in segments(end * width, first * width) if name in self._sums else ():
             if (name, segment) not in self._passed:
                 found = segment_sum(

@@ -43,11 +43,11 @@ def _current(values: Array, stored: h5py.Dataset, output: Output) -> Array:
 def file_blocks(path: Path, names: Collection[str], target: Study) -> Iterator[Block]:
     """Blocks that stay small when padded to the sizes of `target`."""
     with open_result(path) as file:
-        study, environment, verifier = study_in(file), environment_in(file), verifier_of(file)
-        outputs, design = (
-            [output for output in target.outputs if output.name in names],
-            study.design,
-        )
+        study = study_in(file)
+        environment = environment_in(file)
+        verifier = verifier_of(file)
+        outputs = [output for output in target.outputs if output.name in names]
+        design = study.design
         size = output_bytes([output for output in outputs if not output.is_event], target.sizes)
         size += sum(file[o.name].nbytes for o in outputs if o.is_event) // design.run_count
         events = slice(0, 0)
@@ -75,7 +75,9 @@ class UniqueRuns:
     def __init__(
         self, study: Study, result: Path | None, parts: Iterable[Path], names: Collection[str]
     ) -> None:
-        self.study, self.names, self.seen = study, names, np.zeros(study.design.run_count, bool)
+        self.study = study
+        self.names = names
+        self.seen = np.zeros(study.design.run_count, bool)
         self.event_counts: Array | None = None  # if given, a run with other events is passed over
         stored = ((result, block) for block in file_blocks(result, names, study)) if result else ()
         self._sources = itertools.chain[tuple[Path, Block | None]](

@@ -23,7 +23,10 @@ class Saver:
     """Any thread may use it. On leaving its context, all that it was given is on disk."""
 
     def __init__(self, inventory: Inventory, folder: Path, stem: str, owner: str) -> None:
-        self._inventory, self._folder, self._stem, self._owner = inventory, folder, stem, owner
+        self._inventory = inventory
+        self._folder = folder
+        self._stem = stem
+        self._owner = owner
         self._small: list[tuple[Array, Block]] = []  # the first `_saved` are in `_small_parts`
         self._small_parts: list[Path] = []
         self._saved = self._small_bytes = self._written = 0
@@ -87,4 +90,7 @@ class Saver:
             self._small_parts.append(path)
             self._saved, self._written = len(self._small), self._written + 1
             if full:
-                self._small, self._small_parts, self._saved, self._small_bytes = [], [], 0, 0
+                self._small = []
+                self._small_parts = []
+                self._saved = 0
+                self._small_bytes = 0

@@ -49,7 +49,9 @@ def _entries(design: Design, parameter: Parameter, prefixes: list[str]) -> list[
 
 
 def _add_list(design: Design, parameter: Parameter, prefixes: list[str], found: Values) -> None:
-    name, dimension, key = parameter.name, str(parameter.along), prefixes[0] + parameter.name
+    name = parameter.name
+    dimension = str(parameter.along)
+    key = prefixes[0] + parameter.name
     rows = _given(design, key)
     rows = rows if key in design.params else [json.loads(row) for row in rows]
     leader = next(p.name for p in design.parameters if p.along == dimension)

@@ -81,7 +81,9 @@ class Study:
 
     def locate(self, ids: Array, seeds: Array) -> Array:
         """The number of each run in this study, or -1."""
-        cell, seed, width = self.find_cells(ids), self.find_seeds(seeds), self.design.runs_per_cell
+        cell = self.find_cells(ids)
+        seed = self.find_seeds(seeds)
+        width = self.design.runs_per_cell
         return np.where((cell < 0) | (seed < 0), -1, cell * width + seed % width)
 
     def name_runs(self, numbers: Array) -> tuple[Array, Array]:

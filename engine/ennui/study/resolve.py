@@ -113,10 +113,8 @@ def _read_documents(
     tables = {"conditions", "participants"} & settings.keys()
     from_command = {key for key, section in draft.places() if key in settings or section in tables}
     for parameter in (p for p in model.parameters if p.is_document):
-        read, stored = (
-            model.readers[parameter.name],
-            request.stored.documents if request.stored else {},
-        )
+        read = model.readers[parameter.name]
+        stored = request.stored.documents if request.stored else {}
         texts = documents[parameter.name] = {parameter.default: read(parameter.default, Path())}
         for key in (key for key in given if key.rpartition(".")[2] == parameter.name):
             known = {} if key in from_command else stored.get(parameter.name, {})

@@ -69,10 +69,8 @@ def read_table(given: Any, keys: Keys, folder: Path) -> Table:
         return bare(header) == LABEL or _parameter_named(header, keys) is not None
 
     with located(place_of(given)):
-        sheet, from_file = (
-            read_sheet(given, folder, known, limits.CONDITIONS),
-            bool(place_of(given)),
-        )
+        sheet = read_sheet(given, folder, known, limits.CONDITIONS)
+        from_file = bool(place_of(given))
         parameters = {h: p for h in sheet.columns if (p := _parameter_named(h, keys))}
         taken = [parameter.name for parameter in parameters.values()]
         if twice := [name for name in taken if taken.count(name) > 1]:
@@ -82,10 +80,8 @@ def read_table(given: Any, keys: Keys, folder: Path) -> Table:
         table, absent = Table({}, []), [key for key in keys.every() if key not in taken]
         for header in sheet.columns:
             if header in parameters:
-                name, column = (
-                    parameters[header].name,
-                    _column(sheet, header, parameters[header], from_file),
-                )
+                name = parameters[header].name
+                column = _column(sheet, header, parameters[header], from_file)
             elif bare(header) == LABEL:
                 sheet.refuse(sheet.columns[header] == "", lambda row: "label is empty. Give one.")
                 name, column = LABEL, labels(sheet.columns[header])
