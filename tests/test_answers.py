@@ -201,7 +201,11 @@ SALTELLI = """
 model = "replay"
 seeds = 2
 keep = ["outcomes"]
-sample = { method = "saltelli", count = 32, tau = { from = 0.01, to = 1 }, rest = ["never", "rational"] }
+[sample]
+method = "saltelli"
+count = 32
+tau = { from = 0.01, to = 1 }
+rest = ["never", "rational"]
 """
 
 

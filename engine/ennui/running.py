@@ -206,7 +206,7 @@ def merge(path: str | Path) -> Path:
     if not folder.manifest():
         if any(folder.path.glob(PARTS)):
             raise BadInput(
-                f"the parts of {path} have lost their manifest. Run its study again: it will use them."
+                f"the parts of {path} lost their manifest. Run its study again: it will use them."
             )
         if not folder.result.exists():
             raise BadInput(f"there is nothing to merge: no shard has written to {path}.parts.")

@@ -95,7 +95,7 @@ def fit_lines(fit: xr.Dataset) -> list[str]:
         "capped": "some sets of values hit a cap, and counted as impossible",
     }
     for name, text in warnings.items():
-        counts = (fit[name] > 0).sum("participant").values if name in fit else []
+        counts = (fit[name] > 0).sum("participant").values if name in fit else np.zeros(0)
         if places := [
             f"{printable(c)} ({n})"
             for c, n in zip(fit["candidate"].values, counts, strict=False)
@@ -116,7 +116,7 @@ def sensitivity_lines(answer: xr.Dataset) -> list[str]:
         if own["first_order"].isnull().all():
             lines += [
                 "",
-                f"{outcome}: no indices. It does not vary with the parameters, or some runs lack it.",
+                f"{outcome}: no indices. No parameter moves it, or some runs lack it.",
             ]
             continue
         each = [own.sel(parameter=name) for name in own["parameter"].values]

@@ -40,7 +40,7 @@ def _posterior(evidence: Array) -> tuple[Array, float]:
 
 
 def _exceedance(counts: Array) -> Array:
-    """A Dirichlet is gamma variables over their sum, so this is the chance that one is the largest."""
+    """A Dirichlet is gamma variables over their sum. This is the chance that each is largest."""
 
     def beats_the_others(quantile: float, own: int) -> float:
         level = special.gammaincinv(counts[own], quantile)
@@ -49,7 +49,7 @@ def _exceedance(counts: Array) -> Array:
     found = [
         integrate.quad(beats_the_others, 0, 1, (own,), limit=200)[0] for own in range(len(counts))
     ]
-    return np.array(found) / sum(found)
+    return np.array(found) / float(sum(found))
 
 
 def compare(log_evidence: Any) -> xr.Dataset:

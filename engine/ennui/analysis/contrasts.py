@@ -99,7 +99,7 @@ def samples(result: Result, outcome: str, a: Place, b: Place) -> Samples:
             "a contrast needs at least two good runs a side. Add seeds, or participants."
         )
     if left_out := sum(np.count_nonzero(~np.isfinite(each)) for each in (first, second)):
-        text = f"{left_out:,} runs are flagged or lack {outcome}. They are left out, with any partners."
+        text = f"{left_out:,} runs are flagged or lack {outcome}: left out, with any partners."
         warnings.warn(text, RuntimeWarning, stacklevel=3)
     return Samples(first[good[0]], second[good[1]], bool(within), bool(paired and not same_runs))
 

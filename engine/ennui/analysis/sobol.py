@@ -24,7 +24,7 @@ _MEANINGS = {
 
 
 def _moments(values: Array) -> Array:
-    """From (point, group member, seed), for each point: its means, and their noise's covariances."""
+    """From (point, group member, seed): each point's means, and their noise's covariances."""
     seeds, means = values.shape[2], values.mean(axis=2)
     noise = values - means[..., None]
     own = noise[:, :2].var(axis=2).mean(axis=1) * seeds / max(seeds - 1, 1)
@@ -115,8 +115,8 @@ def sensitivity(result: Result) -> xr.Dataset:
     _, status, blocks = zip(*outcomes.blocks(), strict=True)
     if flagged := np.count_nonzero(np.concatenate(status)):
         raise BadInput(
-            f"{flagged:,} runs are flagged, and leaving them out would bias the indices. Narrow the "
-            f"ranges, or {'; or '.join(outcomes.flags.values())}."
+            f"{flagged:,} runs are flagged, and leaving them out would bias the indices. Narrow "
+            f"the ranges, or {'; or '.join(outcomes.flags.values())}."
         )
     found = np.full((3, len(outcomes.names), 2 * len(parameters) + 1), np.nan)
     count = len(parameters)

@@ -1,4 +1,4 @@
-"""Other views of a result. Each goes by the stored coordinates, so any selection or order serves."""
+"""Other views of a result. Each goes by the stored coordinates, so any selection serves."""
 
 from typing import Any
 

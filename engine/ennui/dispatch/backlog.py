@@ -149,9 +149,10 @@ class Backlog:
         if self._first_failure:
             design, (number, reason) = self.study.design, self._first_failure
             seed = design.seeds[number % len(design.seeds)]
+            condition = design.describe(number // design.runs_per_cell)
             raise RunFailed(
                 f"{self._failed:,} of {self.total:,} runs failed. The first is in "
-                f"{design.describe(number // design.runs_per_cell)}, seed {seed}: {reason.rstrip('.')}."
+                f"{condition}, seed {seed}: {reason.rstrip('.')}."
             )
 
 

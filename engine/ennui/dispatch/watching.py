@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ def narrowed(model: Model, output: Output, values: Array, flagged: Array) -> Arr
         faulty[flagged if output.fill is not None else []] = False
         if faulty.any():
             raise BadInput(
-                f"the kernel of {model.name} gave {output.name} a value that does not fit its type, "
-                f"{output.dtype}, which holds {least} to {most}. Declare a wider dtype."
+                f"the kernel of {model.name} gave {output.name} a value that does not fit its "
+                f"type, {output.dtype}, which holds {least} to {most}. Declare a wider dtype."
             )
     return np.asarray(values, output.dtype)
 
@@ -41,9 +42,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and (opened := getattr(_WATCH, "opened", None)) is not None:
         path, _, flags = arguments
         if not isinstance(path, int):
-            opened.setdefault(
-                os.path.abspath(os.fsdecode(path)), not flags & (os.O_WRONLY | os.O_RDWR)
-            )
+            only_read = not flags & (os.O_WRONLY | os.O_RDWR)
+            opened.setdefault(str(Path(os.fsdecode(path)).absolute()), only_read)
 
 
 @functools.cache
@@ -70,7 +70,7 @@ def refusing_files(model: Model, kernel: Callable[..., Any]) -> Iterator[None]:
             or "-packages" in path
             or "-info" in path
         )
-        if read and not ours and os.path.isfile(path):  # noqa: PTH113
+        if read and not ours and Path(path).is_file():
             raise BadInput(
                 f"the kernel of {model.name} reads {path} as it runs, where a change would go "
                 "unnoticed. Read it at the top of the model's file."

@@ -75,7 +75,7 @@ def read_data(
     for name, header in columns.items():
         if name not in names:
             raise BadInput(
-                f'[columns] "{name}" is not a column that the model reads. {suggestion(name, names)}'
+                f'[columns] "{name}" is no column of the model. {suggestion(name, names)}'
             )
         if not all(
             isinstance(h, str)
@@ -157,7 +157,7 @@ def _choices(sheet: Sheet, options: Sequence[Any] | None, count: int) -> Array:
         choices < _MISSED,
         lambda i: f'the choice "{distinct[codes[i]]}" is not an option ({shown}).',
     )
-    return choices
+    return np.asarray(choices)
 
 
 def _in_order(rows: Array, blocks: Array, trials: Array | None) -> Array:
@@ -182,8 +182,9 @@ def _time_trials(
         if (repeated := ~begins & (gaps < 0)).any():
             row, before = rows[repeated.argmax()], rows[repeated.argmax() - 1]
             raise BadInput(
-                f"{sheet.place(row)} trial {trials[row]:g} is repeated, after row {sheet.row_numbers[before]}. "
-                "If these are different blocks or participants, name that column under [columns]."
+                f"{sheet.place(row)} trial {trials[row]:g} is repeated, after row "
+                f"{sheet.row_numbers[before]}. If these are different blocks or participants, "
+                "name that column under [columns]."
             )
         gaps[firsts] = 0
     records["begins"], records["skipped"] = begins, gaps.clip(max=limits.DATA_ROWS)

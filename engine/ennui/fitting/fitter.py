@@ -121,7 +121,7 @@ class Fitter:
 
         def log_likelihood(points: Array) -> Array:
             heights: Array = function(box.values(points))
-            capped[0] += np.count_nonzero(heights == -np.inf)
+            capped[0] += int(np.isneginf(heights).sum())
             if stop[0]:
                 raise _Stopped
             return heights
@@ -177,7 +177,8 @@ def _check_behaviour(
     model, sets = candidate.model, Sets(candidate.study, candidate.box.names, 1, stop)
     sets.write(values)
     seeds = range(SIMULATIONS * seed, SIMULATIONS * (seed + 1)) if can_simulate(model) else ()
-    simulated, found = [behaviour_of(model, sets.simulated(observed, each)) for each in seeds], {}
+    simulated = [behaviour_of(model, sets.simulated(observed, each)) for each in seeds]
+    found: dict[str, Array] = {}
     for name, means in behaviour_of(model, observed).items():
         each = np.array([own[name] for own in simulated]).reshape(-1, STRETCHES)
         counts = np.count_nonzero(~np.isnan(each), axis=0)

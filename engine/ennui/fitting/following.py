@@ -101,9 +101,7 @@ def follow(
     )
     values = trial_values(study, observations(table, study), len(table.sheet), estimates)
     if impossible := np.isneginf(values["log_likelihood"]).sum():
-        note(
-            f"{impossible:,} trials are impossible at these values, or come after a rest that hit a cap."
-        )
+        note(f"{impossible:,} trials are impossible at these values, or follow a capped rest.")
     return with_values(table, data, values)
 
 

@@ -133,7 +133,8 @@ def _candidates(request: Request, root_seed: int) -> list[Candidate]:
         k for k, v in (params | free).items() if isinstance(v, Mapping) != (k in free)
     ]:
         raise BadInput(
-            f"{misplaced[0]}: a range, such as {{ from = 0, to = 1 }}, goes under [free], and a value under [params]."
+            f"{misplaced[0]}: a range, such as {{ from = 0, to = 1 }}, goes under [free], "
+            "and a value under [params]."
         )
     rivals, found = _table(fields, "candidate"), []
     for name in rivals or [usual.name if usual else "model"]:
@@ -165,7 +166,8 @@ def _check_trials(fit: Fit) -> None:
                 if not np.isfinite(logs).all():
                     place = sheet.place(scored[np.isfinite(logs).argmin()])
                     raise BadInput(
-                        f"{place} this choice is impossible under {candidate.name}. Mark it as forced, or allow for lapses."
+                        f"{place} this choice is impossible under {candidate.name}. Mark it as "
+                        "forced, or allow for lapses."
                     )
 
 

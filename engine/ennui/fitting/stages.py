@@ -118,9 +118,8 @@ class Stages:
                 if hierarchy.has_settled(before, priors[name]):
                     unsettled.remove(candidate)
         if unsettled:
-            note(
-                f"The group prior of {', '.join(c.name for c in unsettled)} still moved in the last round of EM."
-            )
+            names = ", ".join(candidate.name for candidate in unsettled)
+            note(f"The group prior of {names} still moved in the last round of EM.")
         extras = {
             "em_rounds": described(
                 ("candidate",), [rounds.get(c.name, 0) for c in candidates], "Rounds of EM"
@@ -144,7 +143,7 @@ class Stages:
     def cases(
         self, stage: str, observed: list[list[Observed]], groups: int = 1
     ) -> tuple[list[dict[str, Case]], Extras]:
-        """From data by candidate and participant. Each of so many equal groups has its own prior."""
+        """From data by candidate and participant. Each of the equal groups has its own prior."""
         names = [candidate.name for candidate in self.fit.candidates]
         cases = [
             dict(zip(names, map(Case, own), strict=True)) for own in zip(*observed, strict=True)

@@ -372,7 +372,8 @@ class Model:
         counts = [p.name for p in self.parameters if p.kind is int and not p.along]
         for name, size in self.dimensions.items():
             if isinstance(size, str) and size not in counts:
-                yield f'the length of {name}, "{size}", is no int parameter. {suggestion(size, counts)}'
+                hint = suggestion(size, counts)
+                yield f'the length of {name}, "{size}", is no int parameter. {hint}'
         if self.phases_along and not isinstance(self.dimensions.get(self.phases_along), str):
             yield "phases_along must name a dimension whose length is a parameter."
         if self.phases_along and "phases" not in self.arguments:

@@ -90,7 +90,7 @@ def _world_moves(
     offered = worlds.offered[0, visits["state"], visits["action"]]
     sheet.refuse(acts & ~offered, lambda i: "the state does not offer this action.")
     first, pairs = worlds.first_outcome[0], len(labels.actions) * visits["state"] + visits["action"]
-    for row in np.flatnonzero(acts):
+    for row in np.flatnonzero(acts).tolist():
         outcomes = np.arange(first[pairs[row]], first[pairs[row] + 1])
         arrivals = worlds.arrival[outcomes]
         ends = worlds.is_terminal[0, arrivals]

@@ -113,12 +113,13 @@ class Reads:
             if _COMPILED_WITH.get(value) != digest:
                 renew(value, digest.hex()[:16])
                 _COMPILED_WITH[value] = digest
-        elif self._compiled and isinstance(value, types.FunctionType):
-            if _COMPILED_WITH.setdefault(value, digest) != digest:
-                raise BadInput(
-                    f"what {value.__name__} reads has changed, and Numba cannot compile it anew. "
-                    "Define it again, or decorate it with @ennui.kernel."
-                )
+            return
+        inlined = self._compiled and isinstance(value, types.FunctionType)
+        if inlined and _COMPILED_WITH.setdefault(value, digest) != digest:
+            raise BadInput(
+                f"what {value.__name__} reads has changed, and Numba cannot compile it anew. "
+                "Define it again, or decorate it with @ennui.kernel."
+            )
 
     def _pieces(self, value: Any) -> Iterator[Any]:
         self._note_randomness(value)

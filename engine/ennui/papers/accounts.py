@@ -45,7 +45,7 @@ def _mean_in_test(name: str, length: str, sign: int = 1) -> Callable[[xr.Dataset
 
     def measure(result: xr.Dataset) -> xr.DataArray:
         course = result[name]
-        along, present = course.dims[-1], course.notnull()
+        along, present = str(course.dims[-1]), course.notnull()
         later = present.sum(along) - present.cumsum(along)
         return sign * course.where(later < setting(result, f"test.{length}")).mean(along)
 

@@ -59,7 +59,7 @@ FIGURES = [
 
 def _against(rest: str, result: xr.Dataset) -> xr.DataArray:
     """The rational agent's rate at each τ, then its rival's. A bout is chosen on other seeds."""
-    taus = np.unique(result["tau"]) if "tau" in result.coords else []
+    taus = np.unique(result["tau"]) if "tau" in result.coords else np.zeros(0)
     each = [where(result, tau=tau) for tau in taus] or [result]
     groups = [where(own, rest=which) for which in ("rational", rest) for own in each]
     return with_best(practised_rate(result), groups)

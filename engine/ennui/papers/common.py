@@ -74,7 +74,8 @@ def practised_rate(result: xr.Dataset) -> xr.DataArray:
         .isel(episode=slice(1, None))
         .sum("episode", skipna=False)
     )
-    return later["reward"] / (later["steps"] + setting(result, "tau") * later["replays"])
+    time: xr.DataArray = later["steps"] + setting(result, "tau") * later["replays"]
+    return later["reward"] / time
 
 
 def courses(

@@ -66,8 +66,8 @@ CLAIMS = [
         lambda m: m[1] - m[0],
         above=1,
         compares=["voi_max"],
-        note="Where rewards are shuffled, as in Fig. 7, replay goes on just as much with no VOI, so "
-        "that figure is no test of this.",
+        note="Where rewards are shuffled, as in Fig. 7, replay goes on just as much with no VOI, "
+        "so that figure is no test of this.",
     ),
     Claim(
         "moderate_hazard",

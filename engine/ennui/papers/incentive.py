@@ -106,7 +106,8 @@ CLAIMS = [
         lambda m: relative(m.max(), m.min()),
         below=MARGIN,
         by_construction=_sits_on_its_bound,
-        why_not="Under Adam G sits on its bound. Under plain ascent it does not, and the amount falls.",
+        why_not="Under Adam G sits on its bound. Under plain ascent it does not, and the amount "
+        "falls.",
         note="An amount within a tenth of the most that the bound allows has no room to vary, so "
         "it counts as flat by construction.",
     ),
@@ -118,7 +119,8 @@ CLAIMS = [
         lambda m: relative(min(m[0], m[-1]), m[1:-1].min()),
         above=MARGIN,
         why_not="Under Adam it only rises. With no cost of control the objective is fatigue plus "
-        "the ratio times the present loss, so at an optimum fatigue cannot fall as the ratio grows.",
+        "the ratio times the present loss, so at an optimum fatigue cannot fall as the ratio "
+        "grows.",
         note=SEARCHED,
     ),
     _claim(

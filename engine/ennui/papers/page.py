@@ -31,12 +31,13 @@ def _estimate(label: str, found: Finding) -> str:
 def _claim_row(report: Report, judgement: Judgement) -> str:
     claim, findings = judgement.claim, judgement.findings
     remarks = filter(None, (judgement.reason, report.robustness(judgement)))
+    reasons = "".join(f'<p class="reason">{escape(remark)}</p>' for remark in remarks)
     runs, flagged = (
         sum(getattr(f, name) for f in findings.values()) for name in ("runs", "flagged")
     )
     return f"""<tr id="{escape(claim.id)}"><td class="verdict">{_verdict(judgement.standing)}</td>
 <td class="claim"><strong>{escape(claim.claim)}</strong> <code>{escape(claim.id)}</code>
-<p>{escape(claim.statistic)}.</p>{"".join(f'<p class="reason">{escape(r)}</p>' for r in remarks)}</td>
+<p>{escape(claim.statistic)}.</p>{reasons}</td>
 <td data-name="Estimate">{"".join(_estimate(*each) for each in findings.items())}</td>
 <td data-name="Needs">{escape(claim.margin)}</td>
 <td data-name="Runs">{runs:,} <small>{flagged:,} flagged</small></td></tr>"""
@@ -44,7 +45,8 @@ def _claim_row(report: Report, judgement: Judgement) -> str:
 
 def _table(kind: str, names: Sequence[str], rows: Sequence[str]) -> str:
     head = "".join(f"<th>{name}</th>" for name in names)
-    return f'<table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{"".join(rows)}</tbody></table>'
+    body = f"<tbody>{''.join(rows)}</tbody>"
+    return f'<table class="{kind}"><thead><tr>{head}</tr></thead>{body}</table>'
 
 
 def _claim_tables(report: Report) -> str:
@@ -80,7 +82,8 @@ def _figure_html(drawing: Drawing) -> str:
     layout = f"of-{len(drawing.panels)}" if drawing.inches == PANEL_INCHES else "wide"
     return f"""<figure id="figure_{drawing.name}" class="{layout}">
 <h3>{escape(drawing.title)}</h3><div class="panels">{images}</div>
-<figcaption><p>{escape(drawing.caption)} {escape(drawing.remark)}</p><ul>{made}<li>This figure as {files}</li></ul>
+<figcaption><p>{escape(drawing.caption)} {escape(drawing.remark)}</p>
+<ul>{made}<li>This figure as {files}</li></ul>
 </figcaption></figure>"""
 
 

@@ -105,10 +105,10 @@ class Robustness:
     def text(self) -> str:
         share = f"holds in {self.holds.mean():.0%} of {len(self.holds)} settings"
         unclear = np.mean([finding.verdict == UNCLEAR for finding in self.findings])
-        text = share + f", unclear in {unclear:.0%}" * bool(unclear)
+        text = share + (f", unclear in {unclear:.0%}" if unclear else "")
         if self.deciding:
             return text + "; decided by {} {} ({:.0%} of verdicts)".format(*self.deciding)
-        return text + "; no one setting decides it" * (0 < self.holds.mean() < 1)
+        return f"{text}; no one setting decides it" if 0 < self.holds.mean() < 1 else text
 
     def to_json(self) -> dict[str, Any]:
         name, cut, foretold = self.deciding or (None, None, None)

@@ -158,7 +158,7 @@ class View:
         def draw(axes: Axes) -> None:
             ordered = len(self.axes) == 1 and is_numeric(self.result[self.axes[0][1][0]])
             colours, x = ordered_colours(len(chosen)) if ordered else COLOURS, variable[dim].values
-            style = {"marker": "o"} if dim == PHASE else {}
+            style: dict[str, Any] = {"marker": "o"} if dim == PHASE else {}
             lines = [
                 marks.band(axes, x, *drawn, **style)
                 for drawn in zip(means, margins, colours, strict=False)
@@ -212,7 +212,7 @@ class View:
         if one_each and len(columns) == 1 and numeric:
             drawings = [functools.partial(outcomes.sweep, leading[0])]
         elif one_each and len(leading) == 2 and self.count <= _CELLS:
-            drawings = [functools.partial(outcomes.heat_map, *leading)]
+            drawings = [functools.partial(outcomes.heat_map, leading[0], leading[1])]
         elif numeric and (sampled or self.count > outcomes.CATEGORIES):
             groups = self._groups([axis for axis in self.axes if sampled and axis not in sampled])
             drawings = [
@@ -226,16 +226,15 @@ class View:
         yield from (functools.partial(titled, draw) for draw in drawings)
 
     def _groups(self, axes: list[tuple[str, list[str]]]) -> Array:
-        """Each condition's name along these axes, if there are colours enough to tell them apart."""
+        """Each condition's name along these axes, if there are colours enough for them."""
         table = pd.DataFrame({names[0]: self.result[names[0]].values for _, names in axes})
         codes = (
             table.groupby(list(table), sort=False).ngroup().to_numpy() if axes else np.zeros(1, int)
         )
         if not axes or codes.max() >= len(COLOURS):
             return np.full(self.count, "")
-        return np.array(
-            [self.name(first, axes) for first in np.unique(codes, return_index=True)[1]]
-        )[codes]
+        names = [self.name(first, axes) for first in np.unique(codes, return_index=True)[1]]
+        return np.array([names[code] for code in codes])
 
 
 def plot(result: Result | xr.DataArray) -> Figure:

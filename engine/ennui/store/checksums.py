@@ -17,7 +17,7 @@ _DESCRIPTION = "/"
 
 def damaged(path: object, what: str) -> BadInput:
     return BadInput(
-        f"{path} is damaged: {what}. Restore it from a copy, or run its study again with --overwrite."
+        f"{path} is damaged: {what}. Restore a copy, or run its study again with --overwrite."
     )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def trying(path: Path, shared: bool = False, wait: bool = False) -> Iterator[bool]:
-    """Gives whether the lock was taken. Its last holder may have removed the file, and its folder."""
+    """Gives whether the lock was taken. Its last holder may have removed its file and folder."""
     from fasteners import InterProcessReaderWriterLock
 
     while True:

@@ -43,8 +43,9 @@ def _adopt(folder: Folder, wanted: Manifest, shard: Shard | None, alone: bool) -
             reason = "its manifest is lost, and it has runs that this study lacks"
         if reason and not wanted.overwrite:
             raise BadInput(
-                f"{folder.name}{SUFFIX}, which is unfinished, holds another study: {reason}. Finish "
-                f"that one, write elsewhere with -o, or use --overwrite. {folder.how_to_drop}"
+                f"{folder.name}{SUFFIX}, which is unfinished, holds another study: {reason}. "
+                "Finish that one, write elsewhere with -o, or use --overwrite. "
+                f"{folder.how_to_drop}"
             )
         if reason and not shard:
             folder.remove(PARTS)

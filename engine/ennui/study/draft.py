@@ -76,7 +76,7 @@ class Draft:
                 )
 
     def _without(self, columns: dict[str, Array], new: Collection[str]) -> dict[str, Array]:
-        """These columns, less those that the new keys replace, and any label that described them."""
+        """These columns, less those that the new keys replace and any label of those."""
 
         def parameter(key: str) -> str:
             return self.keys.whole(key).rpartition(".")[2]
@@ -98,7 +98,7 @@ class Draft:
         return kept
 
     def override(self, settings: Mapping[str, Any], root_seed: int) -> None:
-        """A setting replaces what the study says of its key or table. A list or range is a sweep."""
+        """A setting replaces what the study says of its key. A list or range is a sweep."""
         new = Draft(self.keys)
         for key, given in flattened(settings, self.keys.phases).items():
             if key in SECTIONS:

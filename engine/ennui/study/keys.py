@@ -48,7 +48,7 @@ def flattened(given: Any, phases: list[str]) -> dict[str, Any]:
     """TOML reads an unquoted `break.tau` as a table within a table."""
     if not hasattr(given, "keys"):
         raise BadInput("must map parameters to their values.")
-    found = {}
+    found: dict[str, Any] = {}
     for key in given.keys():  # noqa: SIM118 (a DataFrame, perhaps)
         if key in phases and isinstance(given[key], Mapping):
             found |= {f"{key}.{name}": value for name, value in given[key].items()}
@@ -68,7 +68,7 @@ def read_phases(given: Any, model: Model) -> tuple[list[str], dict[str, Any]]:
         raise BadInput("phases are a list of tables. In TOML, begin each with [[phase]].")
     if not 0 < len(given) <= limits.PHASES:
         raise BadInput(f"has {len(given):,} phases, and may have from 1 to {limits.PHASES:,}.")
-    names, settings = list[str](), {}
+    names, settings = list[str](), dict[str, Any]()
     for number, phase in enumerate(given):
         name = phase.get("name", str(number))
         with located(f"phase {number}:"):

@@ -58,7 +58,7 @@ def _carried_name(header: str, keys: Keys) -> str:
     """One that a result file can hold, and that means nothing else there."""
     model, name = keys.model, re.sub(r"\W+", "_", header).strip("_")
     taken = {*RESERVED, PHASE, "phase_name", *model.dimensions, *model.list_dimensions}
-    taken |= {each.name for each in (*model.parameters, *model.all_outputs)}
+    taken |= {p.name for p in model.parameters} | {o.name for o in model.all_outputs}
     return f"table_{name}" if not name or name in taken else name
 
 

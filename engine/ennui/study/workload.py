@@ -62,7 +62,7 @@ def _find_shapes(model: Model, phases: list[Values]) -> tuple[list[dict[str, Any
         }
 
     shapes = []
-    for cell in firsts:
+    for cell in firsts.tolist():
         each = [shape(values, cell) for values in phases]
         shapes.append(dict(each[0]))
         if length := model.phase_length:

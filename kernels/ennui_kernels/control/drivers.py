@@ -1,4 +1,4 @@
-"""A problem from its first step to its last, in double precision: the weights, V and its gradient."""
+"""A problem from first step to last, in double precision: the weights, V and its gradient."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """One substep of a Runge-Kutta rule, and the same substep in reverse.
 
-V is integrated on the rule's own stages, as one more state, so the reverse gives its exact gradient.
+V is integrated on the rule's own stages, as one more state, so the reverse is its exact gradient.
 """
 
 from typing import NamedTuple

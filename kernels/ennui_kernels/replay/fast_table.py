@@ -52,7 +52,7 @@ _LOWEST_LOG_WEIGHT = -400.0
 
 
 class GridTable(NamedTuple):
-    """What has an entry a pair holds a vector for each state. A last, idle state stands for walls."""
+    """A state's pairs fill a vector. A last, idle state stands for walls."""
 
     q: Vectors
     reward: Vectors

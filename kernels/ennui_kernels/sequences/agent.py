@@ -135,7 +135,7 @@ def _extend(agent: Agent, run: Run, needs: Vectors, length: int, rule: Learning)
 def decide_replay(
     agent: Agent, run: Run, origin: int, length: int, rule: Learning
 ) -> tuple[int, float]:
-    """Make the sequence, so far `length` long, the next to back up. Gives its length and priority."""
+    """Make the sequence, so far `length` long, the next to back up. Gives length and priority."""
     needs = agent.successor[origin]
     pair, single = _best_single(agent, run, needs)
     extended = _extend(agent, run, needs, length, rule) if run.extend and length else -math.inf

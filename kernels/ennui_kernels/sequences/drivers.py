@@ -103,7 +103,7 @@ def simulate(
     stop: Integers,
     pause: Integers,
 ) -> int:
-    """Do `runs[first:]`, until one's events do not fit the log. Gives the first that is not done."""
+    """Do `runs[first:]`, until one's events do not fit the log. Gives the first not done."""
     for row in range(first, len(runs)):
         if stopped(stop) or paused(pause, row):
             return row
