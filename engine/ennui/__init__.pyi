@@ -15,11 +15,11 @@ from .fitting.following import follow as follow
 from .fitting.following import likelihood as likelihood
 from .fitting.recovery import recover as recover
 from .models.control_tasks import evaluate_control as evaluate_control
-from .models.declaration import Column as Column
-from .models.declaration import Likelihood as Likelihood
 from .models.declaration import Model as Model
 from .models.declaration import Output as Output
 from .models.declaration import Parameter as Parameter
+from .models.likelihoods import Column as Column
+from .models.likelihoods import Likelihood as Likelihood
 from .models.toolkit import kernel as kernel
 from .models.toolkit import normal as normal
 from .models.toolkit import stopped as stopped

@@ -12,7 +12,8 @@ import pandas as pd
 
 from ennui import limits
 from ennui.errors import BadInput, bare, located, near_miss, suggestion
-from ennui.models.declaration import Array, Likelihood, Observed
+from ennui.models.declaration import Array
+from ennui.models.likelihoods import Likelihood, Observed
 from ennui.models.values import plain
 from ennui.sheets import Sheet, place_of, read_sheet
 from ennui.study.definition import Study

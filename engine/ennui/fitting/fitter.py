@@ -12,7 +12,8 @@ from ennui.fitting import hierarchy, laplace, search
 from ennui.fitting.hierarchy import Prior
 from ennui.fitting.prepared import LogLikelihood, Sets, can_simulate, likelihood_of
 from ennui.fitting.request import Candidate
-from ennui.models.declaration import Array, Model, Observed, Output, Parameter
+from ennui.models.declaration import Array, Model, Output, Parameter
+from ennui.models.likelihoods import Observed
 
 STRETCHES, SIMULATIONS = 10, 10
 _CRITERIA = {

@@ -11,7 +11,8 @@ from ennui.errors import BadInput, note
 from ennui.fitting.data import Data, observations, read_data
 from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_parameter, likelihood_of
 from ennui.models import find_model
-from ennui.models.declaration import Array, Model, Observed
+from ennui.models.declaration import Array, Model
+from ennui.models.likelihoods import Observed
 from ennui.sources import fitted_values
 from ennui.study.definition import Study
 

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from ennui.dispatch.batch import make_call
 from ennui.dispatch.call import invoke
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Likelihood, Model, Observed, Parameter, arguments_of
+from ennui.models.declaration import Array, Model, Parameter, arguments_of
+from ennui.models.likelihoods import Likelihood, Observed
 from ennui.models.values import entry_of, find_parameter
 from ennui.study.definition import Study
 from ennui.study.request import Request

@@ -14,7 +14,8 @@ from ennui.fitting.prepared import Sets, can_simulate
 from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.search import spread_points
 from ennui.fitting.stages import Extras, Stages, Where, described
-from ennui.models.declaration import Array, Observed
+from ennui.models.declaration import Array
+from ennui.models.likelihoods import Observed
 from ennui.sources import Source, result_path
 from ennui.study.definition import Variable
 

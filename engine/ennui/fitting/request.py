@@ -13,7 +13,8 @@ from ennui.fitting.data import Data, observations, read_data
 from ennui.fitting.prepared import Sets, checked_study, free_parameter, likelihood_of
 from ennui.fitting.search import Box
 from ennui.models import find_model
-from ennui.models.declaration import Model, Observed, Parameter
+from ennui.models.declaration import Model, Parameter
+from ennui.models.likelihoods import Observed
 from ennui.models.values import checked_value, plain
 from ennui.study.axes import read_range
 from ennui.study.definition import Study

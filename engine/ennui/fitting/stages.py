@@ -19,7 +19,8 @@ from ennui.errors import BadInput, note
 from ennui.fitting import hierarchy
 from ennui.fitting.fitter import Case, Fitter, behaviour_of, fitting_model
 from ennui.fitting.request import Candidate, Fit
-from ennui.models.declaration import Array, Observed
+from ennui.models.declaration import Array
+from ennui.models.likelihoods import Observed
 from ennui.running import writing
 from ennui.simulation import Collector, compute_arrays
 from ennui.store.block import this_environment

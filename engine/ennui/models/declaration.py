@@ -7,12 +7,15 @@ import keyword
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ennui.errors import BadInput, suggestion
+
+if TYPE_CHECKING:
+    from ennui.models.likelihoods import Likelihood
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = Mapping[str, Any]
@@ -144,69 +147,12 @@ class Output:
         return np.dtype(self.dtype).type(FILLS[self.dtype])
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column of numbers in a participant's data. It may be empty only in a missed trial.
-
-    Parameters
-    ----------
-    name, description
-        The field of `data` that it becomes, and what it holds.
-    """
-
-    name: str
-    description: str = ""
-
-
-def _no_faults(columns: Any) -> Faults:
+def no_faults(columns: Any) -> Faults:
     return ()
 
 
 def _no_memory(shape: Shape) -> float:
     return 0.0
-
-
-class Observed(NamedTuple):
-    """One participant's data, ready for a likelihood's kernel."""
-
-    rows: Array  # of the table, in the order of `data`
-    data: Array
-    context: Any = None
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Likelihood:
-    """How a model follows a participant's choices.
-
-    Parameters
-    ----------
-    kernel
-        Fills `log_likelihood`, by run and trial, from `runs` and `data`. If it takes `simulating`,
-        it can also write choices of its own into `data`.
-    columns
-        The data's columns besides participant, block, trial, choice and forced.
-    options
-        The number of options, or the dimension of a list parameter that has an entry for each.
-    values
-        What else the kernel fills for each trial, for `ennui.follow`.
-    smooth
-        False if the likelihood has jumps, so that its search cannot use gradients.
-    check
-        As a model's, for settings that have no likelihood.
-    read, total, behaviour
-        In place of the usual ways to read the table, to sum the scored trials, and to measure what
-        a fit's simulation is checked against. The bundled models show how.
-    """
-
-    kernel: Callable[..., Any]
-    columns: Sequence[Column] = ()
-    options: int | str = 2
-    values: Sequence[Output] = ()
-    smooth: bool = True
-    check: Callable[[Columns], Faults] = _no_faults
-    read: Callable[..., list[Observed]] | None = None
-    total: Callable[..., Callable[[Array], Any] | None] | None = None
-    behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
 
 
 @functools.lru_cache(maxsize=256)
@@ -261,10 +207,10 @@ class Model:
     revision: int | str = 1
     phases_along: str | None = None
     fixed: Sequence[str] = ()
-    likelihood: Likelihood | None = None
+    likelihood: "Likelihood | None" = None
     flags: Mapping[str, str] = field(default_factory=dict)
-    check: Callable[[Columns], Faults] = _no_faults
-    check_phases: Callable[[Sequence[Columns]], Faults] = _no_faults
+    check: Callable[[Columns], Faults] = no_faults
+    check_phases: Callable[[Sequence[Columns]], Faults] = no_faults
     work: Callable[[Columns], Any] | None = None
     memory: Callable[[Shape], float] = _no_memory
     lanes: int = 1  # runs that the kernel does at once

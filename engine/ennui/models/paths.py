@@ -10,7 +10,8 @@ from ennui_kernels.replay.agent import FIXED
 from ennui_kernels.replay.table import NONE
 
 from ennui.errors import BadInput, located
-from ennui.models.declaration import Array, Column, Columns, Faults, Likelihood, Observed, Output
+from ennui.models.declaration import Array, Columns, Faults, Output
+from ennui.models.likelihoods import Column, Likelihood, Observed
 from ennui.models.maze import read_maze
 from ennui.models.terrain import Place, Terrain, terrain_of
 from ennui.models.worlds import parse_world

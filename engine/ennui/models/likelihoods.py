@@ -1,0 +1,64 @@
+"""How a model declares that it can be fitted."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ennui.models.declaration import Array, Columns, Faults, Output, no_faults
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of numbers in a participant's data. It may be empty only in a missed trial.
+
+    Parameters
+    ----------
+    name, description
+        The field of `data` that it becomes, and what it holds.
+    """
+
+    name: str
+    description: str = ""
+
+
+class Observed(NamedTuple):
+    """One participant's data, ready for a likelihood's kernel."""
+
+    rows: Array  # of the table, in the order of `data`
+    data: Array
+    context: Any = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Likelihood:
+    """How a model follows a participant's choices.
+
+    Parameters
+    ----------
+    kernel
+        Fills `log_likelihood`, by run and trial, from `runs` and `data`. If it takes `simulating`,
+        it can also write choices of its own into `data`.
+    columns
+        The data's columns besides participant, block, trial, choice and forced.
+    options
+        The number of options, or the dimension of a list parameter that has an entry for each.
+    values
+        What else the kernel fills for each trial, for `ennui.follow`.
+    smooth
+        False if the likelihood has jumps, so that its search cannot use gradients.
+    check
+        As a model's, for settings that have no likelihood.
+    read, total, behaviour
+        In place of the usual ways to read the table, to sum the scored trials, and to measure what
+        a fit's simulation is checked against. The bundled models show how.
+    """
+
+    kernel: Callable[..., Any]
+    columns: Sequence[Column] = ()
+    options: int | str = 2
+    values: Sequence[Output] = ()
+    smooth: bool = True
+    check: Callable[[Columns], Faults] = no_faults
+    read: Callable[..., list[Observed]] | None = None
+    total: Callable[..., Callable[[Array], Any] | None] | None = None
+    behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
