@@ -49,7 +49,7 @@ def _exceedance(counts: Array) -> Array:
     found = [
         integrate.quad(beats_the_others, 0, 1, (own,), limit=200)[0] for own in range(len(counts))
     ]
-    return np.array(found) / float(sum(found))
+    return np.asarray(np.divide(found, sum(found)))
 
 
 def compare(log_evidence: Any) -> xr.Dataset:
