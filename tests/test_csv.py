@@ -105,6 +105,7 @@ REFUSED = {
     "tua,beta\n1,2\n": 'Did you mean "tau"',
     "tau,gama\n1,0.5\n": 'Did you mean "gamma"',
     "tau,β\n1,2\n": 'Did you mean "beta"',
+    "label,beta\na,1\nb,2.5\nTotal,3.5\n": "row 4 is the total",
     "id,age\n1,2\n": "none of its columns",
     'tau,label\n1,"ann\n2,bo\n': "row 2 .* quot",
     "maze\nHARD\n": 'Did you mean "hard"',

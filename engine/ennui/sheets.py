@@ -1,8 +1,10 @@
 """Tables as people have them: files from Excel, R, MATLAB, NumPy or pandas, and DataFrames."""
 
+import contextlib
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -197,6 +199,18 @@ def _merely_counts(cells: Iterable[Any]) -> bool:
     return any(texts == list(map(str, range(first, first + len(texts)))) for first in (0, 1))
 
 
+def _ends_in_totals(sheet: Sheet) -> bool:
+    """As a spreadsheet adds them, under a word that says so."""
+    columns = sheet.columns.values()
+    if len(sheet) > 2 and any(bare(cells[-1]) in ("total", "totals", "sum") for cells in columns):
+        for cells in columns:
+            with contextlib.suppress(ValueError):
+                *above, last = (float(cell.replace(",", ".")) for cell in cells)
+                if last and math.isclose(sum(above), last, rel_tol=1e-6):
+                    return True
+    return False
+
+
 def _read_file(path: Path, known: Callable[[str], bool], most: int) -> Sheet:
     text = read_text(path)
     too_many = BadInput(f"has more than the limit of {most:,} rows.")
@@ -230,7 +244,10 @@ def _read_file(path: Path, known: Callable[[str], bool], most: int) -> Sheet:
         if name in columns:
             raise BadInput(f"has two columns for {name}.")
         columns[name] = np.array(cells, object)
-    return Sheet(columns, numbers, separator)
+    sheet = Sheet(columns, numbers, separator)
+    if _ends_in_totals(sheet):
+        raise BadInput(f"row {numbers[-1]} is the total of those above it. Delete it.")
+    return sheet
 
 
 def _from_python(table: Any, most: int) -> Sheet:
