@@ -17,7 +17,8 @@ _ROWS = []
 
 @pytest.fixture
 def note():
-    """Adds a row. A missed target is shown, and is not an error: timings vary."""
+    """Adds a row. A missed target fails the benchmark, once all its rows are in."""
+    first = len(_ROWS)
 
     def add(what, value, unit, target="", detail=""):
         if target:
@@ -25,7 +26,11 @@ def note():
             target += "" if _RELATIONS[relation](value, float(bound)) else " MISSED"
         _ROWS.append([what, f"{float(f'{value:.3g}'):,g} {unit}", target, detail])
 
-    return add
+    yield add
+    missed = [
+        f"{what}: {figure}" for what, figure, target, _ in _ROWS[first:] if "MISSED" in target
+    ]
+    assert not missed, f"missed its target: {'; '.join(missed)}"
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,10 @@
-"""The default replay run and the control gradient, as one would write them in JAX."""
+"""The replay run, the control gradient and the bandit's likelihood, as one writes them in JAX."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from timing import CHOICES
 from twins.world import HARD, World
 
 jax.config.update("jax_enable_x64", True)
@@ -68,6 +69,26 @@ def _value(gains, start, teacher, past_teacher):
 
 def control_gradient(arguments):
     return jax.value_and_grad(_value)(*arguments)
+
+
+def log_likelihood(beta):
+    """That of yardsticks/likelihood.c under `voi`, with its 41 nodes."""
+    nodes, others = 0.4 * jnp.arange(-20, 21), 1 - jnp.eye(4)
+    weights = 0.4 * jnp.exp(-(nodes**2) / 2) / jnp.sqrt(2 * jnp.pi)
+
+    def trial(beliefs, observed):
+        (mean, variance), (choice, reward) = beliefs, observed
+        odds, sd = jnp.exp(beta * (mean - mean.max())), variance / jnp.sqrt(variance + 16)
+        against, lead = others @ odds / odds, mean - others @ (odds * mean) / (others @ odds)
+        moves = sd[:, None] * nodes
+        shift = 1 / (1 + against[:, None] * jnp.exp(-beta * moves)) - 1 / (1 + against[:, None])
+        gain = (shift * (lead[:, None] + moves)) @ weights
+        trust = (jnp.arange(4) == choice) * variance / (variance + 16)
+        later = mean + trust * (reward - mean), (1 - trust) * variance + 16
+        return later, jax.nn.log_softmax(beta * (mean + gain))[choice]
+
+    trials = jnp.array(CHOICES["choice"]), jnp.array(CHOICES["reward"], float)
+    return lax.scan(trial, (jnp.zeros(4), jnp.full(4, 1016.0)), trials)[1].sum()
 
 
 def replay_inputs(count):

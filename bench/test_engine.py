@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from ennui.models import BUNDLED
 from helpers import ENNUI, parts, started, wait_until
+from timing import runs
 
 # The command, with a clock around the kernel.
 CLOCKED = """
@@ -21,7 +22,7 @@ import time
 from ennui_kernels.replay import drivers as replay
 from ennui.cli import main
 
-kernel, spent = replay.run_replay, []
+kernel, spent = replay.simulate, []
 
 def clocked(*args):
     began = time.thread_time()
@@ -29,9 +30,25 @@ def clocked(*args):
     spent.append(time.thread_time() - began)
     return done
 
-replay.run_replay = clocked
+replay.simulate = clocked
 main()
 print(sum(spent))
+"""
+# The command, with a kernel that sleeps in place of each run, and so needs no core.
+SLEEPING = """
+import sys, time
+from ennui_kernels.replay import drivers as replay
+from ennui.cli import main
+
+kernel, seconds = replay.simulate, float(sys.argv.pop())
+
+def asleep(phases, first, *rest):
+    kernel(phases[:1], first, *rest)
+    time.sleep(seconds * len(phases))
+    return len(phases)
+
+replay.simulate = asleep
+main()
 """
 # The command, and then the CPU seconds of its main thread and of all.
 BY_THREAD = """
@@ -41,7 +58,7 @@ from ennui.cli import main
 main()
 print("seconds", time.thread_time(), time.process_time())
 """
-LIBRARIES = "import h5py, joblib, numba, numpy, pydantic, scipy, typer"
+LIBRARIES = "import h5py, joblib, numba, numpy, scipy, typer"
 SHORT_LOGGED = 'record = ["events"]\nparams = { maze = "S..G", episodes = 2 }'
 SAMPLED = "[sample]\ncount = 100_000\ntau = { from = 0.0399, to = 0.0401 }"
 
@@ -103,9 +120,21 @@ def test_serial_share(note):
     others = (sum(int(line.split()[-1]) for line in stacks) + unread) / rate
     assert stacks
     detail = f"main thread {main:.2g} s, others with the GIL {others:.2g} s, of {whole:.3g} s"
-    note("1,000,000 runs: serial", 100 * (main + others) / whole, "%", "< 2", detail)
+    note("1,000,000 runs: serial", 100 * (main + others) / whole, "%", "< 1.5", detail)
     start = commands.ennui("run", write_study(1)).cpu_seconds
     note("... leaving out the start", 100 * (main + others - start) / (whole - start), "%")
+
+
+def test_many_workers(note):
+    """An estimate: all but the sleeping still shares this machine's few cores."""
+    each = min(runs("replay", 2000).seconds() for _ in range(3))
+    for workers in (8, 16, 32, 64):
+        cost = commands.python(
+            "-c", SLEEPING, "run", write_study(1_000_000), "--workers", workers, each
+        )
+        assert "1,000,000 runs" in cost.output
+        busy = f"busy {1e6 * each / workers / cost.seconds:.0%} of the time"
+        note(f"1,000,000 runs, {workers} sleeping workers", cost.seconds, "s", detail=busy)
 
 
 def note_memory(note, remark, small, large):
@@ -179,6 +208,17 @@ def test_first_start(model, note, tmp_path):
     cost = commands.ennui("run", write_study(1, model=model), NUMBA_CACHE_DIR=str(tmp_path))
     assert list(tmp_path.rglob("*.nbc"))
     note(f"cold start, {model}", cost.seconds, "s", "< 20")
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [("bandit", {"choice": [0], "reward": [1]}), ("replay", {"episode": [1, 1], "cell": [18, 19]})],
+)
+def test_first_likelihood(model, data, note, tmp_path):
+    script = f"import ennui; print(ennui.follow({model!r}, {data!r}).log_likelihood[0] < 0)"
+    cost = commands.python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
+    assert cost.output == "True\n"
+    note(f"cold start, {model}'s likelihood", cost.seconds, "s", "< 20")
 
 
 def test_interrupt(note):

@@ -1,5 +1,7 @@
 """How a kernel's time grows with the size of its work."""
 
+import ennui
+import numpy as np
 import pytest
 from ennui_kernels.simd import LANES
 from timing import decisions, runs, side_by_side
@@ -24,6 +26,40 @@ def test_cells(height, width, seeds, benchmark, note):
     note(f"replay decision: {times:.3g} × the cells", ratio, "×", f"≤ {times:.3g}", detail)
 
 
+def ring(states):
+    """Each action leads a few states on, to one of two, and one state in 25 is an end."""
+    rng = np.random.default_rng(0)
+
+    def outcomes(state):
+        arrivals = ((state + rng.integers(-3, 5, 2)) % states).tolist()
+        return [(0.5, to, float(to % 50 == 25), to % 25 == 0) for to in arrivals]
+
+    return ennui.world(
+        {s: {a: outcomes(s) for a in range(4)} for s in range(states)}, range(1, states, 25)
+    )
+
+
+def test_states(benchmark, note):
+    small, large = (decisions(20, world=ring(n), episodes=n) for n in (100, 1000))
+    ratio, detail = grown(benchmark, small, large)
+    note("replay decision: a world of 1,000 states against 100", ratio, "×", "≤ 10", detail)
+
+
+@pytest.mark.parametrize(
+    ("model", "seeds", "name", "length"),
+    [
+        ("replay", 1000, "episodes", 20),
+        ("bandit", 5000, "trials", 100),
+        ("control", 2 * LANES, "steps", 200),
+    ],
+)
+def test_ten_phases(model, seeds, name, length, benchmark, note):
+    ratio, detail = grown(
+        benchmark, runs(model, seeds), runs(model, seeds, phases=[{name: length // 10}] * 10)
+    )
+    note(f"{model} run: ten phases against one", ratio, "×", "< 1.2", detail)
+
+
 def test_a_decision_late_in_a_long_run(benchmark, note):
     """Entries of M that are never renewed decay towards subnormal numbers, which can be slow."""
     ratio, detail = grown(benchmark, decisions(500), decisions(2, episodes=20_000))
@@ -37,7 +73,7 @@ def test_a_decision_late_in_a_long_run(benchmark, note):
         ("sequences", 10, "episodes", 50, {}, "", ""),
         ("bandit", 100, "trials", 1000, {}, "", "≤ 15"),
         ("bandit", 50, "trials", 1000, {"forced_arm": 1}, ", one arm unseen", "≤ 40"),
-        ("control", LANES, "steps", 200, {"iterations": 30}, "", "≤ 13"),
+        ("control", 2 * LANES, "steps", 200, {"iterations": 30}, "", "≤ 13"),
     ],
 )
 def test_length(model, seeds, name, size, fixed, remark, target, benchmark, note):

@@ -5,7 +5,20 @@ import numpy as np
 import pytest
 from ennui_kernels.simd import LANES
 from helpers import assert_agrees
-from timing import Work, c_control, c_replay, gradients, runs, side_by_side, trajectories
+from timing import (
+    RESTLESS,
+    Work,
+    c_control,
+    c_likelihood,
+    c_replay,
+    fastest,
+    gradients,
+    on_the_plain_table,
+    runs,
+    side_by_side,
+    simulations,
+    trajectories,
+)
 from twins.bandit import BanditTwin
 from twins.control import ControlTwin
 from twins.replay import ReplayTwin
@@ -20,20 +33,33 @@ def good(work):
     return work
 
 
-def fastest(calls, units):
-    ways = [Work(call, units) for call in calls]
-    for way in ways:
-        way.call()
-    return min(ways, key=Work.seconds)
-
-
 def test_replay_against_c(benchmark, yardstick, note):
     work, theirs = runs("replay", 1000), yardstick("replay", "incremental", 4000)
     for name in ("steps", "replays"):
         ours = work.call()[f"total_{name}"]
         assert_agrees(ours, theirs[name], ours.std(), 4000)
     found = side_by_side(benchmark, work, c_replay(yardstick), rounds=31)
-    note("replay run: speed against C", found.speed, "×", "≥ 1.5", str(found))
+    note("replay run: speed against C", found.speed, "×", "≥ 2", str(found))
+
+
+def test_the_plain_table_against_c(benchmark, yardstick, note):
+    work = on_the_plain_table(runs("replay", 500))
+    assert (work.call()["total_replays"] == runs("replay", 500).call()["total_replays"]).all()
+    found = side_by_side(benchmark, work, c_replay(yardstick))
+    note("replay run, plain table: speed against C", found.speed, "×", "≥ 0.5", str(found))
+
+
+def test_one_simulate_call_against_c(benchmark, yardstick, note):
+    found = side_by_side(benchmark, simulations(50), c_replay(yardstick))
+    note("simulate, one bandit run: time in C replay runs", 1 / found.speed, "", "< 12", str(found))
+
+
+@pytest.mark.parametrize("keep", [["outcomes"], ["chosen"]], ids=["with VOI", "without"])
+def test_a_gaussian_bandit_against_c(keep, benchmark, yardstick, note, request):
+    work = good(runs("bandit", 500, trials=200, choice="mean", keep=keep, **RESTLESS))
+    found = side_by_side(benchmark, work, c_likelihood(yardstick))
+    what = f"Gaussian bandit run, {request.node.callspec.id}: time in C voi likelihoods"
+    note(what, 1 / found.speed, "", detail=str(found))
 
 
 def test_replay_against_jax(benchmark, note):
@@ -53,8 +79,8 @@ def test_control_gradient_against_c(benchmark, yardstick, note):
 
 
 def test_control_run_against_c(benchmark, yardstick, note):
-    found = side_by_side(benchmark, good(runs("control", LANES)), c_control(yardstick))
-    note("control run: time in C gradients", 1 / found.speed, "", "≤ 280", str(found))
+    found = side_by_side(benchmark, good(runs("control", 2 * LANES)), c_control(yardstick))
+    note("control run: time in C gradients", 1 / found.speed, "", "≤ 130", str(found))
 
 
 def test_control_gradient_against_jax(benchmark, note):

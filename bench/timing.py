@@ -137,3 +137,10 @@ def c_control(yardstick):
 def c_likelihood(yardstick, choice="voi"):
     repeats = {"voi": 400, "mean": 10_000}[choice]
     return lambda: 1e-6 * yardstick("likelihood", choice, repeats)["us_per_evaluation"]
+
+
+def fastest(calls, units):
+    ways = [Work(call, units) for call in calls]
+    for way in ways:
+        way.call()
+    return min(ways, key=Work.seconds)

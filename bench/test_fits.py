@@ -1,0 +1,160 @@
+"""Likelihoods and fits. The assertions check that both sides did the same work."""
+
+import statistics
+import time
+
+import commands
+import ennui
+import numpy as np
+import pytest
+from choices import paths_of, table_of
+from ennui.fitting.search import from_many_starts
+from scipy.special import log_softmax
+from timing import CHOICES, RESTLESS, Work, c_likelihood, fastest, likelihoods, runs, side_by_side
+
+FREE = {"beta": {"from": 0.001, "to": 0.06, "scale": "log"}, "gamma": {"from": 0, "to": 0.9}}
+
+
+@pytest.mark.parametrize(
+    ("choice", "count", "target"), [("voi", 2000, "≥ 5"), ("mean", 20_000, "≥ 2")]
+)
+def test_the_likelihood_against_c(choice, count, target, benchmark, yardstick, note):
+    work = likelihoods(choice, count)
+    assert work.call().mean() == pytest.approx(
+        yardstick("likelihood", choice, count)["log_likelihood"], rel=1e-7
+    )
+    found = side_by_side(benchmark, work, c_likelihood(yardstick, choice))
+    note(f"likelihood, {choice}: speed against C", found.speed, "×", target, str(found))
+
+
+@pytest.mark.parametrize("choice", ["voi", "mean"])
+def test_a_likelihood_whose_sets_learn_differently(choice, benchmark, yardstick, note):
+    """The yardstick's sets differ only in beta, so ours share their beliefs. These cannot."""
+    fixed = {name: value for name, value in RESTLESS.items() if name != "arm_noise"}
+    function = ennui.likelihood(
+        "bandit", CHOICES, ["beta", "arm_noise"], choice=choice, gamma=0.5, **fixed
+    )
+    sets = np.linspace([0.02, 3], [0.06, 5], 2000)
+    assert np.isfinite(function(sets)).all()
+    found = side_by_side(
+        benchmark, Work(lambda: function(sets), 2000), c_likelihood(yardstick, choice)
+    )
+    note(
+        f"likelihood, {choice}, with the noise free: speed against C",
+        found.speed,
+        "×",
+        detail=str(found),
+    )
+
+
+def test_the_likelihood_against_jax(benchmark, note):
+    versions, work = pytest.importorskip("jax_versions"), likelihoods("voi", 500)
+    rival = fastest(
+        versions.batched(versions.log_likelihood, 0.02 + 0.04 * np.arange(500) / 500), 500
+    )
+    np.testing.assert_allclose(rival.call(), work.call(), rtol=1e-7)
+    found = side_by_side(benchmark, work, rival.seconds, rounds=5)
+    note("likelihood, voi: speed against JAX", found.speed, "×", detail=str(found))
+
+
+def test_one_call_against_its_kernel(benchmark, note):
+    """In a batch whose sets share nothing, a set costs its kernel's time."""
+    fixed = {name: value for name, value in RESTLESS.items() if name != "arm_noise"}
+    function = ennui.likelihood("bandit", CHOICES, ["beta", "arm_noise"], gamma=0.5, **fixed)
+    sets = np.linspace([0.02, 3], [0.06, 5], 2048)
+    singly, batched = Work(lambda: [*map(function, sets)], 2048), Work(lambda: function(sets), 2048)
+    assert singly.call() == batched.call().tolist()
+    found = side_by_side(benchmark, singly, batched.seconds)
+    note(
+        "likelihood: a call, beyond its kernel",
+        1e6 * (found.ours - found.theirs),
+        "µs",
+        "< 10",
+        str(found),
+    )
+
+
+def numpy_likelihood(trials, beta, gamma):
+    """That of the yardstick, for one set of values."""
+    nodes, others = 0.4 * np.arange(-20, 21), 1 - np.eye(4)
+    weights = 0.4 * np.exp(-(nodes**2) / 2) / np.sqrt(2 * np.pi)
+    mean, variance, values = np.zeros(4), np.full(4, 1016.0), []
+    for choice, reward in trials:
+        odds, moves = (
+            np.exp(beta * (mean - mean.max())),
+            np.outer(variance / np.sqrt(variance + 16), nodes),
+        )
+        against, lead = others @ odds / odds, mean - others @ (odds * mean) / (others @ odds)
+        shift = 1 / (1 + against[:, None] * np.exp(-beta * moves)) - 1 / (1 + against[:, None])
+        values.append(mean + gamma / (1 - gamma) * (shift * (lead[:, None] + moves)) @ weights)
+        trust = variance[choice] / (variance[choice] + 16)
+        mean[choice] += trust * (reward - mean[choice])
+        variance[choice] *= 1 - trust
+        variance += 16
+    return log_softmax(beta * np.array(values), axis=1)[
+        range(len(trials)), [c for c, _ in trials]
+    ].sum()
+
+
+def participants(count):
+    return table_of(ennui.simulate("bandit", count, trials=200, beta=0.04, gamma=0.5, **RESTLESS))
+
+
+def test_a_fit_against_numpy(benchmark, note):
+    data = participants(8)
+    work = Work(
+        lambda: ennui.fit(
+            {"model": "bandit", "data": data, "params": RESTLESS, "free": FREE}, workers=1
+        ),
+        8,
+    )
+    began, heights = time.process_time(), []
+    for _, own in data.groupby("participant"):
+        trials = list(zip(own.choice, own.reward, strict=True))
+
+        def objective(points, trials=trials):
+            return np.array([numpy_likelihood(trials, 0.001 * 60**x, 0.9 * y) for x, y in points])
+
+        heights.append(from_many_starts(objective, 2, 12, 0).height)
+    theirs = (time.process_time() - began) / 8
+    np.testing.assert_allclose(work.call().log_likelihood[0], heights, atol=1e-3)
+    found = side_by_side(benchmark, work, lambda: theirs, rounds=5)
+    note("whole voi fit: speed against NumPy", found.speed, "×", "≥ 100", str(found))
+
+
+def test_two_workers_against_one(note, tmp_path):
+    participants(1500).to_csv(tmp_path / "data.csv")
+    lines = [f"params.{name} = {value!r}" for name, value in RESTLESS.items()]
+    lines += [
+        "free.beta = { from = 0.001, to = 2, scale = 'log' }",
+        "free.gamma = { from = 0, to = 0.99 }",
+    ]
+    (fit := tmp_path / "fit.toml").write_text(
+        "\n".join(['model = "bandit"\ndata = "data.csv"', *lines])
+    )
+    ratios = []
+    for turn in range(3):
+        one, two = (
+            commands.ennui("fit", fit, "-o", tmp_path / f"{turn}{n}.h5", "--workers", n)
+            for n in (1, 2)
+        )
+        assert one.output == two.output
+        ratios.append(one.seconds / two.seconds)
+    note(
+        "ennui fit: 2 workers against 1",
+        statistics.median(ratios),
+        "×",
+        "≥ 1.7",
+        f"{two.seconds:.3g} s",
+    )
+
+
+def test_following_against_simulating(benchmark, note):
+    result = ennui.simulate("replay", 200, record="events")
+    function = ennui.likelihood(
+        "replay", paths_of(result).rename(columns={"state": "cell"}), ["tau"]
+    )
+    simulating = runs("replay", 200)
+    assert (simulating.call()["total_steps"] == result.total_steps.values).all()
+    found = side_by_side(benchmark, Work(lambda: function([0.04]), 200), simulating.seconds)
+    note("following a replay run against simulating it", 1 / found.speed, "×", "≤ 1.3", str(found))
