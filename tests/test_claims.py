@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*ended worsened")
 CLAIM = {claim.id: claim for claim in CLAIMS}
 NOT_REPRODUCED = {
     "rests_at_end",
+    "switching_pays",
     "incentive_falls_then_rises",
     "incentive_change_rises",
     "similarity_peak",
@@ -92,7 +93,7 @@ TURNS = {
     "no_voi_at_extremes": relabel("label", [1, 0, 2]),
     "voi_fades": rerun(alpha=0),
     "switching": rerun(gamma=0),
-    "switching_pays": rerun(gamma=0),
+    "switching_pays": rerun(beta=5),
     "replay_before_reward": rerun(voi_max=0),
     "replay_for_ever": rerun(hazard=0),
     "moderate_hazard": rerun(voi_max=0, paired=True),
@@ -228,7 +229,7 @@ def test_robustness_finds_the_setting_that_decides(monkeypatch):
     (tried,) = asked.run(None, showing_progress).tried.values()
     gamma = tried.settings["gamma"]
     assert tried.holds[gamma > 0.92].all() and not tried.holds[gamma < 0.8].any()
-    assert tried.deciding[0] == "gamma"
+    assert tried.deciding.parameter == "gamma"
     assert Path("out/robustness.png").exists()
 
 

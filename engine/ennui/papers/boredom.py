@@ -184,6 +184,7 @@ CLAIMS = [
         lambda m: relative(m[0], m[1]),
         above=MARGIN,
         compares=["choice", "beta"],
+        why_not="A softmax over the means explores nearly as well, once its β is low enough.",
         note="Each rule's β is chosen on the other half of the seeds. At the paper's β = 5 the "
         "means alone are nearly greedy, which would flatter Q_VOI.",
     ),

@@ -52,7 +52,7 @@ _MARKS = {
 }
 _ROBUSTNESS = (
     f"Each claim at {robustness.SETTINGS} settings of what its paper leaves out, from a Sobol "
-    "sample. Beside a bar is the one cut through one setting that best foretells where it holds."
+    "sample. Beside a bar is the one cut through one setting that goes best with its holding."
 )
 _DECIDED = "Each point is one setting, coloured by its verdict as above. The line is the margin."
 _WIDE_INCHES = 5.8, 5.2

@@ -4,11 +4,12 @@ import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from scipy import stats
 
 from ennui.analysis.tables import shown
 from ennui.models.declaration import Array
@@ -18,7 +19,7 @@ from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal
 
 SETTINGS = 64
-_RESAMPLES = 500
+_RESAMPLES, _SHUFFLES = 500, 1000
 _LOG = {"scale": "log"}
 # Fixed before any verdict was seen.
 RANGES: dict[str, dict[str, Any]] = {
@@ -69,16 +70,23 @@ def sampled(usual: Experiment, asked: Mapping[str, Any]) -> Experiment | None:
     return usual.changed(sizes | dict(asked) | {"sample": {"count": SETTINGS, **ranges}})
 
 
-def _best_split(values: Array, holds: Array) -> tuple[float, str]:
-    """The share of the verdicts that one cut through these values gets right, and that cut."""
+class Rule(NamedTuple):
+    parameter: str
+    cut: str
+    inside: Array  # which settings meet it
+
+    def __str__(self) -> str:
+        return f"{self.parameter} {self.cut}"
+
+
+def _rules(name: str, values: Array) -> list[Rule]:
+    """Every way to cut the settings in two by this parameter."""
     levels = np.unique(values)
-    if values.dtype.kind == "f":
-        cuts = [float(f"{cut:.3g}") for cut in (levels[1:] + levels[:-1]) / 2]
-        rules = {f"> {cut:g}": values > cut for cut in cuts}
-        rules |= {f"< {cut:g}": values < cut for cut in cuts}
-    else:
-        rules = {f"= {level}": values == level for level in levels}
-    return max((float((says == holds).mean()), text) for text, says in rules.items())
+    if values.dtype.kind != "f":
+        return [Rule(name, f"= {level}", values == level) for level in levels]
+    cuts = [float(f"{cut:.3g}") for cut in (levels[1:] + levels[:-1]) / 2]
+    above = [Rule(name, f"> {cut:g}", values > cut) for cut in cuts]
+    return above + [Rule(name, f"< {cut:g}", values < cut) for cut in cuts]
 
 
 @dataclass(frozen=True)
@@ -94,32 +102,35 @@ class Robustness:
         return np.array([finding.standing == counted for finding in self.findings])
 
     @functools.cached_property
-    def deciding(self) -> tuple[str, str, float] | None:
-        """The parameter whose best cut foretells the most verdicts, that cut, and their share."""
-        splits = {name: _best_split(each, self.holds) for name, each in self.settings.items()}
-        name = max(splits, key=lambda name: splits[name][0])
-        guessing = max(self.holds.mean(), 1 - self.holds.mean())
-        return (name, splits[name][1], splits[name][0]) if splits[name][0] > guessing else None
+    def deciding(self) -> Rule | None:
+        """The cut that goes best with holding, if 19 shuffles in 20 have none as good."""
+        every = (rule for name, values in self.settings.items() for rule in _rules(name, values))
+        rules = [rule for rule in every if rule.inside.std()]
+        if not rules or not self.holds.std():
+            return None
+        scores = stats.zscore([rule.inside * 1.0 for rule in rules], axis=1)
+        shuffled = np.random.default_rng(0).permuted(np.tile(self.holds, (_SHUFFLES, 1)), axis=1)
+        fits, by_chance = scores @ self.holds, (shuffled @ scores.T).max(axis=1)
+        return rules[fits.argmax()] if np.mean(by_chance > fits.max() - 1e-9) < 0.05 else None
 
     @property
     def text(self) -> str:
-        share = f"holds in {self.holds.mean():.0%} of {len(self.holds)} settings"
-        unclear = np.mean([finding.verdict == UNCLEAR for finding in self.findings])
-        text = share + (f", unclear in {unclear:.0%}" if unclear else "")
-        if self.deciding:
-            return text + "; decided by {} {} ({:.0%} of verdicts)".format(*self.deciding)
-        return f"{text}; no one setting decides it" if 0 < self.holds.mean() < 1 else text
+        text = f"holds in {self.holds.mean():.0%} of {len(self.holds)} settings"
+        if unclear := np.mean([finding.verdict == UNCLEAR for finding in self.findings]):
+            text += f", and is unclear in {unclear:.0%}"
+        if rule := self.deciding:
+            inside, outside = self.holds[rule.inside].mean(), self.holds[~rule.inside].mean()
+            return f"{text}; holds in {inside:.0%} where {rule}, and {outside:.0%} elsewhere"
+        return f"{text}; no one setting decides it" if self.holds.std() else text
 
     def to_json(self) -> dict[str, Any]:
-        name, cut, foretold = self.deciding or (None, None, None)
         return {
             "share": float(self.holds.mean()),
             "settings": len(self.holds),
             "standings": Counter(finding.standing for finding in self.findings),
             "flagged": sum(finding.flagged for finding in self.findings),
-            "decided_by": name,
-            "holds_where": cut,
-            "foretold": foretold,
+            "decided_by": self.deciding and self.deciding.parameter,
+            "holds_where": self.deciding and str(self.deciding),
             "text": self.text,
         }
 
@@ -139,8 +150,7 @@ def _shares(tried: Sequence[Robustness], axes: Axes) -> None:
         bars.append(axes.barh(rows, shares, 0.7, left, color=colour))
         left += shares
     for row, each in enumerate(tried):
-        rule = "{} {}".format(*each.deciding) if each.deciding else ""
-        axes.text(1.02, row, literal(rule), va="center", fontsize=7)
+        axes.text(1.02, row, literal(each.deciding or ""), va="center", fontsize=7)
     axes.set_yticks(rows, [literal(each.claim.id) for each in tried], fontsize=8)
     axes.set(title=tried[0].claim.paper, xlabel="Share of settings", ylabel="Claim", xlim=(0, 1))
     axes.set_ylim(len(tried) - 0.5, -0.5)
@@ -149,7 +159,7 @@ def _shares(tried: Sequence[Robustness], axes: Axes) -> None:
 
 def _against_its_setting(tried: Robustness, axes: Axes) -> None:
     assert tried.deciding
-    claim, values = tried.claim, tried.settings[tried.deciding[0]]
+    claim, values = tried.claim, tried.settings[tried.deciding.parameter]
     colours = [_COLOURS[finding.standing] for finding in tried.findings]
     if values.dtype.kind == "f":
         marks.log_x_if_wide(axes, values)
@@ -159,7 +169,9 @@ def _against_its_setting(tried: Robustness, axes: Axes) -> None:
         values = places + np.linspace(-0.2, 0.2, len(values))
     axes.scatter(values, [finding.estimate for finding in tried.findings], 14, colours)
     axes.axhline(claim.above if np.isfinite(claim.above) else claim.below, color="black", lw=0.8)
-    axes.set(title=literal(claim.claim), xlabel=tried.deciding[0], ylabel=f"Needs {claim.margin}")
+    axes.set(
+        title=literal(claim.claim), xlabel=tried.deciding.parameter, ylabel=f"Needs {claim.margin}"
+    )
 
 
 def share_panels(tried: Sequence[Robustness]) -> list[Panel]:
