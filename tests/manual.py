@@ -1,6 +1,7 @@
 """The manual's examples and its generated tables.
 
-As a script it renews the tables; given the folder of `ennui reproduce --full`, the claims' too.
+As a script it renews the tables; given the folder of `ennui reproduce --full --robustness`, those of
+the claims and the accounts too.
 """
 
 import itertools
@@ -12,11 +13,12 @@ import sys
 from pathlib import Path
 
 from ennui.analysis.catalogue import output_rows, parameter_rows
-from ennui.models import find_model
+from ennui.models import EXAMPLE, find_model
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _FENCE = re.compile(r"^```(\w+) ?([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_EXAMPLE = re.compile(r"(```python file=effort.py\n).*?```", re.DOTALL)
 _TABLE = re.compile(r"(<!-- (parameters|outputs) of (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -56,38 +58,53 @@ def with_current_tables(text):
         head, *rows = make(find_model(match[3]))
         return match[1] + markdown([head, *([f"`{r[0]}`", *r[1:]] for r in rows)]) + match[4]
 
+    text = _EXAMPLE.sub(lambda match: f"{match[1]}{EXAMPLE.read_text()}```", text)
     return _TABLE.sub(table, text)
 
 
 def claim_tables(claims):
+    def estimate(label, found):
+        low, high = found["interval"]
+        flagged = f"; {found['flagged']:,} flagged" * bool(found["flagged"])
+        numbers = f"{found['estimate']:.3g} ({low:.3g} to {high:.3g}{flagged})"
+        return f"{label}: {found['verdict']}, {numbers}" if label else numbers
+
     def row(claim):
-        low, high = claim["interval"]
-        flagged = f", {claim['flagged']:,} flagged" * bool(claim["flagged"])
-        verdict = claim["verdict"] if claim["verdict"] == "holds" else f"**{claim['verdict']}**"
+        standing, tried = claim["standing"], claim.get("robustness")
+        decided = f", by `{tried['holds_where']}`" if tried and tried["holds_where"] else ""
         return [
-            claim["claim"],
-            verdict + " by construction" * claim["by_construction"],
-            f"{claim['estimate']:.3g} ({low:.3g} to {high:.3g})",
+            f"{claim['claim']} (`{claim['id']}`)",
+            standing if standing.startswith("holds") else f"**{standing}**",
+            "<br>".join(estimate(*each) for each in (claim["under"] or {"": claim}).items()),
             claim["margin"],
-            f"{claim['runs']:,}{flagged}",
+            f"{tried['share']:.0%}{decided}" if tried else "nothing is open",
         ]
 
-    head = ["Claim", "Verdict", "Estimate (95% interval)", "Needs", "Runs"]
+    head = ["Claim", "Verdict", "Estimate (95% interval)", "Needs", "Robustness"]
     for paper, group in itertools.groupby(claims, lambda claim: claim["paper"]):
         group = list(group)
         yield f"\n### {paper}\n\n{markdown([head, *map(row, group)])}"
-        doubted = [claim for claim in group if claim["verdict"] != "holds"]
-        yield from (f"\n*{claim['claim']}.* {claim['reason']}\n" for claim in doubted)
+        notes = {}
+        for claim in filter(lambda claim: claim["reason"], group):
+            notes.setdefault(claim["reason"], []).append(f"`{claim['id']}`")
+        yield "\n" * bool(notes)
+        yield from (f"- {', '.join(names)}: {text}\n" for text, names in notes.items())
 
 
-def write_claims(folder):
-    page, mark = ROOT / "docs" / "claims.md", "<!-- claims -->\n"
-    tables = claim_tables(json.loads(Path(folder, "claims.json").read_text()))
-    page.write_text("".join([page.read_text().partition(mark)[0], mark, *tables]))
+def account_tables(found):
+    yield f"\n{markdown(found['rows'])}\n## What would tell them apart\n\n"
+    yield from (f"- {sentence}\n" for sentence in found["tell_apart"])
+
+
+def write_findings(folder):
+    for name, tables in {"claims": claim_tables, "accounts": account_tables}.items():
+        page, mark = ROOT / "docs" / f"{name}.md", f"<!-- {name} -->\n"
+        found = json.loads(Path(folder, f"{name}.json").read_text())
+        page.write_text("".join([page.read_text().partition(mark)[0], mark, *tables(found)]))
 
 
 if __name__ == "__main__":
     for each in PAGES:
         each.write_text(with_current_tables(each.read_text()))
     if sys.argv[1:]:
-        write_claims(sys.argv[1])
+        write_findings(sys.argv[1])

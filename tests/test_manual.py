@@ -1,10 +1,11 @@
 import re
+import subprocess
 from pathlib import Path
 
 import ennui
 import numpy as np
 import pytest
-from helpers import ROOT, numpy_stream
+from helpers import ROOT, assert_same, numpy_stream
 from manual import PAGES, follow, with_current_tables, write_files
 
 WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|sh)\n", page.read_text())]
@@ -28,9 +29,30 @@ def test_its_tables_are_current_and_its_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_worked_example_is_short_and_follows_its_equations():
+RELEASE = "b354bf5"
+RELEASED_PAGES = """bandit clusters commands control long-studies own-models randomness reading
+replay sequences studies tutorial"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RELEASED_PAGES.split())
+def test_the_released_manuals_examples_still_run(name, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    Path("page.md").write_bytes(subprocess.check_output(["git", "-C", ROOT, "show", f"{RELEASE}:docs/{name}.md"]))
+    assert follow(Path("page.md"))
+
+
+def test_every_equation_that_it_names_is_a_function_of_the_kernels():
+    text = "".join(page.read_text() for page in PAGES)
+    named = re.findall(r"\| `(\w+(?:/\w+)?)\.py` \| `(\w+)`", text)
+    assert len(named) > 20
+    for module, function in named:
+        assert f"def {function}(" in (ROOT / "kernels/ennui_kernels" / f"{module}.py").read_text()
+
+
+def test_the_worked_example_is_the_bundled_model_and_follows_its_equations():
     write_files(ROOT / "docs" / "own-models.md")
-    assert len(Path("effort.py").read_text().splitlines()) < 60
+    assert_same(ennui.simulate("effort.py:RESOURCE", 3), ennui.simulate("resource", 3))
     model, (a, u, d, k, beta) = "effort.py:RESOURCE", (0.3, 0.02, 0.8, 0.3, 2)
     run = ennui.simulate(model, [3]).squeeze()
     efforts, rewards = (numpy_stream(model, {}, 3, 0).random((200, 2)) * [2, 8] + [1, 2]).T
@@ -42,4 +64,4 @@ def test_the_worked_example_is_short_and_follows_its_equations():
     weights = np.exp(beta * (rewards - fatigue * k * efforts**2))
     chance = weights / (weights + np.exp(beta))
     np.testing.assert_array_equal(worked, numpy_stream(model, {}, 3, 1).random(200) < chance)
-    assert 0.2 < run.share_worked == worked.mean() < 0.8
+    assert 40 < run.work == worked.sum() < 160
