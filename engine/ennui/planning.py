@@ -168,12 +168,13 @@ def plan(
     data = runs * ready.bytes_per_run + trial.scale * trial.events * ready.bytes_per_event
     resting = psutil.Process().memory_info().rss
     header, per_byte = _store_trial(ready, trial.last, folder)
+    writing = data * per_byte  # once as parts, beside the computing, and once more as the file
     return Plan(
         model=ready.model,
         conditions=ready.design.condition_count,
         runs=runs,
         workers=workers,
-        seconds=setting_up + (trial.scale * trial.seconds + 2 * data * per_byte) / workers,
+        seconds=setting_up + max(trial.scale * trial.seconds / workers, writing) + writing,
         file_bytes=int(header + data),
         peak_disk_bytes=int(2 * (header + data)),
         free_disk_bytes=shutil.disk_usage(folder).free,

@@ -1,5 +1,6 @@
 """The commands that fit data, and that find which parameters matter."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,11 @@ FitOut = Annotated[
 ]
 
 
+def _spare_blas_its_threads() -> None:
+    """Before SciPy is imported. They would spin on other cores around each tiny product."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @app.command()
 def fit(
     fit: FitName,
@@ -27,6 +33,7 @@ def fit(
     scheduler: Scheduler = None,
 ) -> None:
     """Fit candidates to each participant's choices, and compare them; by default into FIT.h5."""
+    _spare_blas_its_threads()
     with resumable():
         from ennui.analysis.answers import fit_lines
         from ennui.analysis.tables import CSV_MARK
@@ -61,6 +68,7 @@ def recover(
     scheduler: Scheduler = None,
 ) -> None:
     """Fit all candidates to participants simulated from each; by default into FIT_recovery.h5."""
+    _spare_blas_its_threads()
     with resumable():
         from ennui.analysis.answers import fit_lines
         from ennui.fitting.fits import request_of

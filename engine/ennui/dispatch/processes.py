@@ -1,5 +1,6 @@
 """Batches of a kernel that holds the GIL, as SciPy's optimisers do, on joblib's processes."""
 
+import gc
 import threading
 import time
 from typing import Any
@@ -17,7 +18,9 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 def _warm_up(module: str) -> None:
+    gc.set_threshold(100_000)  # importing makes many objects, and little garbage
     __import__(module)
+    gc.freeze()
 
 
 class Processes:
@@ -58,7 +61,9 @@ class Processes:
             while not backlog.finished and not errors:
                 if self._ready(backlog):
                     handed_over.set()
-                orders.step(self._workers * handed_over.is_set() - helper.is_alive(), _POLL_SECONDS)
+                # One batch waits in the queue, so that no process is idle between two.
+                slots = self._workers - 1 if helper.is_alive() else self._workers + 1
+                orders.step(slots * handed_over.is_set(), _POLL_SECONDS)
         finally:
             stop[0] = 1
             if orders.pending:
