@@ -1,7 +1,7 @@
 """The manual's examples and its generated tables.
 
-As a script it renews the tables; given the folder of `ennui reproduce --full --robustness`, those of
-the claims and the accounts too.
+As a script it renews the tables. Given the folder of `ennui reproduce --full --robustness`, it
+renews those of the claims and the accounts too.
 """
 
 import itertools

@@ -38,7 +38,9 @@ replay sequences studies tutorial"""
 @pytest.mark.parametrize("name", RELEASED_PAGES.split())
 def test_the_released_manuals_examples_still_run(name, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
-    Path("page.md").write_bytes(subprocess.check_output(["git", "-C", ROOT, "show", f"{RELEASE}:docs/{name}.md"]))
+    Path("page.md").write_bytes(
+        subprocess.check_output(["git", "-C", ROOT, "show", f"{RELEASE}:docs/{name}.md"])
+    )
     assert follow(Path("page.md"))
 
 

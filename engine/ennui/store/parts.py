@@ -1,7 +1,9 @@
-"""A part: one batch's runs in a small, unchanging HDF5 file, whose name ends in its checksum."""
+"""A part: one batch's runs in a small, unchanging HDF5 file, whose name ends in its checksum.
+
+A last line, past HDF5's own end, says where each array lies, so that reading needs no h5py.
+"""
 
 import hashlib
-import io
 import json
 import mmap
 import os
@@ -48,22 +50,20 @@ def _reserve(file: h5py.File, name: str, array: Array) -> int:
     return h5d.create(file.id, name.encode(), kind, space, unwritten()).get_offset() or 0
 
 
-def _view(file: h5py.File, name: str, content: bytes) -> Array:
-    dataset = h5d.open(file.id, name.encode())
-    return np.ndarray(dataset.shape, dataset.dtype, content, dataset.get_offset() or 0)
-
-
 def encode(block: Block) -> memoryview:
     """HDF5 lays the part out, and NumPy copies the numbers in, which it does without the GIL."""
     arrays = {"condition_id": block.ids, "seed": block.seeds, **block.arrays}
     size = sum(array.nbytes for array in arrays.values())
     content = _Memory(-1, size + _HEADER_ROOM, mmap.MAP_PRIVATE)
     with h5py.File(content, "w", libver=LIBVER) as file:
-        file.attrs["environment"] = json.dumps(block.environment)
         starts = [_reserve(file, name, array) for name, array in arrays.items()]
-    for start, array in zip(starts, arrays.values(), strict=True):
+    places = {}
+    for start, (name, array) in zip(starts, arrays.items(), strict=True):
         np.ndarray(array.shape, array.dtype, content, start)[...] = array
-    return memoryview(content)[: content.length]
+        places[name] = array.shape, array.dtype.str, start
+    content.seek(0, os.SEEK_END)
+    content.write(b"\n" + json.dumps([places, block.environment]).encode())
+    return memoryview(content)[: content.tell()]
 
 
 def write_part(folder: Path, stem: str, block: Block, owner: str) -> Path:
@@ -82,7 +82,10 @@ def read_part(path: Path, names: Collection[str]) -> Block | None:
         return None
     if not path.stem.endswith(f"-{zlib.crc32(content):08x}"):
         return None
-    with h5py.File(io.BytesIO(content), "r") as file:
-        ids, seeds = (_view(file, name, content) for name in ("condition_id", "seed"))
-        arrays = {name: _view(file, name, content) for name in names}
-        return Block(ids, seeds, arrays, json.loads(file.attrs["environment"]))
+    places, environment = json.loads(content[content.rindex(b"\n") :])
+
+    def view(name: str) -> Array:
+        shape, dtype, start = places[name]
+        return np.ndarray(shape, dtype, content, start)
+
+    return Block(view("condition_id"), view("seed"), {n: view(n) for n in names}, environment)
