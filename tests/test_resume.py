@@ -6,6 +6,7 @@ from pathlib import Path
 import ennui
 import numpy as np
 import pytest
+import xarray as xr
 from ennui import limits
 from ennui.dispatch import threads
 from ennui.store.shards import Shard, unfinished_shards
@@ -168,6 +169,16 @@ def test_a_study_too_large_for_ulimit_is_refused():
     )
     assert done.returncode == 2
     assert "this process may use" in done.stderr
+
+
+def test_any_reader_of_hdf5_can_salvage_a_part():
+    ennui.run(SMALL, "out.h5", shard="0/1")
+    stored = [
+        dict(xr.load_dataset(p, engine="h5netcdf", phony_dims="sort")) for p in parts("out.h5")
+    ]
+    whole = loaded(ennui.merge("out.h5"))
+    for name in ("steps", "event_next"):
+        assert sum(each[name].sum().item() for each in stored) == whole[name].sum()
 
 
 def flip_a_bit(content):

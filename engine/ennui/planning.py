@@ -127,10 +127,10 @@ def _store_trial(study: Study, block: Block | None, folder: Path) -> tuple[int, 
         copies = max(1, BATCH_BYTES // block.size)
         arrays = {name: np.concatenate([a] * min(copies, 2000)) for name, a in block.arrays.items()}
         began = time.perf_counter()
-        size = stream.write(encode(Block(block.ids, block.seeds, arrays, block.environment)))
+        stream.writelines(encode(Block(block.ids, block.seeds, arrays, block.environment)))
         stream.flush()
         os.fsync(stream.fileno())
-        return header, (time.perf_counter() - began) / size
+        return header, (time.perf_counter() - began) / stream.tell()
 
 
 def plan(

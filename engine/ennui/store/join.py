@@ -42,7 +42,8 @@ class _Joiner:
     def __init__(self, inventory: Inventory, path: Path) -> None:
         self.inventory, self.study, self.path = inventory, inventory.study, path
         self.runs = inventory.runs()
-        self.event_starts = np.concatenate([[0], inventory.event_counts.cumsum()])
+        self.event_starts = np.zeros(len(inventory.event_counts) + 1, np.int64)
+        inventory.event_counts.cumsum(out=self.event_starts[1:])
 
     def lay_out(self, stop: Array) -> None:
         with (

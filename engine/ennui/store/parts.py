@@ -3,8 +3,10 @@
 A last line, past HDF5's own end, says where each array lies, so that reading needs no h5py.
 """
 
+import functools
 import hashlib
 import json
+import math
 import mmap
 import os
 import zlib
@@ -44,33 +46,46 @@ def family(study: Study) -> str:
     return "part-" + hashlib.sha256(shared.encode()).hexdigest()[:12]
 
 
-# h5py's usual interface would hold the GIL several times as long for each dataset.
-def _reserve(file: h5py.File, name: str, array: Array) -> int:
-    kind, space = h5t.py_create(array.dtype), h5s.create_simple(array.shape)
-    return h5d.create(file.id, name.encode(), kind, space, unwritten()).get_offset() or 0
+@functools.lru_cache(maxsize=64)
+def _lay_out(kinds: tuple[tuple[str, tuple[int, ...], str], ...]) -> list[tuple[bytes, str, int]]:
+    """For arrays of these names, shapes and types: HDF5's own bytes, then an array and its start.
 
-
-def encode(block: Block) -> memoryview:
-    """HDF5 lays the part out, and NumPy copies the numbers in, which it does without the GIL."""
-    arrays = {"condition_id": block.ids, "seed": block.seeds, **block.arrays}
-    size = sum(array.nbytes for array in arrays.values())
-    content = _Memory(-1, size + _HEADER_ROOM, mmap.MAP_PRIVATE)
+    h5py holds the GIL, and most parts are alike, so this is kept.
+    """
+    sizes = {name: math.prod(shape) * np.dtype(dtype).itemsize for name, shape, dtype in kinds}
+    content, starts = _Memory(-1, sum(sizes.values()) + _HEADER_ROOM, mmap.MAP_PRIVATE), {}
     with h5py.File(content, "w", libver=LIBVER) as file:
-        starts = [_reserve(file, name, array) for name, array in arrays.items()]
-    places = {}
-    for start, (name, array) in zip(starts, arrays.items(), strict=True):
-        np.ndarray(array.shape, array.dtype, content, start)[...] = array
-        places[name] = array.shape, array.dtype.str, start
-    content.seek(0, os.SEEK_END)
-    content.write(b"\n" + json.dumps([places, block.environment]).encode())
-    return memoryview(content)[: content.tell()]
+        for name, shape, dtype in kinds:
+            kind, space = h5t.py_create(np.dtype(dtype)), h5s.create_simple(shape)
+            starts[name] = h5d.create(file.id, name.encode(), kind, space, unwritten()).get_offset()
+    layout, end = [], 0
+    for name in sorted(starts, key=lambda name: starts[name] or 0):
+        start = starts[name] or 0  # an empty array lies nowhere
+        layout.append((content[end:start], name, start))
+        end = start + sizes[name]
+    return [*layout, (content[end : content.length], "", content.length)]
+
+
+def encode(block: Block) -> list[Any]:
+    """The part's content, in pieces."""
+    arrays = {"condition_id": block.ids, "seed": block.seeds, **block.arrays}
+    kinds = tuple((name, array.shape, array.dtype.str) for name, array in arrays.items())
+    pieces, places = list[Any](), {}
+    for before, name, start in _lay_out(kinds):
+        pieces.append(before)
+        if name:
+            pieces.append(np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8))
+            places[name] = arrays[name].shape, arrays[name].dtype.str, start
+    return [*pieces, b"\n" + json.dumps([places, block.environment]).encode()]
 
 
 def write_part(folder: Path, stem: str, block: Block, owner: str) -> Path:
-    content = encode(block)
-    path = folder / f"{stem}-{zlib.crc32(content):08x}.h5"
-    with replacing(path, owner=owner) as temporary:
-        temporary.write_bytes(content)
+    pieces, checksum = encode(block), 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    path = folder / f"{stem}-{checksum:08x}.h5"
+    with replacing(path, owner=owner) as temporary, temporary.open("wb") as stream:
+        stream.writelines(pieces)
     return path
 
 
