@@ -174,7 +174,7 @@ def plan(
         conditions=ready.design.condition_count,
         runs=runs,
         workers=workers,
-        seconds=setting_up + max(trial.scale * trial.seconds / workers, writing) + writing,
+        seconds=setting_up + (trial.scale * trial.seconds + writing) / workers + writing,
         file_bytes=int(header + data),
         peak_disk_bytes=int(2 * (header + data)),
         free_disk_bytes=shutil.disk_usage(folder).free,

@@ -38,7 +38,7 @@ def _description_sum(file: h5py.File, outputs: Iterable[str]) -> int:
     total = zlib.crc32(file.attrs["study"].encode())
     for name in sorted(set(file) - {*outputs, "event"}):
         values = np.asarray(file[name][()])
-        content = b"\0".join(values.ravel()) if values.dtype == object else values.tobytes()
+        content = b"\0".join(values.ravel()) if values.dtype == object else values.data
         total = zlib.crc32(content, total)
     return total
 

@@ -74,6 +74,7 @@ class _Joiner:
                     if rows.size:
                         start = self.stretches[output.name][0]
                         _write(stream.fileno(), start, rows, events if output.is_event else runs)
+                del block, rows  # before the next is read
 
     def sum_up(self, stop: Array) -> None:
         with self.path.open("rb", buffering=0) as stream:

@@ -103,3 +103,4 @@ class UniqueRuns:
             if len(rows):
                 rows = rows[numbers[rows].argsort(kind="stable")]
                 yield source[0], numbers[rows], block.select(rows, self.study.outputs)
+            del block, source  # before the next is read
