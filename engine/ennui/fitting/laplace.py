@@ -12,6 +12,7 @@ from ennui.models.declaration import Array
 
 _SMOOTH_STEP, _ROUGH_STEPS = 1e-4, np.geomspace(2e-3, 0.25, 8)
 _ROUGH_DROP = 4.0  # a step must lose so much log-likelihood, to see past the jumps
+_WIDENINGS, _JUMPS_SHARE = (1, 3, 9, 27), 0.1
 _UNIFORM_VARIANCE = 1 / 12
 _FLATTEST = 1e-2  # a curvature that changes the log-likelihood by 0.005 across the cube
 _ON_BOUND = 1e-6
@@ -38,18 +39,41 @@ def _rough_steps(objective: Objective, point: Array) -> Array:
     )
 
 
-def quadratic_at(objective: Objective, point: Array, smooth: bool) -> Quadratic:
-    """By central differences, about the nearest point that has room for them."""
-    count = len(point)
-    steps = np.full(count, _SMOOTH_STEP) if smooth else _rough_steps(objective, point) / 2
-    centre, moves = point.clip(2 * steps, 1 - 2 * steps), np.diag(steps)
+def _by_regression(objective: Objective, point: Array) -> tuple[Array, Array]:
+    """The slope and curvature of the trend, over a box wide enough for it to outweigh the jumps."""
+    count, steps = len(point), _rough_steps(objective, point)
+    offsets = 2 * spread_points(count, _POINTS, 0) - 1
+    products = (offsets[:, :, None] * offsets[:, None, :]).reshape(_POINTS, -1)
+    terms = np.column_stack([np.ones(_POINTS), offsets, -products / 2])
+    for widening in _WIDENINGS:
+        reach = np.minimum(widening * steps, _ROUGH_STEPS[-1])
+        centre = point.clip(reach, 1 - reach)
+        heights = objective(centre + reach * offsets)
+        known = np.isfinite(heights)
+        fitted = np.linalg.lstsq(terms[known], heights[known])[0]
+        jumps = heights[known] - terms[known] @ fitted
+        if known.any() and jumps.var() <= _JUMPS_SHARE * heights[known].var():
+            break
+    curvature = fitted[count + 1 :].reshape(count, count) / np.outer(reach, reach)
+    return fitted[1 : count + 1] / reach + curvature @ (centre - point), curvature
+
+
+def _by_differences(objective: Objective, point: Array) -> tuple[Array, Array]:
+    """The slope and curvature, about the nearest point that has room for central differences."""
+    count, step = len(point), _SMOOTH_STEP
+    centre, moves = point.clip(2 * step, 1 - 2 * step), step * np.eye(count)
     signs = np.array([*itertools.product((1, -1), repeat=2)])[..., None, None, None]
     corners = centre + signs[:, 0] * moves[:, None] + signs[:, 1] * moves
     heights = objective(corners.reshape(-1, count)).reshape(4, count, count)
     heights = np.where(np.isfinite(heights), heights, heights[np.isfinite(heights)].min(initial=0))
     both_up, up_down, down_up, both_down = heights
-    curvature = (up_down + down_up - both_up - both_down) / (4 * np.outer(steps, steps))
-    slope = (both_up - both_down).diagonal() / (4 * steps) + curvature @ (centre - point)
+    curvature = (up_down + down_up - both_up - both_down) / (4 * step**2)
+    return (both_up - both_down).diagonal() / (4 * step) + curvature @ (centre - point), curvature
+
+
+def quadratic_at(objective: Objective, point: Array, smooth: bool) -> Quadratic:
+    count = len(point)
+    slope, curvature = (_by_differences if smooth else _by_regression)(objective, point)
     outward = np.select([point < _ON_BOUND, point > 1 - _ON_BOUND], [-1.0, 1.0], 0.0)
     # On a bound the surface may curve upwards, which must not spill into the other coordinates.
     curvature = np.where(
