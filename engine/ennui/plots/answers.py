@@ -35,7 +35,7 @@ def _estimates(fit: xr.Dataset, name: str, axes: Axes) -> None:
     for place, candidate in enumerate(having):
         own, colour = fit.sel(candidate=candidate), _colour(fit, candidate)
         on_bound = own.get(f"{name}_flag", own[name] * 0).values == ON_BOUND
-        faces = np.where(on_bound, "none", colour)
+        faces = np.where(on_bound, "white", colour)
         axes.scatter(
             place + jitter, own[name], 12, faces, edgecolors=colour, alpha=0.6, linewidths=0.7
         )
