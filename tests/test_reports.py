@@ -4,6 +4,7 @@ import csv
 import io
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import ennui
@@ -13,6 +14,7 @@ import pytest
 from ennui.analysis.moments import Moments
 from ennui.analysis.summaries import summarise
 from ennui.analysis.tables import with_error
+from ennui.dispatch.progress import logging_progress
 from ennui.plots.style import save
 from helpers import cli, loaded, walk_study
 
@@ -143,6 +145,19 @@ def test_a_crossed_sample_gets_a_legend_and_a_constant_no_panel():
 
 def test_a_plan_of_endless_runs_is_a_bound():
     assert ennui.plan({"model": "sequences", "params": {"bout": 10**12}}).is_lower_bound
+
+
+def test_a_log_shows_signs_of_life_and_the_pace_of_late(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr("ennui.dispatch.progress.time", clock)
+    now = 0
+    log = logging_progress("slow")
+    for step, done in enumerate([0, 0, 10, 9000, 9011, 9022, 9033]):
+        now = 11 * step
+        log(done, 9133)
+    first, *_, last = capsys.readouterr().err.splitlines()
+    assert first == "slow: 0/9,133 runs after 11.0 s"
+    assert last == "slow: 9,033/9,133 runs, 1.00 runs/s, 100.0 s left"
 
 
 def test_a_plan_gives_the_size_and_writes_nothing():

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 
 Progress = Callable[[int, int], None]
@@ -18,19 +19,21 @@ def duration(seconds: float) -> str:
 
 
 class _Pace:
-    """Timed from the first finished batch, so that a compilation does not count."""
+    """That of late, since conditions differ in cost. A compilation does not count."""
 
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._first: tuple[float, int] | None = None
+        self._marks: deque[tuple[float, int]] = deque(maxlen=3)  # the time, and the runs done
 
     def describe(self, done: int, total: int) -> str:
-        text, now = f"{done:,}/{total:,} runs", time.monotonic()
-        if not self._first or done < self._first[1]:
-            self._first = (now, done) if done else None
-        if not self._first or done == self._first[1]:
+        text, now, marks = f"{done:,}/{total:,} runs", time.monotonic(), self._marks
+        if marks and done < marks[-1][1]:  # a fit's next stage
+            marks.clear()
+        if done and (not marks or (done > marks[-1][1] and now - marks[-1][0] > _LOG_SECONDS)):
+            marks.append((now, done))
+        if not marks or done == marks[0][1]:
             return f"{text} after {duration(now - self._began)}"
-        rate = (done - self._first[1]) / max(now - self._first[0], 1e-9)
+        rate = (done - marks[0][1]) / max(now - marks[0][0], 1e-9)
         left = duration((total - done) / rate)
         return f"{text}, {rate:,.{0 if rate >= 10 else 2}f} runs/s, {left} left"
 
