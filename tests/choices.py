@@ -40,7 +40,7 @@ def paths_of(result):
                     )
                 )
             rests = event.event_kind * (rests + 1)
-        rows.append((seed, episode, event.event_next))
+        rows.append((seed, episode, event.event_next, None, None, None))
     return pd.DataFrame(
         rows, columns=["participant", "episode", "state", "action", "reward", "rests"]
     )

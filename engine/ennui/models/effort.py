@@ -4,36 +4,33 @@ from typing import Any
 
 import numpy as np
 
-import ennui
-from ennui import Column, Likelihood, Model, Output, Parameter
+from ennui import Column, Likelihood, Model, Output, Parameter, kernel, stream, uniform
 
 REST, WORK, FREE = range(3)
 
 
-@ennui.kernel
+@kernel
 def log_chance(run: Any, tired: Any, effort: float, credits: float, choice: int) -> Any:
     lead = run.beta * (credits - (run.f0 + tired.sum()) * run.k * effort**2 - 1.0)  # rest pays 1
     return -np.logaddexp(0.0, -lead if choice == WORK else lead)
 
 
-@ennui.kernel
+@kernel
 def tire(run: Any, tired: Any, effort: float, choice: int) -> None:
     tired[0] = tired[0] + run.a * effort if choice == WORK else max(0.0, tired[0] - run.d)
     tired[1] += run.u * effort if choice == WORK else 0.0  # no rest repairs this part
 
 
-@ennui.kernel
+@kernel
 def live(phases: Any, worked: Any, fatigue: Any, work: Any, work_by_phase: Any) -> None:
     for row, first in enumerate(phases[:, 0]):
-        offers = ennui.stream(first, 0)
-        draws = ennui.stream(first, 1)
-        tired = np.zeros(2)
-        trial = 0
+        offers, draws = stream(first, 0), stream(first, 1)
+        tired, trial = np.zeros(2), 0  # the recoverable part, and the unrecoverable
         for phase, run in enumerate(phases[row]):
             for _ in range(run.trials):
-                effort = run.difficulty * (1 + 2 * ennui.uniform(offers))
-                credits = run.incentive * (2 + 8 * ennui.uniform(offers))
-                keen = ennui.uniform(draws) < np.exp(log_chance(run, tired, effort, credits, WORK))
+                effort = run.difficulty * (1 + 2 * uniform(offers))
+                credits = run.incentive * (2 + 8 * uniform(offers))
+                keen = uniform(draws) < np.exp(log_chance(run, tired, effort, credits, WORK))
                 worked[row, trial] = keen if run.duty == FREE else run.duty
                 fatigue[row, trial] = tired.sum()
                 tire(run, tired, effort, worked[row, trial])
@@ -42,21 +39,23 @@ def live(phases: Any, worked: Any, fatigue: Any, work: Any, work_by_phase: Any) 
         work[row] = worked[row].sum()
 
 
-@ennui.kernel
+@kernel
 def follow(runs: Any, data: Any, simulating: bool, log_likelihood: Any, fatigue: Any) -> None:
     for row, run in enumerate(runs):
-        draws, tired = ennui.stream(run, 1), np.zeros(2)
+        draws, tired = stream(run, 1), np.zeros(2)
         for index, trial in enumerate(data):
             tired *= not trial.begins
             offer = run, tired, trial.effort, trial.credits
             if simulating and trial.scored:
-                trial.choice = ennui.uniform(draws) < np.exp(log_chance(*offer, WORK))
+                trial.choice = uniform(draws) < np.exp(log_chance(*offer, WORK))
             log_likelihood[row, index] = log_chance(*offer, trial.choice)
             fatigue[row, index] = tired.sum()
             if trial.choice >= 0:  # a missed trial changes nothing
                 tire(run, tired, trial.effort, trial.choice)
 
 
+WORKED = Output("worked", "1 if it worked", "trial", dtype="int8")
+OFFER = Column("effort", "What working takes"), Column("credits", "What it pays")
 FATIGUE = Output("fatigue", "Fatigue before the choice", "trial")
 RESOURCE = Model(
     description="Fatigue as a resource that work drains (after Müller et al., 2021)",
@@ -74,9 +73,7 @@ RESOURCE = Model(
     ],
     dimensions={"trial": "trials"},
     phases_along="trial",
-    outputs=[Output("worked", "1 for work", "trial", dtype="int8"), FATIGUE, Output("work", "Sum")],
+    outputs=[WORKED, FATIGUE, Output("work", "Trials worked", dtype="int64")],
     kernel=live,
-    likelihood=Likelihood(
-        kernel=follow, columns=[Column("effort"), Column("credits")], values=[FATIGUE]
-    ),
+    likelihood=Likelihood(kernel=follow, columns=OFFER, values=[FATIGUE]),
 )
