@@ -72,6 +72,9 @@ class Sheet:
         """With NaN for what is missing."""
         if self.columns[header].dtype.kind in "fiub":
             return self.columns[header].astype(float)
+        with contextlib.suppress(TypeError, ValueError):  # all at once, if every cell is plain
+            if "_" not in "".join(self.columns[header]):
+                return self.columns[header].astype(float)
         found = np.empty(len(self))
         for index, cell in enumerate(self.texts(header)):
             try:
@@ -142,6 +145,8 @@ class Sheet:
 
 
 def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else str(cell).strip()
