@@ -1,6 +1,7 @@
 """Calling a kernel on some runs: a slice at a time, so that neither a slow run nor one that raises
 costs the others."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ from ennui.study.definition import EVENT_COUNT, STATUS
 _SLICE_SECONDS = 0.25
 _LONGEST_SLICE, _GROWTH = 256, 4
 _FEW_SEEDS = 64
+_ALIGNMENT = 64
+_Layouts = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 
 
 def describe_failure(error: BaseException) -> str:
@@ -48,20 +51,33 @@ def invoke(model: Model, kernel: Callable[..., Any], arguments: Mapping[str, Any
         raise BadInput(f"the kernel of {model.name} does not compile. {error}") from None
 
 
+def _zeros(layouts: _Layouts) -> dict[str, Array]:
+    """In one allocation, which the next batch reuses. Many are each faulted in anew."""
+    starts, end = [], 0
+    for shape, kind in layouts.values():
+        starts.append(end)
+        end += -(-math.prod(shape) * kind.itemsize // _ALIGNMENT) * _ALIGNMENT
+    memory = np.zeros(end, np.uint8)
+    return {
+        name: np.ndarray(shape, kind, memory, start)
+        for (name, (shape, kind)), start in zip(layouts.items(), starts, strict=True)
+    }
+
+
 class Attempt:
     """One call's outputs, as far as they are computed."""
 
     def __init__(self, model: Model, batch: Batch, call: Call, stop: Array) -> None:
         self.model, self.batch, self.call, self.stop = model, batch, call, stop
-        count, wanted = len(call.rows), {output.name for output in (*batch.computed, *batch.stored)}
-        self.outputs = [o for o in (STATUS, EVENT_COUNT, *model.all_outputs) if not o.is_event]
-        self.arrays = {
-            o.name: np.zeros(
-                (count * (o.name in wanted), *(call.sizes[dim] for dim in o.dims)),
-                widened(o.dtype) if model.own else o.dtype,
-            )
-            for o in self.outputs
-        }
+        count, stored = len(call.rows), {output.name for output in batch.stored}
+        wanted = stored | {output.name for output in batch.computed}
+        layouts: tuple[_Layouts, _Layouts] = {}, {}  # apart, so that what is not stored is freed
+        for o in (STATUS, EVENT_COUNT, *model.all_outputs):
+            if not o.is_event:
+                shape = count * (o.name in wanted), *(call.sizes[dim] for dim in o.dims)
+                kind = widened(o.dtype) if model.own else o.dtype
+                layouts[o.name in stored][o.name] = shape, np.dtype(kind)
+        self.arrays = _zeros(layouts[0]) | _zeros(layouts[1])
         self.events: list[dict[str, Array]] = []
         self.done = np.zeros(count, bool)
         self.failures: dict[int, str] = {}
