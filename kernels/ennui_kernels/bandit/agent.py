@@ -117,6 +117,9 @@ def reset(agent: Agent, run: Run, arms: Arms) -> None:
 @helper
 def standing(agent: Agent, run: Run, arm: int) -> tuple[float, float]:
     """An arm's log odds under softmax(β m), and its lead over the other arms."""
+    if len(agent.mean) == 2:
+        lead = agent.mean[arm] - agent.mean[1 - arm]
+        return run.beta * lead, lead
     rivals = rivals_of(agent.mean, arm, run.beta)
     return log_odds(agent.mean[arm], rivals, run.beta), agent.mean[arm] - rivals.value
 
@@ -169,16 +172,19 @@ def _set_log_weights(agent: Agent, run: Run) -> None:
         for arm in range(arms):
             agent.log_weight[arm] = 0.0 if arm == untried else -math.inf
         return
-    best = top = -math.inf
+    best = -math.inf
     for arm in range(arms):
         agent.log_weight[arm] = _choice_value(agent, run, arm, trials)
         best = max(best, agent.log_weight[arm])
     for arm in range(arms):
-        habit = run.stickiness if arm == agent.last[0] else 0.0
-        agent.log_weight[arm] = run.beta * (agent.log_weight[arm] - best) + habit
-        top = max(top, agent.log_weight[arm])
-    for arm in range(arms):
-        agent.log_weight[arm] -= top
+        agent.log_weight[arm] = run.beta * (agent.log_weight[arm] - best)
+    if run.stickiness and agent.last[0] != NONE:
+        agent.log_weight[agent.last[0]] += run.stickiness
+        top = -math.inf
+        for arm in range(arms):
+            top = max(top, agent.log_weight[arm])
+        for arm in range(arms):
+            agent.log_weight[arm] -= top
 
 
 @helper
@@ -190,10 +196,12 @@ def decide(agent: Agent, run: Run, need: float) -> None:
         agent.q_voi[arm] = agent.mean[arm] + agent.voi[arm]
     _set_log_weights(agent, run)
     for arm in range(arms):
-        agent.policy[arm] = math.exp(agent.log_weight[arm])
+        agent.policy[arm] = math.exp(agent.log_weight[arm]) if agent.log_weight[arm] else 1.0
         total += agent.policy[arm]
     for arm in range(arms):
-        agent.policy[arm] = (1.0 - run.lapse) * (agent.policy[arm] / total) + run.lapse / arms
+        agent.policy[arm] /= total
+        if run.lapse:
+            agent.policy[arm] = (1.0 - run.lapse) * agent.policy[arm] + run.lapse / arms
 
 
 @helper
