@@ -17,13 +17,22 @@ _CANNOT_SYNC = errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EB
 _MARK_BYTES = 1_000_000
 
 
-def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
+def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
+    """Refuse a file that cannot be opened, or that is too large."""
     try:
-        if path.stat().st_size > most_bytes:
-            raise BadInput(f"{path} is larger than the limit of {limits.in_bytes(most_bytes)}.")
-        return path.read_text(encoding="utf-8-sig")
+        size = path.stat().st_size
+        if not path.is_fifo():  # opening a pipe would use it up
+            path.open("rb").close()
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
+    if size > most_bytes:
+        raise BadInput(f"{path} is larger than the limit of {limits.in_bytes(most_bytes)}.")
+
+
+def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
+    check_readable(path, most_bytes)
+    try:
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
 

@@ -16,6 +16,7 @@ from ennui.models.declaration import Array
 from ennui.models.likelihoods import Likelihood, Observed
 from ennui.models.values import plain
 from ennui.sheets import Sheet, place_of, read_sheet
+from ennui.sheets.sheet import NO_VALUE
 from ennui.study.definition import Study
 
 PARTICIPANT = "participant"
@@ -63,7 +64,7 @@ def _renamed(sheet: Sheet, names: list[str], columns: Mapping[str, Any]) -> Shee
 
 
 def _labels(sheet: Sheet, header: str) -> Array:
-    sheet.refuse(sheet.texts(header) == "", lambda row: f"{header} is empty.")
+    sheet.refuse(sheet.is_empty(header), lambda row: f"{header} is empty.")
     return sheet.inferred(header)
 
 
@@ -133,7 +134,8 @@ def _spelling(option: Any) -> str:
 
 
 def _choices(sheet: Sheet, options: Sequence[Any] | None, count: int) -> Array:
-    codes, distinct = pd.factorize(sheet.texts(sheet.require("choice", advice=_NAME_IT)))
+    codes, distinct = sheet.distinct(sheet.require("choice", advice=_NAME_IT))
+    distinct = np.where([text in NO_VALUE for text in distinct], "", distinct)
     spelled = [_spelling(text) for text in distinct]
     if options is not None and len(options) != count:
         raise BadInput(f"options lists {len(options)}, and the model has {count}.")

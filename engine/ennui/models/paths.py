@@ -15,7 +15,7 @@ from ennui.models.likelihoods import Column, Likelihood, Observed
 from ennui.models.maze import read_maze
 from ennui.models.terrain import Place, Terrain, terrain_of
 from ennui.models.worlds import parse_world
-from ennui.sheets import Sheet
+from ennui.sheets.sheet import NO_VALUE, Sheet
 
 _UNTRACED = kernels.Trace(*np.zeros((4, 0, 0)))
 
@@ -29,9 +29,12 @@ def _whole_numbers(sheet: Sheet, name: str, count: int) -> Array:
 
 
 def _labelled(sheet: Sheet, name: str, labels: list[Any]) -> Array:
-    texts, position = sheet.texts(name), {str(label): i for i, label in enumerate(labels)}
-    found = np.array([position.get(t.removesuffix(".0"), -2) if t else NONE for t in texts])
-    sheet.refuse(found < NONE, lambda i: f'the world has no {name} "{texts[i]}".')
+    """Each row's place among a world's labels, or NONE where the cell is empty."""
+    codes, texts = sheet.distinct(name)
+    position = dict.fromkeys(NO_VALUE, NONE) | {str(label): i for i, label in enumerate(labels)}
+    known = [position.get(text, position.get(text.removesuffix(".0"), -2)) for text in texts]
+    found: Array = np.array(known)[codes]
+    sheet.refuse(found < NONE, lambda i: f'the world has no {name} "{texts[codes[i]]}".')
     return found
 
 
@@ -114,8 +117,7 @@ def _world_moves(
 def _read_one(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
     visits, terrain = np.zeros(len(sheet), kernels.VISIT), terrain_of(tuple(dict.fromkeys(places)))
     index = {place: number for number, place in enumerate(dict.fromkeys(places))}
-    episode = sheet.texts(sheet.require("episode"))
-    sheet.refuse(episode == "", lambda i: "the episode is empty.")
+    episode = sheet.required_labels(sheet.require("episode"))[0]
     visits["world"], visits["reward"] = [index[place] for place in places], np.nan
     visits["begins"] = (episode != np.roll(episode, 1)) | (
         np.diff(visits["world"], prepend=-1) != 0
@@ -140,7 +142,7 @@ def _read(
 ) -> list[Observed]:
     places = [Place(shape["maze"], shape["world"], shape["bumps"])] * len(sheet)
     if "maze" in sheet.columns and not shape["world"]:
-        names, known = sheet.texts("maze").tolist(), {}
+        names, known = sheet.cells("maze").tolist(), {}
         for row, name in enumerate(names):
             if name not in known:
                 with located(f"{sheet.place(row)} maze"):

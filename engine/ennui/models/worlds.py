@@ -190,11 +190,11 @@ def read_world(given: str, folder: Path) -> str:
         sheet.settle_decimal_mark([header["probability"], header["reward"]])
         for name in header.values():
             if name != header["done"]:
-                sheet.refuse(sheet.texts(name) == "", lambda row: f"{name} is empty.")  # noqa: B023
+                sheet.refuse(sheet.is_empty(name), lambda row: f"{name} is empty.")  # noqa: B023
         states, actions, arrivals = (
             [
                 int(float(cell)) if cell.removesuffix(".0").isdecimal() else cell
-                for cell in sheet.texts(header[key])
+                for cell in sheet.cells(header[key])
             ]
             for key in ("state", "action", "next")
         )

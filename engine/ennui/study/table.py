@@ -49,6 +49,7 @@ def _typed(sheet: Sheet, parameter: Parameter, cell: str) -> Any:
 def _column(sheet: Sheet, header: str, parameter: Parameter, from_file: bool) -> Array:
     cells = sheet.columns[header]
     if from_file:
+        cells = sheet.cells(header)
         sheet.refuse(cells == "", lambda row: f"{parameter.name} is empty. Give a value.")
         cells = np.fromiter((_typed(sheet, parameter, cell) for cell in cells), object, len(cells))
     return checked_column(parameter, cells, sheet.place)
@@ -73,7 +74,8 @@ def read_table(given: Any, keys: Keys, folder: Path) -> Table:
         from_file = bool(place_of(given))
         parameters = {h: p for h in sheet.columns if (p := _parameter_named(h, keys))}
         taken = [parameter.name for parameter in parameters.values()]
-        if twice := [name for name in taken if taken.count(name) > 1]:
+        twice = [p.name for h, p in parameters.items() if h in sheet.repeated]
+        if twice := twice or [name for name in taken if taken.count(name) > 1]:
             raise BadInput(f"has two columns for {twice[0]}.")
         if from_file:
             sheet.settle_decimal_mark(h for h, p in parameters.items() if p.kind in (int, float))
@@ -83,8 +85,9 @@ def read_table(given: Any, keys: Keys, folder: Path) -> Table:
                 name = parameters[header].name
                 column = _column(sheet, header, parameters[header], from_file)
             elif bare(header) == LABEL:
-                sheet.refuse(sheet.columns[header] == "", lambda row: "label is empty. Give one.")
-                name, column = LABEL, labels(sheet.columns[header])
+                cells = sheet.cells(header) if from_file else sheet.columns[header]
+                sheet.refuse(cells == "", lambda row: "label is empty. Give one.")
+                name, column = LABEL, labels(cells)
             elif meant := near_miss(header, absent):
                 raise BadInput(
                     f'the header "{header}" is not a parameter of {keys.model.name}. Did you mean '

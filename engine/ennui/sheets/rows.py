@@ -1,0 +1,65 @@
+"""From a file's rows of text to a sheet: what text files and workbooks have in common."""
+
+import contextlib
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ennui.errors import BadInput, bare
+from ennui.sheets.sheet import ROW_NAME, Cells, Sheet, merely_counts, named_apart
+
+ROWS_ABOVE_HEADER = 200
+NO_ROWS = "needs a row of names, and rows of values under it."
+
+
+def too_many_rows(most: int) -> BadInput:
+    return BadInput(f"has more than the limit of {most:,} rows.")
+
+
+def are_blank(rows: Cells) -> Cells:
+    blank = np.asarray(rows[:, 0] == "")
+    blank[blank] = (rows[blank] == "").all(axis=1)
+    return blank
+
+
+def refuse_values_as_names(header: Sequence[str], known: Callable[[str], bool]) -> None:
+    """A first row with a number and no wanted name holds values."""
+    numbers = [cell for cell in header if re.fullmatch(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?", cell)]
+    if numbers and not any(map(known, header)):
+        raise BadInput(
+            f'the row of names is missing: the first row has values, such as "{numbers[0]}". '
+            "Add a header that names each column."
+        )
+
+
+def _ends_in_totals(rows: Cells) -> bool:
+    """As a spreadsheet adds them, under a word that says so."""
+    if len(rows) > 2 and any(bare(cell) in ("total", "totals", "sum") for cell in rows[-1]):
+        for column in rows.T:
+            with contextlib.suppress(ValueError):
+                *above, last = (float(cell.replace(",", ".")) for cell in column)
+                if last and math.isclose(sum(above), last, rel_tol=1e-6):
+                    return True
+    return False
+
+
+def sheet_of(header: Sequence[str], rows: Cells, numbers: Cells, most: int) -> Sheet:
+    """Name the columns of these rows. One without a name is dropped if it says nothing."""
+    if not len(rows):
+        raise BadInput(NO_ROWS)
+    if len(rows) > most:
+        raise too_many_rows(most)
+    if _ends_in_totals(rows):
+        raise BadInput(f"row {numbers[-1]} is the total of those above it. Delete it.")
+    names, columns = [], []
+    for index, (name, column) in enumerate(zip(header, rows.T, strict=True)):
+        if not name or re.fullmatch(r"Unnamed: \d+", name):
+            if not any(column) or merely_counts(column):
+                continue
+            name = f"column_{index + 1}" if index else ROW_NAME
+        names.append(name)
+        columns.append(column)
+    names, repeated = named_apart(names)
+    return Sheet(dict(zip(names, columns, strict=True)), numbers, repeated=repeated)
