@@ -42,7 +42,8 @@ def best_candidates(fit: Fit, arrays: dict[str, Array]) -> tuple[Array, Extras]:
 def run_fit(fit: Fit, where: Where) -> xr.Dataset:
     stages = Stages(fit, "fit")
     labels = {"participant": label(fit.data.labels, "As the data names them")}
-    for name, column in fit.data.details.items():
+    details = fit.data.people.columns
+    for name, column in details.items() if len(details) > 1 else ():
         labels["participant_" + re.sub(r"\W+", "_", name)] = label(
             column, "One of the columns that make a participant"
         )

@@ -1,5 +1,6 @@
 """Fitting as a model of the engine's: a run fits one candidate to one participant."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -88,7 +89,7 @@ class Fitter:
         for row, run in enumerate(runs):
             candidate = self.candidates[run["candidate"]]
             try:
-                found = self._fit(candidate, data[row][candidate.name], int(run["seed"]), stop)
+                found = self._fit(candidate, data[row][candidate.name], stop)
             except _Stopped:
                 return
             for name, array in out.items():
@@ -113,7 +114,7 @@ class Fitter:
             found = search.by_evolution(objective, count, seed)
         return warm if warm and warm.height > found.height + 0.01 else found
 
-    def _fit(self, candidate: Candidate, case: Case, seed: int, stop: Array) -> dict[str, Any]:
+    def _fit(self, candidate: Candidate, case: Case, stop: Array) -> dict[str, Any]:
         box = candidate.box
         smooth = likelihood_of(candidate.model).smooth
         capped = [0]
@@ -169,14 +170,24 @@ class Fitter:
                 candidate.study, box.names, [held_out], stop
             )(values)
             found["heldout_trials"] = held_out.data["scored"].sum()
-        return found | _check_behaviour(candidate, case.observed, values, seed, stop)
+        return found | _check_behaviour(candidate, case.observed, values, stop)
+
+
+def _own_seed(observed: Observed) -> int:
+    """A seed from a person's own responses, so that it does not depend on who else is fitted."""
+    scored, digest = observed.data[observed.data["scored"]], hashlib.blake2b(digest_size=6)
+    for name in scored.dtype.names or ():
+        if scored[name].dtype.kind == "i":
+            digest.update(scored[name].tobytes())
+    return int.from_bytes(digest.digest())
 
 
 def _check_behaviour(
-    candidate: Candidate, observed: Observed, values: Array, seed: int, stop: Array
+    candidate: Candidate, observed: Observed, values: Array, stop: Array
 ) -> dict[str, Array]:
     model, sets = candidate.model, Sets(candidate.study, candidate.box.names, 1, stop)
     sets.write(values)
+    seed = _own_seed(observed)
     seeds = range(SIMULATIONS * seed, SIMULATIONS * (seed + 1)) if can_simulate(model) else ()
     simulated = [behaviour_of(model, sets.simulated(observed, each)) for each in seeds]
     found: dict[str, Array] = {}

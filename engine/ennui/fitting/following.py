@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ennui.errors import BadInput, note
-from ennui.fitting.data import Data, observations, read_data
+from ennui.fitting.choices import Coding
+from ennui.fitting.columns import LABELS
+from ennui.fitting.data import Data, read_data
 from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_parameter, likelihood_of
+from ennui.fitting.trials import observations
 from ennui.models import find_model
 from ennui.models.declaration import Array, Model
 from ennui.models.likelihoods import Observed
@@ -39,17 +42,40 @@ def trial_values(
     return columns
 
 
+def _as_given(data: Data) -> pd.DataFrame:
+    """A file's table, with each column as labels, numbers or text."""
+    sheet, headers = data.table.sheet, data.table.headers
+    labelling = {header for role in LABELS for header in headers.get(role, [])}
+    columns = {}
+    for header in sheet.columns:
+        if header in labelling:
+            codes, labels = sheet.labels(header)
+            columns[header] = labels[codes]
+        else:
+            columns[header] = sheet.inferred(header)
+    return pd.DataFrame(columns)
+
+
 def with_values(data: Data, given: Any, values: Mapping[str, Array]) -> pd.DataFrame:
-    """The table as it was given. A value whose name it has already is named `model_...`."""
-    sheet = data.original
-    table = (
-        given
-        if isinstance(given, pd.DataFrame)
-        else pd.DataFrame({h: sheet.inferred(h) for h in sheet.columns})
-    )
-    return table.assign(
-        **{f"model_{name}" if name in table else name: each for name, each in values.items()}
-    )
+    """The table as it was given, with these values of its trials.
+
+    A value whose name the table has already is named `model_...`.
+    """
+    table = given if isinstance(given, pd.DataFrame) else _as_given(data)
+    added = {}
+    for name, of_trials in values.items():
+        column = np.full(len(table), np.nan)
+        column[data.rows] = of_trials
+        added[f"model_{name}" if name in table else name] = column
+    return table.assign(**added)
+
+
+def _read(model: Model, data: Any, columns: Any, coding: Coding) -> Data:
+    if coding.codes and any(parameter.name == "missed" for parameter in model.parameters):
+        raise BadInput(
+            f"missed is both a key of the data and a parameter of {model.name}. Rename it."
+        )
+    return read_data(data, Path(), [likelihood_of(model)], columns, coding)
 
 
 def follow(
@@ -58,6 +84,9 @@ def follow(
     columns: Mapping[str, Any] | None = None,
     options: Sequence[Any] | None = None,
     fit: Any = None,
+    *,
+    missed: Sequence[Any] = (),
+    mostly_missed: bool = False,
     **params: Any,
 ) -> pd.DataFrame:
     """Let a model follow participants' trials, and give its values at each.
@@ -67,14 +96,19 @@ def follow(
     model
         A bundled model's name, "file.py:NAME", or a `Model`.
     data
-        A CSV file's path, or a DataFrame.
+        A DataFrame; or the path of a table, a workbook, a folder or a pattern of files.
     columns
-        The data's name for each column that the model calls otherwise.
+        The data's name for each column that the model calls otherwise. `participant` and `block`
+        may be lists, and False says that there is no such column.
     options
         How the data writes the options, in order. By default they count from 0.
     fit
         A fit's result, with one candidate selected. Each participant is then followed at their own
         estimates, with that candidate's fixed values.
+    missed
+        The codes of a missed choice, beside an empty cell and NA.
+    mostly_missed
+        Accept a participant who missed most trials. By default such rows are taken for events.
     **params
         The model's parameters.
 
@@ -91,9 +125,10 @@ def follow(
     """
     found = find_model(model)
     (estimates, fixed) = ({}, {}) if fit is None else fitted_values(fit, Path())
-    table = read_data(data, Path(), [likelihood_of(found)], columns, options)
+    table = _read(found, data, columns, Coding(options, missed, mostly_missed))
     if fit is not None:
-        order = pd.Index(estimates.pop("participant")).get_indexer(table.labels)
+        fitted = pd.Index(estimates.pop("participant").astype(str))
+        order = fitted.get_indexer(table.labels.astype(str))
         if order.min() < 0:
             raise BadInput(f"the fit has no participant {table.labels[order.argmin()]}.")
         estimates = {name: each[order] for name, each in estimates.items() if name not in params}
@@ -112,13 +147,16 @@ def likelihood(
     free: Sequence[str] = (),
     columns: Mapping[str, Any] | None = None,
     options: Sequence[Any] | None = None,
+    *,
+    missed: Sequence[Any] = (),
+    mostly_missed: bool = False,
     **params: Any,
 ) -> LogLikelihood:
     """Make the log-likelihood of some data into a plain function, for any optimiser or sampler.
 
     Parameters
     ----------
-    model, data, columns, options
+    model, data, columns, options, missed, mostly_missed
         As for `follow`.
     free
         The names of the parameters that the function takes, in order.
@@ -144,5 +182,5 @@ def likelihood(
         bounds = list(free_parameter(found, name).bounds.items())
         inside[name] = np.mean([x + (1 if key[0] == "g" else -1) for key, x in bounds] or [1.0])
     study = checked_study(found, params | inside, Path())
-    table = read_data(data, Path(), [likelihood_of(found)], columns, options)
+    table = _read(found, data, columns, Coding(options, missed, mostly_missed))
     return LogLikelihood(study, names, observations(table, study))

@@ -71,10 +71,8 @@ def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
             sets = Sets(candidate.study, free, 1, np.zeros(1, np.uint8))
             for person, original in enumerate(fit.observed[index]):
                 sets.write(values[person])
-                # The seeds below these are those of the checks of behaviour.
-                simulated = sets.simulated(
-                    original, (SIMULATIONS * len(names) + index) * count + person
-                )
+                seed = (SIMULATIONS * len(names) + index) * count + person  # each has their own
+                simulated = sets.simulated(original, seed)
                 for everyone, readers in zip(observed, fit.observed, strict=True):
                     everyone.append(_as_seen_by(readers[person], simulated))
         return stages.cases("", observed, groups=len(candidates))[0], truth

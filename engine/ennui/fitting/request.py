@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ennui.errors import BadInput, located, suggestion
-from ennui.fitting.data import Data, observations, read_data
+from ennui.errors import BadInput, located, note, suggestion
+from ennui.fitting.choices import Coding
+from ennui.fitting.data import Data, read_data
+from ennui.fitting.order import time_order
 from ennui.fitting.prepared import Sets, checked_study, free_parameter, likelihood_of
 from ennui.fitting.search import Box
+from ennui.fitting.trials import account_of, observations, trial_numbers
 from ennui.models import find_model
 from ennui.models.declaration import Model, Parameter
 from ennui.models.likelihoods import Observed
@@ -32,6 +35,8 @@ _KEYS = (
     "model",
     "data",
     "options",
+    "missed",
+    "mostly_missed",
     "columns",
     "params",
     "free",
@@ -70,7 +75,7 @@ class Fit:
         candidates = {candidate.name: candidate.description for candidate in self.candidates}
         described = {
             "data": digest.hexdigest(),
-            "options": self.data.options,
+            "options": self.data.coding.options,
             "candidates": candidates,
         }
         plain_json: dict[str, Any] = json.loads(json.dumps(described | self.settings))
@@ -172,6 +177,15 @@ def _check_trials(fit: Fit) -> None:
                     )
 
 
+def _require_order_of_blocks(data: Data) -> None:
+    guessed = time_order(data.people, data.blocks, trial_numbers(data.sheet)).guessed
+    if len(guessed):
+        raise BadInput(
+            f"the rows of participant {data.labels[guessed[0]]} are out of order, and their blocks "
+            "have no numbers, so holdout cannot tell which came last. Sort the rows by time."
+        )
+
+
 def read_fit(request: Request) -> Fit:
     fields = request.fields
     with located(request.place):
@@ -181,10 +195,11 @@ def read_fit(request: Request) -> Fit:
             raise BadInput('names no data. Add a line such as data = "choices.csv".')
         settings = {p.name: checked_value(p, fields.get(p.name, p.default)) for p in _SETTINGS}
         candidates = _candidates(request, settings["root_seed"])
+        coding = Coding(
+            fields.get("options"), fields.get("missed"), fields.get("mostly_missed", False)
+        )
     likelihoods = [likelihood_of(candidate.model) for candidate in candidates]
-    data = read_data(
-        fields["data"], request.folder, likelihoods, fields.get("columns"), fields.get("options")
-    )
+    data = read_data(fields["data"], request.folder, likelihoods, fields.get("columns"), coding)
     read: dict[str, list[Observed]] = {}  # candidates of one model and shape share their data
     for candidate in candidates:
         if _shape(candidate) not in read:
@@ -193,7 +208,10 @@ def read_fit(request: Request) -> Fit:
     with located(data.place):
         if settings["hierarchical"] and len(data.labels) < 3:
             raise BadInput("a hierarchical fit needs at least three participants.")
+        if settings["holdout"]:
+            _require_order_of_blocks(data)
         _check_trials(fit)
+    note(account_of(data, fit.observed[0]))
     return fit
 
 

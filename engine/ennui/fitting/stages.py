@@ -28,7 +28,7 @@ from ennui.store.dataset import in_memory, load
 from ennui.study.definition import Options, Study, Variable, build_study
 from ennui.study.design import Axis, Design
 
-REVISION = 1
+REVISION = 2
 """Raised whenever a fit's numbers change, so that no older one is resumed."""
 Extras = dict[str, Variable]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ennui.models.declaration import Array, Columns, Faults, Output, no_faults
+from ennui.models.declaration import Array, Columns, Faults, Model, Output, Shape, no_faults
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ class Likelihood:
     read, total, behaviour
         In place of the usual ways to read the table, to sum the scored trials, and to measure what
         a fit's simulation is checked against. The bundled models show how.
+    optional
+        With `read`: the columns that a table may lack. One of a similar name is then ambiguous.
     """
 
     kernel: Callable[..., Any]
@@ -62,3 +64,11 @@ class Likelihood:
     read: Callable[..., list[Observed]] | None = None
     total: Callable[..., Callable[[Array], Any] | None] | None = None
     behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
+    optional: Sequence[str] = ()
+
+
+def option_count(model: Model, shape: Shape) -> int:
+    """The number of options that the model's likelihood has, in a run of this shape."""
+    assert model.likelihood
+    options = model.likelihood.options
+    return int({**shape, **model.sizes(shape)}[options] if isinstance(options, str) else options)

@@ -25,6 +25,7 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "off"), False)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500: a thousand, or a decimal?
+_SAMPLE = 2000
 _STRAY = 4  # a label is taken for a slip if one that looks like it has so many times its rows
 
 
@@ -111,14 +112,18 @@ class Sheet:
         return self.is_among(header, NO_LABEL.__contains__)
 
     def labels(self, header: str) -> tuple[Cells, Cells]:
-        """Each row's place among the column's sorted labels, and those labels.
+        """Each row's place among the column's labels, and those labels in their natural order.
 
         Labels are text, so 3.1 and 3.10 differ. If all are plain whole numbers, they are given so.
         """
         codes, texts = self.distinct(header)
         texts = object_array([unicodedata.normalize("NFC", text) for text in texts])
-        labels, places = np.unique(whole_if_plain(texts), return_inverse=True)
-        return places[codes], labels
+        if (numbers := _as_whole_numbers(texts)) is not None:
+            labels, places = np.unique(numbers, return_inverse=True)
+            return places[codes], labels
+        labels = object_array(sorted(sorted(set(texts)), key=natural_order))
+        place = {label: index for index, label in enumerate(labels)}
+        return np.array([place[text] for text in texts])[codes], labels
 
     def required_labels(self, header: str) -> tuple[Cells, Cells]:
         """As `labels`, where each row needs one, and a slip of the keyboard must not make one."""
@@ -145,7 +150,8 @@ class Sheet:
         if column.dtype.kind in "fiub":
             return column.astype(float)
         with contextlib.suppress(TypeError, ValueError):
-            return self._plain_numbers(column)
+            if len(set(column[:_SAMPLE].tolist())) > _SAMPLE / 2:  # or each text is read once
+                return self._plain_numbers(column)
         codes, texts = self.distinct(header)
         numbers = np.empty(len(texts))
         for code, text in enumerate(texts):
@@ -197,27 +203,28 @@ class Sheet:
 
     def inferred(self, header: str) -> Cells:
         """The column as whole numbers, numbers or text, whichever loses nothing."""
-        if self.columns[header].dtype.kind in "fib":
-            return self.columns[header]
+        column = self.columns[header]
+        if column.dtype.kind in "ib":
+            return column
+        if column.dtype.kind == "f":
+            return _whole_if_all_are(column)
         codes, texts = self.distinct(header)
         if not re.search(r"\0(0\d|\d{16})", "\0" + "\0".join(texts)):
             with contextlib.suppress(BadInput):
-                numbers = self.numbers(header)
-                whole = (numbers == numbers.round()).all() and abs(numbers).max() < 2**53
-                return numbers.astype(np.int64) if whole else numbers
+                return _whole_if_all_are(self.numbers(header))
         return np.asarray(texts[codes])
 
     def settle_decimal_mark(self, headers: Iterable[str]) -> None:
         """Take the one mark that the numbers of these columns use."""
         if self.separator == ",":
             return
-        headers = list(headers)
+        headers = [header for header in headers if self.columns[header].dtype == object]
         uses = {mark: use for mark in ".," if (use := self._use_of(mark, headers))}
         if len(uses) == 2:
             raise BadInput(
                 f"{uses['.'][0]}, but {uses[','][0]}. Use one decimal mark, and none for thousands."
             )
-        usual = "," if self.separator == ";" else "."
+        usual = usual_decimal_mark(self.separator)
         self.decimal_mark = next(iter(uses), usual)
         if self.decimal_mark != usual and not uses[self.decimal_mark][1]:
             raise BadInput(
@@ -241,6 +248,10 @@ class Sheet:
         return doubtful
 
 
+def usual_decimal_mark(separator: str) -> str:
+    return "," if separator == ";" else "."
+
+
 def object_array(items: Any) -> Cells:
     return np.fromiter(items, object, len(items))
 
@@ -252,18 +263,22 @@ def as_text(cell: Any) -> str:
     return str(cell).strip()
 
 
-def whole_if_plain(texts: Cells) -> Cells:
-    """These texts as whole numbers, if all are written as such and no two become one."""
-    if all(map(_WHOLE.fullmatch, texts)):
-        numbers = texts.astype(float).astype(np.int64)
-        if len(set(numbers.tolist())) == len(set(texts)):
-            return numbers
-    return texts
+def _whole_if_all_are(numbers: Cells) -> Cells:
+    whole = (numbers == numbers.round()).all() and abs(numbers).max() < 2**53
+    return numbers.astype(np.int64) if whole else numbers
+
+
+def _as_whole_numbers(texts: Cells) -> Cells | None:
+    """None unless all are written as whole numbers, and no two become one."""
+    if not all(map(_WHOLE.fullmatch, texts)):
+        return None
+    numbers = texts.astype(float).astype(np.int64)
+    return numbers if len(set(numbers.tolist())) == len(texts) else None
 
 
 def natural_order(text: str) -> list[Any]:
     """A key that sorts s2 before s10."""
-    pieces = re.split("([0-9]+)", text)
+    pieces = re.split("([0-9]{1,18})", text)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 

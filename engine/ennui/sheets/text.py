@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ennui.sheets.rows import (
     sheet_of,
     too_many_rows,
 )
-from ennui.sheets.sheet import NO_VALUE, Cells, Sheet, merely_counts
+from ennui.sheets.sheet import NO_VALUE, Cells, Sheet, merely_counts, usual_decimal_mark
 
 _SEPARATORS = ",;\t| "
 _LONGEST_HEADER = 100_000
@@ -70,27 +70,36 @@ def _cell_counts(text: str, separator: str) -> Cells:
         raise BadInput(f"cannot be parted into cells: {error}.") from None
 
 
-def _parse(text: str, header: _Header) -> Cells:
-    """All rows from the header on, as text, and as wide as the longest."""
+def _parse(text: str, header: _Header, numeric: list[int]) -> Any:
+    """All rows from the header on, as wide as the longest, in a DataFrame.
+
+    Cells are text. But if the `numeric` columns hold nothing else, they are numbers, which pandas
+    reads several times faster than Python does.
+    """
     import pandas as pd
 
-    def parse(names: range | None) -> Cells:
-        frame = pd.read_csv(
+    def parse(width: int, numeric: list[int], names: range | None = None) -> Any:
+        return pd.read_csv(
             io.BytesIO(text.encode()),
             sep=r"\s+" if header.separator == " " else header.separator,
             header=None,
             names=names,
-            dtype=object,
-            na_filter=False,
+            dtype={index: object for index in range(width) if index not in numeric},
+            na_values={index: [*NO_VALUE, header.cells[index]] for index in numeric},
+            keep_default_na=False,
+            decimal=usual_decimal_mark(header.separator),
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
         )
-        return np.asarray(frame)
 
     try:
         try:
-            return parse(None)
+            frame = parse(len(header.cells), numeric)
+            are_numbers = all(frame[index].dtype.kind == "f" for index in numeric)
+            if are_numbers and frame.shape[1] == len(header.cells):
+                return frame
+            return parse(frame.shape[1], [])
         except pd.errors.ParserError as error:
             if "Expected" not in str(error):
                 raise
@@ -98,7 +107,7 @@ def _parse(text: str, header: _Header) -> Cells:
             if len(counts) * counts.max() > _MOST_CELLS:
                 row = header.lines_above + 1 + int(counts.argmax())
                 raise BadInput(f"row {row} has {counts.max():,} cells.") from None
-            return parse(range(counts.max()))
+            return parse(counts.max(), [], range(counts.max()))
     except pd.errors.ParserError as error:
         if unclosed := re.search(r"inside string starting at row (\d+)", str(error)):
             row = header.lines_above + 1 + int(unclosed[1])
@@ -150,7 +159,24 @@ def _has_row_names(rows: Cells, width: int, text: str) -> bool:
     return merely_counts(rows[:, 0]) or f'\n"{rows[0, 0]}"' in text
 
 
-def read_text_file(path: Path, known: Callable[[str], bool], most_rows: int) -> Sheet:
+def _cells_and_numbers(frame: Any, header: _Header) -> tuple[Cells, dict[str, Cells]]:
+    """The cells as text, and the columns of numbers by name. In the text, 0 stands for those."""
+    table, numbers = np.empty(frame.shape, object, order="F"), {}
+    for index, column in frame.items():
+        values = column.to_numpy()
+        if values.dtype == float:
+            numbers[header.cells[index]] = values
+            table[:, index] = "0"
+            table[np.isnan(values), index] = ""
+            table[0, index] = header.cells[index]
+        else:
+            table[:, index] = values
+    return table, numbers
+
+
+def read_text_file(
+    path: Path, known: Callable[[str], bool], numeric: Callable[[str], bool], most_rows: int
+) -> Sheet:
     text = read_text(path)
     line_count = text.count("\n") + (not text.endswith("\n"))
     if line_count > 2 * most_rows + ROWS_ABOVE_HEADER:
@@ -162,7 +188,8 @@ def read_text_file(path: Path, known: Callable[[str], bool], most_rows: int) -> 
     refuse_values_as_names(header.cells, known)
     separator = header.separator
     text = text.split("\n", header.lines_above)[-1].lstrip("# ")
-    table = _parse(text, header)
+    as_numbers = [index for index, cell in enumerate(header.cells) if numeric(cell)]
+    table, parsed = _cells_and_numbers(_parse(text, header, as_numbers), header)
 
     names = [cell.strip() for cell in table[0]]
     while len(names) > len(header.cells) and not names[-1]:
@@ -170,7 +197,7 @@ def read_text_file(path: Path, known: Callable[[str], bool], most_rows: int) -> 
     skipped = are_blank(table)
     if len(names) == 1 and '\n""\n' in text:  # in a lone column, R's and pandas' empty cell
         skipped &= _cell_counts(text, separator) == 0
-    if "\n#" in text or " #" in text:
+    if "#" in text:
         skipped |= _are_comments(table)
     skipped[0] = True
     kept = np.flatnonzero(~skipped)
@@ -185,4 +212,6 @@ def read_text_file(path: Path, known: Callable[[str], bool], most_rows: int) -> 
         _refuse_short_rows(_cell_counts(text, separator)[kept], numbers, len(names))
     if header.lines_above + len(table) < line_count:
         _refuse_swallowed_rows(rows, numbers, separator)
-    return dataclasses.replace(sheet_of(names, rows, numbers, most_rows), separator=separator)
+    sheet = sheet_of(names, rows, numbers, most_rows)
+    columns = sheet.columns | {name: values[kept] for name, values in parsed.items()}
+    return dataclasses.replace(sheet, columns=columns, separator=separator)

@@ -1,0 +1,341 @@
+"""People's data as labs keep it: each form gives what the clean table gives, or names its cause."""
+
+from pathlib import Path
+
+import ennui
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from choices import BETA, TASK, paths_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+PARAMS = TASK | {"arm_mean": [0, 0], "arm_persistence": 0.9, "finite_horizon": True}
+PEOPLE = ["kiwi", "lark", "moth"]
+
+
+def clean_table():
+    """Three people, in three blocks of eight trials, of which a few were missed."""
+    rng, row = np.random.default_rng(0), np.arange(72)
+    table = pd.DataFrame(
+        {
+            "participant": np.repeat(PEOPLE, 24),
+            "block": row // 8 % 3 + 1,
+            "trial": row % 8 + 1,
+            "choice": rng.integers(2, size=72).astype(float),
+            "reward": rng.normal(size=72).round(2),
+        }
+    )
+    table.loc[[3, 8, 29, 30, 60], ["choice", "reward"]] = np.nan
+    return table
+
+
+CLEAN = clean_table()
+
+
+def scores(data, **keys):
+    """The log-likelihood of each scored trial, in the table's order."""
+    return ennui.follow("bandit", data, **keys, **PARAMS).log_likelihood.dropna().to_numpy()
+
+
+def fit_of(data, **keys):
+    return {"model": "bandit", "data": data, "params": PARAMS, "free": {"beta": BETA}} | keys
+
+
+def saved(table, name="data.csv", **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    table.to_csv(name, index=False, **options)
+    return name
+
+
+def with_other_rows(table, **cells):
+    """With a row of these cells before each block."""
+    others = table[table.trial == 1][["participant", "block"]].assign(**cells)
+    return pd.concat([others, table]).sort_index(kind="stable")[[*table, *cells.keys() - {*table}]]
+
+
+def as_workbook(table):
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame({"participant": PEOPLE, "age": 30}).to_excel(book, sheet_name="people")
+        table.to_excel(book, sheet_name="trials", index=False, startrow=2)
+    return "data.xlsx"
+
+
+def as_folder(table):
+    """Each file is saved in its own way, and other files lie among them."""
+    kiwi, lark, moth = (own.drop(columns="participant") for _, own in table.groupby("participant"))
+    saved(kiwi.assign(rt=0.4), "people/kiwi.csv", sep=";", decimal=",")
+    saved(lark.rename(columns=str.title), "people/lark.tsv", sep="\t")
+    moth.to_excel("people/moth.xlsx", index=False)
+    for name in ("notes.txt", ".DS_Store", "~$moth.xlsx"):
+        Path("people", name).write_text("no table")
+    return "people"
+
+
+def as_sessions(table):
+    """A file a block, whose names do not sort as text."""
+    for (person, block), own in table.groupby(["participant", "block"]):
+        saved(own.drop(columns="block"), f"raw/{person}/day{block + 8}.csv")
+    return "raw/**/*.csv"
+
+
+def names_of(blocks):
+    return blocks.map({1: "calm", 2: "None", 3: "calm"})
+
+
+FORMS = {
+    "a label returns": lambda t: (saved(t.assign(block=names_of(t.block))), {}),
+    "a label returns, and trials count on": lambda t: (
+        saved(t.assign(block=names_of(t.block), trial=t.index % 24)),
+        {},
+    ),
+    "a label returns, and counts on by itself": lambda t: (
+        saved(t.assign(block=names_of(t.block), trial=t.trial + 8 * (t.block == 3))),
+        {},
+    ),
+    "blocks restart by session": lambda t: (
+        saved(t.assign(session=t.block // 3, block=2 - t.block % 2).drop(columns="trial")),
+        {},
+    ),
+    "a block of two columns": lambda t: (
+        saved(t.assign(part=t.block > 1, block=t.block // 3)),
+        {"columns": {"block": ["part", "block"]}},
+    ),
+    "ids that are equal as numbers": lambda t: (
+        saved(t.assign(participant=np.repeat(["3.1", "3.10", "3.100"], 24))),
+        {},
+    ),
+    "one person counts from 0": lambda t: (saved(t.assign(trial=t.trial - (t.index < 24))), {}),
+    "missed trials have no row": lambda t: (saved(t.dropna()), {}),
+    "instructions": lambda t: (saved(with_other_rows(t, screen="welcome")), {}),
+    "instructions of nobody": lambda t: (
+        saved(with_other_rows(t, participant=None, reward="press space")),
+        {},
+    ),
+    "a line break in a cell": lambda t: (saved(t.assign(stimulus="<p>Pick one,\n wait</p>")), {}),
+    "null": lambda t: (saved(t, na_rep="null", quoting=1), {}),
+    "a full stop for NA": lambda t: (saved(t, na_rep=".", sep=";", decimal=","), {}),
+    "spaces": lambda t: (saved(t, "data.txt", na_rep="NA", sep=" "), {}),
+    "codes": lambda t: (
+        saved(t.assign(choice=(t.choice + 1).fillna(0), reward=t.reward.fillna(0))),
+        {"options": [1, 2], "missed": [0, "timeout"]},
+    ),
+    "an option named None": lambda t: (
+        saved(t.assign(choice=t.choice.map({0: "None", 1: "Some"}))),
+        {"options": ["None", "Some"]},
+    ),
+    "keys that are punctuation": lambda t: (
+        saved(t.assign(choice=t.choice.map({0: ",", 1: "."}))),
+        {"options": [",", "."]},
+    ),
+    "unused columns": lambda t: (saved(t.assign(force=1.5, pain=3, trail=1, trial_type="a")), {}),
+    "an unused column twice": lambda t: (
+        saved(t.assign(a=0.4, b=0.6).rename(columns={"a": "rt", "b": "rt"})),
+        {},
+    ),
+    "a counter of screens, declined": lambda t: (
+        saved(t.drop(columns="trial").assign(trial_index=3 * t.index)),
+        {"columns": {"trial": False}},
+    ),
+    "a column named forced, declined": lambda t: (
+        t.assign(forced=True),
+        {"columns": {"forced": False}},
+    ),
+    "a workbook": lambda t: (as_workbook(t), {}),
+    "a folder": lambda t: (as_folder(t), {}),
+    "a pattern": lambda t: (as_sessions(t), {"columns": {"block": "file"}}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_it_is_followed_fitted_and_recovered_as_the_clean_table(form):
+    data, keys = form(CLEAN)
+    np.testing.assert_allclose(scores(data, **keys), scores(CLEAN), rtol=1e-12)
+    function = ennui.likelihood("bandit", data, **keys, **PARAMS)
+    assert function([]) == pytest.approx(scores(CLEAN).sum())
+    for use in (ennui.fit, ennui.recover):
+        found, expected = use(fit_of(data, **keys)), use(fit_of(CLEAN))
+        np.testing.assert_allclose(found.log_likelihood, expected.log_likelihood, rtol=1e-6)
+
+
+def test_the_clean_table_is_its_blocks_each_followed_alone():
+    blocks = CLEAN.groupby(["participant", "block"])[["choice", "reward"]]
+    alone = [scores(block, options=[0, 1]) for _, block in blocks]
+    np.testing.assert_array_equal(scores(CLEAN), np.concatenate(alone))
+
+
+@pytest.mark.parametrize("counts_on", [False, True])
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda t: t.sample(frac=1, random_state=0),
+        lambda t: t[::-1],
+        lambda t: t.sort_values("trial"),
+        lambda t: t.sort_values(["block", "reward"]),
+    ],
+    ids=["shuffled", "reversed", "by trial", "by reward"],
+)
+def test_numbered_rows_may_come_in_any_order(reorder, counts_on):
+    table = CLEAN.assign(trial=CLEAN.index % 24) if counts_on else CLEAN
+    found, expected = (ennui.fit(fit_of(each, holdout=0.5)) for each in (reorder(table), table))
+    xr.testing.assert_identical(found, expected)
+
+
+def test_holdout_takes_each_persons_own_last_block():
+    orders = {"kiwi": "abc", "lark": "cab", "moth": "bca"}
+    names = [orders[row.participant][row.block - 1] for row in CLEAN.itertuples()]
+    table = CLEAN.assign(block=names)
+    found, expected = (ennui.fit(fit_of(each, holdout=0.5)) for each in (table, CLEAN))
+    xr.testing.assert_equal(found, expected)
+    with pytest.raises(ennui.BadInput, match="cannot tell which came last"):
+        ennui.fit(fit_of(table[::-1], holdout=0.5))
+
+
+@st.composite
+def people(draw, name):
+    """One person's rows, with their own labels, numbering, gaps and order."""
+    labels = draw(
+        st.lists(st.sampled_from(["calm", "wild", "1", "2", "10"]), min_size=1, max_size=3)
+    )
+    rng, row = np.random.default_rng(draw(st.integers(0, 99))), np.arange(8 * len(labels))
+    counts_on = draw(st.booleans()) or len(set(labels)) < len(labels)
+    table = pd.DataFrame(
+        {
+            "participant": name,
+            "block": np.repeat(labels, 8),
+            "trial": (row if counts_on else row % 8) + draw(st.sampled_from([0, 1, 101])),
+            "choice": rng.integers(2, size=len(row)),
+            "reward": rng.normal(size=len(row)).round(2),
+        }
+    ).drop(index=list(draw(st.sets(st.sampled_from(row.tolist()), max_size=2))))
+    may_shuffle = counts_on or all(map(str.isdecimal, labels))
+    return table.sample(frac=1, random_state=rng) if may_shuffle and draw(st.booleans()) else table
+
+
+@settings(max_examples=40)
+@given(people("3.1"), people("3.10"), people("03"), st.integers(0, 9))
+def test_a_persons_numbers_never_depend_on_who_else_is_in_the_file(own, first, second, seed):
+    each = [first, own, second]
+    turns = np.random.default_rng(seed).permutation(np.repeat(range(3), list(map(len, each))))
+    mixed = pd.concat(each).iloc[turns.argsort(kind="stable").argsort()]
+    keys = {"holdout": 0.3, "starts": 1, "options": [0, 1]}
+    alone, together = (ennui.fit(fit_of(saved(table), **keys)) for table in (own, mixed))
+    for name in (name for name in alone.data_vars if "participant" in alone[name].dims):
+        np.testing.assert_array_equal(*(x[name].sel(participant="3.1") for x in (alone, together)))
+
+
+def as_events(table, count):
+    """A row for each event, of which one in `count` is the choice."""
+    rows = table.drop(columns="trial").loc[table.index.repeat(count)].reset_index(drop=True)
+    rows.loc[rows.index % count > 0, ["choice", "reward"]] = np.nan
+    return rows
+
+
+FULL = CLEAN.fillna(0)
+REFUSED = {
+    'participant = "subjID" .* participant = false': lambda: saved(
+        CLEAN.rename(columns={"participant": "subjID"})
+    ),
+    'block = "game" .* block = false': lambda: CLEAN.rename(columns={"block": "game"}),
+    'trial = "trial_num"': lambda: CLEAN.rename(columns={"trial": "trial_num"}),
+    'forced = "forced_choice"': lambda: CLEAN.assign(forced_choice=0),
+    "kiwi would have missed 48 of 72 .* events": lambda: as_events(FULL, 3),
+    "missed 24 of 48 .* mostly_missed = true": lambda: as_events(FULL, 2),
+    "missed 42 of 66 .* trial = false": lambda: FULL.assign(trial=3 * FULL.index),
+    "missed 21 of 45 .* trial = false": lambda: FULL.assign(trial=2 * FULL.index),
+    r"row 5: .* missed = \[-1\]": lambda: saved(CLEAN.fillna(-1)),
+    "row 5 has 4 cells, and the header 6": lambda: saved(CLEAN.assign(rt=1), sep=" "),
+    "the row of names is missing": lambda: saved(CLEAN, header=False),
+    "two columns for reward": lambda: saved(CLEAN.assign(x=1).rename(columns={"x": "reward"})),
+    'row 7: participant is "Kiwi", and elsewhere "kiwi"': lambda: saved(
+        CLEAN.assign(participant=CLEAN.participant.mask(CLEAN.index == 5, "Kiwi"))
+    ),
+    "row 7: block is empty": lambda: saved(CLEAN.assign(block=CLEAN.block.mask(CLEAN.index == 5))),
+    r'row 10: trial 1 is repeated .* \["session", "block"\]': lambda: saved(CLEAN.assign(block=1)),
+    "row 2 runs on": lambda: saved(CLEAN.assign(x=['"a', "b", '"c'] + ["d"] * 69), quoting=3),
+    'b.csv: has no column "block", unlike a.csv': lambda: (
+        saved(CLEAN, "a.csv") and saved(CLEAN.drop(columns="block"), "b.csv") and "*.csv"
+    ),
+    "b.csv, row 2: the choice": lambda: (
+        saved(CLEAN[:24], "a.csv") and saved(CLEAN[24:].assign(choice=7), "b.csv") and "."
+    ),
+    "matches no file": lambda: "nowhere/*.csv",
+    "cannot be read as a workbook": lambda: saved(CLEAN, "data.xlsx"),
+}
+
+
+@pytest.mark.parametrize(("message", "make"), REFUSED.items(), ids=REFUSED)
+def test_what_is_ambiguous_or_wrong_is_refused_by_every_way_in(message, make):
+    data = make()
+    for use in (ennui.fit, ennui.recover):
+        with pytest.raises(ennui.BadInput, match=message):
+            use(fit_of(data))
+    for use in (ennui.follow, ennui.likelihood):
+        with pytest.raises(ennui.BadInput, match=message):
+            use("bandit", data)
+
+
+def test_a_workbook_with_two_sheets_of_trials_is_ambiguous():
+    with pd.ExcelWriter("data.xlsx") as book:
+        for person, own in CLEAN.groupby("participant"):
+            own.to_excel(book, sheet_name=person)
+    with pytest.raises(ennui.BadInput, match=r"several sheets .*: kiwi, lark, moth"):
+        scores("data.xlsx")
+
+
+def test_mostly_missed_trials_can_be_meant():
+    rows, skipping = as_events(FULL, 3), FULL.assign(trial=3 * FULL.trial)
+    task = TASK | {"arm_mean": [0, 0], "mostly_missed": True}
+    first, second = (ennui.likelihood("bandit", each, **task)([]) for each in (rows, skipping))
+    assert first == pytest.approx(second)
+    assert ennui.fit(fit_of(rows, mostly_missed=True)).trials.sum() == 72
+
+
+def test_labels_stay_as_they_were_written():
+    ids = np.repeat(["3.10", "3.1", "3.2"], 24)
+    fit = ennui.fit(fit_of(saved(CLEAN.assign(participant=ids))))
+    assert fit.participant.values.tolist() == ["3.1", "3.2", "3.10"]
+    followed = ennui.follow("bandit", "data.csv", fit=fit)
+    assert followed.participant.tolist() == ids.tolist()
+    assert followed.log_likelihood[:24].sum() == pytest.approx(fit.log_likelihood[0, 2].item())
+    numbered = ennui.fit(fit_of(saved(CLEAN.assign(participant=np.repeat([10, 2, 7], 24)))))
+    assert numbered.participant.values.tolist() == [2, 7, 10]
+
+
+def test_a_files_stem_is_the_participant_and_equal_stems_stay_apart():
+    assert ennui.fit(fit_of(as_folder(CLEAN))).participant.values.tolist() == PEOPLE
+    for person, own in CLEAN.groupby("participant"):
+        saved(own.drop(columns="participant"), f"raw/{person}/task.csv")
+    followed = ennui.follow("bandit", "raw/*/task.csv")
+    assert followed.participant.unique().tolist() == [f"{person}/task" for person in PEOPLE]
+
+
+def test_a_fit_says_what_it_read(caplog):
+    table = with_other_rows(CLEAN.drop(index=12).assign(forced=CLEAN.trial == 2), screen="hello")
+    ennui.fit(fit_of(saved(table.assign(rt=0.4))))
+    assert caplog.messages == [
+        "Read 3 participants, 9 blocks: 57 scored, 9 forced and 6 missed trials. "
+        "Passed over, as no trial: 9 rows. Columns not used: screen, rt."
+    ]
+
+
+def test_paths_are_read_by_the_same_rules():
+    result = ennui.simulate("replay", 2, record="events", episodes=3, maze="easy")
+    table = paths_of(result).rename(columns={"state": "cell"}).drop(columns=["reward", "rests"])
+
+    def total(data, **keys):
+        return ennui.likelihood("replay", data, maze="easy", **keys)([])
+
+    expected = total(table)
+    assert total(saved(table.replace({"participant": {0: "3.1", 1: "3.10"}}))) == expected
+    assert total(pd.concat([pd.DataFrame({"participant": [0, None]}), table])) == expected
+    assert total(as_workbook(table)) == expected
+    for person, own in table.groupby("participant"):
+        saved(own.drop(columns="participant").assign(trial=1), f"walks/{person}.csv")
+    assert total("walks") == expected
+    with pytest.raises(ennui.BadInput, match='participant = "subject"'):
+        total(table.rename(columns={"participant": "subject"}))
+    with pytest.raises(ennui.BadInput, match="maze = false"):
+        total(table.assign(maze_id=1))
+    assert total(table.assign(maze_id=1), columns={"maze": False}) == expected
