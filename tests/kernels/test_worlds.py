@@ -119,3 +119,70 @@ END = [(1.0, 1, 0.0, True)]
 def test_a_faulty_world_is_named(table, starts, message):
     with pytest.raises(ennui.BadInput, match=message):
         ennui.world(table, starts)
+
+
+ROOMS = pd.DataFrame(
+    [
+        ("hall", "left", 1, "room", 0, False, True),
+        ("hall", "right", 1, "out", 0.2, True, True),
+        ("room", "open", 0.9, "out", 1, True, False),
+        ("room", "open", 0.1, "hall", 0, False, False),
+        ("room", "left", 1, "hall", 0, False, False),
+    ],
+    columns=["state", "action", "probability", "next_state", "reward", "done", "start"],
+)
+
+
+def through(*tables):
+    """A study of runs that pass through these worlds."""
+    for index, table in enumerate(tables):
+        table.to_csv(f"{index}.csv", index=False)
+    phases = [{"world": f"{index}.csv", "episodes": 5} for index in range(len(tables))]
+    return {"model": "replay", "seeds": 20, "paired": True, "record": ["values"], "phases": phases}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_name_means_one_thing_in_all_of_a_runs_worlds(seed):
+    reversal = ROOMS.assign(reward=[0, 1, 0.2, 0, 0])
+    shuffled = reversal.sample(frac=1, random_state=seed)
+    assert_same(ennui.simulate(**through(ROOMS, shuffled)), ennui.simulate(**through(ROOMS, reversal)))
+
+
+def test_a_later_world_may_have_other_names():
+    before = {"a": {"go": [(1.0, "end", 1.0, True)], "wait": [(1.0, "a", 0.0, False)]}}
+    after = {"b": {"go": [(1.0, "end", 2.0, True)]}, "a": {"jump": [(1.0, "b", 0.0, False)]}}
+    phases = [{"world": ennui.world(table, ["a"])} for table in (before, after)]
+    log = ennui.events(ennui.simulate("replay", 5, phases=phases, record="events"))
+    steps = log.query("event_kind == 0 and event_episode >= 20")
+    found = steps[["event_state", "event_action", "event_next", "event_reward"]].drop_duplicates()
+    assert found.values.tolist() == [[0, 2, 2, 0], [2, 0, 1, 2]]
+
+
+def test_the_order_of_rows_cannot_move_the_start_within_a_run():
+    table = ROOMS.drop(columns="start")
+    assert ennui.simulate(**through(table, table.iloc[[1, 0, 4, 3, 2]])).total_reward.all()
+    with pytest.raises(ennui.BadInput, match="Give each file a start column"):
+        ennui.simulate(**through(table, table[::-1]))
+
+
+def test_only_a_result_whose_worlds_are_renumbered_has_a_later_revision():
+    assert ennui.simulate(**through(ROOMS, ROOMS.assign(reward=0))).model_revision == 2
+    assert ennui.simulate(**through(ROOMS, ROOMS[::-1])).model_revision == "2.1"
+
+
+@pytest.mark.parametrize("name", ["FrozenLake", "CliffWalking", "Taxi"])
+def test_an_environment_brings_its_own_starts(name):
+    latest = max(key for key in gymnasium.registry if key.startswith(f"{name}-"))
+    environment = gymnasium.make(latest)
+    starts = {environment.reset(seed=seed)[0] for seed in range(4000 if name == "Taxi" else 5)}
+    assert ennui.world(environment) == ennui.world(environment.unwrapped.P, sorted(starts))
+    assert ennui.world(environment, [4]) == ennui.world(environment.unwrapped.P, [4])
+
+
+def test_an_environment_that_is_no_world_is_refused():
+    with pytest.raises(ennui.BadInput, match="no table of outcomes"):
+        ennui.world(gymnasium.make("CartPole-v1"))
+    lake = gymnasium.make("FrozenLake-v1")
+    lake.unwrapped.initial_state_distrib[:2] = 0.9, 0.1
+    with pytest.raises(ennui.BadInput, match="not equally likely"):
+        ennui.world(lake)

@@ -213,6 +213,9 @@ class Model:
     check_phases: Callable[[Sequence[Columns]], Faults] = no_faults
     work: Callable[[Columns], Any] | None = None
     memory: Callable[[Shape], float] = _no_memory
+    # The shapes whose numbers a correction has moved since `revision` was raised. Only studies with
+    # one get a later revision, so that all other results can still be extended.
+    corrected: Callable[[Shape], bool] | None = None
     lanes: int = 1  # runs that the kernel does at once
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)  # name -> text
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn

@@ -13,7 +13,7 @@ from ennui.errors import BadInput, located
 from ennui.models.declaration import Array, Columns, Faults, Output
 from ennui.models.likelihoods import Column, Likelihood, Observed
 from ennui.models.maze import read_maze
-from ennui.models.terrain import Place, Terrain, terrain_of
+from ennui.models.terrain import Place, Terrain, common_size, terrain_of
 from ennui.models.worlds import parse_world
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
@@ -126,7 +126,7 @@ def _read_one(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
     if places[0].world:
         number = _labelled(sheet, sheet.require("state"), parse_world(places[0].world).states)
     else:
-        number = _cells(sheet, *places[0].size[:2])
+        number = _cells(sheet, *common_size(places[:1])[:2])
     sheet.refuse(number == NONE, lambda i: "it does not say where the path is.")
     visits["state"] = terrain.state_of[number]
     if places[0].world:

@@ -11,7 +11,7 @@ from ennui.models import maze_agents as common
 from ennui.models import maze_plots, paths
 from ennui.models.declaration import Array, Columns, Faults, Model, Output, Parameter
 from ennui.models.maze import read_maze
-from ennui.models.terrain import Place, common_size, places_of, terrain_of
+from ennui.models.terrain import Place, common_size, places_of, renumbers_a_world, terrain_of
 from ennui.models.worlds import read_world
 
 
@@ -93,6 +93,7 @@ MODEL = Model(
     name="replay",
     description="Fatigue as the value of replay, and replaying to explore (Agrawal et al., 2022)",
     revision=2,
+    corrected=renumbers_a_world,
     parameters=[
         common.MAZE,
         Parameter("world", "", "In place of a maze: a CSV file's path, or an ennui.world"),

@@ -13,7 +13,7 @@ from ennui_kernels.replay.world import World
 from ennui.errors import BadInput
 from ennui.models.declaration import Array, Shape
 from ennui.models.maze import parse_maze
-from ennui.models.worlds import parse_world
+from ennui.models.worlds import parse_world, refuse_guessed_change_of_start, under_one_numbering
 
 
 class Place(NamedTuple):
@@ -22,13 +22,6 @@ class Place(NamedTuple):
     maze: str
     world: str = ""
     bumps: bool = True
-
-    @property
-    def size(self) -> tuple[int, int, int]:
-        """Rows, columns and actions. A world is one row of states."""
-        if self.world:
-            return 1, len(parse_world(self.world).states), len(parse_world(self.world).actions)
-        return parse_maze(self.maze).height, parse_maze(self.maze).width, 4
 
 
 def places_of(shape: Shape) -> tuple[Place, ...]:
@@ -80,7 +73,7 @@ def _maze_layers(places: Sequence[Place]) -> tuple[Array, Array, Array, list[_La
 
 def _world_layers(places: Sequence[Place]) -> tuple[Array, Array, Array, list[_Layer]]:
     """A state that is both passed through and ended in gets a terminal copy, after all the rest."""
-    worlds = [parse_world(place.world) for place in places]
+    worlds = under_one_numbering(tuple(place.world for place in places))
     count, every = len(worlds[0].states), np.concatenate([world.outcomes for world in worlds])
     passed, ended = (np.isin(np.arange(count), every[every[:, 5] == done, 3]) for done in (0, 1))
     passed[[start for world in worlds for start in world.starts]] = True
@@ -134,12 +127,24 @@ def _pack(layers: list[_Layer], number: Array, actions: int, is_maze: bool) -> W
 
 
 def common_size(places: Sequence[Place]) -> tuple[int, int, int]:
-    if len({(place.size, bool(place.world)) for place in places}) > 1:
-        raise BadInput(
-            "each maze of one run must have the same height and width, and each world the same "
-            "numbers of states and actions. A run cannot have both."
-        )
-    return places[0].size
+    """The rows, columns and actions of a run's places. A world is one row of states."""
+    if all(place.world for place in places):
+        texts = tuple(place.world for place in places)
+        refuse_guessed_change_of_start(texts)
+        world = under_one_numbering(texts)[0]
+        return 1, len(world.states), len(world.actions)
+    if any(place.world for place in places):
+        raise BadInput("a run cannot have both a maze and a world.")
+    sizes = {(maze.height, maze.width) for maze in (parse_maze(place.maze) for place in places)}
+    if len(sizes) > 1:
+        raise BadInput("each maze of one run must have the same height and width.")
+    return *sizes.pop(), 4
+
+
+def renumbers_a_world(shape: Shape) -> bool:
+    """Whether the worlds of a run, each by itself, would number their names differently."""
+    worlds = [parse_world(place.world) for place in places_of(shape) if place.world]
+    return any((w.states, w.actions) != (worlds[0].states, worlds[0].actions) for w in worlds)
 
 
 @functools.lru_cache(maxsize=64)

@@ -49,12 +49,62 @@ class Tabular(NamedTuple):
     outcomes: Array  # a row of Outcome's fields each, by state and action
 
 
+class GuessedStart(str):
+    """The text of a world whose file names no start, so that its first row's state was taken."""
+
+
 @functools.lru_cache(maxsize=64)
 def parse_world(text: str) -> Tabular:
     fields = json.loads(text)
     return Tabular(
         fields["states"], fields["actions"], fields["starts"], np.array(fields["outcomes"])
     )
+
+
+def _renumbered(world: Tabular, states: list[Any], actions: list[Any]) -> Tabular:
+    def places(own: list[Any], among: list[Any]) -> Array:
+        place = {label: index for index, label in enumerate(among)}
+        return np.array([place[label] for label in own])
+
+    state, action = places(world.states, states), places(world.actions, actions)
+    outcomes = world.outcomes.copy()
+    for field, numbers in {"state": state, "action": action, "next": state}.items():
+        column = Outcome._fields.index(field)
+        outcomes[:, column] = numbers[outcomes[:, column].astype(int)]
+    in_order = np.lexsort(outcomes.T[::-1])
+    return Tabular(states, actions, sorted(state[world.starts].tolist()), outcomes[in_order])
+
+
+@functools.lru_cache(maxsize=64)
+def under_one_numbering(texts: tuple[str, ...]) -> list[Tabular]:
+    """The worlds of one run, in all of which a name has one number. The first keeps its own."""
+    worlds = [parse_world(text) for text in texts]
+    if len(set(texts)) == 1:
+        return worlds
+    states = list(dict.fromkeys(label for world in worlds for label in world.states))
+    actions = list(dict.fromkeys(label for world in worlds for label in world.actions))
+    _check_size(states, actions)
+    return [_renumbered(world, states, actions) for world in worlds]
+
+
+def refuse_guessed_change_of_start(texts: Sequence[str]) -> None:
+    """The order of a file's rows must not move the start in the middle of a run."""
+    starts = [{world.states[s] for s in world.starts} for world in map(parse_world, texts)]
+    for text, own in zip(texts, starts, strict=True):
+        other = next((each for each in starts if not own <= each), None)
+        if isinstance(text, GuessedStart) and other:
+            raise BadInput(
+                f'a world has no start column, and its first row has the state "{min(own)}". '
+                f'Another of the same run begins in "{min(other, key=str)}". Give each file a '
+                "start column."
+            )
+
+
+def _check_size(states: list[Any], actions: list[Any]) -> None:
+    if len(states) > limits.WORLD_STATES:
+        raise BadInput(f"its states go past the limit of {limits.WORLD_STATES:,}.")
+    if len(states) * len(actions) > limits.WORLD_PAIRS:
+        raise BadInput(f"its states times its actions go past the limit of {limits.WORLD_PAIRS:,}.")
 
 
 def _labels(given: Iterable[Any], what: str) -> list[Any]:
@@ -122,8 +172,7 @@ def _text(outcomes: list[Outcome], listed: Sequence[Any], starts: Sequence[Any])
     _check_states(outcomes, set(listed), starts)
     states = _labels([*listed, *(outcome.next for outcome in outcomes)], "states")
     actions = _labels((outcome.action for outcome in outcomes), "actions")
-    if len(states) * len(actions) > limits.WORLD_PAIRS:
-        raise BadInput(f"its states times its actions go past the limit of {limits.WORLD_PAIRS:,}.")
+    _check_size(states, actions)
     state, action = ({label: i for i, label in enumerate(each)} for each in (states, actions))
     # Rounded, so that a third is the same from Python and from a file.
     rows = sorted(
@@ -141,16 +190,39 @@ def _items(entries: Any) -> Iterable[tuple[Any, Any]]:
     return [(plain(label), entry) for label, entry in pairs]
 
 
-def world(table: Any, starts: Sequence[Any] = (0,)) -> Document:
-    """Make a world for `replay` from a table of outcomes.
+def _starts_of(environment: Any) -> list[int]:
+    """The states in which a Gymnasium environment begins."""
+    chances = np.asarray(getattr(environment, "initial_state_distrib", ()), float)
+    starts = np.flatnonzero(chances)
+    if not len(starts):
+        raise BadInput("the environment does not say where it begins. Give starts.")
+    if not np.allclose(chances[starts], chances[starts[0]]):
+        raise BadInput(
+            "the environment's starts are not equally likely, as a world's are. Give starts."
+        )
+    return list(starts.tolist())
+
+
+def _table_of(environment: Any) -> Any:
+    """The outcomes of a Gymnasium environment."""
+    if not hasattr(environment, "P"):
+        raise BadInput(f"{type(environment).__name__} has no table of outcomes, P.")
+    if getattr(environment, "fickle_passenger", False):
+        raise BadInput("a fickle passenger is not in the environment's table of outcomes.")
+    return environment.P
+
+
+def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
+    """Make a world for `replay` from a table of outcomes, or from a Gymnasium environment.
 
     Parameters
     ----------
     table
         `table[state][action]` is a list of (probability, next state, reward, whether the episode
-        ends), as in Gymnasium's `env.unwrapped.P`.
+        ends). Or an environment that has such a table as `P`. Its wrappers, its time limit among
+        them, are not carried over.
     starts
-        The states in which an episode may begin.
+        The states in which an episode may begin. By default the environment's own, or else 0.
 
     Returns
     -------
@@ -161,8 +233,13 @@ def world(table: Any, starts: Sequence[Any] = (0,)) -> Document:
     >>> choice = ennui.world({0: {0: [(1.0, 1, 1.0, True)], 1: [(1.0, 1, 0.0, True)]}})
     >>> result = ennui.simulate("replay", world=choice)
     """
-    outcomes, starts = [], plain(starts)
+    outcomes = []
     with located("world:"):
+        if hasattr(table, "unwrapped"):
+            environment = table.unwrapped
+            table = _table_of(environment)
+            starts = _starts_of(environment) if starts is None else starts
+        starts = [0] if starts is None else plain(starts)
         for state, offers in _items(table):
             for action, entries in _items(offers):
                 for entry in plain(entries) or [[0.0, state, 0.0, False]]:
@@ -202,7 +279,10 @@ def read_world(given: str, folder: Path) -> str:
             sheet.numbers(header[key]).tolist() for key in ("probability", "reward")
         )
         columns = states, actions, chances, arrivals, rewards, sheet.flags(header["done"]).tolist()
-        starts = [0 if 0 in states else states[0]]
+        outcomes = list(map(Outcome, *columns))
         if start := sheet.find("start"):
             starts = [states[row] for row in np.flatnonzero(sheet.flags(start))]
-        return _text(list(map(Outcome, *columns)), states, starts)
+            return _text(outcomes, states, starts)
+        if 0 in states:
+            return _text(outcomes, states, [0])
+        return GuessedStart(_text(outcomes, states, states[:1]))

@@ -136,9 +136,10 @@ def build_study(model: Model, design: Design, options: Options, data: Sequence[A
     outputs, values = _stored_outputs(model, options, bool(design.phases)), values_of(design)
     workload = workload_of(model, design, values, outputs)
     used = {dim for output in outputs for dim in output.dims}
+    is_corrected = model.corrected is not None and any(map(model.corrected, workload.shapes))
     return Study(
         model=model.name,
-        revision=model.revision,
+        revision=f"{model.revision}.1" if is_corrected else model.revision,
         source=model.source,
         random=model.random,
         flags=dict(model.flags),
