@@ -175,6 +175,109 @@ def test_damage_is_noticed_before_it_is_summarised_or_extended(name):
             use("out.h5")
 
 
+def add_a_variable(file):
+    file["age"] = [20.0, 21.0]
+
+
+def add_a_half_labelled_variable(file):
+    file["age"] = np.ones((len(file["seed"]), 3))
+    file["age"].dims[0].attach_scale(file[file["status"].dims[1][0].name])
+
+
+def add_a_group(file):
+    file["age/notes"] = "in years"
+
+
+def add_a_link(file):
+    file["age"] = h5py.ExternalLink("elsewhere.h5", "/age")
+
+
+def add_attributes(file):
+    file.attrs["analysis_version"] = 3
+    file["status"].attrs["checked"] = "by hand"
+
+
+ADDITIONS = [add_a_variable, add_a_half_labelled_variable, add_a_group, add_a_link]
+
+
+def damage(path, name):
+    with h5py.File(path) as file:
+        start = file[name].id.get_offset()
+    with Path(path).open("r+b") as stream:
+        stream.seek(start + 7)
+        stream.write(b"\x41")
+
+
+@pytest.mark.parametrize("add", [*ADDITIONS, add_attributes])
+@pytest.mark.parametrize(
+    ("name", "output"), [("format_2.h5", "total_fatigue"), ("format_2_fit.h5", "beta")]
+)
+def test_what_a_user_adds_is_no_damage_and_hides_none(add, name, output):
+    shutil.copy(DATA / name, "out.h5")
+    before = loaded("out.h5")
+    with h5py.File("out.h5", "r+") as file:
+        add(file)
+    assert_same(loaded("out.h5").drop_vars("age", errors="ignore"), before)
+    assert ennui.summary("out.h5").equals(ennui.summary(DATA / name))
+    damage("out.h5", output)
+    for use in (loaded, ennui.summary):
+        with pytest.raises(ennui.BadInput, match=f"damaged: the numbers of {output}"):
+            use("out.h5")
+
+
+def test_a_released_fit_opens_whole():
+    """It is a hierarchical fit of two candidates to four people."""
+    old = loaded(DATA / "format_2_fit.h5")
+    assert_same(old, xr.load_dataset(DATA / "format_2_fit.h5", engine="netcdf4"))
+    assert ennui.compare(old).frequency.equals(old.frequency)
+    assert ennui.plot(old).axes
+
+
+@pytest.mark.parametrize("add", ADDITIONS)
+def test_an_extension_never_drops_an_added_variable(add):
+    with h5py.File(ennui.run(GRID, "out.h5"), "r+") as file:
+        add(file)
+    before = Path("out.h5").read_bytes()
+    ennui.run(GRID, "out.h5")
+    with pytest.raises(ennui.BadInput, match="holds age, which Ennui did not write"):
+        ennui.run(GRID, "out.h5", seeds=5)
+    assert Path("out.h5").read_bytes() == before
+    assert not Path("out.h5.parts").exists()
+
+
+def test_an_extension_keeps_added_attributes():
+    with h5py.File(ennui.run(GRID, "out.h5"), "r+") as file:
+        add_attributes(file)
+    extended = loaded(ennui.run(GRID, "out.h5", seeds=5))
+    assert (extended.analysis_version, extended.status.checked) == (3, "by hand")
+    assert_same(extended, ennui.run(GRID, "fresh.h5", seeds=5))
+
+
+def test_a_variable_that_xarray_appends_is_summarised():
+    result = loaded(ennui.run(GRID, "out.h5"))
+    xr.Dataset({"twice": 2 * result.total_steps}).to_netcdf("out.h5", mode="a", engine="h5netcdf")
+    found = ennui.summary("out.h5")
+    assert found.twice_mean.equals(2 * found.total_steps_mean)
+    damage("out.h5", "total_fatigue")
+    with pytest.raises(ennui.BadInput, match="damaged"):
+        ennui.summary("out.h5")
+
+
+@pytest.mark.parametrize("driver", ["core", "stdio"])
+def test_another_hdf5_driver_raises_no_false_alarm(driver):
+    for command in (["run", "boredom", "--seeds", 2], ["run", "boredom", "--seeds", 3]):
+        assert cli(*command, env={"HDF5_DRIVER": driver}).returncode == 0
+    assert cli("plot", "boredom.h5", env={"HDF5_DRIVER": driver}).returncode == 0
+
+
+def test_a_finished_study_that_is_damaged_is_not_called_done():
+    damage(ennui.run(GRID, "out.h5"), "fatigue")  # a course, which no summary reads
+    for command in ("run", "merge"):
+        done = cli(command, "out.h5")
+        assert (done.returncode, "damaged" in done.stderr) == (2, True)
+    assert_same(ennui.run(GRID, "out.h5", overwrite=True), ennui.run(GRID, "fresh.h5"))
+
+
 def test_a_newer_format_is_refused():
     with h5py.File(ennui.run(STUDY, "out.h5"), "r+") as file:
         file.attrs["format_version"] = 3

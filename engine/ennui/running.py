@@ -23,7 +23,7 @@ from ennui.store import tenancy
 from ennui.store.folder import PARTS, Folder, identical
 from ennui.store.inventory import Inventory
 from ennui.store.join import MissingRuns, join
-from ennui.store.result import read_study
+from ennui.store.result import read_study, verify
 from ennui.store.saver import Saver
 from ennui.store.shards import Shard, unfinished_shards
 from ennui.study.compare import aligned_with, difference
@@ -123,11 +123,13 @@ class Writer:
     def finish(self, study: Study) -> None:
         """Compute what is missing and, unless this is a shard, make the result file."""
         folder = self.folder
-        earlier = folder.earlier_result(study, self.overwrite)  # another writer may just have ended
+        # Another writer may just have ended.
+        earlier = folder.result_to_extend(study, self.overwrite)
         for _ in range(3):
             inventory = self.fill(study, earlier)
             with contextlib.suppress(MissingRuns):
                 if not self.shard:
+                    folder.result_to_extend(study, self.overwrite)  # it may have been added to
                     join(inventory, folder.result, folder.path, on_threads, self.dispatcher.workers)
                     tenancy.clear(folder)
                 return
@@ -149,10 +151,12 @@ def writing(
     if folder.earlier_result(study, overwrite) and identical(read_study(folder.result), study):
         attempt = folder.manifest()
         if not (attempt and identical(attempt.study, study)):
+            verify(folder.result)
             if attempt:
                 note(f"{path} is finished. Another study was begun over it. {folder.how_to_drop}")
             yield None
             return
+    folder.result_to_extend(study, overwrite)
     if not folder.has_work():
         limits.require_disk(
             path, study.design.run_count * study.bytes_per_run / (shard.of if shard else 1)
@@ -211,12 +215,13 @@ def merge(path: str | Path) -> Path:
         if not folder.result.exists():
             raise BadInput(f"there is nothing to merge: no shard has written to {path}.parts.")
         read_study(folder.result)
+        verify(folder.result)
         return Path(path)
     with _explaining_disk_errors(folder), tenancy.writing(folder):
         if manifest := folder.manifest():
             if manifest.study.options.fit:
                 raise BadInput(f"{path} is an unfinished fit. Run the fit again.")
-            earlier = folder.earlier_result(manifest.study, manifest.overwrite)
+            earlier = folder.result_to_extend(manifest.study, manifest.overwrite)
             inventory = Inventory(manifest.study, earlier, folder.parts(manifest.study))
             if not inventory.done.all():
                 raise BadInput(

@@ -145,7 +145,9 @@ def through(*tables):
 def test_a_name_means_one_thing_in_all_of_a_runs_worlds(seed):
     reversal = ROOMS.assign(reward=[0, 1, 0.2, 0, 0])
     shuffled = reversal.sample(frac=1, random_state=seed)
-    assert_same(ennui.simulate(**through(ROOMS, shuffled)), ennui.simulate(**through(ROOMS, reversal)))
+    assert_same(
+        ennui.simulate(**through(ROOMS, shuffled)), ennui.simulate(**through(ROOMS, reversal))
+    )
 
 
 def test_a_later_world_may_have_other_names():

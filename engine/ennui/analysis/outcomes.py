@@ -12,7 +12,7 @@ from ennui.models.declaration import BY_PHASE, PHASE, Array
 from ennui.store.folder import SUFFIX, Folder
 from ennui.store.layout import PHASE_NAME
 from ennui.store.reading import UniqueRuns, windows
-from ennui.store.result import is_original, open_result, read_study
+from ennui.store.result import additions, is_original, open_result, read_study
 from ennui.store.schema import read_header
 from ennui.study.definition import EVENT_COUNT, RUN_DIMS, STATUS, Study, outcomes_among
 
@@ -132,7 +132,7 @@ def read_outcomes(path: Path) -> Outcomes:
             f"This is the finished file. A later study is unfinished: {look}. {folder.how_to_drop}"
         )
     with open_result(folder.name) as file:
-        plain = is_original(file) and not read_header(file.attrs).options.fit
+        plain = is_original(file) and not (read_header(file.attrs).options.fit or additions(file))
     if plain:
         return _of_study(read_study(folder.name), folder.name, [])
     from ennui.store.dataset import load

@@ -1,6 +1,7 @@
 """Finished runs in memory."""
 
 import functools
+import importlib
 import platform
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import ennui
 from ennui.models.declaration import Array, Output
 from ennui.study.definition import EVENT_COUNT
 
 Environment = dict[str, list[str]]
 """The CPU types and library versions that computed some runs."""
+_LIBRARIES = "python", "ennui", "numpy", "numba", "llvmlite", "scipy"
+ENVIRONMENT_KEYS = "cpu_types", *(f"{library}_version" for library in _LIBRARIES)
 
 
 @dataclass(frozen=True)
@@ -81,19 +83,11 @@ def concatenated(
 
 @functools.cache
 def this_environment() -> Environment:
-    import llvmlite
-    import numba
-    import scipy
     from ennui_kernels.numba_internals import CPU_NAME
 
-    versions = {
-        module.__name__: module.__version__ for module in (ennui, np, numba, llvmlite, scipy)
-    }
-    return {
-        "cpu_types": [f"{platform.machine()} {CPU_NAME}"],
-        "python_version": [sys.version.split()[0]],
-        **{f"{name}_version": [version] for name, version in versions.items()},
-    }
+    versions = (importlib.import_module(name).__version__ for name in _LIBRARIES[1:])
+    values = f"{platform.machine()} {CPU_NAME}", sys.version.split()[0], *versions
+    return {key: [value] for key, value in zip(ENVIRONMENT_KEYS, values, strict=True)}
 
 
 def combined(first: Environment, second: Environment) -> Environment:

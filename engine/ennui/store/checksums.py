@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from ennui.errors import BadInput
+from ennui.models.declaration import EVENT
 
 ATTRIBUTE = "checksums"
 SEGMENT, _PIECE = 1 << 24, 1 << 21
@@ -34,9 +35,9 @@ def segment_sum(descriptor: int, start: int, size: int, segment: int) -> int:
     return total
 
 
-def _description_sum(file: h5py.File, outputs: Iterable[str]) -> int:
+def _description_sum(file: h5py.File, labels: Iterable[str]) -> int:
     total = zlib.crc32(file.attrs["study"].encode())
-    for name in sorted(set(file) - {*outputs, "event"}):
+    for name in sorted(labels):
         values = np.asarray(file[name][()])
         content = b"\0".join(values.ravel()) if values.dtype == object else values.data
         total = zlib.crc32(content, total)
@@ -44,17 +45,24 @@ def _description_sum(file: h5py.File, outputs: Iterable[str]) -> int:
 
 
 def seal(file: h5py.File, sums: Mapping[str, list[int]]) -> None:
-    file.attrs[ATTRIBUTE] = json.dumps({_DESCRIPTION: _description_sum(file, sums), **sums})
+    """Store the outputs' sums in a new file, with that of all else."""
+    labels = set(file) - {*sums, EVENT}
+    file.attrs[ATTRIBUTE] = json.dumps({_DESCRIPTION: _description_sum(file, labels), **sums})
 
 
 class Verifier:
     """Checks each segment once. A file of format version 1, or a copy, has nothing to check."""
 
-    def __init__(self, file: h5py.File, sealed: bool) -> None:
-        self._sums = json.loads(file.attrs[ATTRIBUTE]) if sealed else {}
+    def __init__(self, file: h5py.File, labels: Iterable[str] | None) -> None:
+        """`labels` are the variables that were sealed beside the outputs; None if none was."""
+        self._sums = {} if labels is None else json.loads(file.attrs[ATTRIBUTE])
         self._passed: set[tuple[str, int]] = set()
-        if sealed and self._sums[_DESCRIPTION] != _description_sum(file, self._sums):
+        if labels is not None and self._sums.pop(_DESCRIPTION) != _description_sum(file, labels):
             raise damaged(file.filename, "its study or its labels fail their checksum")
+
+    def check_all(self, file: h5py.File) -> None:
+        for name in self._sums:
+            self.check(file[name], 0, file[name].size)
 
     def check(self, dataset: h5py.Dataset, first: int, end: int) -> None:
         """The numbers from `first` to `end`, counted through the whole array."""

@@ -13,11 +13,11 @@ from xarray.backends import BackendArray, BackendEntrypoint, CachingFileManager
 from xarray.core import indexing
 
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Output
-from ennui.store import checksums, layout
+from ennui.models.declaration import EVENT, Array, Output
+from ennui.store import checksums, layout, netcdf
 from ennui.store.block import Environment
 from ennui.store.folder import Folder
-from ennui.store.result import DAMAGE, open_result, verifier_of
+from ennui.store.result import DAMAGE, DRIVER, open_result, verifier_of
 from ennui.study.definition import Study, Variable
 
 Result = xr.Dataset | str | Path
@@ -30,7 +30,7 @@ def _stamp(status: os.stat_result) -> tuple[int, int]:
 def _reopen(path: Path, stamp: tuple[int, int], mode: str) -> h5py.File:
     if not path.exists() or _stamp(path.stat()) != stamp:
         raise BadInput(f"{path} was replaced or removed after it was loaded. Load it again.")
-    return h5py.File(path, mode)
+    return h5py.File(path, mode, driver=DRIVER)
 
 
 class _Numbers(BackendArray):
@@ -65,20 +65,18 @@ class _Backend(BackendEntrypoint):
         path = Path(filename_or_obj)
         stamp = _stamp(path.stat()) if path.exists() else (0, 0)
         files = CachingFileManager(_reopen, path, stamp, mode="r")
-        with (
-            open_result(path) as file,
-            xr.open_dataset(path, engine="h5netcdf", decode_cf=False) as raw,
-        ):
+        with open_result(path) as file:
             verifier, variables = verifier_of(file), {}
-            for name, variable in raw.variables.items():
-                large = variable.dtype.kind in "fi" and (
-                    variable.ndim > 1 or variable.dims == ("event",)
-                )
-                numbers = _Numbers(files, verifier, str(name), variable)
-                data = indexing.LazilyIndexedArray(numbers) if large else variable.values
-                variables[name] = xr.Variable(variable.dims, data, variable.attrs)
+            for name, stored in netcdf.variables_in(file):
+                dims = netcdf.dimensions_of(name, stored)
+                if stored.dtype.kind in "fi" and (len(dims) > 1 or dims == (EVENT,)):
+                    data = indexing.LazilyIndexedArray(_Numbers(files, verifier, name, stored))
+                else:
+                    data = netcdf.values_of(stored)
+                variables[name] = xr.Variable(dims, data, netcdf.attributes_of(stored))
+            attributes = netcdf.attributes_of(file)
+        attributes.pop(checksums.ATTRIBUTE, None)
         files.acquire()  # held, it stays readable even once another file has taken its name
-        attributes = {key: value for key, value in raw.attrs.items() if key != checksums.ATTRIBUTE}
         no_clocks: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
         dataset = xr.decode_cf(xr.Dataset(variables, attrs=attributes), **no_clocks)
         for variable in dataset.variables.values():

@@ -13,7 +13,7 @@ from ennui.files import replacing
 from ennui.store import checksums
 from ennui.store.layout import new_file
 from ennui.store.parts import family
-from ennui.store.result import open_result, read_study, study_in
+from ennui.store.result import additions, open_result, read_study, study_in
 from ennui.store.schema import header_text
 from ennui.store.shards import Shard
 from ennui.study.compare import difference
@@ -106,6 +106,19 @@ class Folder:
                 "it with --overwrite."
             )
         return self.result
+
+    def result_to_extend(self, study: Study, overwrite: bool) -> Path | None:
+        """As `earlier_result`, for a writer. What others added to the file must not be lost."""
+        if not (earlier := self.earlier_result(study, overwrite)):
+            return None
+        with open_result(earlier) as file:
+            if added := additions(file):
+                raise BadInput(
+                    f"{self.name} holds {', '.join(added)}, which Ennui did not write and cannot "
+                    "extend. Move that to a file of its own, write elsewhere with -o, or drop it "
+                    "and compute all anew with --overwrite."
+                )
+        return earlier
 
     def remove(self, pattern: str) -> None:
         for path in self.path.glob(pattern):

@@ -19,6 +19,8 @@ from ennui.store import checksums
 from ennui.store.block import padded
 from ennui.store.inventory import Inventory
 from ennui.store.layout import LIBVER, new_file, reserve_outputs
+from ennui.store.netcdf import BOOKKEEPING
+from ennui.store.result import open_result
 
 Spread = Callable[[Callable[[Array], Any], int], Any]
 """Calls `task(stop)` on so many threads, while the main one waits and hears signals."""
@@ -36,6 +38,15 @@ def _write(descriptor: int, start: int, rows: Array, spans: list[tuple[int, int,
         while done < (end - first) * width:
             piece = content[first * width + done : end * width]
             done += os.pwrite(descriptor, piece, start + target * width + done)
+
+
+def _keep_added_attributes(earlier: h5py.File, file: h5py.File) -> None:
+    """Copy the attributes that users gave the earlier file and its variables."""
+    for name in ["/", *(name for name in file if name in earlier)]:
+        old, new = earlier[name].attrs, file[name].attrs
+        for key in old:
+            if key not in new and not key.startswith((*BOOKKEEPING, "coordinates")):
+                new.create(key, old[key], dtype=old.get_id(key).dtype)
 
 
 class _Joiner:
@@ -86,6 +97,9 @@ class _Joiner:
     def seal(self, stop: Array) -> None:
         with self.path.open("r+b") as stream, h5py.File(stream, "r+", libver=LIBVER) as file:
             checksums.seal(file, self.sums)
+            if self.inventory.result:
+                with open_result(self.inventory.result) as earlier:
+                    _keep_added_attributes(earlier, file)
 
 
 def join(inventory: Inventory, path: Path, scratch: Path, spread: Spread, workers: int) -> None:

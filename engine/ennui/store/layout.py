@@ -16,7 +16,7 @@ from ennui.study.design import LABEL
 FORMAT_VERSION = 2
 LIBVER = ("v108", "v110")  # newer formats shut some readers out
 PHASE_NAME = "phase_name"
-_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
+BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
 
 def file_attributes(study: Study, environment: Environment) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, tup
     """Set aside one unwritten stretch of the file for each output. Gives its start and its size."""
     if study.event_outputs:
         scale = file.create_dataset(EVENT, (events,), "f4", track_order=True)
-        scale.make_scale(f"{_BARE_DIMENSION}{events:10d}")
+        scale.make_scale(f"{BARE_DIMENSION}{events:10d}")
     coordinates, stretches = coordinate_variables(study), {}
     for output in study.outputs:
         dims, attributes = output_dims(output, study.options.dims), output_attributes(study, output)

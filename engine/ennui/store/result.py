@@ -1,6 +1,7 @@
 """Opening a result file of any format version, and reading its study."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +10,19 @@ import h5py
 import numpy as np
 
 from ennui.errors import BadInput
-from ennui.models.declaration import EVENT, Array
-from ennui.store.block import Environment
+from ennui.models.declaration import EVENT, PHASE, Array
+from ennui.store.block import ENVIRONMENT_KEYS, Environment
 from ennui.store.checksums import ATTRIBUTE, Verifier, damaged
 from ennui.store.layout import FORMAT_VERSION, PHASE_NAME
 from ennui.store.schema import read_header
 from ennui.study.conditions import values_of
-from ennui.study.definition import Study
+from ennui.study.definition import RUN_DIMS, Study
 from ennui.study.design import Axis, Design
 
 DAMAGE = OSError, KeyError, RuntimeError, UnicodeError
 """What h5py raises where a file's own structure is broken."""
+DRIVER = "sec2"
+"""HDF5's usual driver, whatever HDF5_DRIVER says. Checksums are read through its descriptor."""
 
 
 def _version(file: h5py.File) -> int:
@@ -29,7 +32,7 @@ def _version(file: h5py.File) -> int:
 @contextlib.contextmanager
 def open_result(path: Path) -> Iterator[h5py.File]:
     try:
-        file = h5py.File(path, "r")
+        file = h5py.File(path, "r", driver=DRIVER)
     except OSError as error:
         known = {FileNotFoundError: "there is no such file", IsADirectoryError: "it is a folder"}
         raise BadInput(
@@ -47,32 +50,51 @@ def open_result(path: Path) -> Iterator[h5py.File]:
 
 
 def is_original(file: h5py.File) -> bool:
-    """False once another program has saved it, repacked it or added to it.
+    """False once another program has saved it anew, or repacked it.
 
     Its runs may then stand in any order, and only its coordinates say which they are.
     """
     if "_NCProperties" in file.attrs:
         return False
+    outputs = (output.name for output in read_header(file.attrs).outputs)
+    return not any(file[name].chunks for name in outputs if name in file)
+
+
+def _own_labels(file: h5py.File) -> set[str]:
+    """The variables that Ennui wrote beside the outputs and their dimension `event`."""
     header = read_header(file.attrs)
-    expected = {
-        *header.options.dims,
-        "seed",
-        EVENT,
-        PHASE_NAME,
-        *header.sizes,
-        *header.participants,
-    }
-    expected |= {*(o.name for o in header.outputs), *(c for a in header.axes for c in a.columns)}
-    outputs = (file[output.name] for output in header.outputs if output.name in file)
-    chunked = any(dataset.chunks for dataset in outputs)
-    return not chunked and (bool(header.options.fit) or set(file) <= expected)
+    if not header.options.fit:
+        columns = (column for axis in header.axes for column in axis.columns)
+        labels = {*RUN_DIMS, *header.sizes, *header.participants, *columns}
+        return labels | {PHASE_NAME} if header.phases and PHASE in header.sizes else labels
+    # A fit's header does not list them. But they are written first, and HDF5 keeps that order.
+    names = list(file)
+    outputs = {output.name for output in header.outputs}
+    if names == sorted(names):  # a copy that lost the order
+        return set(names) - outputs
+    return set(itertools.takewhile(lambda name: name not in outputs, names))
+
+
+def additions(file: h5py.File) -> list[str]:
+    """The variables and groups that someone added to an original."""
+    outputs = read_header(file.attrs).outputs
+    own = _own_labels(file) | {output.name for output in outputs}
+    own |= {EVENT for output in outputs if output.is_event}
+    return [name for name in file if name not in own]
 
 
 def verifier_of(file: h5py.File) -> Verifier:
     try:
-        return Verifier(file, sealed=_version(file) > 1 and is_original(file))
+        is_sealed = _version(file) > 1 and is_original(file)
+        return Verifier(file, _own_labels(file) if is_sealed else None)
     except (ValueError, TypeError) as error:
         raise error if isinstance(error, BadInput) else damaged(file.filename, ATTRIBUTE) from None
+
+
+def verify(path: Path) -> None:
+    """Read all of a result, and refuse it if it is damaged."""
+    with open_result(path) as file:
+        verifier_of(file).check_all(file)
 
 
 def _column(dataset: h5py.Dataset) -> Array:
@@ -119,8 +141,7 @@ def study_in(file: h5py.File) -> Study:
 
 
 def environment_in(file: h5py.File) -> Environment:
-    keys = (key for key in file.attrs if key == "cpu_types" or key.endswith("_version"))
-    return {key: file.attrs[key].split(", ") for key in keys if key != "format_version"}
+    return {key: file.attrs[key].split(", ") for key in ENVIRONMENT_KEYS if key in file.attrs}
 
 
 def read_study(path: Path) -> Study:
