@@ -102,7 +102,7 @@ def test_a_summary_does_not_depend_on_the_locale():
 
 def test_an_export_never_replaces_a_result():
     before = ennui.run({"model": "replay"}, "out.h5").read_bytes()
-    assert cli("summary", "out.h5", "--csv", "out.h5").returncode == 2
+    assert cli("summary", "out.h5", "--csv", "out.h5", "--overwrite").returncode == 2
     assert Path("out.h5").read_bytes() == before
 
 
@@ -115,13 +115,30 @@ def test_an_export_never_replaces_a_result():
     ],
     ids=["summary", "plot", "reproduce"],
 )
-def test_an_export_replaces_only_its_own_kind(command, name):
+def test_an_export_replaces_only_its_own_unchanged_file(command, name):
     ennui.run({"model": "bandit", "keep": ["switches"]}, "out.h5")
-    Path(name).write_text("label,beta\nann,1\n")
-    assert cli(*command).returncode == 2
-    assert Path(name).read_text() == "label,beta\nann,1\n"
-    Path(name).unlink()
     assert [cli(*command).returncode for _ in range(2)] == [0, 0]
+    edited = Path(name).read_text() + "a note of mine\n"
+    Path(name).write_text(edited)
+    refused = cli(*command)
+    assert (refused.returncode, "--overwrite" in refused.stderr) == (2, True)
+    assert Path(name).read_text() == edited
+    assert cli(*command, "--overwrite").returncode == 0
+    assert "a note of mine" not in Path(name).read_text()
+
+
+def test_a_copy_of_an_export_is_the_users():
+    ennui.run({"model": "bandit"}, "out.h5")
+    Path("mine.csv").write_text(cli("summary", "out.h5", "--csv", "-").stdout)
+    assert cli("summary", "out.h5", "--csv", "mine.csv").returncode == 2
+
+
+def test_a_fits_trials_neither_replace_its_data_nor_join_it():
+    Path("a.csv").write_text("choice,reward\n0,1\n1,0\n")
+    Path("fit.toml").write_text('model = "bandit"\ndata = "*.csv"')
+    assert cli("fit", "fit.toml", "--trials", "a.csv", "--overwrite").returncode == 2
+    for _ in range(2):
+        assert "Read 1 participant," in cli("fit", "fit.toml", "--trials", "trials.csv").stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*ended capped")

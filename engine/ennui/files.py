@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import re
 import shutil
 import sys
 import uuid
@@ -14,7 +13,6 @@ from ennui import limits
 from ennui.errors import BadInput
 
 _CANNOT_SYNC = errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF
-_MARK_BYTES = 1_000_000
 
 
 def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
@@ -71,31 +69,3 @@ def replacing(path: Path, folder: Path | None = None, owner: str = "") -> Iterat
             _sync(path.parent, os.O_RDONLY)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def check_export(path: Path, mark: bytes) -> None:
-    """Refuse to replace any file but an earlier export, in which the pattern `mark` is found."""
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise BadInput(f"{path} is not a plain file. Choose another name.")
-    with path.open("rb") as stream:
-        head = stream.read(_MARK_BYTES)
-        stream.seek(max(len(head), path.stat().st_size - _MARK_BYTES))
-        if head and not re.search(mark, head + stream.read()):
-            raise BadInput(
-                f"{path} is not an earlier output of this kind, and is left as it is. "
-                "Choose another name, or delete it."
-            )
-
-
-@contextlib.contextmanager
-def exporting(path: Path, mark: bytes) -> Iterator[Path]:
-    """Like `replacing`, for a table, an image or a page. See `check_export`."""
-    check_export(path, mark)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadInput(f"cannot write {path}: {error.strerror}.") from None
-    with replacing(path.resolve()) as temporary:
-        yield temporary

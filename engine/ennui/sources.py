@@ -82,7 +82,7 @@ def study_of(request: Request, settings: Mapping[str, Any]) -> Study:
 
 def result_path(out: str | Path | None, request: Request) -> Path:
     path = request.default_output if out is None else Path(out).expanduser()
-    if path.suffix.lower() in (".toml", ".py", ".csv", ".txt"):
+    if path.suffix.lower() in (".toml", ".py", ".csv", ".tsv", ".txt", ".dat", ".xlsx"):
         raise BadInput(f"a result is HDF5, and {path} is named like an input. End its name in .h5.")
     return path
 

@@ -11,8 +11,6 @@ from ennui.models.declaration import Array
 
 _SHOWN_CONDITIONS = 60
 _CSV_ROWS = 10_000
-CSV_MARK = rb"\A(condition,(.*,)?(runs,flagged|seed,(.*,)?status)|candidate,.*log_likelihood)\b"
-"""How the tables that Ennui writes begin."""
 
 
 def shown(value: Any) -> str:

@@ -36,8 +36,7 @@ def fit(
     _spare_blas_its_threads()
     with resumable():
         from ennui.analysis.answers import fit_lines
-        from ennui.analysis.tables import CSV_MARK
-        from ennui.files import check_export
+        from ennui.exports import check_export
         from ennui.fitting.fits import request_of, run_fit, trial_tables
         from ennui.fitting.request import read_fit
         from ennui.fitting.stages import Where
@@ -45,12 +44,12 @@ def fit(
 
         request = request_of(fit)
         path, ready = result_path(out, request), read_fit(request)
-        if trials:
-            check_export(trials, CSV_MARK)
+        if trials and str(trials) != "-":
+            check_export(trials, overwrite, needed=[path, Path(fit), *ready.data.table.files])
         with showing_progress(str(path)) as progress:
             result = run_fit(ready, Where(path, progress, workers, overwrite, scheduler))
         if trials:
-            export(trial_tables(ready, result), trials)
+            export(trial_tables(ready, result), trials, overwrite)
         if str(trials) != "-":
             print(*fit_lines(result), sep="\n")
 
@@ -93,14 +92,15 @@ def sensitivity(
     out: Annotated[
         Path | None, typer.Option("-o", "--out", metavar="IMAGE", help="Draw them too.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Sobol indices of each outcome, from a study with a Saltelli sample."""
     from ennui.analysis.answers import sensitivity_lines
     from ennui.plots.style import check_image_name, save
 
     if out:
-        check_image_name(out)
+        check_image_name(out, overwrite, needed=[file])
     answer = ennui.sensitivity(file)
     print(*sensitivity_lines(answer), sep="\n")
     if out:
-        save(ennui.plot(answer), out)
+        save(ennui.plot(answer), out, overwrite)

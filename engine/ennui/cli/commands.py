@@ -43,7 +43,9 @@ Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Threads; by default the cores that may be used.")
 ]
 
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what FILE holds.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace an output's file, whatever it holds.")
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")]
 
 
@@ -98,15 +100,15 @@ def _report(path: Path) -> bool:
     return bool(found.notes())
 
 
-def export(tables: Iterable[Any], csv: Path) -> None:
-    from ennui.analysis.tables import CSV_MARK, write_csv
-    from ennui.files import exporting
+def export(tables: Iterable[Any], csv: Path, overwrite: bool) -> None:
+    from ennui.analysis.tables import write_csv
+    from ennui.exports import exporting
 
     if str(csv) == "-":
         write_csv(tables, sys.stdout)
         return
     with (
-        exporting(csv, CSV_MARK) as temporary,
+        exporting(csv, overwrite) as temporary,
         temporary.open("w", encoding="utf-8", newline="") as stream,
     ):
         write_csv(tables, stream)
@@ -194,14 +196,20 @@ def summary(
     runs: Annotated[
         bool, typer.Option("--runs", help="A row a run, not a row a condition.")
     ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Outcomes by condition, also of a study that is still running; or a fit's estimates."""
     from ennui.analysis.outcomes import read_outcomes
     from ennui.analysis.summaries import summarise
     from ennui.analysis.tables import run_lines
+    from ennui.exports import check_export
 
     if csv is not None:
-        export(read_outcomes(file).run_tables() if runs else [summarise(file).table()], csv)
+        if str(csv) != "-":
+            check_export(csv, overwrite, needed=[file])
+        export(
+            read_outcomes(file).run_tables() if runs else [summarise(file).table()], csv, overwrite
+        )
     elif runs:
         sys.stdout.writelines(f"{line}\n" for line in run_lines(read_outcomes(file).run_tables()))
     else:
@@ -215,13 +223,14 @@ def plot(
         Path | None,
         typer.Option("-o", "--out", metavar="IMAGE", help="PNG, SVG or PDF; by default FILE.png."),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw a result."""
     from ennui.plots.style import check_image_name, save
 
     image = out or file.with_suffix(".png")
-    check_image_name(image)
-    save(ennui.plot(file), image)
+    check_image_name(image, overwrite, needed=[file])
+    save(ennui.plot(file), image, overwrite)
     print(image)
 
 

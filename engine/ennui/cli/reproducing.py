@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ennui.cli.commands import Workers, app, resumable
+from ennui.cli.commands import Overwrite, Workers, app, resumable
 from ennui.dispatch.progress import showing_progress
 
 _FOLDER = Path("reproduction")
@@ -30,12 +30,13 @@ def reproduce(
         typer.Option("--set", metavar="KEY=VALUE", help="Test the claims at this value."),
     ] = None,
     workers: Workers = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Reproduce both papers, test their claims, and compare the accounts of fatigue."""
     with resumable():
         from ennui.papers.report import report_lines
         from ennui.papers.reproduce import Reproduction
 
-        asked = Reproduction(out, full, robustness, only or (), settings or ())
+        asked = Reproduction(out, full, robustness, only or (), settings or (), overwrite)
         report = asked.run(workers, showing_progress)
     print(*report_lines(report), f"\nFigures and reasons: {out / 'index.html'}", sep="\n")

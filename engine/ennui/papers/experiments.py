@@ -15,6 +15,7 @@ from ennui.papers.common import TAU
 from ennui.running import run_study
 from ennui.sources import prepare
 from ennui.store.folder import Folder
+from ennui.store.result import verify
 from ennui.study.definition import Study
 from ennui.study.request import bundled_texts, read_toml
 
@@ -77,18 +78,30 @@ def experiments(full: bool = False) -> dict[str, Experiment]:
     }
 
 
+def _may_extend(path: Path, study: Study) -> bool:
+    try:
+        if earlier := Folder(path).earlier_result(study, overwrite=False):
+            verify(earlier)
+    except BadInput:
+        return False
+    return True
+
+
 def run_experiments(
-    planned: Iterable[Experiment], folder: Path, workers: int | None, showing: Showing
+    planned: Iterable[Experiment],
+    folder: Path,
+    workers: int | None,
+    showing: Showing,
+    overwrite: bool = False,
 ) -> None:
     """Results already in the folder are used again, and unfinished ones are resumed."""
     studies = {folder / each.file: each.prepared() for each in planned}
-    for path, study in studies.items():
-        try:
-            Folder(path).earlier_result(study, overwrite=False)
-        except BadInput:
-            raise BadInput(
-                f"{path} holds something else. Move it, or choose another folder with -o."
-            ) from None
+    others = {path for path, study in studies.items() if not _may_extend(path, study)}
+    if others and not overwrite:
+        raise BadInput(
+            f"{min(others)} holds something else, or is damaged. Move it, choose another folder "
+            "with -o, or replace it with --overwrite."
+        )
     for path, study in studies.items():
         with showing(path.name) as progress:
-            run_study(study, path, progress, workers)
+            run_study(study, path, progress, workers, overwrite=path in others)

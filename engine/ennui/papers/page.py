@@ -13,7 +13,6 @@ from ennui.papers.claims import RESAMPLES, Finding, Judgement
 from ennui.papers.report import CAUTION, Drawing, Report, number
 from ennui.plots.style import PANEL_INCHES, add_letter, compose, write
 
-PAGE_MARK = rb"<title>Fatigue and boredom, reproduced</title>"
 _SIGNS = {"holds": "✓", "fails": "✗", "unclear": "?", "depends": "±"}
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import xarray as xr
 
 from ennui.errors import BadInput, suggestion
-from ennui.files import check_export, exporting
+from ennui.exports import check_export, exporting
 from ennui.models import find_model
 from ennui.papers import (
     accounts,
@@ -30,7 +30,7 @@ from ennui.papers import (
 from ennui.papers.claims import Claim, Judgement, judge
 from ennui.papers.common import Illustration
 from ennui.papers.experiments import Experiment, Showing, experiments, run_experiments
-from ennui.papers.page import PAGE_MARK, page_html
+from ennui.papers.page import page_html
 from ennui.papers.report import Drawing, Report
 from ennui.plots.style import check_image_name, compose, save
 from ennui.store.dataset import load
@@ -45,11 +45,6 @@ FIGURES: list[Illustration] = [figure for part in _PARTS for figure in part.FIGU
 CLAIMS: list[Claim] = [claim for part in _PARTS for claim in part.CLAIMS]
 ACCOUNTS = "accounts"
 _OF_ANY_STUDY = "seeds", "root_seed", "paired"
-_MARKS = {
-    "index.html": PAGE_MARK,
-    "claims.json": rb'\A\[\s*(\]|\{\s*"id": "\w+",\s*"paper":)',
-    "accounts.json": rb'\A\{\s*"effects": \[\s*\{\s*"manipulation":',
-}
 _ROBUSTNESS = (
     f"Each claim at {robustness.SETTINGS} settings of what its paper leaves out, from a Sobol "
     "sample. Beside a bar is the one cut through one setting that goes best with its holding."
@@ -67,6 +62,7 @@ class Reproduction:
     robust: bool = False
     only: Sequence[str] = ()
     assignments: Sequence[str] = ()
+    overwrite: bool = False
     settings: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -136,11 +132,11 @@ class Reproduction:
         images = [figure.name for figure in self.figures] + [ACCOUNTS] * self.compares_accounts
         for name in images + ["robustness", "robustness_settings"] * self.robust:
             for kind in ("png", "pdf"):
-                check_image_name(self.folder / f"{name}.{kind}")
-        for name, mark in _MARKS.items():
-            check_export(self.folder / name, mark)
+                check_image_name(self.folder / f"{name}.{kind}", self.overwrite)
+        for name in ["index.html", "claims.json"] + ["accounts.json"] * self.compares_accounts:
+            check_export(self.folder / name, self.overwrite)
         planned = [*self.planned.values(), *self.sampled.values()]
-        run_experiments(planned, self.folder, workers, showing)
+        run_experiments(planned, self.folder, workers, showing, self.overwrite)
         with contextlib.ExitStack() as opened:
             report = self._report(
                 functools.cache(lambda file: opened.enter_context(load(self.folder / file)))
@@ -187,7 +183,7 @@ class Reproduction:
         for drawing in report.drawings:
             whole = compose(drawing.panels, len(drawing.panels) > 1, drawing.remark, drawing.inches)
             for kind in ("png", "pdf"):
-                save(whole, self.folder / f"{drawing.name}.{kind}")
+                save(whole, self.folder / f"{drawing.name}.{kind}", self.overwrite)
         data: Mapping[str, Any] = {
             "claims.json": report.claims_json(),
             **({"accounts.json": accounts.to_json(report.effects)} if report.effects else {}),
@@ -196,5 +192,5 @@ class Reproduction:
             name: json.dumps(each, indent=2, ensure_ascii=False) for name, each in data.items()
         }
         for name, text in (texts | {"index.html": page_html(report)}).items():
-            with exporting(self.folder / name, _MARKS[name]) as temporary:
+            with exporting(self.folder / name, self.overwrite) as temporary:
                 temporary.write_text(text + "\n", encoding="utf-8")

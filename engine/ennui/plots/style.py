@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ennui.errors import BadInput, printable
-from ennui.files import check_export, exporting
+from ennui.exports import check_export, exporting
 
 Panel = Callable[[Axes], None]
 
@@ -21,7 +21,7 @@ Panel = Callable[[Axes], None]
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"
 _FORMATS = (".png", ".svg", ".pdf")
 PANEL_INCHES = 3.9, 3.0
-_MAKER = "Ennui, with Matplotlib"  # in each image, so that only such a one is ever replaced
+_MAKER = "Ennui, with Matplotlib"
 _LEGEND_INCHES = 2.6  # for one of its columns
 _SETTINGS: Any = {
     "font.size": 9,
@@ -95,12 +95,12 @@ def add_letter(axes: Axes, index: int) -> None:
         axes.set_title(f"({chr(ord('a') + index)})  {axes.get_title('left')}")
 
 
-def check_image_name(path: Path) -> None:
+def check_image_name(path: Path, overwrite: bool, needed: Sequence[Path] = ()) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise BadInput(
             f"cannot tell the kind of image from {path}. End it in {', '.join(_FORMATS)}."
         )
-    check_export(path, _MAKER.encode())
+    check_export(path, overwrite, needed)
 
 
 def write(figure: Figure, target: Path | IO[bytes], kind: str) -> None:
@@ -109,6 +109,6 @@ def write(figure: Figure, target: Path | IO[bytes], kind: str) -> None:
         figure.savefig(target, format=kind, dpi=200, metadata=maker)
 
 
-def save(figure: Figure, path: Path) -> None:
-    with exporting(path, _MAKER.encode()) as temporary:
+def save(figure: Figure, path: Path, overwrite: bool = False) -> None:
+    with exporting(path, overwrite) as temporary:
         write(figure, temporary, path.suffix.lower()[1:])

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ennui.errors import BadInput, note
+from ennui.exports import is_export
 from ennui.sheets.sheet import Sheet, natural_order
 from ennui.sheets.workbook import WORKBOOK
 
@@ -15,8 +16,8 @@ _TABLES, _PLAIN_TEXT = (".csv", ".tsv", WORKBOOK), (".txt", ".dat")
 
 
 def _may_be_data(path: Path) -> bool:
-    """Hidden files and Excel's lock files are not."""
-    return path.is_file() and not path.name.startswith((".", "~$"))
+    """Hidden files, Excel's lock files and Ennui's own tables are not."""
+    return path.is_file() and not path.name.startswith((".", "~$")) and not is_export(path)
 
 
 def _tables_in(folder: Path) -> list[Path]:

@@ -1,0 +1,65 @@
+"""Writing tables, images and pages, without ever losing a file of the user's.
+
+A table has no room for a signature. So each export's checksum is kept beside it, in the hidden
+folder `.ennui`, and a file is replaced only if it still has that checksum.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ennui.errors import BadInput
+from ennui.files import replacing
+
+_RECORDS = ".ennui"
+
+
+def _record_of(path: Path) -> Path:
+    path = path.resolve()
+    return path.parent / _RECORDS / f"{path.name}.sha256"
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest().encode()
+
+
+def is_export(path: Path) -> bool:
+    """Whether Ennui wrote this file, and nothing has changed it since."""
+    try:
+        return _record_of(path).read_bytes() == _checksum(path)
+    except OSError:
+        return False
+
+
+def check_export(path: Path, overwrite: bool = False, needed: Iterable[Path] = ()) -> None:
+    """Refuse a path where writing would lose something. `needed` are the command's own files."""
+    if any(path.resolve() == each.resolve() for each in needed):
+        raise BadInput(f"this command needs {path}, so it cannot write there. Choose another name.")
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise BadInput(f"{path} is not a plain file. Choose another name.")
+    if path.stat().st_size and not (overwrite or is_export(path)):
+        raise BadInput(
+            f"{path} is not an earlier output of Ennui's, or was changed since, so it is left as "
+            "it is. Choose another name, or replace it with --overwrite."
+        )
+
+
+@contextlib.contextmanager
+def exporting(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """A temporary file that becomes `path` once it is whole, if that loses nothing."""
+    check_export(path, overwrite)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}.") from None
+    with replacing(path.resolve()) as temporary:
+        yield temporary
+        checksum = _checksum(temporary)
+        check_export(path, overwrite)  # it may have been saved to meanwhile
+    with contextlib.suppress(OSError):  # without a record, the file is merely not replaced
+        _record_of(path).parent.mkdir(exist_ok=True)
+        _record_of(path).write_bytes(checksum)
