@@ -3,13 +3,14 @@
 import dataclasses
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from ennui.analysis.contrasts import Place, Samples, samples, select
+from ennui.analysis.contrasts import Place, by_seed, samples, sides
 from ennui.analysis.views import as_dataset, by_run
 from ennui.dispatch.dispatcher import Dispatcher, worker_count
 from ennui.dispatch.progress import logging_progress
@@ -26,65 +27,123 @@ from ennui.study.design import Axis, Design
 _POWER, _ALPHA = Parameter("power", 0.8, gt=0, lt=1), Parameter("alpha", 0.05, gt=0, lt=1)
 _COUNT = Parameter("participants", 2, ge=2)
 _MOST = 2**30
+_RUN_UNPAIRED = "Run this study with paired = false: each participant is still in every condition."
 
 
-def _unpaired(dataset: xr.Dataset, outcome: str, a: Place, b: Place) -> xr.Dataset:
-    """The same people in the two sides' conditions, run again with independent streams."""
-    header, runs = read_header(dataset.attrs), by_run(dataset)
-    bundled = header.model in BUNDLED and "model_source" not in dataset.attrs
-    if not bundled or (model := find_model(header.model)).revision != header.revision:
-        raise BadInput(
-            "pairing removes noise that real people have. Run this study with paired = false: "
-            "each participant is still in every condition."
-        )
-    runs = runs.sel(condition=np.union1d(*(select(runs, outcome, x)["condition"] for x in (a, b))))
+class _Effect(NamedTuple):
+    """What the power of a t-test depends on."""
+
+    difference: float
+    sd: float  # of the differences within people; or else the groups', pooled
+    within: bool
+    variances: Array  # of the two sides
+
+
+def _simulated_again(runs: xr.Dataset, paired: bool) -> xr.Dataset:
+    """The same people in the same conditions, as the model gives them."""
+    header = read_header(runs.attrs)
 
     def columns(names: Sequence[str]) -> dict[str, Array]:
-        return {
-            n: (v := runs[n].values).astype(object if v.dtype.kind == "U" else v.dtype)
-            for n in names
-        }
+        found = {name: runs[name].values for name in names}
+        return {n: v.astype(object) if v.dtype.kind == "U" else v for n, v in found.items()}
 
+    keys = [name for axis in header.axes for name in axis.columns]
     design = Design(
         parameters=header.parameters,
         params=header.params,
-        axes=[Axis("zip", columns([name for axis in header.axes for name in axis.columns]))],
+        axes=[Axis("zip", columns(keys))],
         seeds=runs["seed"].values,
         participants=columns(header.participants),
         carried=header.carried,
         phases=header.phases,
         documents=header.documents,
     )
-    study = build_study(model, design, dataclasses.replace(header.options, paired=False))
+    options = dataclasses.replace(header.options, paired=paired)
+    study = build_study(find_model(header.model), design, options)
+    if study.revision != header.revision:
+        raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
     dispatcher = Dispatcher(worker_count(study, None), logging_progress(study.model))
-    return in_memory(study, compute_arrays(study, dispatcher), {}).assign_coords(
-        condition=runs["condition"].values
-    )
+    again = in_memory(study, compute_arrays(study, dispatcher), {})
+    return again.assign_coords(condition=runs["condition"].values)
 
 
-def _as_people_would(result: Result, outcome: str, a: Place, b: Place) -> Samples:
+def _slopes(y: Array, x: Array) -> Array:
+    """Of each row of `y` on that of `x`, by least squares. Both are centred."""
+    spread = (x**2).sum(axis=1, keepdims=True)
+    return np.asarray((y * x).sum(axis=1, keepdims=True) / np.where(spread > 0, spread, 1))
+
+
+def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Place, b: Place) -> float:
+    """The SD of the differences within people, had their conditions shared no noise.
+
+    The result cannot tell that noise from the people's own differences, so the model is run again.
+    A user may have changed the outcome, so each side is split into a multiple of what the model
+    gave and a remainder. Only the first is run unpaired, and the remainders count as independent.
+    """
+    header, runs = read_header(dataset.attrs), by_run(dataset)
+    given = sides(runs, outcome, a, b)
+    is_bundled = header.model in BUNDLED and "model_source" not in dataset.attrs
+    if not is_bundled or given[0].name not in [output.name for output in header.outputs]:
+        raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
+    runs = runs.sel(condition=np.union1d(given[0]["condition"], given[1]["condition"]))
+
+    def as_the_model_gives(paired: bool) -> list[Array]:
+        again = _simulated_again(runs, paired)
+        found = []
+        for side in given:
+            values = again[side.name]
+            place = {dim: side[dim].values for dim in values.dims if dim in side.coords}
+            found.append(by_seed(values.sel(place)))
+        return found
+
+    values = np.array([[*map(by_seed, given)], as_the_model_gives(True), as_the_model_gives(False)])
+    is_good = np.isfinite(values).all(axis=(0, 1))
+    if is_good.sum() < 3:
+        raise BadInput("power needs at least three participants whose runs are good.")
+    values = values[..., is_good]
+    shown, paired, unpaired = values - values.mean(axis=2, keepdims=True)
+    slopes = _slopes(shown, paired)
+    remainders = shown - slopes * paired
+    covariance = np.cov(remainders)
+    variance = np.subtract(*(slopes * unpaired)).var(ddof=1) + covariance.trace()
+    variance -= 2 * min(covariance[0, 1], 0)
+
+    # A share of a variance counts if it is too large to be chance.
+    notable = max(0.05, 4 / np.sqrt(is_good.sum()))
+    other_side = paired[::-1] - _slopes(paired[::-1], paired) * paired
+    from_other_side = (_slopes(remainders, other_side) * other_side).var(axis=1)
+    if (from_other_side > notable * covariance.diagonal() + 1e-9 * variance).any():
+        raise BadInput(f"{outcome} was changed so that it mixes the two sides. {_RUN_UNPAIRED}")
+    if 2 * covariance[0, 1] > notable * variance:
+        text = f"{outcome} was changed alike on both sides, so fewer people may do. {_RUN_UNPAIRED}"
+        warnings.warn(text, RuntimeWarning, stacklevel=4)
+    return float(np.sqrt(variance))
+
+
+def _as_people_would(result: Result, outcome: str, a: Place, b: Place) -> _Effect:
     dataset = as_dataset(result)
     found = samples(dataset, outcome, a, b)
-    if found.shares_noise and read_header(dataset.attrs).participants:
-        found = samples(_unpaired(dataset, outcome, a, b), outcome, a, b)
-    elif found.shares_noise:  # the seeds differ only in noise, which two people would not share
+    has_people = bool(read_header(dataset.attrs).participants)
+    if found.shares_noise and not has_people:  # two people would not share a seed's noise
         found = found._replace(within=False)
     if found.difference == 0:
         raise BadInput(
             f"{outcome} does not differ between the two, so no experiment is large enough."
         )
-    error = found.sd * np.sqrt((1 if found.within else 2) / len(found.a))
-    if abs(found.difference) < 4 * error:
+    sd = found.sd
+    if abs(found.difference) < 4 * sd * np.sqrt((1 if found.within else 2) / len(found.a)):
         text = (
             "the difference is under four of its standard errors, so this is rough. Simulate more."
         )
         warnings.warn(text, RuntimeWarning, stacklevel=3)
-    return found
+    if found.shares_noise and has_people:
+        sd = _sd_without_pairing(dataset, outcome, a, b)
+    return _Effect(found.difference, sd, found.within, np.array([found.a.var(), found.b.var()]))
 
 
-def _power(found: Samples, counts: ArrayLike, alpha: float) -> Array:
+def _power(found: _Effect, counts: ArrayLike, alpha: float) -> Array:
     """Of the two-sided t-test that `contrast` makes."""
-    count, variances = np.asarray(counts, float), np.array([found.a.var(), found.b.var()])
+    count, variances = np.asarray(counts, float), found.variances
     if found.sd == 0:
         return np.ones_like(count)
     freedom = (count - 1) * (1 if found.within else variances.sum() ** 2 / (variances**2).sum())
@@ -93,7 +152,7 @@ def _power(found: Samples, counts: ArrayLike, alpha: float) -> Array:
     return np.asarray(stats.ncf.sf(critical**2, 1, freedom, shift.clip(max=1e3) ** 2))
 
 
-def _needed(found: Samples, wanted: float, alpha: float) -> int:
+def _needed(found: _Effect, wanted: float, alpha: float) -> int:
     too_few, enough = 1, _MOST
     if _power(found, enough, alpha) < wanted:
         raise BadInput(f"the difference is too small: it would take over {_MOST:,} participants.")

@@ -79,20 +79,28 @@ class Samples(NamedTuple):
         return float(np.sqrt((self.a.var(ddof=1) + self.b.var(ddof=1)) / 2))
 
 
-def samples(result: Result, outcome: str, a: Place, b: Place) -> Samples:
-    dataset = as_dataset(result)
-    header, runs, chosen = read_header(dataset.attrs), by_run(dataset), []
+def sides(runs: xr.Dataset, outcome: str, a: Place, b: Place) -> list[xr.DataArray]:
+    """The outcome's values on each side."""
+    chosen = []
     for name, place in {"a": a, "b": b}.items():
         with located(f"{name}:"):
             chosen.append(select(runs, outcome, place))
+    return chosen
+
+
+def by_seed(side: xr.DataArray) -> Array:
+    """A side's mean for each seed. It is NaN if any of that seed's runs is."""
+    return side.mean([dim for dim in side.dims if dim != "seed"], skipna=False).values.astype(float)
+
+
+def samples(result: Result, outcome: str, a: Place, b: Place) -> Samples:
+    dataset = as_dataset(result)
+    header, chosen = read_header(dataset.attrs), sides(by_run(dataset), outcome, a, b)
     same_seeds = np.array_equal(chosen[0]["seed"], chosen[1]["seed"])
     same_runs = same_seeds and np.isin(chosen[0]["condition"], chosen[1]["condition"]).any()
     paired = same_seeds and header.options.paired
     within = same_runs or paired or (same_seeds and bool(header.participants or header.options.fit))
-    first, second = (
-        x.mean([d for d in x.dims if d != "seed"], skipna=False).values.astype(float)
-        for x in chosen
-    )
+    first, second = map(by_seed, chosen)
     good = [np.isfinite(first + second if within else each) for each in (first, second)]
     if min(map(np.count_nonzero, good)) < 2:
         raise BadInput(
