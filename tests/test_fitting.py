@@ -98,6 +98,45 @@ def test_comparison_agrees_with_sampling_and_with_the_definition_of_its_risk():
     np.testing.assert_allclose(found.protected_exceedance, (1 - risk) * found.exceedance + risk / 3)
 
 
+EVIDENCE = xr.DataArray(
+    [[-10.0, -12, -9], [-14, -13, -8]],
+    {"candidate": ["voi", "mean"], "participant": [1, 2, 3]},
+    name="log_evidence",
+)
+TABLES = {
+    "wide": lambda e: e.to_pandas(),
+    "turned": lambda e: e.to_pandas().T,
+    "unnamed axes": lambda e: pd.DataFrame({"voi": e[0], "mean": e[1]}),
+    "with ids": lambda e: pd.DataFrame({"subject": [*"abc"], "voi": e[0], "mean": e[1]}),
+    "long": lambda e: e.to_dataframe(),
+    "long and flat": lambda e: e.T.to_dataframe().reset_index().assign(aic=1),
+    "a series": lambda e: e.to_series(),
+    "other dimensions": lambda e: e.T.rename(candidate="model", participant="subject"),
+    "a negated criterion": lambda e: e.rename("bic"),
+}
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_comparison_reads_a_table_by_its_labels(table):
+    found = ennui.compare(table(EVIDENCE))
+    assert found.candidate.values.tolist() == ["voi", "mean"]
+    np.testing.assert_array_equal(found.frequency, ennui.compare(EVIDENCE.values).frequency)
+
+
+@pytest.mark.parametrize("form", [lambda e: e, xr.DataArray.to_dataset, *list(TABLES.values())[:7]])
+@pytest.mark.parametrize("name", ["aic", "bic"])
+def test_comparison_refuses_a_criterion(name, form):
+    with pytest.raises(ennui.BadInput, match="lower is better"):
+        ennui.compare(form((-2 * EVIDENCE).rename(name)))
+
+
+def test_comparison_doubts_what_has_no_telling_labels():
+    with pytest.raises(ennui.BadInput, match="which way"):
+        ennui.compare(pd.DataFrame(EVIDENCE.values, ["voi", "mean"], [*"abc"]))
+    with pytest.warns(RuntimeWarning, match="lower is better"):
+        ennui.compare(-EVIDENCE.values)
+
+
 def test_workers_and_the_file_change_nothing_and_other_data_never_resumes_it():
     fit = fit_of(simulated(40), candidate=RIVALS)
     expected = ennui.fit(fit, workers=1)

@@ -1,16 +1,15 @@
 """Random-effects model selection (Stephan et al., 2009), protected against the chance that no
 candidate is better than another (Rigoux et al., 2014)."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import integrate, special
 
+from ennui.analysis.evidence import evidence_of
 from ennui.errors import BadInput
 from ennui.models.declaration import Array
-from ennui.store.dataset import load
 
 _PRIOR_COUNT = 1.0
 _MOST_ITERATIONS = 100_000
@@ -58,7 +57,8 @@ def compare(log_evidence: Any) -> xr.Dataset:
     Parameters
     ----------
     log_evidence
-        A fit's result or its path, or an array of (candidates, participants).
+        A fit's result or its path; an array of (candidates, participants); or a DataFrame, which is
+        read by its labels. Higher is better, so give an AIC or a BIC as -0.5 times itself.
 
     Returns
     -------
@@ -71,15 +71,7 @@ def compare(log_evidence: Any) -> xr.Dataset:
     >>> found.frequency.values.round(1)
     array([0.8, 0.2])
     """
-    given = load(log_evidence) if isinstance(log_evidence, str | Path) else log_evidence
-    if isinstance(given, xr.Dataset):
-        if "log_evidence" not in given:
-            raise BadInput("this result has no log_evidence. Give a fit's.")
-        given = given["log_evidence"]
-    labelled = isinstance(given, xr.DataArray) and "candidate" in given.dims
-    evidence = np.asarray(given.transpose("candidate", ...) if labelled else given, float)
-    if evidence.ndim != 2 or not evidence.size:
-        raise BadInput(f"log_evidence must be (candidates, participants), not {evidence.shape}.")
+    evidence, names = evidence_of(log_evidence)
     if not np.isfinite(best := evidence.max(axis=0)).all():
         column = np.isfinite(best).argmin()
         raise BadInput(f"log_evidence is not a number for the participant in column {column}.")
@@ -91,5 +83,4 @@ def compare(log_evidence: Any) -> xr.Dataset:
         name: ("candidate", each, {"description": text, "units": "1"})
         for (name, text), each in zip(_MEANINGS.items(), values, strict=True)
     }
-    names = given["candidate"].values if labelled else np.arange(len(counts))
     return xr.Dataset(variables | {"omnibus_risk": risk}, {"candidate": names})
