@@ -1,5 +1,6 @@
 """Participants, contrasts, power and sensitivity."""
 
+import dataclasses
 from pathlib import Path
 
 import ennui
@@ -160,6 +161,52 @@ def test_power_goes_by_independent_streams(people):
     assert paired == pytest.approx(unpaired, rel=0.3)
 
 
+def switching(paired):
+    people = {"beta": {"from": 0.1, "to": 6}}
+    return ennui.simulate(
+        "bandit",
+        20_000,
+        paired=paired,
+        population=people,
+        grid=GAMMAS,
+        trials=30,
+        keep=["switches"],
+    )
+
+
+GAMMAS = {"gamma": [0.1, 0.9]}
+EDITS = {
+    "none": lambda x, rng: x,
+    "other units": lambda x, rng: 5 - x / 30,
+    "a little noise": lambda x, rng: x + rng.normal(0, 3, x.shape),
+    "much noise": lambda x, rng: x + rng.normal(0, 15, x.shape),
+    "a smaller effect": lambda x, rng: x - 0.8 * x.mean("seed"),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_power_answers_from_the_result_that_it_is_given(edit):
+    found = []
+    for paired in (False, True):
+        result = switching(paired)
+        result["switches"] = edit(result.switches, np.random.default_rng(0))
+        found.append(ennui.power(result, "switches", {"gamma": 0.1}, {"gamma": 0.9}))
+    assert found[1] == pytest.approx(found[0], rel=0.15, abs=1)
+
+
+def test_power_says_when_it_cannot_see_through_an_edit():
+    result, places = switching(True), ({"gamma": 0.1}, {"gamma": 0.9})
+    with pytest.raises(ennui.BadInput, match="paired = false"):
+        ennui.power(result.assign(mine=result.switches), "mine", *places)
+    centred = result.switches - result.switches.mean("condition")
+    with pytest.raises(ennui.BadInput, match="mixes the two sides"):
+        ennui.power(result.assign(switches=centred), "switches", *places)
+    shifted = result.switches + np.random.default_rng(0).normal(0, 20, result.sizes["seed"])
+    with pytest.warns(RuntimeWarning, match="fewer people may do"):
+        most = ennui.power(result.assign(switches=shifted), "switches", *places)
+    assert most > ennui.power(result, "switches", *places)
+
+
 @ennui.kernel
 def ishigami(runs, y):
     for row, run in enumerate(runs):
@@ -217,3 +264,25 @@ def test_the_command_gives_indices_and_refuses_flagged_runs():
     assert Path("indices.png").exists()
     with pytest.raises(ennui.BadInput, match="would bias"):
         ennui.sensitivity(ennui.run("study.toml", "capped.h5", settings={"max_steps": 2000}))
+
+
+@ennui.kernel
+def interacting(runs, y):
+    """A seed changes the slope of x1. On average the two parameters matter alike."""
+    for row, run in enumerate(runs):
+        y[row] = run.x1 * (1 + run.noise * ennui.normal(ennui.stream(run, 0))) + run.x2
+
+
+@pytest.mark.parametrize("studies", [20, pytest.param(200, marks=pytest.mark.slow)])
+def test_intervals_cover_the_indices_when_all_points_share_their_seeds(studies):
+    model = dataclasses.replace(ISHIGAMI, kernel=interacting)
+    sample = {"method": "saltelli", "count": 256} | {x: {"from": -1, "to": 1} for x in ("x1", "x2")}
+    covered, widths = 0, []
+    for root_seed in range(studies):
+        result = ennui.simulate(model, 16, sample=sample, noise=1, paired=True, root_seed=root_seed)
+        found = ennui.sensitivity(result).sel(parameter="x1").squeeze()
+        covered += bool(found.total_order_low <= 0.5 <= found.total_order_high)
+        widths.append(found.total_order_high - found.total_order_low)
+    print(covered / studies)
+    assert stats.binomtest(covered, studies, 0.95).pvalue > 0.001
+    assert np.median(widths) < 0.7

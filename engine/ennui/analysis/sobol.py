@@ -4,6 +4,8 @@ SciPy's estimators (Saltelli et al., 2010) are products of the conditions' means
 product the covariance of those two means, which the spread over seeds gives, paired or not.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import xarray as xr
 from scipy import stats
@@ -17,6 +19,7 @@ from ennui.store.schema import read_header
 from ennui.study.axes import SALTELLI
 
 _RESAMPLES = 499
+_AT_ONCE = 25
 _MEANINGS = {
     "first_order": "Share of the expected outcome's variance that a parameter explains alone",
     "total_order": "The same, with all its interactions",
@@ -54,14 +57,51 @@ def _indices(moments: Array) -> Array:
     return np.append(shares, noise[-1] / (noise[-1] + signal))
 
 
-def _with_intervals(values: Array) -> Array:
+def _with_other_seeds(
+    values: Array, moments: Array, generator: np.random.Generator
+) -> Iterator[Array]:
+    """The moments again and again, each time with the seeds weighted anew at random.
+
+    The weights make the means follow Student's t, since seeds are often few. They add noise like
+    that of the seeds themselves, which is taken out of the indices in the same way.
+    """
+    _, members, seeds = values.shape
+    noise = values - values.mean(axis=2, keepdims=True)
+    seed_variances = (noise[:, :2] ** 2).mean(axis=(0, 1))
+    while True:
+        added = (seeds - 1) / generator.chisquare(seeds - 1, _AT_ONCE)  # in units of the noise
+        weights = generator.normal(size=(seeds, _AT_ONCE))
+        weights = (weights - weights.mean(axis=0)) * np.sqrt(added / (seeds * (seeds - 1)))
+        shifts = noise @ weights
+        growth = np.exp((seed_variances @ weights / seed_variances.mean()).clip(max=100))
+        for index in range(_AT_ONCE):
+            others = moments.copy()
+            others[:, :members] += shifts[..., index]
+            others[:, members:-1] *= 1 + added[index]
+            others[:, -1] *= growth[index]
+            yield others
+
+
+def _with_intervals(values: Array, share_seeds: bool) -> Array:
+    """The indices, and the low and the high ends of their intervals.
+
+    Resampling the points resamples their seeds too, unless all points share the same ones.
+    """
     moments, generator = _moments(values), np.random.default_rng(0)
     found = _indices(moments)
     if np.isnan(found[0]):
         return np.array([found] * 3)
     rows = generator.integers(len(moments), size=(_RESAMPLES, len(moments)))
-    resampled = [_indices(moments[each]) for each in rows]
-    return np.array([found, *np.nanquantile(resampled, [0.025, 0.975], axis=0)])
+    if not (share_seeds and np.ptp(values[:, :2], axis=2).any()):
+        resampled = np.array([_indices(moments[each]) for each in rows])
+        return np.array([found, *np.nanquantile(resampled, [0.025, 0.975], axis=0)])
+    others = _with_other_seeds(values, moments, generator)
+    resampled = np.array([_indices(next(others)[each]) for each in rows])
+    # Where noise drowns the parameters' effects, an index may be any share.
+    least, most = np.minimum(found, 0), np.maximum(found, 1)
+    low = np.quantile(np.fmax(resampled, least), 0.025, axis=0)
+    high = np.quantile(np.fmin(resampled, most), 0.975, axis=0)
+    return np.array([found, low, high])
 
 
 def _sampled(dataset: xr.Dataset) -> tuple[list[str], Array]:
@@ -94,7 +134,7 @@ def sensitivity(result: Result) -> xr.Dataset:
 
     Returns
     -------
-    `first_order` and `total_order` along (outcome, parameter), each with a 95% bootstrap interval
+    `first_order` and `total_order` along (outcome, parameter), each with a 95% interval
     in `..._low` and `..._high`; and `seed_share`, the share of single runs' variance that is due to
     the seeds. An outcome that is constant, or that some good run lacks, has NaN. `plot` draws it.
 
@@ -108,7 +148,9 @@ def sensitivity(result: Result) -> xr.Dataset:
     dataset = as_dataset(result)
     (parameters, order), outcomes = _sampled(dataset), of_dataset(dataset)
     seeds = outcomes.shape[1]
-    if seeds < 2 and read_header(dataset.attrs).random:
+    header = read_header(dataset.attrs)
+    share_seeds = header.options.paired or bool(header.participants)
+    if seeds < 2 and header.random:
         raise BadInput(
             "to tell the seeds' noise from the parameters' effects, run at least 2 seeds."
         )
@@ -123,7 +165,7 @@ def sensitivity(result: Result) -> xr.Dataset:
     for index, name in enumerate(outcomes.names):
         values = np.concatenate([block[name] for block in blocks]).reshape(-1, seeds)[order]
         if np.isfinite(values).all():
-            found[:, index] = _with_intervals(values.reshape(-1, count + 2, seeds))
+            found[:, index] = _with_intervals(values.reshape(-1, count + 2, seeds), share_seeds)
     answer = xr.Dataset(
         coords={"outcome": outcomes.names, "parameter": parameters}, attrs={"answer": "sensitivity"}
     )
