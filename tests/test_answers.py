@@ -1,6 +1,7 @@
 """Participants, contrasts, power and sensitivity."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import ennui
@@ -286,3 +287,47 @@ def test_intervals_cover_the_indices_when_all_points_share_their_seeds(studies):
     print(covered / studies)
     assert stats.binomtest(covered, studies, 0.95).pvalue > 0.001
     assert np.median(widths) < 0.7
+
+
+ROSTER = pd.DataFrame(
+    {
+        "name": ["Ann Example", "Bo Example"],
+        "workerId": ["A1B2", "C3D4"],
+        "subject": ["3.1", "3.10"],
+        "email": ["ann@example.org", "bo@example.org"],
+        "group": ["tired", "fresh"],
+        "pain": [3, 7],
+        "beta": [2.0, 5.0],
+    }
+)
+
+
+def test_a_result_keeps_of_its_participants_only_the_id_and_what_the_study_names(caplog):
+    ROSTER.to_csv("people.csv", index=False)
+    study = {"model": "replay", "participants": "people.csv"}
+    result = loaded(ennui.run(study, "out.h5"))
+    assert {name for name in ROSTER if name in result} == {"subject", "beta"}
+    assert result.subject.values.tolist() == ["3.1", "3.10"]
+    assert not re.search(rb"xample|A1B2|email", Path("out.h5").read_bytes())
+    assert "under carry: name, workerId, email, group, pain." in caplog.text
+
+    named = loaded(ennui.run(study, "out.h5", settings={"carry": "group"}))
+    assert named.group.values.tolist() == ["tired", "fresh"]
+    assert_same(named.drop_vars("group"), result)
+    assert_same(ennui.simulate("replay", participants=ROSTER, carry=["group"]), named)
+    assert_same(ennui.run("out.h5", "again.h5"), named)
+    assert_same(ennui.run(study, "out.h5"), result)
+    assert b"tired" not in Path("out.h5").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"participants": ROSTER, "carry": ["grop"]}, 'Did you mean "group"'),
+        ({"participants": ROSTER.assign(pain="policy")}, 'Did you mean "gain"'),
+        ({"carry": ["group"]}, "there is none"),
+    ],
+)
+def test_a_slip_in_a_table_of_participants_is_named(fields, message):
+    with pytest.raises(ennui.BadInput, match=message):
+        ennui.simulate("replay", **fields)

@@ -114,7 +114,7 @@ def test_a_faulty_declaration_is_refused(change, message):
         dataclasses.replace(find_model(f"{DATA}/walk.py:WALK"), **change)
 
 
-NEWER_KEYWORDS = {"participants", "population", "phases"}
+NEWER_KEYWORDS = {"participants", "carry", "population", "phases"}
 
 
 @pytest.mark.parametrize("name", sorted(NEWER_KEYWORDS))

@@ -74,6 +74,7 @@ def simulate(
     sample: Mapping[str, Any] | None = None,
     conditions: Any = None,
     participants: Any = None,
+    carry: Sequence[str] | None = None,
     population: Mapping[str, Any] | None = None,
     phases: Sequence[Mapping[str, Any]] | None = None,
     record: Sequence[str] = (),
@@ -97,6 +98,8 @@ def simulate(
         A row a condition: a DataFrame, a dict of columns, or a CSV file's path.
     participants, population
         People in place of seeds: such a table or a fit's result; or a distribution by parameter.
+    carry
+        The columns of the table of participants to keep in the result, beside its id.
     phases
         A dict for each phase of a run, with the parameters that it sets, and perhaps a "name".
     record, keep
@@ -122,7 +125,8 @@ def simulate(
     """
     found = find_model(model)
     optional = {"seeds": seeds, "conditions": conditions, "sample": sample, "grid": grid}
-    optional |= {"participants": participants, "population": population, "phases": phases}
+    optional |= {"participants": participants, "carry": carry}
+    optional |= {"population": population, "phases": phases}
     fields: dict[str, Any] = {key: value for key, value in optional.items() if value is not None}
     # A model's own parameter may have the name of one of the newer keywords.
     params |= {p.name: fields.pop(p.name) for p in found.parameters if p.name in fields}

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
-from ennui.models.declaration import Model
+from ennui.models.declaration import Array, Model
 from ennui.store.result import read_study
 from ennui.store.schema import read_header
 from ennui.study.definition import Study
 from ennui.study.request import Request, read_toml
-from ennui.study.resolve import resolve
+from ennui.study.resolve import model_of, resolve
 
 Source = str | Path | Mapping[str, Any]
 
@@ -41,8 +41,22 @@ def _from_result(path: Path, study: Study, model_given: bool) -> Request:
     return Request(fields, f"{path}:", Path(), path, design)
 
 
-def fitted_values(given: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
-    """A fit's result becomes a table of its estimates, and the values that it held fixed."""
+class Fitted(NamedTuple):
+    """What a fit's result says of one candidate."""
+
+    model: str
+    estimates: dict[str, Array]  # the participants' labels, and their values of what was free
+    params: dict[str, Any]  # what was held fixed
+
+    def check_model(self, model: Model) -> None:
+        if model.name != self.model:
+            raise BadInput(
+                f"this is a fit of {self.model}, so its estimates are no values of {model.name}."
+            )
+
+
+def fitted_values(given: Any, folder: Path) -> Fitted | None:
+    """Read a fit's result, its path, or a mapping of "fit" and "candidate". None for all else."""
     named = given if isinstance(given, Mapping) and "fit" in given else {"fit": given}
     fit, candidate = named["fit"], named.get("candidate")
     if isinstance(fit, str | Path) and _is_result(folder / Path(fit).expanduser()):
@@ -50,7 +64,7 @@ def fitted_values(given: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
 
         fit = load(folder / Path(fit).expanduser())
     if not hasattr(fit, "data_vars"):
-        return given, {}
+        return None
     candidates = read_header(fit.attrs).options.fit.get("candidates")
     if not candidates:
         raise BadInput("this result is a study's, and not a fit's.")
@@ -63,20 +77,21 @@ def fitted_values(given: Any, folder: Path) -> tuple[Any, dict[str, Any]]:
     if (candidate := candidate or names[0]) not in names:
         raise BadInput(f'the fit has no candidate "{candidate}". {suggestion(candidate, names)}')
     chosen = fit.sel(candidate=candidate) if "candidate" in fit.dims else fit
-    columns = ("participant", *candidates[candidate]["free"])
-    return {name: np.atleast_1d(chosen[name].values) for name in columns}, candidates[candidate][
-        "params"
-    ]
+    described = candidates[candidate]
+    columns = ("participant", *described["free"])
+    estimates = {name: np.atleast_1d(chosen[name].values) for name in columns}
+    return Fitted(described["model"], estimates, described["params"])
 
 
 def study_of(request: Request, settings: Mapping[str, Any]) -> Study:
     settings = dict(settings)
-    for given, folder in ((request.fields, request.folder), (settings, Path())):
-        if "participants" in given:
-            with located(f"{request.place} participants:"):
-                given["participants"], request.inherited = fitted_values(
-                    given["participants"], folder
-                )
+    given, folder = settings, Path()
+    if "participants" not in settings:
+        given, folder = request.fields, request.folder
+    with located(f"{request.place} participants:"):
+        if fitted := fitted_values(given.get("participants"), folder):
+            fitted.check_model(model_of(request, settings))
+            given["participants"], request.inherited = fitted.estimates, fitted.params
     return resolve(request, settings)
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ennui.analysis.comparison import compare
 from ennui.dispatch.progress import logging_progress
-from ennui.fitting.following import trial_values, with_values
+from ennui.fitting.following import trial_values, unfitted_values, with_values
 from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.stages import Extras, Stages, Where, described
 from ennui.models.declaration import Array
@@ -66,13 +66,14 @@ def trial_tables(fit: Fit, result: xr.Dataset) -> Iterator[dict[str, Array]]:
         estimates = {
             name: result[name].sel(candidate=candidate.name).values for name in candidate.box.names
         }
-        each.append(trial_values(candidate.study, everyone, rows, estimates))
+        unknown = unfitted_values(candidate.study)
+        each.append(trial_values(candidate.study, everyone, rows, estimates, unknown))
     blank = {name: np.full(rows, np.nan) for values in each for name in values}
     for candidate, values in zip(fit.candidates, each, strict=True):
         table = with_values(fit.data, None, blank | values).rename(
             columns={"candidate": "data_candidate"}
         )
-        yield {"candidate": np.full(rows, candidate.name, object)} | {
+        yield {"candidate": np.full(len(table), candidate.name, object)} | {
             n: c.to_numpy() for n, c in table.items()
         }
 

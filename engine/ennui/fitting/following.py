@@ -1,6 +1,6 @@
 """A model along participants' choices, at given values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,30 +16,52 @@ from ennui.fitting.trials import observations
 from ennui.models import find_model
 from ennui.models.declaration import Array, Model
 from ennui.models.likelihoods import Observed
-from ennui.sources import fitted_values
+from ennui.sources import Fitted, fitted_values
 from ennui.study.definition import Study
 
 
 def trial_values(
-    study: Study, everyone: Sequence[Observed], rows: int, estimates: Mapping[str, Array]
+    study: Study,
+    everyone: Sequence[Observed],
+    rows: int,
+    estimates: Mapping[str, Array],
+    unknown: Collection[str] = (),
 ) -> dict[str, Array]:
-    """A column for each value, in the table's order. `estimates` has an entry a participant."""
-    sets, columns = Sets(study, list(estimates), 1, np.zeros(1, np.uint8)), dict[str, Array]()
+    """A column for each value, in the table's order. `estimates` has an entry a participant.
+
+    The values that are `unknown` are NaN. One with more dimensions has a column for each entry.
+    """
+    sets = Sets(study, list(estimates), 1, np.zeros(1, np.uint8))
+    tables: dict[str, Array] = {}
     for index, observed in enumerate(everyone):
         sets.write(np.array([each[index] for each in estimates.values()]))
-        arrays = {name: array[0] for name, array in sets.call(observed, traced=True)[0].items()}
-        arrays["log_likelihood"][~observed.data["scored"]] = np.nan
+        arrays = sets.trace(observed)
         for name, array in arrays.items():
-            entries = (
-                {name: array}
-                if array.ndim == 1
-                else {f"{name}_{i}": x for i, x in enumerate(array.T)}
-            )
-            for key, values in entries.items():
-                if key not in columns:
-                    columns[key] = np.full(rows, np.nan)
-                columns[key][observed.rows] = values
-    return columns
+            if name not in tables:
+                tables[name] = np.full((rows, *array.shape[1:]), np.nan)
+            if name not in unknown:
+                tables[name][observed.rows] = array
+    return {
+        "_".join([name, *map(str, entry)]): table[:, *entry]
+        for name, table in tables.items()
+        for entry in np.ndindex(table.shape[1:])
+    }
+
+
+def unfitted_values(study: Study, given: Collection[str] = ()) -> list[str]:
+    """The values that rest on a parameter which no fit can tell, and which is not `given`."""
+    unused = likelihood_of(study.load.model).unused
+    resting_on = unused(study.values[0].columns) if unused else {}
+    return [name for name, parameter in resting_on.items() if parameter not in given]
+
+
+def _estimates_of(fitted: Fitted, labels: Array) -> dict[str, Array]:
+    """The estimates of these participants, in their order."""
+    estimates = dict(fitted.estimates)
+    order = pd.Index(estimates.pop("participant").astype(str)).get_indexer(labels.astype(str))
+    if order.min() < 0:
+        raise BadInput(f"the fit has no participant {labels[order.argmin()]}.")
+    return {name: each[order] for name, each in estimates.items()}
 
 
 def _as_given(data: Data) -> pd.DataFrame:
@@ -104,7 +126,8 @@ def follow(
         How the data writes the options, in order. By default they count from 0.
     fit
         A fit's result, with one candidate selected. Each participant is then followed at their own
-        estimates, with that candidate's fixed values.
+        estimates, with that candidate's fixed values. What that candidate does not use, such as
+        VOI, is NaN, unless the parameter that it rests on is given.
     missed
         The codes of a missed choice, beside an empty cell and NA.
     mostly_missed
@@ -124,18 +147,20 @@ def follow(
     [0.0, 0.72, 2.23]
     """
     found = find_model(model)
-    (estimates, fixed) = ({}, {}) if fit is None else fitted_values(fit, Path())
     table = _read(found, data, columns, Coding(options, missed, mostly_missed))
+    estimates, fixed = {}, {}
     if fit is not None:
-        fitted = pd.Index(estimates.pop("participant").astype(str))
-        order = fitted.get_indexer(table.labels.astype(str))
-        if order.min() < 0:
-            raise BadInput(f"the fit has no participant {table.labels[order.argmin()]}.")
-        estimates = {name: each[order] for name, each in estimates.items() if name not in params}
-    study = checked_study(
-        found, fixed | {name: each[0] for name, each in estimates.items()} | params, Path()
-    )
-    values = trial_values(study, observations(table, study), len(table.sheet), estimates)
+        if not (fitted := fitted_values(fit, Path())):
+            raise BadInput("fit must be a fit's result, or the path of one.")
+        fitted.check_model(found)
+        estimates = {
+            n: x for n, x in _estimates_of(fitted, table.labels).items() if n not in params
+        }
+        fixed = fitted.params
+    firsts = {name: each[0] for name, each in estimates.items()}
+    study = checked_study(found, fixed | firsts | params, Path())
+    unknown = [] if fit is None else unfitted_values(study, params)
+    values = trial_values(study, observations(table, study), len(table.sheet), estimates, unknown)
     if impossible := np.isneginf(values["log_likelihood"]).sum():
         note(f"{impossible:,} trials are impossible at these values, or follow a capped rest.")
     return with_values(table, data, values)

@@ -100,6 +100,12 @@ class Sets:
             self.model, kernel, given if takes_others else {n: given[n] for n in named}
         )
 
+    def trace(self, observed: Observed) -> dict[str, Array]:
+        """The first set's values by trial, and its log-likelihood of the scored trials."""
+        arrays = {name: array[0] for name, array in self.call(observed, traced=True)[0].items()}
+        arrays["log_likelihood"][~observed.data["scored"]] = np.nan
+        return arrays
+
     def summing(self, observed: Observed) -> Any:
         """A function that fills an array with each set's log-likelihood of the scored trials."""
         given = self.given | {"data": observed.data, "context": observed.context}

@@ -83,6 +83,12 @@ def _behaviour(observed: Observed) -> dict[str, Array]:
     }
 
 
+def _unused(columns: Columns) -> dict[str, str]:
+    if columns["choice"][0] == agent.BY_VOI:
+        return {}
+    return dict.fromkeys(("voi", "q_voi", "boredom"), "gamma")
+
+
 def _check_phases(phases: Sequence[Columns]) -> Faults:
     if len(phases) > agent.DRIFT_SIZES:
         drifts = np.sort(np.broadcast_arrays(*(phase["arm_drift"] for phase in phases)), axis=0)
@@ -201,6 +207,7 @@ MODEL = Model(
         ],
         total=_total,
         behaviour=_behaviour,
+        unused=_unused,
     ),
     check=_check,
     check_phases=_check_phases,

@@ -51,6 +51,9 @@ class Likelihood:
     read, total, behaviour
         In place of the usual ways to read the table, to sum the scored trials, and to measure what
         a fit's simulation is checked against. The bundled models show how.
+    unused
+        Takes the parameters as `check` does. Gives each value that no choice then depends on, with
+        the parameter that it rests on. A fit says nothing of those.
     optional
         With `read`: the columns that a table may lack. One of a similar name is then ambiguous.
     """
@@ -64,6 +67,7 @@ class Likelihood:
     read: Callable[..., list[Observed]] | None = None
     total: Callable[..., Callable[[Array], Any] | None] | None = None
     behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
+    unused: Callable[[Columns], Mapping[str, str]] | None = None
     optional: Sequence[str] = ()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from ennui_kernels.replay import paths as kernels
-from ennui_kernels.replay.agent import FIXED
+from ennui_kernels.replay.agent import FIXED, RATIONAL
 from ennui_kernels.replay.table import NONE
 
 from ennui.errors import BadInput, located
@@ -209,6 +209,10 @@ def _check(columns: Columns) -> Faults:
     yield columns["break_time"] > 0, "break_time opens a phase, and paths have none."
 
 
+def _unused(columns: Columns) -> dict[str, str]:
+    return {} if columns["rest"][0] == RATIONAL else dict.fromkeys(("evb_c", "fatigue"), "tau")
+
+
 def _behaviour(observed: Observed) -> dict[str, Array]:
     visits = observed.data
     moved, turned_back = visits["action"] != NONE, visits["arrival"] == np.roll(visits["state"], 1)
@@ -242,5 +246,6 @@ LIKELIHOOD = Likelihood(
     read=_read,
     total=_total,
     behaviour=_behaviour,
+    unused=_unused,
     optional=["maze"],
 )

@@ -1,7 +1,7 @@
 """A design as it is put together from a study's sections, and changed by a command's settings."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Draft:
     axes: list[Axis] = field(default_factory=list)
     participants: dict[str, Array] = field(default_factory=dict)
     carried: list[str] = field(default_factory=list)
+    carry: Sequence[str] = ()  # the columns of a table of participants that the study asks for
 
     def places(self) -> Iterator[tuple[str, str]]:
         """Each key or other column, with the section that gives it."""
@@ -37,7 +38,9 @@ class Draft:
 
     def add(self, section: str, given: Any, folder: Path, root_seed: int) -> None:
         if section in ("conditions", "participants") and not _has_ranges(given):
-            columns, carried = read_table(given, self.keys, folder)
+            # Results get shared, and a table of people may hold their names and addresses.
+            carry = self.carry if section == "participants" else None
+            columns, carried, _ = read_table(given, self.keys, folder, carry)
             if section == "conditions":
                 self.axes.append(Axis(section, columns))
             else:  # a result's `label` is its conditions'
@@ -99,7 +102,7 @@ class Draft:
 
     def override(self, settings: Mapping[str, Any], root_seed: int) -> None:
         """A setting replaces what the study says of its key. A list or range is a sweep."""
-        new = Draft(self.keys)
+        new = Draft(self.keys, carry=self.carry)
         for key, given in flattened(settings, self.keys.phases).items():
             if key in SECTIONS:
                 new.add(key, given, Path(), root_seed)

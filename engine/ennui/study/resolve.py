@@ -20,7 +20,8 @@ from ennui.study.keys import Keys, flattened, read_phases
 from ennui.study.population import draw_population
 from ennui.study.request import Request
 
-_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population")
+CARRY = "carry"
+_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population", CARRY)
 _SEED_COUNT = Parameter("seeds", 1, ge=1, le=limits.RUNS)
 _SEED = Parameter("seeds", 0, ge=0)
 ROOT_SEED = Parameter("root_seed", 0, ge=0)
@@ -73,6 +74,13 @@ def _place(request: Request, section: str) -> str:
     return f"{section}:" if section in ("conditions", "participants") else f"[{section}]"
 
 
+def _columns_to_carry(given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else plain(given)
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise BadInput(f"carry must list columns of the table of participants, not {given!r}.")
+    return names
+
+
 def _read_draft(request: Request, fields: dict[str, Any], model: Model, root_seed: int) -> Draft:
     draft, stored = Draft(Keys(model, [])), request.stored
     if stored:
@@ -81,6 +89,7 @@ def _read_draft(request: Request, fields: dict[str, Any], model: Model, root_see
         draft = Draft(keys, {}, list(stored.axes), people, list(stored.carried))
         for key in draft.set_keys():
             keys.find(key)
+    draft.carry = _columns_to_carry(fields.get(CARRY, []))
     if (phases := fields.get("phase", fields.get("phases"))) is not None:
         names, settings = read_phases(phases, model)
         draft.keys = Keys(model, names)
@@ -148,21 +157,27 @@ def _take_seeds(fields: dict[str, Any], draft: Draft, options: Options) -> Array
     return seeds
 
 
-def _model_of(fields: dict[str, Any], folder: Path) -> Model:
-    if "model" not in fields:
+def model_of(request: Request, settings: Mapping[str, Any]) -> Model:
+    if "model" in settings:
+        return find_model(settings["model"])
+    if "model" not in request.fields:
         raise BadInput(f'names no model. Begin it with a line such as model = "{BUNDLED[0]}".')
-    model = find_model(fields["model"], folder)
+    return find_model(request.fields["model"], request.folder)
+
+
+def _check_keys(fields: dict[str, Any], model: Model) -> None:
     for key in (key for key in fields if key not in _KEYS):
         misplaced = any(p.name == key for p in model.parameters)
         hint = "Put it under [params]." if misplaced else suggestion(key, _KEYS)
         raise BadInput(f'"{key}" is not a key of a study. {hint}')
-    return model
 
 
 def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Study:
     """`settings` override the request's parameters and its own keys, as --set does."""
     settings = dict(settings or {})
-    model_folder, seeds_set = Path() if "model" in settings else request.folder, "seeds" in settings
+    with located(request.place):
+        model = model_of(request, settings)
+    seeds_set = "seeds" in settings
     fields = request.fields | {key: settings.pop(key) for key in STUDY_KEYS if key in settings}
     for table in ("conditions", "participants"):
         if table in settings:
@@ -172,7 +187,11 @@ def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Stud
             k: v for k, v in fields.items() if k != "population" and (k != "seeds" or seeds_set)
         }
     with located(request.place):
-        model = _model_of(fields, model_folder)
+        _check_keys(fields, model)
+        if CARRY in settings and all(parameter.name != CARRY for parameter in model.parameters):
+            fields[CARRY] = settings.pop(CARRY)
+        if CARRY in fields and "participants" not in fields | settings:
+            raise BadInput("carry names columns of a table of participants, and there is none.")
         root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
         draft = _read_draft(request, fields, model, root_seed)
         with located("population:"):

@@ -1,8 +1,9 @@
-"""Conditions or participants from a table. A column that is no parameter is carried along."""
+"""Conditions or participants from a table. Other columns may be carried into the result."""
 
 import contextlib
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +13,18 @@ from ennui import limits
 from ennui.errors import BadInput, bare, located, near_miss, note
 from ennui.models.declaration import PHASE, RESERVED, Array, Parameter
 from ennui.models.values import checked_column, plain
-from ennui.sheets import Sheet, place_of, read_sheet
+from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
+from ennui.sheets.names import PARTICIPANT, is_recruiters_id, is_usual_name
 from ennui.study.design import LABEL
 from ennui.study.keys import Keys
+
+_VALUES_TRIED = 20
 
 
 class Table(NamedTuple):
     columns: dict[str, Array]
     carried: list[str]
+    left_out: list[str]
 
 
 def labels(values: Any) -> Array:
@@ -63,50 +68,103 @@ def _carried_name(header: str, keys: Keys) -> str:
     return f"table_{name}" if not name or name in taken else name
 
 
-def read_table(given: Any, keys: Keys, folder: Path) -> Table:
-    """`given` is a CSV file's path, a DataFrame, or a mapping of columns."""
+def _could_be(sheet: Sheet, header: str, parameter: Parameter) -> bool:
+    """Whether a column's first values are of the parameter's kind, as `pain` is not for `gain`."""
+    for text in sheet.distinct(header)[1][:_VALUES_TRIED]:
+        is_number = text.startswith("[") or bool(re.fullmatch(r"[-+−\d.,eE]*\d", text))
+        if parameter.choices:
+            fits = text.lower() in parameter.choices
+        elif parameter.kind is bool:
+            fits = sheet.truth(text) is not None
+        elif parameter.is_document:
+            fits = len(text) > 1 and not is_number and sheet.truth(text) is None
+        else:
+            fits = is_number
+        if fits:
+            return True
+    return False
+
+
+def _refuse_misspelt(sheet: Sheet, others: list[str], absent: list[str], keys: Keys) -> None:
+    """A misspelt parameter would silently keep its default."""
+    for header in others:
+        if (meant := near_miss(header, absent)) and _could_be(sheet, header, keys.find(meant)):
+            raise BadInput(
+                f'the header "{header}" is not a parameter of {keys.model.name}. Did you mean '
+                f'"{meant}"? If not, give the column another name.'
+            )
+
+
+def _id_among(headers: list[str]) -> list[str]:
+    """The one column that tells people apart, if there is one. A recruiter's id is not taken."""
+    usual = [h for h in headers if is_usual_name(h, PARTICIPANT) and not is_recruiters_id(h)]
+    plainest = [header for header in usual if bare(header) in (PARTICIPANT, "id")]
+    return (plainest or usual or [header for header in headers if header == ROW_NAME])[:1]
+
+
+def _carried_column(sheet: Sheet, header: str) -> Array:
+    """An id is a label, so that 3.1 and 3.10 stay apart. Other columns may be numbers."""
+    is_id = header == ROW_NAME or is_usual_name(header, PARTICIPANT)
+    if not is_id or sheet.columns[header].dtype.kind in "fib":
+        return sheet.inferred(header)
+    codes, names = sheet.labels(header)
+    return np.asarray(names[codes])
+
+
+def _read(sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None) -> Table:
+    parameters = {h: p for h in sheet.columns if (p := _parameter_named(h, keys))}
+    taken = [parameter.name for parameter in parameters.values()]
+    for header, parameter in parameters.items():
+        if header in sheet.repeated or taken.count(parameter.name) > 1:
+            raise BadInput(f"has two columns for {parameter.name}.")
+    sheet.settle_decimal_mark(h for h, p in parameters.items() if p.kind in (int, float))
+    label = sheet.find(LABEL)
+    others = [header for header in sheet.columns if header not in (*parameters, label)]
+    named = [sheet.require(name, advice="It is named under carry.") for name in carry or ()]
+    absent = [key for key in keys.every() if key not in taken]
+    _refuse_misspelt(sheet, [header for header in others if header not in named], absent, keys)
+    if not taken and not label:
+        raise BadInput(
+            f"none of its columns ({', '.join(sheet.columns)}) is a parameter of "
+            f"{keys.model.name}. A row of names must stand above the values."
+        )
+
+    carried = others if carry is None else _id_among(others) + named
+    table = Table({}, [], [header for header in others if header not in carried])
+    for header in (header for header in sheet.columns if header not in table.left_out):
+        if header in parameters:
+            name = parameters[header].name
+            column = _column(sheet, header, parameters[header], from_file)
+        elif header == label:
+            cells = sheet.cells(header) if from_file else sheet.columns[header]
+            sheet.refuse(cells == "", lambda row: "label is empty. Give one.")
+            name, column = LABEL, labels(cells)
+        else:
+            name, column = _carried_name(header, keys), _carried_column(sheet, header)
+            table.carried.append(name)
+        if name in table.columns:
+            raise BadInput(f"has two columns for {name}.")
+        table.columns[name] = column
+    return table
+
+
+def read_table(given: Any, keys: Keys, folder: Path, carry: Sequence[str] | None = None) -> Table:
+    """Read a file's path, a DataFrame, or a mapping of columns.
+
+    All columns that are no parameters are carried; or, if `carry` is given, only those and an id.
+    """
 
     def known(header: str) -> bool:
         return bare(header) == LABEL or _parameter_named(header, keys) is not None
 
     with located(place_of(given)):
         sheet = read_sheet(given, folder, known, limits.CONDITIONS)
-        from_file = bool(place_of(given))
-        parameters = {h: p for h in sheet.columns if (p := _parameter_named(h, keys))}
-        taken = [parameter.name for parameter in parameters.values()]
-        twice = [p.name for h, p in parameters.items() if h in sheet.repeated]
-        if twice := twice or [name for name in taken if taken.count(name) > 1]:
-            raise BadInput(f"has two columns for {twice[0]}.")
-        if from_file:
-            sheet.settle_decimal_mark(h for h, p in parameters.items() if p.kind in (int, float))
-        table, absent = Table({}, []), [key for key in keys.every() if key not in taken]
-        for header in sheet.columns:
-            if header in parameters:
-                name = parameters[header].name
-                column = _column(sheet, header, parameters[header], from_file)
-            elif bare(header) == LABEL:
-                cells = sheet.cells(header) if from_file else sheet.columns[header]
-                sheet.refuse(cells == "", lambda row: "label is empty. Give one.")
-                name, column = LABEL, labels(cells)
-            elif meant := near_miss(header, absent):
-                raise BadInput(
-                    f'the header "{header}" is not a parameter of {keys.model.name}. Did you mean '
-                    f'"{meant}"? If not, give the column another name.'
-                )
-            else:
-                name, column = _carried_name(header, keys), sheet.inferred(header)
-                table.carried.append(name)
-            if name in table.columns:
-                raise BadInput(f"has two columns for {name}.")
-            table.columns[name] = column
-        if not taken and LABEL not in table.columns:
-            raise BadInput(
-                f"none of its columns ({', '.join(sheet.columns)}) is a parameter of "
-                f"{keys.model.name}. A row of names must stand above the values."
-            )
-    if table.carried:
-        note(
-            f"{place_of(given)} Taken as parameters: {', '.join(taken) or 'none'}. "
-            f"Carried into the result: {', '.join(table.carried)}."
-        )
+        table = _read(sheet, keys, is_path(given), carry)
+    if table.carried or table.left_out:
+        taken = [name for name in table.columns if name not in (*table.carried, LABEL)]
+        text = f"{place_of(given)} Taken as parameters: {', '.join(taken) or 'none'}."
+        text += f" Carried into the result: {', '.join(table.carried) or 'none'}."
+        if table.left_out:
+            text += f" Left out, unless you name them under carry: {', '.join(table.left_out)}."
+        note(text)
     return table
