@@ -231,3 +231,41 @@ def test_paths_are_fitted_and_a_cap_neither_hangs_the_fit_nor_wins_it():
     )
     assert found.beta == pytest.approx(8, rel=0.3)
     assert np.isfinite(ennui.recover(fit).log_evidence).all()
+
+
+def test_a_fit_of_another_model_gives_no_participants():
+    data = simulated(2)
+    fit = ennui.fit(fit_of(data, params={"arm_mean": [0, 0, 0], "arm_drift": 1}), "fit.h5")
+    with pytest.raises(ennui.BadInput, match=r"a fit of bandit, .* no values of replay"):
+        ennui.run({"model": "replay", "participants": "fit.h5"})
+    with pytest.raises(ennui.BadInput, match="a fit of bandit"):
+        ennui.follow("resource", data.assign(effort=1, credits=1), fit=fit)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"holdout": 0.2}, "holdout is 0.0 there, and 0.2 here"),
+        ({"options": [1, 0, 2]}, r"options is null there, and \[1, 0, 2\] here"),
+        ({"params": TASK | {"arm_noise": 2}}, "candidate bandit, arm_noise is 1 there, and 2 here"),
+        ({"free": {"beta": BETA | {"to": 9}}}, 'beta is .*"to": 20.* there, and .*"to": 9'),
+        ({"candidate": RIVALS}, "its candidates are bandit, and these are mean, voi"),
+    ],
+)
+def test_a_changed_option_is_named(change, message):
+    fit = fit_of(simulated(1, 20))
+    ennui.fit(fit, "fit.h5")
+    with pytest.raises(ennui.BadInput, match=message):
+        ennui.fit(fit | change, "fit.h5")
+
+
+def test_what_a_candidate_does_not_use_is_not_given_from_its_fit():
+    cli("fit", "two_rules", "--trials", "trials.csv")
+    known = pd.read_csv("trials.csv").groupby("candidate").count()
+    for name in ("voi_0", "q_voi_2", "boredom"):
+        assert known[name]["mean"] == 0 < known[name]["voi"]
+    assert (known.belief_sd_0 == known.p_choice_0).all() and known.p_choice_0.all()
+    data, fit = simulated(1), loaded("two_rules.h5").sel(candidate="mean")
+    data["participant"] = 1
+    assert ennui.follow("bandit", data, fit=fit).voi_0.isna().all()
+    assert ennui.follow("bandit", data, fit=fit, gamma=0.5).voi_0.notna().all()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -48,10 +49,50 @@ def _missing_cell(old: Study, new: Study, cell: int) -> str:
     return f"this study lacks its {old.design.describe(cell)}{order}"
 
 
+def _changed_values(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each key whose value differs, with a clause that gives both."""
+    for key in {**old, **new}:
+        if old.get(key) != new.get(key):
+            was, now = (
+                json.dumps(each[key]) if key in each else "not given" for each in (old, new)
+            )
+            yield key, f"{key} is {was} there, and {now} here"
+
+
+def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    if old["model"] != new["model"]:
+        return f"the model is {old['model']} there, and {new['model']} here"
+    if old["revision"] != new["revision"]:
+        return f"the revision of {old['model']} has changed"
+    for _, clause in _changed_values(old["params"] | old["free"], new["params"] | new["free"]):
+        return clause
+    for key, _ in _changed_values(old["documents"], new["documents"]):
+        return f"it has another {key}"
+    if json.dumps(old) != json.dumps(new):
+        return "the parameters stand in another order"
+    return None
+
+
+def _fit_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """What differs between two fits. The data come last, since the options shape them too."""
+    before, after = old["candidates"], new["candidates"]
+    if list(before) != list(after):
+        return f"its candidates are {', '.join(before)}, and these are {', '.join(after)}"
+    for name in before:
+        if reason := _candidate_difference(before[name], after[name]):
+            return f"in the candidate {name}, {reason}"
+    changed = dict(_changed_values(old, new))
+    if "purpose" in changed:
+        return f"it is a {old['purpose']}, and this is a {new['purpose']}"
+    for key in (key for key in changed if key != "data"):
+        return changed[key]
+    return "it was fitted to other data" if changed else "an earlier release of Ennui fitted it"
+
+
 def difference(old: Study, new: Study) -> str | None:
     """Why `new` does not contain `old`, or None if it does."""
-    if old.options.fit and new.options.fit and old.options.fit["data"] != new.options.fit["data"]:
-        return "it was fitted to other data"
+    if old.options.fit and new.options.fit and old.revision != new.revision:
+        return _fit_difference(old.options.fit, new.options.fit)
     for (what, was), now in zip(basis(old).items(), basis(new).values(), strict=True):
         if isinstance(was, list) and was != now:
             return f"{what} differ in {', '.join(sorted(set(was) ^ set(now)))}"
