@@ -134,6 +134,13 @@ def test_every_keyword_of_simulate_is_reserved():
             ennui.Model(parameters=[ennui.Parameter(name, 1)], outputs=[], kernel=lambda runs: None)
 
 
+def test_the_source_shown_is_that_of_the_model_named():
+    walk_study()
+    assert cli("models", "walk.py:WALK", "--source").stdout == Path("walk.py").read_text()
+    assert 'name="replay"' in cli("models", "replay", "--source").stdout
+    assert cli("models", "reply", "--source").returncode == 2
+
+
 def test_the_engine_knows_no_model_by_name():
     for folder in ("study", "dispatch", "store", "plots", "fitting"):
         for path in (ROOT / "engine" / "ennui" / folder).glob("*.py"):

@@ -238,14 +238,14 @@ def plot(
 def models(
     name: Annotated[str | None, typer.Argument(help="A model, or FILE.py:NAME.")] = None,
     source: Annotated[
-        bool, typer.Option("--source", help="Print the example of an own model.")
+        bool, typer.Option("--source", help="Print its declaration; with no NAME, an example.")
     ] = False,
 ) -> None:
     """List the models, or one model's parameters and outputs."""
     if source:
-        from ennui.models import EXAMPLE
+        from ennui.models import source_of
 
-        print(EXAMPLE.read_text(encoding="utf-8"), end="")
+        print(source_of(name), end="")
     else:
         print(ennui.list_models() if name is None else ennui.describe_model(name))
 

@@ -40,3 +40,10 @@ def find_model(name: object, folder: Path = Path()) -> Model:
         hint = 'A model of your own is named as "my_model.py:NAME".'
         raise BadInput(f'"{name}" is not a model. {suggestion(name, BUNDLED)} {hint}')
     return own.load_file(folder / Path(file).expanduser(), attribute)
+
+
+def source_of(name: str | None) -> str:
+    """The text of the file that declares a model. With no name, that of the example."""
+    if name is None or name == "resource":
+        return EXAMPLE.read_text(encoding="utf-8")
+    return find_model(name).source or EXAMPLE.with_name(f"{name}.py").read_text(encoding="utf-8")
