@@ -1,5 +1,6 @@
 """A model's likelihood as a prepared call: checked and allocated once, then given values."""
 
+import itertools
 import math
 import operator
 import threading
@@ -14,7 +15,7 @@ from ennui.dispatch.batch import make_call
 from ennui.dispatch.call import invoke
 from ennui.errors import BadInput
 from ennui.models.declaration import Array, Model, Parameter, arguments_of
-from ennui.models.likelihoods import Likelihood, Observed
+from ennui.models.likelihoods import OPTION, Likelihood, Observed, option_count, value_dims
 from ennui.models.values import entry_of, find_parameter
 from ennui.study.definition import Study
 from ennui.study.request import Request
@@ -57,7 +58,14 @@ class Sets:
         self.model, self.free, self.count = study.load.model, list(free), count
         self.likelihood = likelihood_of(self.model)
         call = make_call(study, np.arange(count), np.zeros(count, np.int64))
-        self.given, self._sizes = call.by_run | call.shared | {"stop": stop}, call.sizes
+        self.given = call.by_run | call.shared | {"stop": stop}
+        self.options = option_count(self.model, study.load.shapes[0])
+        sizes = {OPTION: self.options} | call.sizes
+        self._shapes = {
+            value.name: [sizes[dim] for dim in value_dims(self.model, value)]
+            for value in self.likelihood.values
+        }
+        self._columns = study.values[0].columns
         self.targets = [
             (view, k) for k, name in enumerate(free) for view in self._views(study, name)
         ]
@@ -83,10 +91,9 @@ class Sets:
         kernel, shape = self.likelihood.kernel, (self.count, len(observed.data))
         named, takes_others = arguments_of(kernel)
         arrays = {"log_likelihood": np.full(shape, np.nan)}
-        for output in self.likelihood.values:
-            sizes = (self._sizes[dim] for dim in output.dims if dim in self.model.list_dimensions)
-            rows = shape[0] * (traced or output.name in named)
-            arrays[output.name] = np.full((rows, shape[1], *sizes), np.nan)
+        for name, sizes in self._shapes.items():
+            rows = shape[0] * (traced or name in named)
+            arrays[name] = np.full((rows, shape[1], *sizes), np.nan)
         given = (
             self.given
             | arrays
@@ -100,10 +107,40 @@ class Sets:
             self.model, kernel, given if takes_others else {n: given[n] for n in named}
         )
 
+    def _is_ruled_out(self, row: int) -> bool:
+        """Whether the model's own checks refuse a set's values together."""
+        columns = dict(self._columns)
+        for name in (p.name for p in self.model.parameters if p.kind is float):
+            each = self.given[name] if name in self.given else self.given["runs"][name]
+            columns[name] = each[row].reshape(columns[name].shape)
+        faults = itertools.chain(self.model.check(columns), self.likelihood.check(columns))
+        return any(np.any(faulty) for faulty, _ in faults)
+
+    def refuse_nan(self, totals: Array) -> None:
+        """Raise an error if a set's log-likelihood is no number.
+
+        Taken as impossible, it would wall off values that may be the best.
+        """
+        for row in np.flatnonzero(~(totals < np.inf)).tolist():
+            if self.given["stop"][0] or self._is_ruled_out(row):
+                totals[row] = -np.inf
+                continue
+            values = {self.free[k]: view[row] for view, k in self.targets}
+            shown = ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
+            shown = shown or "the given values"
+            gave = "NaN" if np.isnan(totals[row]) else "+inf"
+            raise BadInput(
+                f"the likelihood of {self.model.name} gave {gave} at {shown}. "
+                "It must give every scored trial a log probability. Look for 0 × log(0), or for "
+                "an exp that overflows."
+            )
+
     def trace(self, observed: Observed) -> dict[str, Array]:
         """The first set's values by trial, and its log-likelihood of the scored trials."""
         arrays = {name: array[0] for name, array in self.call(observed, traced=True)[0].items()}
-        arrays["log_likelihood"][~observed.data["scored"]] = np.nan
+        scored = observed.data["scored"]
+        self.refuse_nan(arrays["log_likelihood"][scored].sum(keepdims=True))
+        arrays["log_likelihood"][~scored] = np.nan
         return arrays
 
     def summing(self, observed: Observed) -> Any:
@@ -124,6 +161,32 @@ class Sets:
         return own if returned is None else own._replace(data=returned)
 
 
+def refuse_idle_simulation(sets: Sets, observed: Observed) -> None:
+    """A kernel that left choices as they were would pass every check of behaviour.
+
+    So it is given the person's choices, other choices, and none. A trial is left as it was if it
+    comes back unchanged each time.
+    """
+    scored = observed.data["scored"]
+    own = observed.data["choice"][scored]
+
+    def simulated(given: Array) -> Array:
+        data = observed.data.copy()
+        data["choice"][scored] = given
+        return np.asarray(sets.simulated(observed._replace(data=data), 0).data["choice"][scored])
+
+    made, others = simulated(own), (own + 1) % sets.options
+    is_left = (made == own) & (simulated(others) == others)
+    if is_left.any():
+        is_left &= simulated(np.full_like(own, -1)) == -1
+    if is_left.any() or not np.isin(made, np.arange(sets.options)).all():
+        raise BadInput(
+            f'the likelihood of {sets.model.name} takes "simulating", so it must then write an '
+            "option of its own choosing into every scored trial, as in data[i].choice = ... Do "
+            "that, or remove the argument."
+        )
+
+
 def can_simulate(model: Model) -> bool:
     return "simulating" in arguments_of(likelihood_of(model).kernel)[0]
 
@@ -138,7 +201,7 @@ def _limits(parameter: Parameter) -> tuple[float, float]:
 class LogLikelihood:
     """From values of the free parameters, (k,) or (n, k), to the summed log-likelihood.
 
-    It is -inf outside the parameters' bounds, and where a run would pass a cap.
+    It is -inf outside the parameters' bounds, and where a run would pass a cap. NaN is an error.
     """
 
     def __init__(
@@ -191,7 +254,10 @@ class LogLikelihood:
         for each in sums:
             each(room)
             total += room.item()
-        return total if total == total else -math.inf
+        if not total < math.inf:
+            sets.refuse_nan(np.array([total]))
+            return -math.inf
+        return total
 
     def _many(self, values: Array) -> Array:
         (sets, sums, room), totals = self._prepared(len(values)), np.zeros(len(values))
@@ -199,6 +265,7 @@ class LogLikelihood:
         for each in sums:
             each(room)
             totals += room
+        sets.refuse_nan(totals)
         return totals
 
     def __call__(self, values: ArrayLike) -> Any:
@@ -215,4 +282,4 @@ class LogLikelihood:
         for first in range(0, len(inside), self._most):
             rows = inside[first : first + self._most]
             totals[rows] = self._many(given[rows])
-        return np.fmax(totals, -np.inf)
+        return totals

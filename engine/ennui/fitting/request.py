@@ -12,7 +12,14 @@ from ennui.errors import BadInput, located, note, suggestion
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
 from ennui.fitting.order import time_order
-from ennui.fitting.prepared import Sets, checked_study, free_parameter, likelihood_of
+from ennui.fitting.prepared import (
+    Sets,
+    can_simulate,
+    checked_study,
+    free_parameter,
+    likelihood_of,
+    refuse_idle_simulation,
+)
 from ennui.fitting.search import Box
 from ennui.fitting.trials import account_of, observations, trial_numbers
 from ennui.models import find_model
@@ -156,7 +163,9 @@ def _check_trials(fit: Fit) -> None:
     """All are scored on the same trials, and each can give those a likelihood."""
     sheet, first = fit.data.sheet, fit.candidates[0]
     for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
-        sets = Sets(candidate.study, [], 1, np.zeros(1, np.uint8))
+        sets = Sets(candidate.study, candidate.box.names, 1, np.zeros(1, np.uint8))
+        if candidate.model.own and can_simulate(candidate.model) and not sets.likelihood.read:
+            refuse_idle_simulation(sets, everyone[0])
         for label, own, reference in zip(fit.data.labels, everyone, fit.observed[0], strict=True):
             scored = own.rows[own.data["scored"]]
             if not np.array_equal(
@@ -169,6 +178,7 @@ def _check_trials(fit: Fit) -> None:
                 )
             if sets.likelihood.smooth:
                 logs = sets.call(own, False)[0]["log_likelihood"][0, own.data["scored"]]
+                sets.refuse_nan(logs.sum(keepdims=True))
                 if not np.isfinite(logs).all():
                     place = sheet.place(scored[np.isfinite(logs).argmin()])
                     raise BadInput(

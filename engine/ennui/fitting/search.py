@@ -82,10 +82,8 @@ def from_many_starts(objective: Objective, dimensions: int, starts: int, seed: i
     return _best([climb(objective, points[index]) for index in chosen], _SAME_OPTIMUM)
 
 
-def by_evolution(objective: Objective, dimensions: int, seed: int) -> Optimum:
-    """For a likelihood with jumps: differential evolution (Storn & Price, 1997), in batches."""
-    ends = []
-    for attempt in range(_EVOLUTIONS):
+def _evolve(objective: Objective, dimensions: int, rng: np.random.Generator) -> tuple[Array, float]:
+    try:
         found = optimize.differential_evolution(
             lambda columns: np.minimum(-objective(columns.T), _IMPOSSIBLE),
             [(0, 1)] * dimensions,
@@ -93,14 +91,21 @@ def by_evolution(objective: Objective, dimensions: int, seed: int) -> Optimum:
             popsize=_MEMBERS,
             tol=0,
             atol=0.1,
-            rng=np.random.default_rng([seed, attempt]),
+            rng=rng,
             polish=False,
             init="sobol",
             updating="deferred",
             vectorized=True,
         )
-        ends.append((found.x, -float(found.fun)))
-    return _best(ends, _SAME_ROUGH_OPTIMUM)
+    except RuntimeError as error:  # SciPy hides the objective's own error behind one about shapes
+        raise error.__cause__ or error from None
+    return found.x, -float(found.fun)
+
+
+def by_evolution(objective: Objective, dimensions: int, seed: int) -> Optimum:
+    """For a likelihood with jumps: differential evolution (Storn & Price, 1997), in batches."""
+    generators = (np.random.default_rng([seed, attempt]) for attempt in range(_EVOLUTIONS))
+    return _best([_evolve(objective, dimensions, rng) for rng in generators], _SAME_ROUGH_OPTIMUM)
 
 
 def refine(objective: Objective, start: Array, smooth: bool) -> Optimum:

@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ennui.errors import BadInput, suggestion
 from ennui.models.declaration import Array, Columns, Faults, Model, Output, Shape, no_faults
+
+TRIAL, OPTION = "trial", "option"
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class Likelihood:
     options
         The number of options, or the dimension of a list parameter that has an entry for each.
     values
-        What else the kernel fills for each trial, for `ennui.follow`.
+        What else the kernel fills for each trial, for `ennui.follow`. Each has its declared
+        dimensions after the run and the trial. "option" needs no declaration.
     smooth
         False if the likelihood has jumps, so that its search cannot use gradients.
     check
@@ -76,3 +80,23 @@ def option_count(model: Model, shape: Shape) -> int:
     assert model.likelihood
     options = model.likelihood.options
     return int({**shape, **model.sizes(shape)}[options] if isinstance(options, str) else options)
+
+
+def value_dims(model: Model, value: Output) -> Sequence[str]:
+    """The dimensions of a likelihood's value at one trial.
+
+    An output of the simulation may serve as a value. Its first dimension then is the trials.
+    """
+    assert model.likelihood
+    known = [OPTION, *model.dimensions, *model.list_dimensions]
+    of_options = OPTION, model.likelihood.options
+    courses = {TRIAL, model.phases_along}
+    for dim in (output.dims[0] for output in model.outputs if output.dims):
+        length = model.dimensions.get(dim)
+        if isinstance(length, str) and dim not in of_options and length not in of_options:
+            courses.add(dim)
+    begins_with_trials = value.dims and (value.dims[0] in courses or value.dims[0] not in known)
+    dims = value.dims[1:] if begins_with_trials else value.dims
+    for dim in (dim for dim in dims if dim not in known):
+        raise BadInput(f'"{dim}" of {value.name} is not a dimension. {suggestion(dim, known)}')
+    return dims
