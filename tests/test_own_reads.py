@@ -72,6 +72,17 @@ def test_a_changed_global_of_a_notebook_is_used():
     [
         ({"line": "y[row] = np.random.random()"}, "ennui.stream"),
         ({"line": "y[row] = np.random.default_rng().random()", "decorator": ""}, "ennui.stream"),
+        ({"line": "np.random.seed(run.seed); y[row] = np.random.random()"}, "ignore root_seed"),
+        *(
+            ({"line": f"y[row] = {draw}", "top": top, "decorator": ""}, "ignore root_seed")
+            for top, draw in [
+                ("", "np.random.default_rng(run.seed).random()"),
+                ("from numpy.random import RandomState", "RandomState(run.seed).rand()"),
+                ("import random", "random.Random(int(run.seed)).random()"),
+                ("from scipy import stats", "stats.norm.rvs(random_state=run.seed)"),
+            ]
+        ),
+        ({"line": "fill(y)", "top": "@ennui.kernel\ndef fill(y):\n    y = 1.0"}, "line 7 assigns"),
         ({"line": "y[row] = row"}, "cannot be repeated"),
         ({"line": "y = run.x"}, 'assigns to the name "y"'),
         ({"line": "y[row] = 200", "dtype": "int8"}, "gave y a value that does not fit"),
@@ -102,3 +113,32 @@ def test_an_error_names_its_line_and_condition_and_costs_only_its_runs(line, err
 def test_a_summary_counts_missing_values():
     result = ennui.simulate(write_model("y[row] = np.nan if run.seed % 2 else 1.0"), 10)
     np.testing.assert_array_equal(ennui.summary(result)[["y_mean", "y_missing"]], [[1, 5]])
+
+
+@pytest.mark.parametrize(
+    "name", ["subject-info/ages.txt", "r-packages/ages.txt", "ages-info.txt", "ages.tmp"]
+)
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_no_name_hides_a_file_that_is_read_on_the_way(name, mode):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text("3")
+    with pytest.raises(ennui.BadInput, match="as it runs"):
+        ennui.simulate(write_model(f'y[row] = open("{name}", "{mode}").read()', decorator=""))
+
+
+@pytest.mark.parametrize("first", ["run", "runs"])
+def test_a_helpers_number_may_be_named_like_an_output(first):
+    helper = f"""
+@ennui.kernel
+def step({first}, y, rested):
+    if rested:
+        y = 0.0
+    return y + 2
+"""
+    assert ennui.simulate(write_model("y[row] = step(run, y[row] + 5, True)", helper)).y == 2
+    assert ennui.simulate(write_model("y[row] = step(run, y[row], False)", helper)).y == 2
+
+
+def test_chance_at_the_top_of_the_file_is_data():
+    model = write_model("y[row] = TABLE[0]", "TABLE = np.random.default_rng(1).random(3)")
+    assert ennui.simulate(model).y == np.random.default_rng(1).random()

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import sys
+import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,8 +16,10 @@ from ennui.errors import BadInput
 from ennui.models.declaration import Array, Model, Output
 
 _WATCH = threading.local()
-_CODE = ".py", ".pyc", ".so", ".nbc", ".nbi", ".tmp"
-_SYSTEM = "/dev/", "/proc/", "/sys/", "/etc/", "/usr/", sys.prefix, sys.base_prefix
+_CODE = ".py", ".pyc", ".so", ".nbc", ".nbi"
+_SYSTEM = "/proc", "/sys", "/etc", "/usr/share", "/usr/lib"
+_OF_PACKAGES = "site-packages", "dist-packages"
+_METADATA = ".dist-info", ".egg-info"
 
 
 def widened(dtype: str) -> str:
@@ -42,13 +45,24 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and (opened := getattr(_WATCH, "opened", None)) is not None:
         path, _, flags = arguments
         if not isinstance(path, int):
-            only_read = not flags & (os.O_WRONLY | os.O_RDWR)
-            opened.setdefault(str(Path(os.fsdecode(path)).absolute()), only_read)
+            is_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+            opened.setdefault(Path(os.fsdecode(path)).absolute(), is_read)
 
 
 @functools.cache
 def _listen() -> None:
     sys.addaudithook(_audit)
+
+
+def _is_software(path: Path) -> bool:
+    """Whether a file is code, or belongs to the system or to an installed package."""
+    homes = *_SYSTEM, sysconfig.get_path("stdlib"), f"{sys.prefix}/share"
+    return (
+        path.suffix in _CODE
+        or path.parent.suffix in _METADATA
+        or any(part in _OF_PACKAGES for part in path.parts)
+        or any(map(path.is_relative_to, homes))
+    )
 
 
 @contextlib.contextmanager
@@ -58,19 +72,13 @@ def refusing_files(model: Model, kernel: Callable[..., Any]) -> Iterator[None]:
         yield
         return
     _listen()
-    opened = _WATCH.opened = dict[str, bool]()
+    opened = _WATCH.opened = dict[Path, bool]()
     try:
         yield
     finally:
         _WATCH.opened = None
     for path, read in opened.items():
-        ours = (
-            path.endswith(_CODE)
-            or path.startswith(_SYSTEM)
-            or "-packages" in path
-            or "-info" in path
-        )
-        if read and not ours and Path(path).is_file():
+        if read and path.is_file() and not _is_software(path):
             raise BadInput(
                 f"the kernel of {model.name} reads {path} as it runs, where a change would go "
                 "unnoticed. Read it at the top of the model's file."

@@ -31,7 +31,7 @@ def adopt(model: Model, source: str = "") -> Model:
     with _LOADING:
         declared = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
         revision = reads.digest((source, declared)).hex()[:16]
-    reads.refuse_unseeded_randomness()
+    reads.refuse_other_randomness()
     refuse_rebound_outputs(model, reads.functions)
     return dataclasses.replace(
         model, revision=revision, source=source, own=True, random=reads.draws_at_random

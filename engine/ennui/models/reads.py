@@ -29,6 +29,7 @@ from ennui.errors import BadInput
 _FOUNDATIONS = {"ennui", "ennui_kernels", "llvmlite", "numba", "numpy", "scipy"}
 _FOUNDATIONS |= sys.stdlib_module_names
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_SOURCES_OF_CHANCE = *_GENERATORS, np.random, np.random.default_rng, np.random.seed, random
 _ATOMS = bool, int, float, complex, str, bytes, type(None), type(...), range, np.dtype, Path
 _COMPILED_WITH: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 NOT_REPEATABLE = (
@@ -77,6 +78,8 @@ def _references(function: Any, code: types.CodeType) -> Iterator[tuple[Any, list
         elif operation == "IMPORT_NAME":
             with contextlib.suppress(ImportError, ValueError):
                 found.append((importlib.import_module(name), []))
+                if name == "numpy" and "random" in code.co_names:  # its uses are a local's
+                    found.append((np.random, []))
     yield from found
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
@@ -87,13 +90,15 @@ class Reads:
     def __init__(self) -> None:
         self.functions: list[types.FunctionType] = []
         self.draws_at_random = False
-        self._unseeded = self._seeded = self._compiled = False
+        self._draws_elsewhere = self._compiled = False
         self._known: dict[int, tuple[Any, bytes]] = {}
 
-    def refuse_unseeded_randomness(self) -> None:
-        if self._unseeded and not self._seeded:
+    def refuse_other_randomness(self) -> None:
+        if self._draws_elsewhere:
             raise BadInput(
-                f"its runs cannot be repeated, as it uses np.random or random. {NOT_REPEATABLE}"
+                "it draws from np.random, random or SciPy. Unseeded, its runs cannot be repeated; "
+                "seeded by run.seed, they ignore root_seed, and all conditions share their noise. "
+                f"{NOT_REPEATABLE}"
             )
 
     def digest(self, value: Any) -> bytes:
@@ -146,10 +151,9 @@ class Reads:
             yield from self._object(value)
 
     def _note_randomness(self, value: Any) -> None:
-        drawing = isinstance(getattr(value, "__self__", value), _GENERATORS)
-        self._seeded |= value is np.random.seed or getattr(value, "__name__", "") == "seed"
-        self._unseeded |= drawing
-        self.draws_at_random |= drawing or value is stream or value is np.random.default_rng
+        self._draws_elsewhere |= isinstance(getattr(value, "__self__", value), _GENERATORS)
+        self._draws_elsewhere |= any(value is source for source in _SOURCES_OF_CHANCE)
+        self.draws_at_random |= value is stream
 
     def _module(self, module: types.ModuleType) -> Iterator[Any]:
         yield module.__name__
@@ -162,6 +166,7 @@ class Reads:
         self.functions.append(function)
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
         for value, attributes in _references(function, function.__code__):
+            self._draws_elsewhere |= "rvs" in attributes
             home = None
             for attribute in attributes:
                 if not isinstance(value, types.ModuleType) or not hasattr(value, attribute):
