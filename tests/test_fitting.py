@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import ennui
@@ -8,8 +10,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, paths_of, simulated, table_of
+from ennui.fitting import search
 from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
 from scipy import special, stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 RIVALS = {"mean": {"choice": "mean"}, "voi": {"gamma": GAMMA}}
 
@@ -269,3 +273,34 @@ def test_what_a_candidate_does_not_use_is_not_given_from_its_fit():
     data["participant"] = 1
     assert ennui.follow("bandit", data, fit=fit).voi_0.isna().all()
     assert ennui.follow("bandit", data, fit=fit, gamma=0.5).voi_0.notna().all()
+
+
+BESIDE = """
+import ennui, joblib
+from ennui.dispatch import processes
+from choices import BETA, GAMMA, TASK, simulated
+
+def use_joblib():
+    assert joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(3)) == [0, 1, 2]
+
+processes._WORTH_STARTING_SECONDS = 0
+fit = {"model": "bandit", "data": simulated(40), "params": TASK}
+for _ in range(2):
+    ennui.fit(fit | {"free": {"beta": BETA, "gamma": GAMMA}}, workers=2)
+    use_joblib()
+"""
+
+
+def test_joblib_still_serves_the_user_after_a_fit_on_processes():
+    subprocess.run([sys.executable, "-c", BESIDE], check=True, cwd=Path(__file__).parent)
+
+
+def test_blas_has_one_thread_during_a_fit_and_its_own_again_after(monkeypatch):
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    seen, climb = set(), search.climb
+    monkeypatch.setattr(search, "climb", lambda *given: seen.update(threads()) or climb(*given))
+    with threadpool_limits(2, "blas"):
+        ennui.fit(fit_of(simulated(1, 20), starts=1), workers=1)
+        assert (seen, threads()) == ({1}, {2})

@@ -17,7 +17,7 @@ FitOut = Annotated[
 
 
 def _spare_blas_its_threads() -> None:
-    """Before SciPy is imported. They would spin on other cores around each tiny product."""
+    """Before NumPy and SciPy are imported. A fit uses one, and the others spin as they start."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

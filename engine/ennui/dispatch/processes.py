@@ -1,12 +1,13 @@
 """Batches of a kernel that holds the GIL, as SciPy's optimisers do, on joblib's processes."""
 
+import contextlib
 import gc
 import threading
 import time
 from typing import Any
 
 import numpy as np
-from joblib.externals.loky import get_reusable_executor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from ennui.dispatch.backlog import Backlog
 from ennui.dispatch.remote import Orders
@@ -15,6 +16,9 @@ from ennui.dispatch.threads import work_through
 _WORTH_STARTING_SECONDS = 0.3
 _POLL_SECONDS = 0.02
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_IDLE_SECONDS = 30
+_POOLS: dict[int, Any] = {}
+"""By their size, for the next fit. loky's shared pool is left to the user's joblib.Parallel."""
 
 
 def _warm_up(module: str) -> None:
@@ -30,19 +34,22 @@ class Processes:
         self._workers, self._began = workers, time.monotonic()
         self._greetings: list[Any] = []
 
-    def _executor(self) -> Any:
-        return get_reusable_executor(self._workers, timeout=30, env=_ONE_THREAD)
+    def _submit(self, *task: Any) -> Any:
+        if self._workers in _POOLS:
+            with contextlib.suppress(BrokenProcessPool):  # a worker died, so begin another pool
+                return _POOLS[self._workers].submit(*task)
+        pool = ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+        _POOLS[self._workers] = pool
+        return pool.submit(*task)
 
     def _ready(self, backlog: Backlog) -> bool:
         if not self._greetings and time.monotonic() - self._began > _WORTH_STARTING_SECONDS:
             module = type(backlog.study.load.model.kernel).__module__
-            self._greetings = [
-                self._executor().submit(_warm_up, module) for _ in range(self._workers)
-            ]
+            self._greetings = [self._submit(_warm_up, module) for _ in range(self._workers)]
         return any(greeting.done() for greeting in self._greetings)
 
     def run(self, backlog: Backlog) -> None:
-        orders = Orders(backlog, lambda *task: self._executor().submit(*task))
+        orders = Orders(backlog, self._submit)
         stop = np.zeros(1, np.uint8)
         errors = list[BaseException]()
         handed_over = threading.Event()
@@ -66,7 +73,7 @@ class Processes:
                 orders.step(slots * handed_over.is_set(), _POLL_SECONDS)
         finally:
             stop[0] = 1
-            if orders.pending:
-                self._executor().shutdown(wait=False, kill_workers=True)
+            if orders.pending and (pool := _POOLS.pop(self._workers, None)):
+                pool.shutdown(wait=False, kill_workers=True)
         if errors:
             raise errors[0]

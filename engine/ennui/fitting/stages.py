@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from ennui.dispatch.dispatcher import dispatching
 from ennui.dispatch.progress import Progress
@@ -193,7 +194,8 @@ class Stages:
         """`prepare` gives the last stage's cases, and `conclude` what follows from its arrays."""
         count = len(labels["participant"].values)
         study = dataclasses.replace(self.study("", count, self.fit.candidates), extras=labels)
-        with self._opened(study, where) as writer:
+        # BLAS's threads would spin on the other cores around each tiny product of the search.
+        with threadpool_limits(1, "blas"), self._opened(study, where) as writer:
             if writer or not where.path:
                 cases, extras = prepare()
                 arrays = self.estimates("", cases)
