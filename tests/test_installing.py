@@ -1,8 +1,10 @@
-"""A wheel and a git address each give a working product, with no source tree in sight."""
+"""A wheel and a git address each give a working product, and so do the oldest libraries allowed."""
 
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -18,14 +20,18 @@ def tracked_files():
     return [name for name in names.splitlines() if (ROOT / name).exists()]
 
 
+def copy_source():
+    for name in tracked_files():
+        Path("source", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, Path("source", name))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_a_bundled_study(source):
     requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
-        for name in tracked_files():
-            Path("source", name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, Path("source", name))
+        copy_source()
         call(sys.executable, "-m", "build", "source", "--outdir", "dist")  # by way of an sdist
         shutil.rmtree("source")
         (requirement,) = Path("dist").glob("*.whl")
@@ -38,3 +44,22 @@ def test_an_installed_copy_runs_a_bundled_study(source):
     for name in tracked_files():
         for home in (home for home in homes if name.startswith(home)):
             assert (installed / name.replace(home, homes[home], 1)).exists()
+
+
+AT_THE_FLOORS = "answers csv fitting own_likelihoods reading reports result_file studies"
+
+
+@pytest.mark.slow
+def test_it_works_with_the_oldest_release_of_each_library_that_it_declares():
+    """What those libraries need in turn is the newest, as pip would give a user."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    floors = [re.match(r"([\w-]+)>=([\d.]+)", each) for each in project["dependencies"]]
+    pins = [f"{floor[1]}=={floor[2]}" for floor in floors if floor]
+    copy_source()
+    call(sys.executable, "-m", "venv", "old")
+    tools = ["hypothesis", "netCDF4", "openpyxl", "pytest"]
+    call("old/bin/pip", "install", "--quiet", "./source", *pins, *tools)
+    bare = subprocess.run(["old/bin/ennui", "run"], capture_output=True, text=True)
+    assert (bare.returncode, "Missing argument" in bare.stderr) == (2, True)
+    tests = [f"source/tests/test_{name}.py" for name in AT_THE_FLOORS.split()]
+    subprocess.run(["old/bin/pytest", "--quiet", "--tb=short", *tests], check=True)
