@@ -120,7 +120,7 @@ def _read(sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None
     sheet.settle_decimal_mark(h for h, p in parameters.items() if p.kind in (int, float))
     label = sheet.find(LABEL)
     others = [header for header in sheet.columns if header not in (*parameters, label)]
-    named = [sheet.require(name, advice="It is named under carry.") for name in carry or ()]
+    named = {sheet.require(name, advice="It is named under carry."): name for name in carry or ()}
     absent = [key for key in keys.every() if key not in taken]
     _refuse_misspelt(sheet, [header for header in others if header not in named], absent, keys)
     if not taken and not label:
@@ -129,7 +129,7 @@ def _read(sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None
             f"{keys.model.name}. A row of names must stand above the values."
         )
 
-    carried = others if carry is None else _id_among(others) + named
+    carried = others if carry is None else [*_id_among(others), *named]
     table = Table({}, [], [header for header in others if header not in carried])
     for header in (header for header in sheet.columns if header not in table.left_out):
         if header in parameters:
@@ -140,7 +140,8 @@ def _read(sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None
             sheet.refuse(cells == "", lambda row: "label is empty. Give one.")
             name, column = LABEL, labels(cells)
         else:
-            name, column = _carried_name(header, keys), _carried_column(sheet, header)
+            name = _carried_name(named.get(header, header), keys)
+            column = _carried_column(sheet, header)
             table.carried.append(name)
         if name in table.columns:
             raise BadInput(f"has two columns for {name}.")
