@@ -6,6 +6,7 @@ import time
 import commands
 import ennui
 import numpy as np
+import pandas as pd
 import pytest
 from choices import paths_of, table_of
 from ennui.fitting.search import from_many_starts
@@ -158,3 +159,28 @@ def test_following_against_simulating(benchmark, note):
     assert (simulating.call()["total_steps"] == result.total_steps.values).all()
     found = side_by_side(benchmark, Work(lambda: function([0.04]), 200), simulating.seconds)
     note("following a replay run against simulating it", 1 / found.speed, "×", "≤ 1.3", str(found))
+
+
+def long_table(decimals):
+    """200,000 choices of 1,000 people, in blocks of 10."""
+    rng, row = np.random.default_rng(0), np.arange(200_000)
+    columns = {
+        "participant": [f"s{person}" for person in row // 200],
+        "block": row // 10 % 20,
+        "trial": row % 10,
+        "choice": rng.integers(2, size=len(row)),
+        "reward": rng.normal(size=len(row)).round(decimals),
+    }
+    return pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize("decimals", [2, 17])
+def test_reading_choices_against_pandas(decimals, benchmark, note, tmp_path):
+    table, path = long_table(decimals), tmp_path / "choices.csv"
+    table.to_csv(path, index=False)
+    work = Work(lambda: ennui.likelihood("bandit", path, belief="gaussian"), 1)
+    expected = ennui.likelihood("bandit", table, belief="gaussian")([])
+    assert work.call()([]) == pytest.approx(expected)
+    found = side_by_side(benchmark, work, Work(lambda: pd.read_csv(path), 1).seconds)
+    what = f"reading 200,000 choices, to {decimals} decimals: time against pandas.read_csv"
+    note(what, 1 / found.speed, "×", "< 6", str(found))
