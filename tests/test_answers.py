@@ -314,7 +314,12 @@ def test_a_result_keeps_of_its_participants_only_the_id_and_what_the_study_names
     named = loaded(ennui.run(study, "out.h5", settings={"carry": "group"}))
     assert named.group.values.tolist() == ["tired", "fresh"]
     assert_same(named.drop_vars("group"), result)
-    assert_same(ennui.simulate("replay", participants=ROSTER.rename(columns={"group": "Group"}), carry=["group"]), named)
+    assert_same(
+        ennui.simulate(
+            "replay", participants=ROSTER.rename(columns={"group": "Group"}), carry=["group"]
+        ),
+        named,
+    )
     assert_same(ennui.run("out.h5", "again.h5"), named)
     assert_same(ennui.run(study, "out.h5"), result)
     assert b"tired" not in Path("out.h5").read_bytes()

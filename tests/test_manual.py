@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -29,17 +30,24 @@ def test_its_tables_are_current_and_its_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-RELEASE = "b354bf5"
-RELEASED_PAGES = """bandit clusters commands control long-studies own-models randomness reading
+FIRST_PAGES = """bandit clusters commands control long-studies own-models randomness reading
 replay sequences studies tutorial"""
+RELEASED_PAGES = {
+    "b354bf5": FIRST_PAGES,
+    "efcc390": f"{FIRST_PAGES} ../README answers claims experiments fitting fitting-tutorial resource",
+}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RELEASED_PAGES.split())
-def test_the_released_manuals_examples_still_run(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(release, name) for release, names in RELEASED_PAGES.items() for name in names.split()],
+)
+def test_the_released_manuals_examples_still_run(release, name, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
+    page = os.path.normpath(f"docs/{name}.md")
     Path("page.md").write_bytes(
-        subprocess.check_output(["git", "-C", ROOT, "show", f"{RELEASE}:docs/{name}.md"])
+        subprocess.check_output(["git", "-C", ROOT, "show", f"{release}:{page}"])
     )
     assert follow(Path("page.md"))
 
