@@ -8,7 +8,7 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same, cli, loaded
+from helpers import DATA, assert_same, cli, loaded
 from scipy import stats
 
 SAME = {"tau": [0.04, 1]}  # under rest = "never", tau changes no step
@@ -323,6 +323,32 @@ def test_a_result_keeps_of_its_participants_only_the_id_and_what_the_study_names
     assert_same(ennui.run("out.h5", "again.h5"), named)
     assert_same(ennui.run(study, "out.h5"), result)
     assert b"tired" not in Path("out.h5").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("columns", "kept"),
+    [
+        ({"person": ROSTER.name, "subject_id": [4, 7]}, ["subject_id"]),
+        ({"PID": ROSTER.workerId, "subject": [4, 7]}, ["subject"]),
+        ({"participant": ROSTER.email, "subj": [4, 7]}, ["subj"]),
+        ({"subject": [4, 7], "pp": ["ab", "cd"]}, []),
+    ],
+)
+def test_the_id_is_not_one_that_identifies(columns, kept):
+    result = ennui.simulate("bandit", participants=columns | {"beta": ROSTER.beta})
+    assert [name for name in columns if name in result] == kept
+
+
+def test_a_result_that_holds_every_column_does_not_hand_them_on():
+    """That file has columns like those of ROSTER, from a release that carried all."""
+    for carry in ([], ["group"]):
+        result = loaded(
+            ennui.run(
+                DATA / "format_2_people.h5", "new.h5", settings={"carry": carry} if carry else {}
+            )
+        )
+        assert {name for name in ROSTER if name in result} == {"subject", "beta", *carry}
+        assert b"xample" not in Path("new.h5").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,8 @@ FIRST_PAGES = """bandit clusters commands control long-studies own-models random
 replay sequences studies tutorial"""
 RELEASED_PAGES = {
     "b354bf5": FIRST_PAGES,
-    "efcc390": f"{FIRST_PAGES} ../README answers claims experiments fitting fitting-tutorial resource",
+    "efcc390": FIRST_PAGES + " ../README answers claims experiments fitting fitting-tutorial"
+    " resource",
 }
 
 

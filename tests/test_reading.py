@@ -113,6 +113,22 @@ FORMS = {
         saved(with_other_rows(t, participant=None, reward="press space")),
         {},
     ),
+    "a pause with null for its block": lambda t: (
+        saved(
+            pd.concat([t[:5], t[:1][["participant"]], t[5:]]).drop(columns="trial"), na_rep="null"
+        ),
+        {},
+    ),
+    "a survey": lambda t: (
+        saved(pd.concat([t, pd.DataFrame({"participant": ["moth"], "choice": "It was dull"})])),
+        {},
+    ),
+    "one person's blocks have a point": lambda t: (
+        saved(t.assign(block=t.block.astype(str) + np.where(t.index < 8, ".0", ""))),
+        {},
+    ),
+    "a first column of #": lambda t: (saved(t.assign(mask="#")[["mask", *t]]), {}),
+    "columns from MATLAB": lambda t: ({n: c.to_numpy()[:, None] for n, c in t.items()}, {}),
     "a line break in a cell": lambda t: (saved(t.assign(stimulus="<p>Pick one,\n wait</p>")), {}),
     "null": lambda t: (saved(t, na_rep="null", quoting=1), {}),
     "a full stop for NA": lambda t: (saved(t, na_rep=".", sep=";", decimal=","), {}),
@@ -173,13 +189,35 @@ def test_the_clean_table_is_its_blocks_each_followed_alone():
         lambda t: t[::-1],
         lambda t: t.sort_values("trial"),
         lambda t: t.sort_values(["block", "reward"]),
+        lambda t: t.iloc[np.argsort(t.index % 8 + t.block * (t.index % 8) // 3, kind="stable")],
     ],
-    ids=["shuffled", "reversed", "by trial", "by reward"],
+    ids=["shuffled", "reversed", "by trial", "by reward", "interleaved"],
 )
 def test_numbered_rows_may_come_in_any_order(reorder, counts_on):
     table = CLEAN.assign(trial=CLEAN.index % 24) if counts_on else CLEAN
     found, expected = (ennui.fit(fit_of(each, holdout=0.5)) for each in (reorder(table), table))
     xr.testing.assert_identical(found, expected)
+
+
+@pytest.mark.parametrize("columns", [{}, {"trial": False}], ids=str)
+def test_numbered_blocks_that_were_sorted_as_text_go_by_number(columns):
+    table = CLEAN.fillna(0).assign(participant=1, block=CLEAN.index // 6, trial=CLEAN.index % 6)
+    as_text = table.sort_values("block", key=lambda block: block.astype(str), kind="stable")
+    found, expected = (
+        ennui.fit(fit_of(t, holdout=0.25, columns=columns)) for t in (as_text, table)
+    )
+    xr.testing.assert_identical(found, expected)
+
+
+def test_a_column_that_is_named_for_one_role_does_not_fill_another():
+    table = CLEAN[:8].drop(columns="block")
+    found = scores(table.rename(columns={"trial": "Block"}), columns={"trial": "Block"})
+    np.testing.assert_array_equal(found, scores(table))
+
+
+def test_a_reward_may_be_true_or_false():
+    table = CLEAN.assign(reward=CLEAN.reward > 0)
+    np.testing.assert_array_equal(scores(saved(table)), scores(table.astype({"reward": float})))
 
 
 def test_holdout_takes_each_persons_own_last_block():
@@ -238,6 +276,15 @@ REFUSED = {
         CLEAN.rename(columns={"participant": "subjID"})
     ),
     'block = "game" .* block = false': lambda: CLEAN.rename(columns={"block": "game"}),
+    'block = "iBlock"': lambda: CLEAN.rename(columns={"block": "iBlock"}),
+    'repeat for each "code".* participant = false': lambda: CLEAN.rename(
+        columns={"participant": "code"}
+    ),
+    "24 trials of participant kiwi are a copy": lambda: pd.concat([CLEAN, CLEAN[:24]]),
+    r"options = \[1, 2\] and missed = \[0\]": lambda: CLEAN.assign(
+        choice=(CLEAN.choice + 1).fillna(0)
+    ),
+    "row 5 has only empty cells": lambda: saved(CLEAN[["choice", "reward"]]),
     'trial = "trial_num"': lambda: CLEAN.rename(columns={"trial": "trial_num"}),
     'forced = "forced_choice"': lambda: CLEAN.assign(forced_choice=0),
     "kiwi would have missed 48 of 72 .* events": lambda: as_events(FULL, 3),
@@ -338,4 +385,6 @@ def test_paths_are_read_by_the_same_rules():
         total(table.rename(columns={"participant": "subject"}))
     with pytest.raises(ennui.BadInput, match="maze = false"):
         total(table.assign(maze_id=1))
+    with pytest.raises(ennui.BadInput, match="reads none"):
+        total(table, missed=[-1])
     assert total(table.assign(maze_id=1), columns={"maze": False}) == expected

@@ -37,7 +37,7 @@ def _from_result(path: Path, study: Study, model_given: bool) -> Request:
     design, options = study.design, study.options
     fields = {"model": study.model, "seeds": design.seeds, "root_seed": options.root_seed}
     fields |= {"paired": options.paired, "record": options.record, "keep": options.keep}
-    fields |= {"params": design.params, "population": options.population}
+    fields |= {"params": design.params, "population": options.population, "carry": options.carry}
     return Request(fields, f"{path}:", Path(), path, design)
 
 

@@ -66,8 +66,17 @@ class Coding:
             for text in texts
         ]
         choices: Array = np.array(found)[codes]
-        sheet.refuse(choices == _UNKNOWN, lambda row: _not_an_option(texts[codes[row]], options))
+        sheet.refuse(choices == _UNKNOWN, lambda row: self._why_not(texts[codes[row]], options))
         return choices
+
+    def _why_not(self, text: str, options: list[Any]) -> str:
+        fault = f'the choice "{text}" is not an option ({", ".join(map(str, options))}).'
+        if self.options is None and _spelling(text) == str(len(options)):
+            lines = f"options = {[option + 1 for option in options]} and missed = [0]"
+            return f"{fault} If choices count from 1, and 0 marks a missed trial, add {lines}."
+        is_whole = _spelling(text).lstrip("-").isdecimal()
+        code = _spelling(text) if is_whole else json.dumps(text, ensure_ascii=False)
+        return f"{fault} Correct options; or, if this marks a missed trial, add missed = [{code}]."
 
     def _refuse_other_coding(self, texts: list[str], count: int) -> None:
         """Without `options`, choices count from 0. These texts must allow that."""
@@ -84,12 +93,3 @@ class Coding:
             "no choice is 0, and choices count from 0 unless you say otherwise. Add the line "
             f"options = {json.dumps(likely, ensure_ascii=False)}, in the model's order."
         )
-
-
-def _not_an_option(text: str, options: list[Any]) -> str:
-    is_whole = _spelling(text).lstrip("-").isdecimal()
-    code = _spelling(text) if is_whole else json.dumps(text, ensure_ascii=False)
-    return (
-        f'the choice "{text}" is not an option ({", ".join(map(str, options))}). Correct options; '
-        f"or, if this marks a missed trial, add the line missed = [{code}]."
-    )

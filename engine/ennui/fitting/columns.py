@@ -21,29 +21,34 @@ FILE = "file"
 NAME_IT = "Name the file's column under [columns]."
 
 
-class Table(NamedTuple):
+class DataTable(NamedTuple):
     """People's data as it was given."""
 
     sheet: Sheet
     headers: dict[str, list[str]]  # of each role that is filled
     files: list[Path]
     folder: Path  # where the files that its cells name are
+    says_who: bool  # it has participants, or is known to have none
 
 
 class Roles:
     """The roles that some likelihoods have, and what [columns] says of them."""
 
     def __init__(self, likelihoods: Iterable[Likelihood], columns: Any) -> None:
-        names, optional, numeric = [PARTICIPANT], [PARTICIPANT], []
+        names, optional, placing = [PARTICIPANT], [PARTICIPANT], [PARTICIPANT]
+        numeric = []
         for likelihood in likelihoods:
             if not likelihood.read:
                 names += [BLOCK, TRIAL, CHOICE, FORCED]
                 optional += [BLOCK, TRIAL, FORCED]
+                placing += [BLOCK, TRIAL]
                 numeric += [TRIAL, *(column.name for column in likelihood.columns)]
             names += [column.name for column in likelihood.columns]
             optional += likelihood.optional
+            placing += likelihood.placing
         self.names = list(dict.fromkeys(names))
         self.optional = list(dict.fromkeys(optional))
+        self.placing = list(dict.fromkeys(placing))  # they say where a row belongs
         if not isinstance(columns, Mapping | None):
             raise BadInput("columns must map the model's names to the file's.")
         self.named = {role: self._checked(role, given) for role, given in (columns or {}).items()}
@@ -81,7 +86,10 @@ class Roles:
             if self.named.get(role):
                 found[role] = [sheet.require(header) for header in self.named[role]]
             elif role not in self.named and (header := sheet.find(role)):
-                found[role] = [header]
+                # E-Prime's Block may count the trials, and is then no block.
+                others = [other for other in self.named if other != PARTICIPANT]
+                if role not in self.optional or bare(header) not in self._bare_headers(others):
+                    found[role] = [header]
         unused = unused_headers(sheet, found)
         for role in self.optional:
             if role not in found and role not in self.named:
@@ -105,30 +113,39 @@ def _refuse_namesakes(role: str, unused: list[str]) -> None:
             )
 
 
-def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -> Table:
+def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -> DataTable:
     """Read one table. With a `stem` it is one of several files, whose name may be a column."""
     sheet = read_sheet(given, folder, roles.is_wanted, limits.DATA_ROWS, roles.is_numeric)
-    names = np.full(len(sheet) * bool(stem), stem, object)
     if stem and FILE in roles.asked and not sheet.find(FILE):
-        sheet.columns[FILE] = names
+        sheet.columns[FILE] = np.full(len(sheet), stem, object)
     headers = roles.headers_in(sheet)
+    only_responses = not (headers.keys() & {*roles.placing} or unused_headers(sheet, headers))
+    if CHOICE in headers and only_responses and sheet.empty_row:
+        raise BadInput(
+            f"row {sheet.empty_row} has only empty cells, and may be a missed trial. If so, write "
+            "NA as its choice; if not, delete it."
+        )
     if stem and PARTICIPANT not in headers:
         header = next(name for name in (PARTICIPANT, FILE, "file_stem") if not sheet.find(name))
-        sheet.columns = {header: names} | sheet.columns
+        sheet.columns = {header: np.full(len(sheet), stem, object)} | sheet.columns
         headers[PARTICIPANT] = [header]
     labels = {*LABELS, *roles.optional} - {TRIAL}
     sheet.settle_decimal_mark(headers[role][0] for role in headers if role not in labels)
+    says_who = PARTICIPANT in headers or PARTICIPANT in roles.named
     if not is_path(given):
-        return Table(sheet, headers, [], folder)
+        return DataTable(sheet, headers, [], folder, says_who)
     path = folder / Path(given).expanduser()
-    return Table(sheet, headers, [path], path.parent)
+    return DataTable(sheet, headers, [path], path.parent, says_who)
 
 
-def _under_the_same_headers(table: Table, first: Table) -> Sheet:
+def _under_the_same_headers(table: DataTable, first: DataTable) -> Sheet:
     """A file's sheet, with the headers that the first file has for the same roles."""
-    for role in table.headers.keys() ^ first.headers.keys():
-        has = "has a" if role in table.headers else "has no"
-        raise BadInput(f'{has} column "{role}", unlike {first.files[0].name}.')
+    if uneven := sorted(table.headers.keys() ^ first.headers.keys()):
+        has = "has a" if uneven[0] in table.headers else "has no"
+        raise BadInput(
+            f'{has} column "{uneven[0]}", unlike {first.files[0].name}. If one of them holds no '
+            'trials, name the others by a pattern, such as "s*.csv".'
+        )
     renamed: dict[str, str] = {}
     for role, headers in table.headers.items():
         renamed |= dict(zip(headers, first.headers[role], strict=True))
@@ -136,7 +153,7 @@ def _under_the_same_headers(table: Table, first: Table) -> Sheet:
     return dataclasses.replace(table.sheet, columns=columns)
 
 
-def read_table(given: Any, folder: Path, roles: Roles) -> Table:
+def read_data_table(given: Any, folder: Path, roles: Roles) -> DataTable:
     """Read a file, a folder or a pattern of files, or a table from Python."""
     files = files_named(given, folder) if is_path(given) else None
     if files is None:
@@ -153,4 +170,4 @@ def read_table(given: Any, folder: Path, roles: Roles) -> Table:
         if rows > limits.DATA_ROWS:
             raise BadInput(f"{given} has more than the limit of {limits.DATA_ROWS:,} rows.")
     assert first
-    return Table(stacked(sheets), first.headers, files, home)
+    return DataTable(stacked(sheets), first.headers, files, home, says_who=True)

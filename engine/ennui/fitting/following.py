@@ -9,7 +9,6 @@ import pandas as pd
 
 from ennui.errors import BadInput, note
 from ennui.fitting.choices import Coding
-from ennui.fitting.columns import LABELS
 from ennui.fitting.data import Data, read_data
 from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_parameter, likelihood_of
 from ennui.fitting.trials import observations
@@ -66,13 +65,12 @@ def _estimates_of(fitted: Fitted, labels: Array) -> dict[str, Array]:
 
 def _as_given(data: Data) -> pd.DataFrame:
     """A file's table, with each column as labels, numbers or text."""
-    sheet, headers = data.table.sheet, data.table.headers
-    labelling = {header for role in LABELS for header in headers.get(role, [])}
+    sheet = data.table.sheet
+    of_labels = data.people.columns | data.blocks.columns
     columns = {}
     for header in sheet.columns:
-        if header in labelling:
-            codes, labels = sheet.labels(header)
-            columns[header] = labels[codes]
+        if header in of_labels and of_labels[header].dtype == object:
+            columns[header] = sheet.cells(header)
         else:
             columns[header] = sheet.inferred(header)
     return pd.DataFrame(columns)

@@ -5,84 +5,97 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ennui.fitting.data import Labelling
 from ennui.models.declaration import Array
+
+_SHORTEST_BLOCKS = 3  # labels that change more often than this are interleaved
 
 
 class Order(NamedTuple):
     rows: Array  # person by person, each in the order of time
-    guessed: Array  # the people whose blocks' order the table does not show
+    guessed: list[int]  # the people whose blocks' order the table does not show
 
 
-class _Rows(NamedTuple):
-    """Each row's person, block label and trial number, person by person in the file's order.
+def _repeats(*columns: Array) -> bool:
+    """Whether any two rows agree in all of these."""
+    order = np.lexsort(columns)
+    return bool(np.all([np.diff(column[order]) == 0 for column in columns], axis=0).any())
 
-    Every other order here keeps people in their places, so a mask in it still tells of its person.
+
+def _are_scattered(block: Array, trial: Array) -> bool:
+    """Whether a person's rows were shuffled, sorted or interleaved. A label is then a block."""
+    stretches = 1 + np.count_nonzero(np.diff(block))
+    is_interleaved = stretches > max(len(np.unique(block)), len(block) / _SHORTEST_BLOCKS)
+    if _repeats(block, trial):  # a label stands for several blocks, unless sorting mixed those
+        return bool(is_interleaved and (np.diff(trial) >= 0).all())
+    by_label = block.argsort(kind="stable")
+    falls = (np.diff(block[by_label]) == 0) & (np.diff(trial[by_label]) < 0)
+    return bool(is_interleaved or falls.any())
+
+
+def _were_sorted_as_text(numbers: Array) -> bool:
+    """Whether ten or more numbered blocks stand in the order 1, 10, 11, 2, …"""
+    shown = numbers[np.append(True, np.diff(numbers) != 0)]
+    if len(shown) < 10 or (np.diff(shown) > 0).all():
+        return False
+    texts = [f"{number:g}" for number in shown]
+    return texts == sorted(texts)
+
+
+def _order_of_one(block: Array, number: Array, trial: Array | None) -> tuple[Array, bool]:
+    """A person's rows in order, and whether that of their blocks is a guess.
+
+    `number` is each row's block label as a number, or NaN.
     """
-
-    person: Array
-    block: Array
-    trial: Array
-
-    def anywhere(self, mask: Array) -> Array:
-        """For each row, whether a mask of the steps between rows holds for any of its person's."""
-        found = np.zeros(self.person[-1] + 1, bool)
-        found[self.person[1:][mask]] = True
-        return np.asarray(found[self.person])
-
-    def repeats_within(self, groups: Array) -> tuple[Array, Array]:
-        """The order by group and trial; and whether a number repeats in any group of a person."""
-        order = np.lexsort((self.trial, groups))
-        return order, self.anywhere(_alike(groups[order]) & _alike(self.trial[order]))
-
-    def falls_within(self, groups: Array) -> Array:
-        """Whether the trial number ever falls, down the file, in any group of a person."""
-        order = groups.argsort(kind="stable")
-        return self.anywhere(_alike(groups[order]) & (np.diff(self.trial[order]) < 0))
+    as_in_the_file = np.arange(len(block))
+    if trial is not None and not _repeats(trial):
+        return trial.argsort(), False
+    is_scattered = trial is not None and _are_scattered(block, trial)
+    within_block = as_in_the_file if trial is None else trial
+    if not np.isnan(number).any() and (is_scattered or _were_sorted_as_text(number)):
+        return np.lexsort((within_block, block, number)), False
+    if is_scattered:
+        as_they_come = pd.factorize(block)[0]
+        return np.lexsort((within_block, as_they_come)), bool(as_they_come.any())
+    return as_in_the_file, False
 
 
-def _alike(values: Array) -> Array:
-    """For each step between rows, whether the value stays."""
-    return np.asarray(values[1:] == values[:-1])
+def _doubtful_people(person: Array, block: Array, number: Array, trial: Array | None) -> Array:
+    """Those whose rows may be out of order. This spares most people a look of their own."""
+    same_person = np.diff(person) == 0
+    same_block = same_person & (np.diff(block) == 0)
+    doubtful = same_person & (np.diff(number) < 0)
+    if trial is not None:
+        rises = np.diff(trial) > 0
+        firsts = np.flatnonzero(np.append(True, ~same_block))
+        # A block that does not count on must begin as the one before it did.
+        begins_alike = np.zeros(len(person), bool)
+        begins_alike[firsts[1:]] = np.diff(trial[firsts]) == 0
+        doubtful |= same_person & ~rises & ~begins_alike[1:]
+        is_short = np.diff(firsts, append=len(person)) < _SHORTEST_BLOCKS
+        return np.union1d(person[1:][doubtful], person[firsts[is_short]])
+    return np.unique(person[1:][doubtful])
 
 
-def time_order(people: Labelling, blocks: Labelling, trials: Array | None) -> Order:
-    """Put each person's rows in order.
+def time_order(people: Array, blocks: Array, block_numbers: Array, trials: Array | None) -> Order:
+    """Put each person's rows in order. `block_numbers` has an entry for each label.
 
     - If no trial number repeats, they go by trial.
-    - If the numbers repeat and the rows were shuffled or sorted, they go by block and then by
-      trial. Blocks with numbers go by those, and others as they first come.
-    - Otherwise, and without trial numbers, they stay as in the file.
+    - If the numbers repeat and the rows are scattered, they go by block and then by trial. Blocks
+      with numbers go by those, and others as they first come.
+    - Otherwise they stay as in the file, unless numbered blocks were sorted as text.
     """
-    by_person = people.codes.argsort(kind="stable")
-    nobody = np.zeros(0, np.int64)
-    if trials is None:
-        return Order(by_person, nobody)
-    rows = _Rows(people.codes[by_person], blocks.codes[by_person], trials[by_person])
-    by_trial, repeats = rows.repeats_within(rows.person)
-    order = np.where(repeats, by_person, by_person[by_trial])
-
-    label = pd.factorize(rows.person * (rows.block.max() + 1) + rows.block)[0]  # as they first come
-    is_shuffled = rows.falls_within(label)
-    label_returns = rows.anywhere(np.diff(label) < 0)
-    if not (repeats & (is_shuffled | label_returns)).any():
-        return Order(order, nobody)
-    is_shuffled &= ~rows.repeats_within(label)[1]  # or its label stands for several blocks
-    is_sorted_by_trial = label_returns & ~rows.falls_within(rows.person)
-    is_scattered = repeats & (is_shuffled | is_sorted_by_trial)
-
-    rank, is_number = _numeric_ranks(blocks)
-    changes = _alike(rows.person) & ~_alike(rows.block)
-    is_named = ~is_number[rows.block]
-    has_named_blocks = rows.anywhere(changes & (is_named[1:] | is_named[:-1]))
-    place = np.where(has_named_blocks, label, rank[rows.block])
-    by_block = np.lexsort((rows.trial, place, rows.person))
-    guessed = np.unique(rows.person[is_scattered & has_named_blocks])
-    return Order(np.where(is_scattered, by_person[by_block], order), guessed)
-
-
-def _numeric_ranks(blocks: Labelling) -> tuple[Array, Array]:
-    """Each block label's rank as a number, or as several; and whether it is one."""
-    columns = list(blocks.columns.values()) or [blocks.labels]
-    numbers = np.array([pd.to_numeric(labels, errors="coerce") for labels in columns], float)
-    return np.lexsort(numbers[::-1]).argsort(), ~np.isnan(numbers).any(axis=0)
+    rows = people.argsort(kind="stable")
+    person, block = people[rows], blocks[rows]
+    number = block_numbers[block]
+    trial = None if trials is None else trials[rows]
+    edges = np.append(0, np.bincount(person).cumsum())
+    guessed = []
+    for who in _doubtful_people(person, block, number, trial).tolist():
+        own = slice(edges[who], edges[who + 1])
+        order, is_guess = _order_of_one(
+            block[own], number[own], None if trial is None else trial[own]
+        )
+        rows[own] = rows[own][order]
+        if is_guess:
+            guessed.append(who)
+    return Order(rows, guessed)

@@ -11,7 +11,6 @@ import numpy as np
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
-from ennui.fitting.order import time_order
 from ennui.fitting.prepared import (
     Sets,
     can_simulate,
@@ -21,7 +20,7 @@ from ennui.fitting.prepared import (
     refuse_idle_simulation,
 )
 from ennui.fitting.search import Box
-from ennui.fitting.trials import account_of, observations, trial_numbers
+from ennui.fitting.trials import account_of, observations
 from ennui.models import find_model
 from ennui.models.declaration import Model, Parameter
 from ennui.models.likelihoods import Observed
@@ -187,15 +186,6 @@ def _check_trials(fit: Fit) -> None:
                     )
 
 
-def _require_order_of_blocks(data: Data) -> None:
-    guessed = time_order(data.people, data.blocks, trial_numbers(data.sheet)).guessed
-    if len(guessed):
-        raise BadInput(
-            f"the rows of participant {data.labels[guessed[0]]} are out of order, and their blocks "
-            "have no numbers, so holdout cannot tell which came last. Sort the rows by time."
-        )
-
-
 def read_fit(request: Request) -> Fit:
     fields = request.fields
     with located(request.place):
@@ -218,8 +208,12 @@ def read_fit(request: Request) -> Fit:
     with located(data.place):
         if settings["hierarchical"] and len(data.labels) < 3:
             raise BadInput("a hierarchical fit needs at least three participants.")
-        if settings["holdout"]:
-            _require_order_of_blocks(data)
+        if settings["holdout"] and data.order.guessed:
+            raise BadInput(
+                f"the rows of participant {data.labels[data.order.guessed[0]]} are out of order, "
+                "and their blocks have no numbers, so holdout cannot tell which came last. Sort "
+                "the rows by time."
+            )
         _check_trials(fit)
     note(account_of(data, fit.observed[0]))
     return fit

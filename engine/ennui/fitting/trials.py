@@ -1,33 +1,23 @@
 """Each participant's trials as records, which is how a likelihood's kernel takes them."""
 
 import itertools
+import json
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from ennui import limits
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, unused_headers
 from ennui.fitting.data import Data
-from ennui.fitting.order import time_order
 from ennui.models.declaration import Array
 from ennui.models.likelihoods import Likelihood, Observed, option_count
 from ennui.sheets import Sheet
 from ennui.study.definition import Study
 
-_ALTERNATING = 10  # so many choices, of which none follows another, are no accident
-
-
-def trial_numbers(sheet: Sheet) -> Array | None:
-    if TRIAL not in sheet.columns:
-        return None
-    trials = sheet.numbers(TRIAL)
-    sheet.refuse(
-        ~np.isfinite(trials) | (trials != trials.round()),
-        lambda row: "trial must be a whole number.",
-    )
-    return trials
+_NO_ACCIDENT = 10  # a pattern in so many trials is not one of chance
 
 
 def _records(data: Data, likelihood: Likelihood, options: int) -> Array:
@@ -59,6 +49,41 @@ def _refuse_repeats(sheet: Sheet, rows: Array, trials: Array, begins: Array) -> 
             "participants, sessions or blocks, name those columns under [columns], as in "
             'block = ["session", "block"]. If they are events of one trial, keep its choice alone.'
         )
+
+
+def _refuse_repeated_blocks(data: Data, records: Array) -> None:
+    """Refuse a second copy of a person's rows, and several people who are taken for one.
+
+    Both look like a label that returns, with its trials numbered anew.
+    """
+    rows, begins = data.order.rows, records["begins"]
+    assert data.trials is not None
+    places = {"person": data.people.codes[rows], "block": data.blocks.codes[rows]}
+    blocks = pd.DataFrame({name: codes[begins] for name, codes in places.items()})
+    if not blocks.duplicated().any():
+        return
+    trials = pd.DataFrame(places).assign(trial=data.trials[rows])
+    again = trials.duplicated().to_numpy()
+    contents = [name for name in records.dtype.names or () if name != "begins"]
+    copied = trials.assign(**{f"its {name}": records[name] for name in contents}).duplicated()
+    for who in np.flatnonzero(np.bincount(places["person"], copied) >= _NO_ACCIDENT).tolist():
+        own = again & (places["person"] == who)
+        if copied[own].all() and np.ptp(records["choice"][own]) > 0:
+            raise BadInput(
+                f"{data.sheet.place(rows[own.argmax()])} from here, {own.sum():,} trials of "
+                f"participant {data.labels[who]} are a copy of earlier ones. Keep one copy."
+            )
+    if again.any() and not data.table.says_who:
+        for header in unused_headers(data.table.sheet, data.table.headers):
+            codes = data.table.sheet.distinct(header)[0][data.rows][rows]
+            changes_with_blocks = not np.diff(codes)[~begins[1:]].any()
+            if changes_with_blocks and not trials.assign(other=codes).duplicated().any():
+                quoted = json.dumps(header, ensure_ascii=False)
+                raise BadInput(
+                    f"blocks and trials repeat for each {quoted}. Under [columns], add "
+                    f"participant = {quoted} if that is the participant, or participant = false "
+                    "if there is none."
+                )
 
 
 def _skipped(trials: Array, begins: Array, person: Array) -> Array:
@@ -98,7 +123,7 @@ def _refuse_mostly_missed(data: Data, records: Array, firsts: Array) -> None:
 
     choices, empty, skipped = by_person(chosen), by_person(~chosen), by_person(records["skipped"])
     alternates = by_person(follows_a_choice) == 0
-    alternates &= by_person(chosen & ~records["begins"]) >= _ALTERNATING
+    alternates &= by_person(chosen & ~records["begins"]) >= _NO_ACCIDENT
     alternates &= 3 * (empty + skipped) > choices
     suspect = (empty + skipped > choices) | alternates
     if not suspect.any():
@@ -122,8 +147,7 @@ def _refuse_mostly_missed(data: Data, records: Array, firsts: Array) -> None:
 
 def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Observed]:
     records = _records(data, likelihood, options)
-    trials = trial_numbers(data.sheet)
-    rows = time_order(data.people, data.blocks, trials).rows
+    trials, rows = data.trials, data.order.rows
     records = records.take(rows)
     person = data.people.codes[rows]
     is_next_person = np.diff(person, prepend=-1) != 0
@@ -131,6 +155,7 @@ def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Obse
     records["begins"] = begins
     if trials is not None:
         _refuse_repeats(data.sheet, rows, trials[rows], begins)
+        _refuse_repeated_blocks(data, records)
         records["skipped"] = _skipped(trials[rows], begins, person)
     records["trials_left"] = _trials_left(records)
     firsts = np.flatnonzero(is_next_person)
@@ -147,7 +172,7 @@ def observations(data: Data, study: Study) -> list[Observed]:
     with located(data.place):
         if not likelihood.read:
             return _read_choices(data, likelihood, option_count(study.load.model, shape))
-        rows = data.people.codes.argsort(kind="stable")
+        rows = data.people.codes.argsort(kind="stable")  # as in the file
         groups = np.split(rows, np.bincount(data.people.codes).cumsum()[:-1])
         return likelihood.read(data.sheet, groups, shape, data.table.folder)
 

@@ -58,8 +58,9 @@ class Likelihood:
     unused
         Takes the parameters as `check` does. Gives each value that no choice then depends on, with
         the parameter that it rests on. A fit says nothing of those.
-    optional
-        With `read`: the columns that a table may lack. One of a similar name is then ambiguous.
+    optional, placing
+        With `read`: the columns that a table may lack, so that one of a similar name is ambiguous;
+        and those that say where a row belongs. A row with no place and no values is passed over.
     """
 
     kernel: Callable[..., Any]
@@ -73,6 +74,7 @@ class Likelihood:
     behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
     unused: Callable[[Columns], Mapping[str, str]] | None = None
     optional: Sequence[str] = ()
+    placing: Sequence[str] = ()
 
 
 def option_count(model: Model, shape: Shape) -> int:

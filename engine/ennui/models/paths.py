@@ -137,27 +137,15 @@ def _read_one(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
     return Observed(rows, visits, terrain)
 
 
-def _are_visits(sheet: Sheet) -> Array:
-    """A row with neither an episode nor a place, such as an instruction, is no visit."""
-    is_visit = np.zeros(len(sheet), bool)
-    for name in {sheet.require("episode"), "cell", "row", "state"} & sheet.columns.keys():
-        is_visit |= ~sheet.is_among(name, NO_VALUE.__contains__)
-    return is_visit
-
-
 def _read(
     sheet: Sheet, groups: list[Array], shape: Mapping[str, Any], folder: Path
 ) -> list[Observed]:
-    is_visit = _are_visits(sheet)
-    groups = [rows[is_visit[rows]] for rows in groups]
-    if not all(map(len, groups)):
-        raise BadInput("has a participant with no path.")
     usual = Place(shape["maze"], shape["world"], shape["bumps"])
     places = [usual] * len(sheet)
     if "maze" in sheet.columns and not shape["world"]:
         names, known = sheet.cells("maze").tolist(), {}
-        for row in np.flatnonzero(is_visit).tolist():
-            if (name := names[row]) not in known:
+        for row, name in enumerate(names):
+            if name not in known:
                 with located(f"{sheet.place(row)} maze"):
                     known[name] = usual._replace(maze=read_maze(name, folder))
             places[row] = known[name]
@@ -248,4 +236,5 @@ LIKELIHOOD = Likelihood(
     behaviour=_behaviour,
     unused=_unused,
     optional=["maze"],
+    placing=["episode"],
 )

@@ -26,7 +26,12 @@ def _align(given: dict[str, Any]) -> Any:
 def _column(name: str, values: Any) -> Cells:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise BadInput(f"{name} must be a list of values, not {values!r}.")
-    return np.asarray(values) if hasattr(values, "dtype") else object_array(values)
+    if not hasattr(values, "dtype"):
+        return object_array(values)
+    array = np.asarray(values)
+    if array.shape[1:] == (1,):  # a column as MATLAB has it
+        return array[:, 0]
+    return array if array.ndim == 1 else object_array(array.tolist())
 
 
 def read_frame(table: Any, most_rows: int) -> Sheet:

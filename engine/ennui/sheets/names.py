@@ -5,22 +5,24 @@ import re
 from ennui.errors import bare
 
 PARTICIPANT = "participant"
-_RECRUITERS = "userid|workerid|prolificp?id"
-_STEMS = {
-    PARTICIPANT: f"participant|subject|subj|sub|sbj|ppt|pp|person|animal|[psu]?id|{_RECRUITERS}",
-    "block": "block|blk|game|session|sess|run|round",
-    "trial": "trial",
-    "forced": "(is)?forced(choice|trial)?|instructed",
+_NUMBER = "id|no|nr|nb|n|num|number|idx|index|code|count|counter|this(rep|trial)?n|inblock|ingame"
+_PERSON = "participant|subject|subj|sub|sbj|ppt|pp|vp|person|animal|mouse|rat"
+_OWN_ID = f"({_PERSON})s?({_NUMBER})?|s?ids?"
+_USUAL = {
+    PARTICIPANT: f"{_OWN_ID}|({_PERSON})(name|label|privateid|publicid)"
+    "|[pu]id|worker|(user|worker|response|prolificp?)id",
+    "block": f"(block|blk|game|session|sess|run|round)s?({_NUMBER}|name|label)?",
+    "forced": "(is)?forced(choice|trial)?s?|instructed",
 }
-_ENDINGS = "id|no|nr|nb|n|num|number|idx|index|code|count|counter|thisn|inblock|ingame"
 
 
 def is_usual_name(header: str, role: str) -> bool:
     """Whether a header is a usual name for a role, as `subjID` is for the participant."""
-    stems = _STEMS.get(role, re.escape(bare(role)))
-    return bool(re.fullmatch(f"({stems})s?({_ENDINGS})?", bare(header)))
+    pattern = _USUAL.get(role, f"{re.escape(bare(role))}s?({_NUMBER})?")
+    prefix = "" if role == PARTICIPANT else "(i|current|this)?"
+    return bool(re.fullmatch(f"{prefix}({pattern})", bare(header)))
 
 
-def is_recruiters_id(header: str) -> bool:
-    """Whether a header names a person's account with a platform, which may identify them."""
-    return bool(re.match(_RECRUITERS, bare(header)))
+def is_labs_own_id(header: str) -> bool:
+    """Whether a header names the id that a lab gave someone, and not their name or account."""
+    return bool(re.fullmatch(_OWN_ID, bare(header)))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ennui.errors import BadInput, bare
-from ennui.sheets.sheet import ROW_NAME, Cells, Sheet, merely_counts, named_apart
+from ennui.sheets.sheet import NUMERAL, ROW_NAME, Cells, Sheet, merely_counts, named_apart
 
 ROWS_ABOVE_HEADER = 200
 NO_ROWS = "needs a row of names, and rows of values under it."
@@ -26,7 +26,7 @@ def are_blank(rows: Cells) -> Cells:
 
 def refuse_values_as_names(header: Sequence[str], known: Callable[[str], bool]) -> None:
     """A first row with a number and no wanted name holds values."""
-    numbers = [cell for cell in header if re.fullmatch(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?", cell)]
+    numbers = [cell for cell in header if NUMERAL.fullmatch(cell)]
     if numbers and not any(map(known, header)):
         raise BadInput(
             f'the row of names is missing: the first row has values, such as "{numbers[0]}". '
@@ -34,27 +34,28 @@ def refuse_values_as_names(header: Sequence[str], known: Callable[[str], bool]) 
         )
 
 
-def _ends_in_totals(rows: Cells) -> bool:
+def _ends_in_totals(columns: Sequence[Cells]) -> bool:
     """As a spreadsheet adds them, under a word that says so."""
-    if len(rows) > 2 and any(bare(cell) in ("total", "totals", "sum") for cell in rows[-1]):
-        for column in rows.T:
+    words = (bare(str(column[-1])) for column in columns)
+    if len(columns[0]) > 2 and any(word in ("total", "totals", "sum") for word in words):
+        for column in columns:
             with contextlib.suppress(ValueError):
-                *above, last = (float(cell.replace(",", ".")) for cell in column)
+                *above, last = (float(str(cell).replace(",", ".")) for cell in column)
                 if last and math.isclose(sum(above), last, rel_tol=1e-6):
                     return True
     return False
 
 
-def sheet_of(header: Sequence[str], rows: Cells, numbers: Cells, most: int) -> Sheet:
-    """Name the columns of these rows. One without a name is dropped if it says nothing."""
-    if not len(rows):
+def sheet_of(header: Sequence[str], given: Sequence[Cells], numbers: Cells, most: int) -> Sheet:
+    """Name these columns. One without a name is dropped if it says nothing."""
+    if not len(numbers):
         raise BadInput(NO_ROWS)
-    if len(rows) > most:
+    if len(numbers) > most:
         raise too_many_rows(most)
-    if _ends_in_totals(rows):
+    if _ends_in_totals(given):
         raise BadInput(f"row {numbers[-1]} is the total of those above it. Delete it.")
     names, columns = [], []
-    for index, (name, column) in enumerate(zip(header, rows.T, strict=True)):
+    for index, (name, column) in enumerate(zip(header, given, strict=True)):
         if not name or re.fullmatch(r"Unnamed: \d+", name):
             if not any(column) or merely_counts(column):
                 continue

@@ -24,6 +24,7 @@ NO_VALUE = NO_LABEL | {"na", "None", "none", "NONE", "null", "undefined", ".", "
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "off"), False)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
+NUMERAL = re.compile(r"[+−-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500: a thousand, or a decimal?
 _SAMPLE = 2000
 _STRAY = 4  # a label is taken for a slip if one that looks like it has so many times its rows
@@ -37,6 +38,7 @@ class Sheet:
     row_numbers: Cells  # as a spreadsheet shows them, or a DataFrame's index
     files: Cells | None = None  # of each row, if there are several
     repeated: frozenset[str] = frozenset()  # the headers that came more than once
+    empty_row: int | None = None  # the first that was passed over for having only empty cells
     separator: str = ","
     decimal_mark: str = "."
 
@@ -125,19 +127,26 @@ class Sheet:
         place = {label: index for index, label in enumerate(labels)}
         return np.array([place[text] for text in texts])[codes], labels
 
-    def required_labels(self, header: str) -> tuple[Cells, Cells]:
-        """As `labels`, where each row needs one, and a slip of the keyboard must not make one."""
+    def required_labels(self, header: str, within: Cells | None = None) -> tuple[Cells, Cells]:
+        """As `labels`, where each row needs one, and a slip of the keyboard must not make one.
+
+        With `within`, a group for each row, labels that look alike matter only in one group.
+        """
         codes, labels = self.labels(header)
         if labels.dtype != object:
             return codes, labels
         empty = np.array([label in NO_LABEL for label in labels])
-        self.refuse(empty[codes], lambda row: f"{header} is empty.")
+        self.refuse(
+            empty[codes], lambda row: f"{header} is empty. If the row is no trial, delete it."
+        )
         counts = np.bincount(codes)
         commonest: dict[str, int] = {}
         for code in np.argsort(-counts, kind="stable").tolist():
             look = unicodedata.normalize("NFKC", labels[code]).casefold()
             usual = commonest.setdefault(look.removesuffix(".0").rstrip("."), code)
-            if counts[usual] > _STRAY * counts[code]:
+            if counts[usual] > _STRAY * counts[code] and (
+                within is None or np.isin(within[codes == code], within[codes == usual]).any()
+            ):
                 raise BadInput(
                     f'{self.place(int((codes == code).argmax()))} {header} is "{labels[code]}", '
                     f'and elsewhere "{labels[usual]}". Write them alike, or clearly apart.'
@@ -156,9 +165,12 @@ class Sheet:
         numbers = np.empty(len(texts))
         for code, text in enumerate(texts):
             try:
-                numbers[code] = np.nan if text in NO_VALUE else self.number(text)
+                if text.lower() in ("true", "false"):
+                    numbers[code] = text.lower() == "true"
+                else:
+                    numbers[code] = np.nan if text in NO_VALUE else self.number(text)
             except ValueError:
-                hint = " Write decimals with a point, and no thousands mark." * ("," in text)
+                hint = " Write decimals with a point, and no thousands mark." if "," in text else ""
                 place = self.place(int((codes == code).argmax()))
                 raise BadInput(f"{place} {header} must be a number, not {text!r}.{hint}") from None
         return np.asarray(numbers[codes])
@@ -211,7 +223,8 @@ class Sheet:
         codes, texts = self.distinct(header)
         if not re.search(r"\0(0\d|\d{16})", "\0" + "\0".join(texts)):
             with contextlib.suppress(BadInput):
-                return _whole_if_all_are(self.numbers(header))
+                if not any(text.lower() in ("true", "false") for text in texts[:3]):
+                    return _whole_if_all_are(self.numbers(header))
         return np.asarray(texts[codes])
 
     def settle_decimal_mark(self, headers: Iterable[str]) -> None:
@@ -240,7 +253,7 @@ class Sheet:
             if mark not in "".join(column):
                 continue
             for row, cell in enumerate(map(str.strip, column)):
-                if mark in cell and cell not in NO_VALUE and not cell.startswith("["):
+                if mark in cell and NUMERAL.fullmatch(cell):
                     where = f'{self.row_name(row)} has {header} "{cell}"'
                     if not _GROUPED.fullmatch(cell):
                         return where, True

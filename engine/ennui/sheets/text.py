@@ -1,7 +1,6 @@
 """A table in a text file. pandas parses it, once its header and its separator are found."""
 
 import csv
-import dataclasses
 import io
 import re
 from collections.abc import Callable
@@ -115,12 +114,13 @@ def _parse(text: str, header: _Header, numeric: list[int]) -> Any:
         raise BadInput(f"cannot be parted into cells: {error}") from None
 
 
-def _are_comments(rows: Cells) -> Cells:
+def _are_comments(rows: Cells, separator: str) -> Cells:
     """An id may begin with #, so a comment is alone in its row or has a space after it."""
     comments = np.zeros(len(rows), bool)
     for index, first in enumerate(rows[:, 0].tolist()):
         if first.startswith("#") and first not in NO_VALUE:
-            comments[index] = first[:2] in ("#", "# ") or not any(rows[index, 1:])
+            has_space = first.startswith("# ") or (first == "#" and separator == " ")
+            comments[index] = has_space or not any(rows[index, 1:])
     return comments
 
 
@@ -159,13 +159,16 @@ def _has_row_names(rows: Cells, width: int, text: str) -> bool:
     return merely_counts(rows[:, 0]) or f'\n"{rows[0, 0]}"' in text
 
 
-def _cells_and_numbers(frame: Any, header: _Header) -> tuple[Cells, dict[str, Cells]]:
-    """The cells as text, and the columns of numbers by name. In the text, 0 stands for those."""
+def _cells_and_numbers(frame: Any, header: _Header) -> tuple[Cells, dict[int, Cells]]:
+    """The cells as text, and the columns of numbers by place.
+
+    Of those, the text shows only which cells are filled. The checks of a table's shape ask that.
+    """
     table, numbers = np.empty(frame.shape, object, order="F"), {}
     for index, column in frame.items():
         values = column.to_numpy()
         if values.dtype == float:
-            numbers[header.cells[index]] = values
+            numbers[index] = values
             table[:, index] = "0"
             table[np.isnan(values), index] = ""
             table[0, index] = header.cells[index]
@@ -198,7 +201,7 @@ def read_text_file(
     if len(names) == 1 and '\n""\n' in text:  # in a lone column, R's and pandas' empty cell
         skipped &= _cell_counts(text, separator) == 0
     if "#" in text:
-        skipped |= _are_comments(table)
+        skipped |= _are_comments(table, separator)
     skipped[0] = True
     kept = np.flatnonzero(~skipped)
     rows = table[kept] if skipped[1:].any() else table[1:]
@@ -212,6 +215,10 @@ def read_text_file(
         _refuse_short_rows(_cell_counts(text, separator)[kept], numbers, len(names))
     if header.lines_above + len(table) < line_count:
         _refuse_swallowed_rows(rows, numbers, separator)
-    sheet = sheet_of(names, rows, numbers, most_rows)
-    columns = sheet.columns | {name: values[kept] for name, values in parsed.items()}
-    return dataclasses.replace(sheet, columns=columns, separator=separator)
+    columns = [parsed[i][kept] if i in parsed else column for i, column in enumerate(rows.T)]
+    sheet = sheet_of(names, columns, numbers, most_rows)
+    if len(names) > 1 and skipped[1 : kept[-1]].any():
+        at = text.rstrip(f"\n{separator}").find(f"\n{separator * (len(names) - 1)}\n")
+        sheet.empty_row = header.lines_above + text.count("\n", 0, at) + 2 if at >= 0 else None
+    sheet.separator = separator
+    return sheet

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ennui.errors import BadInput
+from ennui.errors import BadInput, note
 from ennui.files import check_readable
 from ennui.sheets.rows import (
     NO_ROWS,
@@ -45,16 +45,26 @@ def read_workbook(path: Path, known: Callable[[str], bool], most_rows: int) -> S
     }
     best = max(worksheets, key=lambda name: max(known_by_row[name]))
     most_known = max(known_by_row[best])
-    rivals = [name for name in worksheets if 2 * max(known_by_row[name]) > most_known]
-    if len(rivals) > 1:
+
+    def is_rival(name: str) -> bool:
+        """A list of people, or of means, has fewer of the names and far fewer rows."""
+        names, is_long = max(known_by_row[name]), 4 * len(worksheets[name]) > len(worksheets[best])
+        return names == most_known > 0 or (2 * names > most_known and is_long)
+
+    if len(rivals := list(filter(is_rival, worksheets))) > 1:
         raise BadInput(
             f"has several sheets with such columns: {', '.join(rivals)}. Save each that you mean "
             "as a file of its own."
         )
+    if len(worksheets) > 1:
+        note(f'{path.name}: of its sheets, "{best}" is read.')
     table = worksheets[best]
     filled = np.flatnonzero(~are_blank(table))
     above = known_by_row[best].index(most_known) if most_known else filled[0]
     names = [cell.strip() for cell in table[above]]
     refuse_values_as_names(names, known)
     kept = filled[filled > above]
-    return sheet_of(names, table[kept], kept + 1, most_rows)
+    sheet = sheet_of(names, list(table[kept].T), kept + 1, most_rows)
+    if len(gaps := np.flatnonzero(np.diff(kept) > 1)):
+        sheet.empty_row = int(kept[gaps[0]]) + 2
+    return sheet

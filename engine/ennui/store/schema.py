@@ -1,6 +1,6 @@
 """The attribute `study` of a result file: its one writer and its one reader.
 
-The keys spelled out here are the format. Those read with a default are new in version 2.
+The keys spelled out here are the format. Those read with a default are not in every file.
 """
 
 import functools
@@ -113,6 +113,7 @@ def header_text(study: Study) -> str:
         "record": options.record,
         "keep": options.keep,
         "population": options.population,
+        "carry": options.carry,
         "dims": options.dims,
         "fit": options.fit,
         "seed_checksum": seed_checksum(design.seeds),
@@ -144,6 +145,7 @@ def _parse(text: str) -> Header:
             record=fields["record"],
             keep=fields["keep"],
             population=fields.get("population", {}),
+            carry=fields.get("carry", []),
             dims=tuple(fields.get("dims", RUN_DIMS)),
             fit=fields.get("fit", {}),
         ),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -49,14 +49,14 @@ def _missing_cell(old: Study, new: Study, cell: int) -> str:
     return f"this study lacks its {old.design.describe(cell)}{order}"
 
 
-def _changed_values(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
     """Each key whose value differs, with a clause that gives both."""
-    for key in {**old, **new}:
-        if old.get(key) != new.get(key):
-            was, now = (
-                json.dumps(each[key]) if key in each else "not given" for each in (old, new)
-            )
-            yield key, f"{key} is {was} there, and {now} here"
+
+    def shown(values: Mapping[str, Any], key: str) -> str:
+        return json.dumps(values[key]) if key in values else "not given"
+
+    changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
+    return {key: f"{key} is {shown(old, key)} there, and {shown(new, key)} here" for key in changed}
 
 
 def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
@@ -64,10 +64,10 @@ def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str
         return f"the model is {old['model']} there, and {new['model']} here"
     if old["revision"] != new["revision"]:
         return f"the revision of {old['model']} has changed"
-    for _, clause in _changed_values(old["params"] | old["free"], new["params"] | new["free"]):
-        return clause
-    for key, _ in _changed_values(old["documents"], new["documents"]):
-        return f"it has another {key}"
+    if values := _changes(old["params"] | old["free"], new["params"] | new["free"]):
+        return "; ".join(values.values())
+    if documents := _changes(old["documents"], new["documents"]):
+        return f"it has another {' and '.join(documents)}"
     if json.dumps(old) != json.dumps(new):
         return "the parameters stand in another order"
     return None
@@ -81,12 +81,15 @@ def _fit_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     for name in before:
         if reason := _candidate_difference(before[name], after[name]):
             return f"in the candidate {name}, {reason}"
-    changed = dict(_changed_values(old, new))
-    if "purpose" in changed:
+    options = _changes(old, new)
+    other_data = options.pop("data", None)
+    if "purpose" in options:
         return f"it is a {old['purpose']}, and this is a {new['purpose']}"
-    for key in (key for key in changed if key != "data"):
-        return changed[key]
-    return "it was fitted to other data" if changed else "an earlier release of Ennui fitted it"
+    if options:
+        return "; ".join(options.values())
+    if other_data:
+        return "it was fitted to other data, or to the same under other [columns] or missed"
+    return "an earlier release of Ennui fitted it"
 
 
 def difference(old: Study, new: Study) -> str | None:

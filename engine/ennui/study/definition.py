@@ -31,6 +31,7 @@ class Options:
     record: list[str] = field(default_factory=list)
     keep: list[str] | None = None
     population: dict[str, Any] = field(default_factory=dict)  # that the participants came from
+    carry: list[str] = field(default_factory=list)  # the columns of their table that it asked for
     dims: tuple[str, str] = RUN_DIMS  # what the file calls conditions and seeds
     fit: dict[str, Any] = field(default_factory=dict)  # how a fit was asked for
 

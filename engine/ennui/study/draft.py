@@ -13,7 +13,7 @@ from ennui.sheets import ROW_NAME
 from ennui.study.axes import read_axes
 from ennui.study.design import LABEL, Axis
 from ennui.study.keys import Keys, flattened
-from ennui.study.table import read_table
+from ennui.study.table import PARTICIPANT_LABEL, read_table
 
 SECTIONS = ("params", "grid", "zip", "sample", "conditions", "participants")
 
@@ -43,10 +43,10 @@ class Draft:
             columns, carried, _ = read_table(given, self.keys, folder, carry)
             if section == "conditions":
                 self.axes.append(Axis(section, columns))
-            else:  # a result's `label` is its conditions'
-                carried += ["participant_label"] * (LABEL in columns)
+            else:
+                carried += [PARTICIPANT_LABEL] * (LABEL in columns)
                 self.participants = {
-                    "participant_label" if k == LABEL else k: c for k, c in columns.items()
+                    PARTICIPANT_LABEL if k == LABEL else k: c for k, c in columns.items()
                 }
             self.carried += carried
             return

@@ -19,6 +19,7 @@ from ennui.study.draft import SECTIONS, Draft
 from ennui.study.keys import Keys, flattened, read_phases
 from ennui.study.population import draw_population
 from ennui.study.request import Request
+from ennui.study.table import without_unnamed
 
 CARRY = "carry"
 _KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population", CARRY)
@@ -65,6 +66,7 @@ def _options(fields: Mapping[str, Any], model: Model, population: dict[str, Any]
         record=_names("record", fields.get("record", []), model.recordable, model),
         keep=keep,
         population=population,
+        carry=_columns_to_carry(fields.get(CARRY, [])),
     )
 
 
@@ -81,15 +83,21 @@ def _columns_to_carry(given: Any) -> list[str]:
     return names
 
 
-def _read_draft(request: Request, fields: dict[str, Any], model: Model, root_seed: int) -> Draft:
+def _read_draft(
+    request: Request, fields: dict[str, Any], model: Model, root_seed: int, new_people: bool
+) -> Draft:
     draft, stored = Draft(Keys(model, [])), request.stored
+    carry = _columns_to_carry(fields.get(CARRY, []))
     if stored:
         keys, drawn = Keys(model, stored.phases), bool(fields.get("population"))
-        people = {} if drawn else dict(stored.participants)
-        draft = Draft(keys, {}, list(stored.axes), people, list(stored.carried))
+        people: dict[str, Array] = {}
+        if stored.participants and not (drawn or new_people):
+            people = without_unnamed(stored.participants, stored.carried, keys, carry)
+        carried = [name for name in stored.carried if name in people or name in stored.coordinates]
+        draft = Draft(keys, {}, list(stored.axes), people, carried)
         for key in draft.set_keys():
             keys.find(key)
-    draft.carry = _columns_to_carry(fields.get(CARRY, []))
+    draft.carry = carry
     if (phases := fields.get("phase", fields.get("phases"))) is not None:
         names, settings = read_phases(phases, model)
         draft.keys = Keys(model, names)
@@ -190,10 +198,13 @@ def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Stud
         _check_keys(fields, model)
         if CARRY in settings and all(parameter.name != CARRY for parameter in model.parameters):
             fields[CARRY] = settings.pop(CARRY)
-        if CARRY in fields and "participants" not in fields | settings:
+        has_table = "participants" in fields | settings or (
+            request.stored and request.stored.participants
+        )
+        if fields.get(CARRY) and not has_table:
             raise BadInput("carry names columns of a table of participants, and there is none.")
         root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
-        draft = _read_draft(request, fields, model, root_seed)
+        draft = _read_draft(request, fields, model, root_seed, "participants" in settings)
         with located("population:"):
             population = flattened(fields.get("population", {}), draft.keys.phases)
             if "count" in population:

@@ -10,15 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
-from ennui.errors import BadInput, bare, located, near_miss, note
+from ennui.errors import BadInput, bare, located, near_miss, note, suggestion
 from ennui.models.declaration import PHASE, RESERVED, Array, Parameter
 from ennui.models.values import checked_column, plain
 from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
-from ennui.sheets.names import PARTICIPANT, is_recruiters_id, is_usual_name
+from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name
+from ennui.sheets.sheet import NUMERAL
 from ennui.study.design import LABEL
 from ennui.study.keys import Keys
 
+PARTICIPANT_LABEL = "participant_label"  # a result's `label` is its conditions'
 _VALUES_TRIED = 20
+_PERSONAL = re.compile(r"@|^[^\W\d]+,? [^\W\d]{2,}")  # an address, or a name of two words
+_LEFT_OUT = "Left out, unless you name them under carry: {}."
 
 
 class Table(NamedTuple):
@@ -71,7 +75,7 @@ def _carried_name(header: str, keys: Keys) -> str:
 def _could_be(sheet: Sheet, header: str, parameter: Parameter) -> bool:
     """Whether a column's first values are of the parameter's kind, as `pain` is not for `gain`."""
     for text in sheet.distinct(header)[1][:_VALUES_TRIED]:
-        is_number = text.startswith("[") or bool(re.fullmatch(r"[-+−\d.,eE]*\d", text))
+        is_number = text.startswith("[") or bool(NUMERAL.fullmatch(text))
         if parameter.choices:
             fits = text.lower() in parameter.choices
         elif parameter.kind is bool:
@@ -95,11 +99,29 @@ def _refuse_misspelt(sheet: Sheet, others: list[str], absent: list[str], keys: K
             )
 
 
-def _id_among(headers: list[str]) -> list[str]:
-    """The one column that tells people apart, if there is one. A recruiter's id is not taken."""
-    usual = [h for h in headers if is_usual_name(h, PARTICIPANT) and not is_recruiters_id(h)]
-    plainest = [header for header in usual if bare(header) in (PARTICIPANT, "id")]
-    return (plainest or usual or [header for header in headers if header == ROW_NAME])[:1]
+def _id_among(sheet: Sheet, headers: list[str]) -> list[str]:
+    """The column that tells people apart, if that is clear and it holds no names or addresses."""
+    usual = [header for header in headers if is_labs_own_id(header) or header == ROW_NAME]
+    usual = [h for h in usual if not any(map(_PERSONAL.search, sheet.distinct(h)[1]))]
+    for plainest in ("id", PARTICIPANT):
+        if found := [header for header in usual if bare(header) == plainest]:
+            return found[:1]
+    named = [header for header in usual if header != ROW_NAME] or usual
+    return named if len(named) == 1 else []
+
+
+def without_unnamed(
+    columns: dict[str, Array], carried: list[str], keys: Keys, carry: Sequence[str]
+) -> dict[str, Array]:
+    """A stored table of participants, with only the carried columns that a new result may keep."""
+    named = [_carried_name(name, keys) for name in carry]
+    if lost := [name for name in named if name not in columns]:
+        raise BadInput(f'carry: the result has no "{lost[0]}". {suggestion(lost[0], columns)}')
+    others = [name for name in carried if name in columns and name != PARTICIPANT_LABEL]
+    kept = *_id_among(Sheet(columns, np.zeros(0)), others), *named
+    if left_out := [name for name in others if name not in kept]:
+        note(_LEFT_OUT.format(", ".join(left_out)))
+    return {name: column for name, column in columns.items() if name not in left_out}
 
 
 def _carried_column(sheet: Sheet, header: str) -> Array:
@@ -129,7 +151,7 @@ def _read(sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None
             f"{keys.model.name}. A row of names must stand above the values."
         )
 
-    carried = others if carry is None else [*_id_among(others), *named]
+    carried = others if carry is None else [*_id_among(sheet, others), *named]
     table = Table({}, [], [header for header in others if header not in carried])
     for header in (header for header in sheet.columns if header not in table.left_out):
         if header in parameters:
@@ -166,6 +188,6 @@ def read_table(given: Any, keys: Keys, folder: Path, carry: Sequence[str] | None
         text = f"{place_of(given)} Taken as parameters: {', '.join(taken) or 'none'}."
         text += f" Carried into the result: {', '.join(table.carried) or 'none'}."
         if table.left_out:
-            text += f" Left out, unless you name them under carry: {', '.join(table.left_out)}."
+            text += " " + _LEFT_OUT.format(", ".join(table.left_out))
         note(text)
     return table
