@@ -199,13 +199,17 @@ def test_power_says_when_it_cannot_see_through_an_edit():
     result, places = switching(True), ({"gamma": 0.1}, {"gamma": 0.9})
     with pytest.raises(ennui.BadInput, match="paired = false"):
         ennui.power(result.assign(mine=result.switches), "mine", *places)
-    centred = result.switches - result.switches.mean("condition")
-    with pytest.raises(ennui.BadInput, match="mixes the two sides"):
-        ennui.power(result.assign(switches=centred), "switches", *places)
-    shifted = result.switches + np.random.default_rng(0).normal(0, 20, result.sizes["seed"])
-    with pytest.warns(RuntimeWarning, match="fewer people may do"):
-        most = ennui.power(result.assign(switches=shifted), "switches", *places)
-    assert most > ennui.power(result, "switches", *places)
+    switches = result.switches
+    trait = np.random.default_rng(0).normal(0, 20, result.sizes["seed"])
+    for changed in (
+        switches - switches.mean("condition"),
+        switches + trait,
+        switches - result.beta,
+    ):
+        with pytest.raises(ennui.BadInput, match="more than its units and noise"):
+            ennui.power(result.assign(switches=changed), "switches", *places)
+    with pytest.raises(ennui.BadInput, match="paired = false"):
+        ennui.power(result.drop_vars("beta"), "switches", *places)
 
 
 @ennui.kernel

@@ -27,6 +27,8 @@ from ennui.study.design import Axis, Design
 _POWER, _ALPHA = Parameter("power", 0.8, gt=0, lt=1), Parameter("alpha", 0.05, gt=0, lt=1)
 _COUNT = Parameter("participants", 2, ge=2)
 _MOST = 2**30
+_SURE = 4  # standard errors
+_NEGLIGIBLE = 0.01  # a share of the variance
 _RUN_UNPAIRED = "Run this study with paired = false: each participant is still in every condition."
 
 
@@ -67,56 +69,57 @@ def _simulated_again(runs: xr.Dataset, paired: bool) -> xr.Dataset:
     return again.assign_coords(condition=runs["condition"].values)
 
 
-def _slopes(y: Array, x: Array) -> Array:
-    """Of each row of `y` on that of `x`, by least squares. Both are centred."""
-    spread = (x**2).sum(axis=1, keepdims=True)
-    return np.asarray((y * x).sum(axis=1, keepdims=True) / np.where(spread > 0, spread, 1))
+def _as_the_model_gives(runs: xr.Dataset, given: list[xr.DataArray], paired: bool) -> list[Array]:
+    """Each side's values by seed, from running the model again."""
+    again, found = _simulated_again(runs, paired), []
+    for side in given:
+        values = again[side.name]
+        dims = [dim for dim in values.dims if dim in side.coords]
+        place = {d: side[d].values for d in dims if not np.array_equal(side[d], values[d])}
+        found.append(by_seed(values.sel(place)))
+    return found
 
 
 def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Place, b: Place) -> float:
     """The SD of the differences within people, had their conditions shared no noise.
 
     The result cannot tell that noise from the people's own differences, so the model is run again.
-    A user may have changed the outcome, so each side is split into a multiple of what the model
-    gave and a remainder. Only the first is run unpaired, and the remainders count as independent.
+    The outcome may by now be a multiple of the model's, plus noise that is each side's own. Only
+    the first is run unpaired. Of any other change, the part that pairing shares cannot be known.
     """
     header, runs = read_header(dataset.attrs), by_run(dataset)
     given = sides(runs, outcome, a, b)
-    is_bundled = header.model in BUNDLED and "model_source" not in dataset.attrs
-    if not is_bundled or given[0].name not in [output.name for output in header.outputs]:
+    keys = [*header.participants, *(name for axis in header.axes for name in axis.columns)]
+    if not (
+        header.model in BUNDLED
+        and "model_source" not in dataset.attrs
+        and given[0].name in [output.name for output in header.outputs]
+        and all(key in runs.coords for key in keys)
+        and runs["seed"].dtype.kind == "i"
+    ):
         raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
     runs = runs.sel(condition=np.union1d(given[0]["condition"], given[1]["condition"]))
-
-    def as_the_model_gives(paired: bool) -> list[Array]:
-        again = _simulated_again(runs, paired)
-        found = []
-        for side in given:
-            values = again[side.name]
-            place = {dim: side[dim].values for dim in values.dims if dim in side.coords}
-            found.append(by_seed(values.sel(place)))
-        return found
-
-    values = np.array([[*map(by_seed, given)], as_the_model_gives(True), as_the_model_gives(False)])
-    is_good = np.isfinite(values).all(axis=(0, 1))
-    if is_good.sum() < 3:
+    rerun = (_as_the_model_gives(runs, given, paired) for paired in (True, False))
+    values = np.array([[by_seed(side) for side in given], *rerun])
+    values = values[..., np.isfinite(values).all(axis=(0, 1))]
+    count = values.shape[2]
+    if count < 3:
         raise BadInput("power needs at least three participants whose runs are good.")
-    values = values[..., is_good]
-    shown, paired, unpaired = values - values.mean(axis=2, keepdims=True)
-    slopes = _slopes(shown, paired)
-    remainders = shown - slopes * paired
-    covariance = np.cov(remainders)
-    variance = np.subtract(*(slopes * unpaired)).var(ddof=1) + covariance.trace()
-    variance -= 2 * min(covariance[0, 1], 0)
 
-    # A share of a variance counts if it is too large to be chance.
-    notable = max(0.05, 4 / np.sqrt(is_good.sum()))
-    other_side = paired[::-1] - _slopes(paired[::-1], paired) * paired
-    from_other_side = (_slopes(remainders, other_side) * other_side).var(axis=1)
-    if (from_other_side > notable * covariance.diagonal() + 1e-9 * variance).any():
-        raise BadInput(f"{outcome} was changed so that it mixes the two sides. {_RUN_UNPAIRED}")
-    if 2 * covariance[0, 1] > notable * variance:
-        text = f"{outcome} was changed alike on both sides, so fewer people may do. {_RUN_UNPAIRED}"
-        warnings.warn(text, RuntimeWarning, stacklevel=4)
+    # Each of these is centred, and has a row for each side.
+    shown, paired, unpaired = values - values.mean(axis=2, keepdims=True)
+    spread = (paired**2).sum(axis=1, keepdims=True)
+    slopes = (shown * paired).sum(axis=1, keepdims=True) / np.where(spread > 0, spread, 1)
+    added = shown - slopes * paired
+    variance = np.subtract(*(slopes * unpaired)).var(ddof=1) + added.var(axis=1, ddof=1).sum()
+
+    with_other_side = abs((added * shown[::-1]).mean(axis=1))  # a covariance; 0 for mere noise
+    its_error = added.std(axis=1) * shown[::-1].std(axis=1) / np.sqrt(count)
+    if (with_other_side > np.maximum(_SURE * its_error, _NEGLIGIBLE * variance)).any():
+        raise BadInput(
+            f"{outcome} was changed by more than its units and noise, and pairing hides what that "
+            f"does to real people's differences. {_RUN_UNPAIRED}"
+        )
     return float(np.sqrt(variance))
 
 
@@ -131,7 +134,7 @@ def _as_people_would(result: Result, outcome: str, a: Place, b: Place) -> _Effec
             f"{outcome} does not differ between the two, so no experiment is large enough."
         )
     sd = found.sd
-    if abs(found.difference) < 4 * sd * np.sqrt((1 if found.within else 2) / len(found.a)):
+    if abs(found.difference) < _SURE * sd * np.sqrt((1 if found.within else 2) / len(found.a)):
         text = (
             "the difference is under four of its standard errors, so this is rough. Simulate more."
         )

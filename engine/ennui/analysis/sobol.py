@@ -62,8 +62,9 @@ def _with_other_seeds(
 ) -> Iterator[Array]:
     """The moments again and again, each time with the seeds weighted anew at random.
 
-    The weights make the means follow Student's t, since seeds are often few. They add noise like
-    that of the seeds themselves, which is taken out of the indices in the same way.
+    Normal weights would shift the means by as much as the choice of seeds does. Scaled by a
+    chi-square they follow Student's t, which suits few seeds. The shift is then noise of its own,
+    `added` times that of the seeds, so it is taken out of the indices along with that.
     """
     _, members, seeds = values.shape
     noise = values - values.mean(axis=2, keepdims=True)
@@ -73,12 +74,13 @@ def _with_other_seeds(
         weights = generator.normal(size=(seeds, _AT_ONCE))
         weights = (weights - weights.mean(axis=0)) * np.sqrt(added / (seeds * (seeds - 1)))
         shifts = noise @ weights
+        # The same weights move the variance over seeds; on a log scale, so that it stays positive.
         growth = np.exp((seed_variances @ weights / seed_variances.mean()).clip(max=100))
         for index in range(_AT_ONCE):
             others = moments.copy()
-            others[:, :members] += shifts[..., index]
-            others[:, members:-1] *= 1 + added[index]
-            others[:, -1] *= growth[index]
+            others[:, :members] += shifts[..., index]  # the means
+            others[:, members:-1] *= 1 + added[index]  # their noise's covariances
+            others[:, -1] *= growth[index]  # the variance over seeds
             yield others
 
 
