@@ -1,3 +1,4 @@
+import io
 import signal
 import subprocess
 import sys
@@ -114,6 +115,9 @@ TABLES = {
     "with ids": lambda e: pd.DataFrame({"subject": [*"abc"], "voi": e[0], "mean": e[1]}),
     "long": lambda e: e.to_dataframe(),
     "long and flat": lambda e: e.T.to_dataframe().reset_index().assign(aic=1),
+    "saved and read": lambda e: pd.read_csv(
+        io.StringIO(e.T.to_pandas().rename_axis(None).to_csv())
+    ),
     "a series": lambda e: e.to_series(),
     "other dimensions": lambda e: e.T.rename(candidate="model", participant="subject"),
     "a negated criterion": lambda e: e.rename("bic"),
@@ -121,13 +125,14 @@ TABLES = {
 
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+@pytest.mark.filterwarnings("ignore:bic is negative")
 def test_comparison_reads_a_table_by_its_labels(table):
     found = ennui.compare(table(EVIDENCE))
     assert found.candidate.values.tolist() == ["voi", "mean"]
     np.testing.assert_array_equal(found.frequency, ennui.compare(EVIDENCE.values).frequency)
 
 
-@pytest.mark.parametrize("form", [lambda e: e, xr.DataArray.to_dataset, *list(TABLES.values())[:7]])
+@pytest.mark.parametrize("form", [lambda e: e, xr.DataArray.to_dataset, *list(TABLES.values())[:8]])
 @pytest.mark.parametrize("name", ["aic", "bic"])
 def test_comparison_refuses_a_criterion(name, form):
     with pytest.raises(ennui.BadInput, match="lower is better"):
@@ -137,6 +142,14 @@ def test_comparison_refuses_a_criterion(name, form):
 def test_comparison_doubts_what_has_no_telling_labels():
     with pytest.raises(ennui.BadInput, match="which way"):
         ennui.compare(pd.DataFrame(EVIDENCE.values, ["voi", "mean"], [*"abc"]))
+    with pytest.raises(ennui.BadInput, match="which way"):
+        ennui.compare(pd.DataFrame(EVIDENCE.values, columns=["s1", "s2", "s3"]))
+    with pytest.raises(ennui.BadInput, match="the values of age are positive"):
+        ennui.compare(EVIDENCE.T.to_pandas().assign(age=30))
+    with pytest.raises(ennui.BadInput, match="lower is better"):
+        ennui.compare((EVIDENCE.max("candidate") - EVIDENCE).to_pandas())
+    with pytest.raises(ennui.BadInput, match="bic is no log evidence"):
+        ennui.compare(EVIDENCE.rename("bic").to_dataframe())
     with pytest.warns(RuntimeWarning, match="lower is better"):
         ennui.compare(-EVIDENCE.values)
 

@@ -35,17 +35,20 @@ def _from_long(table: pd.DataFrame, along: dict[str | None, Any]) -> xr.DataArra
     if table.duplicated(labels).any():
         raise BadInput("this table has several rows for one candidate and participant.")
     name = _EVIDENCE if _EVIDENCE in others else others[0]
+    if _CRITERION.search(str(name)):
+        raise BadInput(f"{name} is no log evidence. {_SIGN}")
     wide = table.pivot(index=labels[0], columns=labels[1], values=name)
     return _labelled(wide.loc[table[labels[0]].unique()], name)
 
 
 def _has_candidates_in_rows(table: pd.DataFrame) -> bool:
-    """Go by the axes' names. Without those, candidates have names where people have numbers."""
+    """Go by the axes' names. Without those, candidates are the few with names."""
     rows, columns = _role(table.index.name), _role(table.columns.name)
     if rows != columns:
         return rows == _CANDIDATE or columns == PARTICIPANT
     rows_named, columns_named = (axis.inferred_type == "string" for axis in table.axes)
-    if rows_named != columns_named:
+    named, numbered = table.shape if rows_named else table.shape[::-1]
+    if rows_named != columns_named and named <= numbered:
         return bool(rows_named)
     if all(isinstance(axis, pd.RangeIndex) for axis in table.axes):  # a bare array
         return True
@@ -66,6 +69,8 @@ def _labelled(by_candidate: pd.DataFrame, name: Any) -> xr.DataArray:
 
 def _from_pandas(given: pd.DataFrame | pd.Series) -> xr.DataArray:
     table = pd.DataFrame(given)
+    if "Unnamed: 0" in table:  # an index that was saved and read again
+        table = table.set_index("Unnamed: 0").rename_axis(None)
     if table.index.nlevels > 1:
         table = table.reset_index()
     along = {_role(name): name for name in reversed(table.columns)}
@@ -82,12 +87,21 @@ def _from_pandas(given: pd.DataFrame | pd.Series) -> xr.DataArray:
 
 
 def _refuse_criteria(evidence: Array, names: list[Any]) -> None:
-    """A criterion is positive. Once it is negated it may keep its name, and is then welcome."""
-    named = [name for name in names if _CRITERION.search(str(name))]
-    if named and not (evidence <= 0).all():
-        raise BadInput(f"{named[0]} is no log evidence. {_SIGN}")
-    if (evidence > 0).all() and _EVIDENCE not in names:
-        text = f"all these values are positive, as the log evidence of choices never is. {_SIGN}"
+    """`names` are the array's own and its candidates', if it has labels."""
+    if named := [name for name in names if _CRITERION.search(str(name))]:
+        if not (evidence < 0).all():
+            raise BadInput(f"{named[0]} is no log evidence. {_SIGN} Once it is, rename it.")
+        # xarray keeps the name through arithmetic.
+        text = f"{named[0]} is negative throughout, so it is taken to be -0.5 times the criterion."
+        warnings.warn(text, RuntimeWarning, stacklevel=4)
+    if _EVIDENCE in names:
+        return
+    all_positive = (evidence >= 0).all() and evidence.any()
+    some_apart = (evidence > 0).all(axis=1).any() and (evidence < 0).all(axis=1).any()
+    if all_positive or (names and some_apart):
+        highest = evidence.min(axis=1).argmax()
+        whose = "these values" if all_positive else f"the values of {names[1 + highest]}"
+        text = f"{whose} are positive, as the log evidence of choices never is. {_SIGN}"
         if names:
             raise BadInput(f"{text} If they are log evidence, subtract a constant from all.")
         warnings.warn(text, RuntimeWarning, stacklevel=4)
