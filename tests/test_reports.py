@@ -139,6 +139,9 @@ def test_a_fits_trials_neither_replace_its_data_nor_join_it():
     assert cli("fit", "fit.toml", "--trials", "a.csv", "--overwrite").returncode == 2
     for _ in range(2):
         assert "Read 1 participant," in cli("fit", "fit.toml", "--trials", "trials.csv").stderr
+    before = Path("fit.h5").stat().st_ino
+    assert cli("fit", "fit.toml", "--trials", "trials.csv", "--overwrite").returncode == 0
+    assert Path("fit.h5").stat().st_ino == before
 
 
 @pytest.mark.filterwarnings("ignore:.*ended capped")

@@ -188,16 +188,27 @@ def add_a_group(file):
     file["age/notes"] = "in years"
 
 
+def add_a_ragged_variable(file):
+    file.create_dataset("age", (2,), h5py.vlen_dtype("f8"))[0] = [1.0, 2.0]
+
+
 def add_a_link(file):
     file["age"] = h5py.ExternalLink("elsewhere.h5", "/age")
 
 
 def add_attributes(file):
     file.attrs["analysis_version"] = 3
-    file["status"].attrs["checked"] = "by hand"
+    file.attrs["NAME_OF_LAB"] = "Example"
+    file["status"].attrs.update(checked="twice", units="flags")
 
 
-ADDITIONS = [add_a_variable, add_a_half_labelled_variable, add_a_group, add_a_link]
+ADDITIONS = [
+    add_a_variable,
+    add_a_half_labelled_variable,
+    add_a_ragged_variable,
+    add_a_group,
+    add_a_link,
+]
 
 
 def damage(path, name):
@@ -249,7 +260,8 @@ def test_an_extension_keeps_added_attributes():
     with h5py.File(ennui.run(GRID, "out.h5"), "r+") as file:
         add_attributes(file)
     extended = loaded(ennui.run(GRID, "out.h5", seeds=5))
-    assert (extended.analysis_version, extended.status.checked) == (3, "by hand")
+    assert (extended.analysis_version, extended.NAME_OF_LAB) == (3, "Example")
+    assert (extended.status.checked, extended.status.units) == ("twice", "flags")
     assert_same(extended, ennui.run(GRID, "fresh.h5", seeds=5))
 
 

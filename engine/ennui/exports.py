@@ -13,6 +13,7 @@ from ennui.errors import BadInput
 from ennui.files import replacing
 
 _RECORDS = ".ennui"
+_NO_EXPORTS = ".toml", ".py", ".h5"
 
 
 def _record_of(path: Path) -> Path:
@@ -37,6 +38,8 @@ def check_export(path: Path, overwrite: bool = False, needed: Iterable[Path] = (
     """Refuse a path where writing would lose something. `needed` are the command's own files."""
     if any(path.resolve() == each.resolve() for each in needed):
         raise BadInput(f"this command needs {path}, so it cannot write there. Choose another name.")
+    if path.suffix.lower() in _NO_EXPORTS:
+        raise BadInput(f"{path} is named like a study, a model or a result. Choose another name.")
     if not path.exists():
         return
     if not path.is_file():

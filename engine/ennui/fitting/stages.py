@@ -26,6 +26,7 @@ from ennui.running import writing
 from ennui.simulation import Collector, compute_arrays
 from ennui.store.block import this_environment
 from ennui.store.dataset import in_memory, load
+from ennui.store.folder import Folder
 from ennui.study.definition import Options, Study, Variable, build_study
 from ennui.study.design import Axis, Design
 
@@ -170,8 +171,13 @@ class Stages:
                 self._compute = lambda each: compute_arrays(each, dispatcher)
                 yield None
             return
+        if where.path.resolve() in map(Path.resolve, self.fit.data.table.files):
+            raise BadInput(f"{where.path} holds the data, so it cannot take the result.")
+        folder = Folder(where.path)
+        # --overwrite may be meant for the table of trials. The same fit need not be replaced.
+        overwrite = where.overwrite and (folder.has_work() or folder.is_in_the_way(study))
         with writing(
-            study, where.path, where.progress, where.workers, where.overwrite, None, where.scheduler
+            study, where.path, where.progress, where.workers, overwrite, None, where.scheduler
         ) as writer:
 
             def from_parts(each: Study) -> dict[str, Array]:

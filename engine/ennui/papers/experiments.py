@@ -15,7 +15,6 @@ from ennui.papers.common import TAU
 from ennui.running import run_study
 from ennui.sources import prepare
 from ennui.store.folder import Folder
-from ennui.store.result import verify
 from ennui.study.definition import Study
 from ennui.study.request import bundled_texts, read_toml
 
@@ -78,15 +77,6 @@ def experiments(full: bool = False) -> dict[str, Experiment]:
     }
 
 
-def _may_extend(path: Path, study: Study) -> bool:
-    try:
-        if earlier := Folder(path).earlier_result(study, overwrite=False):
-            verify(earlier)
-    except BadInput:
-        return False
-    return True
-
-
 def run_experiments(
     planned: Iterable[Experiment],
     folder: Path,
@@ -96,7 +86,7 @@ def run_experiments(
 ) -> None:
     """Results already in the folder are used again, and unfinished ones are resumed."""
     studies = {folder / each.file: each.prepared() for each in planned}
-    others = {path for path, study in studies.items() if not _may_extend(path, study)}
+    others = {path for path, study in studies.items() if Folder(path).is_in_the_way(study)}
     if others and not overwrite:
         raise BadInput(
             f"{min(others)} holds something else, or is damaged. Move it, choose another folder "

@@ -13,7 +13,7 @@ from ennui.files import replacing
 from ennui.store import checksums
 from ennui.store.layout import new_file
 from ennui.store.parts import family
-from ennui.store.result import additions, open_result, read_study, study_in
+from ennui.store.result import additions, open_result, read_study, study_in, verify
 from ennui.store.schema import header_text
 from ennui.store.shards import Shard
 from ennui.study.compare import difference
@@ -106,6 +106,15 @@ class Folder:
                 "it with --overwrite."
             )
         return self.result
+
+    def is_in_the_way(self, study: Study) -> bool:
+        """Whether the result file must be replaced for `study`: it is another's, or is damaged."""
+        try:
+            if earlier := self.earlier_result(study, overwrite=False):
+                verify(earlier)
+        except BadInput:
+            return True
+        return False
 
     def result_to_extend(self, study: Study, overwrite: bool) -> Path | None:
         """As `earlier_result`, for a writer. What others added to the file must not be lost."""

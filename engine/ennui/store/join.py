@@ -41,11 +41,12 @@ def _write(descriptor: int, start: int, rows: Array, spans: list[tuple[int, int,
 
 
 def _keep_added_attributes(earlier: h5py.File, file: h5py.File) -> None:
-    """Copy the attributes that users gave the earlier file and its variables."""
+    """Copy the attributes that users gave the earlier file and its variables, or reworded."""
     for name in ["/", *(name for name in file if name in earlier)]:
         old, new = earlier[name].attrs, file[name].attrs
         for key in old:
-            if key not in new and not key.startswith((*BOOKKEEPING, "coordinates")):
+            is_layout = name != "/" and (key in BOOKKEEPING or key == "coordinates")
+            if not is_layout and (key not in new or key in ("description", "units")):
                 new.create(key, old[key], dtype=old.get_id(key).dtype)
 
 

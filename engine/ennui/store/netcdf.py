@@ -12,8 +12,9 @@ import numpy as np
 
 from ennui.store.layout import BARE_DIMENSION
 
-BOOKKEEPING = "CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_Netcdf4", "_NC", "_nc3"
-"""How the attributes that hold a file's structure begin."""
+BOOKKEEPING = {"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"}
+"""The attributes that hold a file's structure."""
+BOOKKEEPING |= {"_Netcdf4Coordinates", "_Netcdf4Dimid", "_NCProperties", "_nc3_strict"}
 
 
 def _plain(value: Any) -> Any:
@@ -26,8 +27,10 @@ def _plain(value: Any) -> Any:
 
 
 def attributes_of(owner: h5py.File | h5py.Dataset) -> dict[str, Any]:
-    keys = (key for key in owner.attrs if not key.startswith(BOOKKEEPING))
-    return {key: _plain(owner.attrs[key]) for key in keys}
+    found = {key: _plain(owner.attrs[key]) for key in owner.attrs if key not in BOOKKEEPING}
+    if not isinstance(found.get("coordinates", ""), str):  # xarray takes it for a list of names
+        del found["coordinates"]
+    return found
 
 
 def dimensions_of(name: str, dataset: h5py.Dataset) -> tuple[str, ...]:
@@ -49,11 +52,13 @@ def values_of(dataset: h5py.Dataset) -> Any:
 
 
 def variables_in(file: h5py.File) -> Iterator[tuple[str, h5py.Dataset]]:
-    """The arrays of the root group, but for links and for dimensions that hold nothing."""
+    """The arrays of the root group, but for links, ragged ones, and dimensions that are empty."""
     for name in file:
         if not isinstance(file.get(name, getlink=True), h5py.HardLink):
             continue
         item = file[name]
-        is_array = isinstance(item, h5py.Dataset) and item.shape is not None
-        if is_array and not str(_plain(item.attrs.get("NAME", ""))).startswith(BARE_DIMENSION):
+        if not isinstance(item, h5py.Dataset) or item.shape is None:
+            continue
+        is_ragged = item.dtype.hasobject and not h5py.check_string_dtype(item.dtype)
+        if not is_ragged and not str(_plain(item.attrs.get("NAME", ""))).startswith(BARE_DIMENSION):
             yield name, item
