@@ -83,6 +83,19 @@ def test_a_value_keeps_its_dimensions(dims, dimensions, shape):
     np.testing.assert_array_equal(found, np.add.outer(DATA["offer"], entries.ravel()))
 
 
+def test_an_output_of_the_simulation_may_serve_as_a_value():
+    def kernel(runs, data, log_likelihood, worth):
+        score(runs, data, log_likelihood)
+        worth[:] = data["offer"]
+
+    worth = ennui.Output("worth", "", "round")
+    model = model_of(kernel, {"round": 300}, values=[worth])
+    model = dataclasses.replace(model, outputs=[worth], kernel=lambda runs, worth: None)
+    assert ennui.follow(model, DATA).worth.tolist() == DATA["offer"]
+    with pytest.raises(ennui.BadInput, match='Did you mean "option"'):
+        ennui.follow(model_of(kernel, values=[ennui.Output("worth", "", "options")]), DATA)
+
+
 @pytest.mark.parametrize(
     ("written", "choice"), [(slice(0), 0), (slice(3), 0), (slice(None), 2)], ids=str
 )

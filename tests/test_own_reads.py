@@ -79,10 +79,19 @@ def test_a_changed_global_of_a_notebook_is_used():
                 ("", "np.random.default_rng(run.seed).random()"),
                 ("from numpy.random import RandomState", "RandomState(run.seed).rand()"),
                 ("import random", "random.Random(int(run.seed)).random()"),
-                ("from scipy import stats", "stats.norm.rvs(random_state=run.seed)"),
+                ("from scipy import stats", "stats.norm(0, 1).rvs(random_state=run.seed)"),
+                ("import pandas", 'pandas.Series([1, 2]).sample(random_state=run["seed"]).sum()'),
             ]
         ),
         ({"line": "fill(y)", "top": "@ennui.kernel\ndef fill(y):\n    y = 1.0"}, "line 7 assigns"),
+        (
+            {
+                "line": "fill(y)",
+                "top": "def fill(y):\n    y = np.ones(3)\n    y[0] = 2",
+                "decorator": "",
+            },
+            "line 6 assigns",
+        ),
         ({"line": "y[row] = row"}, "cannot be repeated"),
         ({"line": "y = run.x"}, 'assigns to the name "y"'),
         ({"line": "y[row] = 200", "dtype": "int8"}, "gave y a value that does not fit"),
@@ -137,6 +146,14 @@ def step({first}, y, rested):
 """
     assert ennui.simulate(write_model("y[row] = step(run, y[row] + 5, True)", helper)).y == 2
     assert ennui.simulate(write_model("y[row] = step(run, y[row], False)", helper)).y == 2
+
+
+def test_a_generator_may_be_seeded_from_a_stream():
+    top = (
+        "@ennui.kernel\ndef draw(run):\n    return int(1e15 * ennui.uniform(ennui.stream(run, 0)))"
+    )
+    model = write_model("y[row] = np.random.default_rng(draw(run)).gamma(2)", top, decorator="")
+    assert ennui.simulate(model).y != ennui.simulate(model, root_seed=1).y
 
 
 def test_chance_at_the_top_of_the_file_is_data():

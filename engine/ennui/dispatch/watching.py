@@ -45,7 +45,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and (opened := getattr(_WATCH, "opened", None)) is not None:
         path, _, flags = arguments
         if not isinstance(path, int):
-            is_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+            is_read = not flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL)
             opened.setdefault(Path(os.fsdecode(path)).absolute(), is_read)
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from ennui.errors import BadInput, suggestion
 from ennui.models.declaration import Array, Columns, Faults, Model, Output, Shape, no_faults
 
-TRIAL, OPTION = "trial", "option"
+OPTION = "option"
+_OF_TIME = "trial", "trials", "step", "time", "t"
 
 
 @dataclass(frozen=True)
@@ -87,18 +88,19 @@ def option_count(model: Model, shape: Shape) -> int:
 def value_dims(model: Model, value: Output) -> Sequence[str]:
     """The dimensions of a likelihood's value at one trial.
 
-    An output of the simulation may serve as a value. Its first dimension then is the trials.
+    A first dimension stands for the trials if it is named so, or if the value is also an output of
+    the simulation and runs along it there.
     """
     assert model.likelihood
-    known = [OPTION, *model.dimensions, *model.list_dimensions]
-    of_options = OPTION, model.likelihood.options
-    courses = {TRIAL, model.phases_along}
-    for dim in (output.dims[0] for output in model.outputs if output.dims):
-        length = model.dimensions.get(dim)
-        if isinstance(length, str) and dim not in of_options and length not in of_options:
-            courses.add(dim)
-    begins_with_trials = value.dims and (value.dims[0] in courses or value.dims[0] not in known)
-    dims = value.dims[1:] if begins_with_trials else value.dims
-    for dim in (dim for dim in dims if dim not in known):
-        raise BadInput(f'"{dim}" of {value.name} is not a dimension. {suggestion(dim, known)}')
+    dims, known = value.dims, [OPTION, *model.dimensions, *model.list_dimensions]
+    if dims:
+        of_options = OPTION, model.likelihood.options, *model.list_dimensions
+        is_a_course = any((o.name, o.dims) == (value.name, dims) for o in model.outputs)
+        if dims[0] in (*_OF_TIME, model.phases_along) or (
+            is_a_course and dims[0] not in of_options
+        ):
+            dims = dims[1:]
+    if unknown := [dim for dim in dims if dim not in known]:
+        hint = suggestion(unknown[0], [*known, _OF_TIME[0]])
+        raise BadInput(f'"{unknown[0]}" of {value.name} is not a dimension. {hint}')
     return dims

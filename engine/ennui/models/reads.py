@@ -29,7 +29,8 @@ from ennui.errors import BadInput
 _FOUNDATIONS = {"ennui", "ennui_kernels", "llvmlite", "numba", "numpy", "scipy"}
 _FOUNDATIONS |= sys.stdlib_module_names
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-_SOURCES_OF_CHANCE = *_GENERATORS, np.random, np.random.default_rng, np.random.seed, random
+_MAKERS = *_GENERATORS, np.random, np.random.default_rng, random
+_SEEDING_KEYWORDS = {"random_state", "rng"}  # from which libraries make a generator
 _ATOMS = bool, int, float, complex, str, bytes, type(None), type(...), range, np.dtype, Path
 _COMPILED_WITH: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 NOT_REPEATABLE = (
@@ -90,11 +91,15 @@ class Reads:
     def __init__(self) -> None:
         self.functions: list[types.FunctionType] = []
         self.draws_at_random = False
-        self._draws_elsewhere = self._compiled = False
+        self._compiled = False
+        self._shares_a_generator = self._makes_a_generator = self._reads_the_seed = False
+        self._keywords: set[Any] = set()
         self._known: dict[int, tuple[Any, bytes]] = {}
 
     def refuse_other_randomness(self) -> None:
-        if self._draws_elsewhere:
+        own = {name for function in self.functions for name in function.__code__.co_varnames}
+        makes_one = self._makes_a_generator or (self._keywords - own) & _SEEDING_KEYWORDS
+        if self._shares_a_generator or (makes_one and self._reads_the_seed):
             raise BadInput(
                 "it draws from np.random, random or SciPy. Unseeded, its runs cannot be repeated; "
                 "seeded by run.seed, they ignore root_seed, and all conditions share their noise. "
@@ -143,6 +148,7 @@ class Reads:
         elif isinstance(value, Mapping):
             yield from value.items()
         elif isinstance(value, types.CodeType):
+            self._note_seeding(value)
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
             yield from (Path(value.co_filename).name, [line for *_, line in value.co_lines()])
         elif isinstance(value, types.ModuleType):
@@ -151,9 +157,19 @@ class Reads:
             yield from self._object(value)
 
     def _note_randomness(self, value: Any) -> None:
-        self._draws_elsewhere |= isinstance(getattr(value, "__self__", value), _GENERATORS)
-        self._draws_elsewhere |= any(value is source for source in _SOURCES_OF_CHANCE)
-        self.draws_at_random |= value is stream
+        self._shares_a_generator |= isinstance(getattr(value, "__self__", value), _GENERATORS)
+        self._shares_a_generator |= value is np.random.seed
+        self._makes_a_generator |= any(value is maker for maker in _MAKERS)
+        self.draws_at_random |= value is stream or self._makes_a_generator
+
+    def _note_seeding(self, code: types.CodeType) -> None:
+        """Note whether the code reads a run's seed, and how it may hand that to a library."""
+        texts = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
+        keywords = {word for each in code.co_consts if isinstance(each, tuple) for word in each}
+        self._reads_the_seed |= "seed" in texts
+        self._keywords |= keywords
+        self._makes_a_generator |= "rvs" in texts
+        self._makes_a_generator |= "reset" in texts and "seed" in keywords  # as in Gymnasium
 
     def _module(self, module: types.ModuleType) -> Iterator[Any]:
         yield module.__name__
@@ -166,7 +182,6 @@ class Reads:
         self.functions.append(function)
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
         for value, attributes in _references(function, function.__code__):
-            self._draws_elsewhere |= "rvs" in attributes
             home = None
             for attribute in attributes:
                 if not isinstance(value, types.ModuleType) or not hasattr(value, attribute):

@@ -1,6 +1,8 @@
 """`y = x` in a kernel makes a new variable, and leaves the output y at 0. This finds that slip."""
 
 import dis
+import itertools
+import re
 import types
 from collections.abc import Iterable, Iterator
 
@@ -30,17 +32,40 @@ def _rebindings(code: types.CodeType, names: set[str]) -> Iterator[tuple[str, in
         before = instruction.argrepr if operation == "BINARY_OP" else ""
 
 
+def _returns_a_value(code: types.CodeType) -> bool:
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    return any(
+        last.opname == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None)
+        for before, last in pairs
+    )
+
+
+def _is_a_slip(code: types.CodeType, name: str, line: int | None, was_read: bool) -> bool:
+    """Whether a helper meant to fill an output. The same name may well be a plain number there."""
+    instructions = list(dis.get_instructions(code))
+    loads = (each.argval for each in instructions if re.search("LOAD_(FAST|DEREF)", each.opname))
+    if not any(
+        name == loaded or (isinstance(loaded, tuple) and name in loaded) for loaded in loads
+    ):
+        return True  # nothing uses the new value
+    if _returns_a_value(code):
+        return False
+    if code.co_varnames[0] in ("runs", "phases"):
+        return True  # it is a kernel in all but name
+    branches = (each.positions for each in instructions if "_IF_" in each.opname)
+    is_conditional = any(at and (at.lineno or 0) <= (line or 0) for at in branches)
+    return not (was_read or is_conditional)
+
+
 def refuse_rebound_outputs(model: Model, functions: Iterable[types.FunctionType]) -> None:
-    """In a helper, the same name may well be a plain number: it need only be read first."""
     kernels, names = [model.kernel], {"status", *(output.name for output in model.all_outputs)}
     if model.likelihood:
         kernels.append(model.likelihood.kernel)
         names |= {"log_likelihood", *(output.name for output in model.likelihood.values)}
     entries = [getattr(kernel, "py_func", kernel) for kernel in kernels]
     for function in functions:
-        takes_runs = {"runs", "phases"} & set(function.__code__.co_varnames[:1])
         for name, line, was_read in _rebindings(function.__code__, names):
-            if function in entries or takes_runs or not was_read:
+            if function in entries or _is_a_slip(function.__code__, name, line, was_read):
                 raise BadInput(
                     f'line {line} assigns to the name "{name}", which leaves that output unfilled. '
                     f"Write into it, as in {name}[row] = ... or {name}[:] = ..."

@@ -187,7 +187,10 @@ def _items(entries: Any) -> Iterable[tuple[Any, Any]]:
     if not isinstance(entries, Mapping | list | tuple):
         raise BadInput("must give, for each state and action, a list of outcomes.")
     pairs = entries.items() if isinstance(entries, Mapping) else enumerate(entries)
-    return [(plain(label), entry) for label, entry in pairs]
+    items = [(plain(label), entry) for label, entry in pairs]
+    if listed := [label for label, _ in items if isinstance(label, list)]:
+        raise BadInput(f"a state or an action must be a number or a name, not {listed[0]}.")
+    return items
 
 
 def _starts_of(environment: Any) -> list[int]:
