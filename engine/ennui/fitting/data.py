@@ -85,7 +85,7 @@ def _lacks_value(sheet: Sheet, header: str) -> Array:
 def _trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
     """All rows but those with no response and no place, such as instructions and surveys."""
     sheet, headers = table.sheet, table.headers
-    placing = {header: role for role in roles.placing for header in headers.get(role, [])}
+    placing = [header for role in roles.placing for header in headers.get(role, [])]
     lacks_place = {header: _lacks_value(sheet, header) for header in placing}
     if not any(lacks.any() for lacks in lacks_place.values()):
         return np.arange(len(sheet))
