@@ -76,6 +76,10 @@ def test_other_columns_and_row_names_are_carried(caplog):
     ]
 
 
+def test_an_accent_is_the_same_however_it_is_stored():
+    assert read("tau,group\n1,Zo\u00eb\n2,Zoe\u0308\n")["group"] == ["Zo\u00eb"] * 2
+
+
 def test_values_that_agree_to_twelve_digits_extend_a_result():
     study = {"model": "replay", "conditions": "rows.csv"}
     Path("rows.csv").write_text("beta\n3.1415926535897931\n")

@@ -119,7 +119,7 @@ class Sheet:
         Labels are text, so 3.1 and 3.10 differ. If all are plain whole numbers, they are given so.
         """
         codes, texts = self.distinct(header)
-        texts = object_array([unicodedata.normalize("NFC", text) for text in texts])
+        texts = _composed(texts)
         if (numbers := _as_whole_numbers(texts)) is not None:
             labels, places = np.unique(numbers, return_inverse=True)
             return places[codes], labels
@@ -225,7 +225,7 @@ class Sheet:
             with contextlib.suppress(BadInput):
                 if not any(text.lower() in ("true", "false") for text in texts[:3]):
                     return _whole_if_all_are(self.numbers(header))
-        return np.asarray(texts[codes])
+        return np.asarray(_composed(texts)[codes])
 
     def settle_decimal_mark(self, headers: Iterable[str]) -> None:
         """Take the one mark that the numbers of these columns use."""
@@ -274,6 +274,11 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return str(cell).strip()
+
+
+def _composed(texts: Cells) -> Cells:
+    """With each accent as part of its letter. macOS may store the two apart."""
+    return object_array([unicodedata.normalize("NFC", text) for text in texts])
 
 
 def _whole_if_all_are(numbers: Cells) -> Cells:
