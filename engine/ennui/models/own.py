@@ -30,6 +30,7 @@ def adopt(model: Model, source: str = "") -> Model:
     reads = Reads()
     with _LOADING:
         declared = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+        del declared["corrected"]  # it moves no number, and a study's revision shows it
         revision = reads.digest((source, declared)).hex()[:16]
     reads.refuse_other_randomness()
     refuse_rebound_outputs(model, reads.functions)
