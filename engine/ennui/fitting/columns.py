@@ -102,15 +102,21 @@ def unused_headers(sheet: Sheet, headers: Mapping[str, list[str]]) -> list[str]:
     return [header for header in sheet.columns if header not in used]
 
 
+def how_to_settle(role: str, header: str) -> str:
+    """The two lines of which one says whether a column fills a role."""
+    quoted = json.dumps(header, ensure_ascii=False)
+    return (
+        f"Under [columns], add {role} = {quoted} if that is the {role}, or {role} = false if "
+        "there is none."
+    )
+
+
 def _refuse_namesakes(role: str, unused: list[str]) -> None:
     """A role is unfilled, so a column with one of its usual names makes the table ambiguous."""
     for header in unused:
         if is_usual_name(header, role):
-            quoted = json.dumps(header, ensure_ascii=False)
-            raise BadInput(
-                f'has the column {quoted}, and none named "{role}". Under [columns], add '
-                f"{role} = {quoted} if that is the {role}, or {role} = false if there is none."
-            )
+            advice = how_to_settle(role, header)
+            raise BadInput(f'has the column "{header}", and none named "{role}". {advice}')
 
 
 def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -> DataTable:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ennui.analysis.comparison import compare
 from ennui.dispatch.progress import logging_progress
-from ennui.fitting.following import trial_values, unfitted_values, with_values
+from ennui.fitting.following import as_frame, trial_values, unfitted_values, with_values
 from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.stages import Extras, Stages, Where, described
 from ennui.models.declaration import Array
@@ -69,8 +69,9 @@ def trial_tables(fit: Fit, result: xr.Dataset) -> Iterator[dict[str, Array]]:
         unknown = unfitted_values(candidate.study)
         each.append(trial_values(candidate.study, everyone, rows, estimates, unknown))
     blank = {name: np.full(rows, np.nan) for values in each for name in values}
+    given = as_frame(fit.data)
     for candidate, values in zip(fit.candidates, each, strict=True):
-        table = with_values(fit.data, None, blank | values).rename(
+        table = with_values(fit.data, given, blank | values).rename(
             columns={"candidate": "data_candidate"}
         )
         yield {"candidate": np.full(len(table), candidate.name, object)} | {

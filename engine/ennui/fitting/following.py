@@ -63,7 +63,7 @@ def _estimates_of(fitted: Fitted, labels: Array) -> dict[str, Array]:
     return {name: each[order] for name, each in estimates.items()}
 
 
-def _as_given(data: Data) -> pd.DataFrame:
+def as_frame(data: Data) -> pd.DataFrame:
     """A file's table, with each column as labels, numbers or text."""
     sheet = data.table.sheet
     of_labels = data.people.columns | data.blocks.columns
@@ -76,12 +76,11 @@ def _as_given(data: Data) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def with_values(data: Data, given: Any, values: Mapping[str, Array]) -> pd.DataFrame:
+def with_values(data: Data, table: pd.DataFrame, values: Mapping[str, Array]) -> pd.DataFrame:
     """The table as it was given, with these values of its trials.
 
     A value whose name the table has already is named `model_...`.
     """
-    table = given if isinstance(given, pd.DataFrame) else _as_given(data)
     added = {}
     for name, of_trials in values.items():
         column = np.full(len(table), np.nan)
@@ -161,7 +160,8 @@ def follow(
     values = trial_values(study, observations(table, study), len(table.sheet), estimates, unknown)
     if impossible := np.isneginf(values["log_likelihood"]).sum():
         note(f"{impossible:,} trials are impossible at these values, or follow a capped rest.")
-    return with_values(table, data, values)
+    given = data if isinstance(data, pd.DataFrame) else as_frame(table)
+    return with_values(table, given, values)
 
 
 def likelihood(

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from ennui.dispatch.batch import make_call
 from ennui.dispatch.call import invoke
 from ennui.errors import BadInput
+from ennui.fitting.choices import MISSED
 from ennui.models.declaration import Array, Model, Parameter, arguments_of
 from ennui.models.likelihoods import OPTION, Likelihood, Observed, option_count, value_dims
 from ennui.models.values import entry_of, find_parameter
@@ -178,7 +179,7 @@ def refuse_idle_simulation(sets: Sets, observed: Observed) -> None:
     made, others = simulated(own), (own + 1) % sets.options
     is_left = (made == own) & (simulated(others) == others)
     if is_left.any():
-        is_left &= simulated(np.full_like(own, -1)) == -1
+        is_left &= simulated(np.full_like(own, MISSED)) == MISSED
     if is_left.any() or not np.isin(made, np.arange(sets.options)).all():
         raise BadInput(
             f'the likelihood of {sets.model.name} takes "simulating", so it must then write an '

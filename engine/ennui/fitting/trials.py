@@ -1,7 +1,6 @@
 """Each participant's trials as records, which is how a likelihood's kernel takes them."""
 
 import itertools
-import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,11 +9,12 @@ import pandas as pd
 from ennui import limits
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
-from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, unused_headers
+from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, how_to_settle, unused_headers
 from ennui.fitting.data import Data
 from ennui.models.declaration import Array
 from ennui.models.likelihoods import Likelihood, Observed, option_count
 from ennui.sheets import Sheet
+from ennui.sheets.names import PARTICIPANT
 from ennui.study.definition import Study
 
 _NO_ACCIDENT = 10  # a pattern in so many trials is not one of chance
@@ -78,12 +78,8 @@ def _refuse_repeated_blocks(data: Data, records: Array) -> None:
             codes = data.table.sheet.distinct(header)[0][data.rows][rows]
             changes_with_blocks = not np.diff(codes)[~begins[1:]].any()
             if changes_with_blocks and not trials.assign(other=codes).duplicated().any():
-                quoted = json.dumps(header, ensure_ascii=False)
-                raise BadInput(
-                    f"blocks and trials repeat for each {quoted}. Under [columns], add "
-                    f"participant = {quoted} if that is the participant, or participant = false "
-                    "if there is none."
-                )
+                advice = how_to_settle(PARTICIPANT, header)
+                raise BadInput(f'blocks and trials repeat for each "{header}". {advice}')
 
 
 def _skipped(trials: Array, begins: Array, person: Array) -> Array:
@@ -201,7 +197,7 @@ def account_of(data: Data, everyone: Sequence[Observed]) -> str:
         forced = (chosen & joined("forced")).sum()
         text += f", {forced:,} forced and {(~chosen).sum() + joined('skipped').sum():,} missed"
     text += " trials."
-    if others := len(data.table.sheet) - sum(len(observed.rows) for observed in everyone):
+    if others := len(data.table.sheet) - len(data.rows):
         text += f" Passed over, as no trial: {_counted(others, 'row')}."
     if unused := unused_headers(data.table.sheet, data.table.headers):
         text += f" Columns not used: {', '.join(unused)}."

@@ -89,10 +89,12 @@ def under_one_numbering(texts: tuple[str, ...]) -> list[Tabular]:
 
 def refuse_guessed_change_of_start(texts: Sequence[str]) -> None:
     """The order of a file's rows must not move the start in the middle of a run."""
-    starts = [{world.states[s] for s in world.starts} for world in map(parse_world, texts)]
+    starts = [frozenset(w.states[s] for s in w.starts) for w in map(parse_world, texts)]
+    distinct = list(dict.fromkeys(starts))
     for text, own in zip(texts, starts, strict=True):
-        other = next((each for each in starts if not own <= each), None)
-        if isinstance(text, GuessedStart) and other:
+        if not isinstance(text, GuessedStart):
+            continue
+        if other := next((each for each in distinct if not own <= each), None):
             raise BadInput(
                 f'a world has no start column, and its first row has the state "{min(own)}". '
                 f'Another of the same run begins in "{min(other, key=str)}". Give each file a '

@@ -13,8 +13,8 @@ import numpy as np
 from ennui.store.layout import BARE_DIMENSION
 
 BOOKKEEPING = {"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"}
-"""The attributes that hold a file's structure."""
 BOOKKEEPING |= {"_Netcdf4Coordinates", "_Netcdf4Dimid", "_NCProperties", "_nc3_strict"}
+"""The attributes that hold a file's structure."""
 
 
 def _plain(value: Any) -> Any:
