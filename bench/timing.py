@@ -9,8 +9,8 @@ import ennui
 import numpy as np
 from ennui.dispatch.batch import make_batch
 from ennui.dispatch.compute import compute
-from ennui.models import replay
-from ennui.models.terrain import terrain_of
+from ennui.models.mazes.terrain import terrain_of
+from ennui.models.replay import declaration as replay
 from ennui_kernels.control import drivers, experiment, fast_sweep
 from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors

@@ -40,10 +40,10 @@ def test_an_installed_copy_runs_a_bundled_study(source):
     assert "20 runs" in call("fresh/bin/ennui", "run", "fatigue", "--seeds", 5)
     assert loaded("fatigue.h5").total_replays.all()
     (installed,) = Path("fresh/lib").glob("*/site-packages")
-    homes = {"engine/": "", "kernels/": "", "runs/": "ennui/runs/"}
     for name in tracked_files():
-        for home in (home for home in homes if name.startswith(home)):
-            assert (installed / name.replace(home, homes[home], 1)).exists()
+        home, _, inside = name.partition("/")
+        if home in ("engine", "kernels"):
+            assert (installed / inside).exists()
 
 
 AT_THE_FLOORS = "answers csv fitting own_likelihoods reading reports result_file studies"

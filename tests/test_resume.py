@@ -199,7 +199,7 @@ def test_a_damaged_part_is_recomputed(damage, computed):
 
 
 def test_a_part_damaged_just_before_the_join_is_recomputed(monkeypatch):
-    expected, join, joins = ennui.run(LARGE, "fresh.h5"), ennui.running.join, []
+    expected, join, joins = ennui.run(LARGE, "fresh.h5"), ennui.running.to_file.join, []
 
     def spoil_once(*args):
         joins.append(args)
@@ -207,7 +207,7 @@ def test_a_part_damaged_just_before_the_join_is_recomputed(monkeypatch):
             parts("out.h5")[-1].write_bytes(b"")
         join(*args)
 
-    monkeypatch.setattr(ennui.running, "join", spoil_once)
+    monkeypatch.setattr(ennui.running.to_file, "join", spoil_once)
     assert_same(ennui.run(LARGE, "out.h5"), expected)
     assert len(joins) == 2
 

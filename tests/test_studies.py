@@ -6,7 +6,7 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from ennui.sources import prepare
+from ennui.running.sources import prepare
 from ennui.study.request import bundled_texts, parse_setting
 from helpers import assert_same, cli, loaded
 from twins.world import HARD

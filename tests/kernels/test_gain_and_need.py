@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from ennui.models.terrain import Place, terrain_of
+from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
 from ennui_kernels.replay import fast_table, table
 from ennui_kernels.replay import successor as need

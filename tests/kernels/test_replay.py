@@ -1,7 +1,7 @@
 import ennui
 import numpy as np
 import pytest
-from ennui.models.terrain import terrain_of
+from ennui.models.mazes.terrain import terrain_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
@@ -139,7 +139,8 @@ def test_an_agent_that_is_denied_rest_is_the_more_fatigued():
 def test_the_plain_table_decides_as_the_tuned_one(params, monkeypatch):
     tuned = ennui.events(ennui.simulate("replay", 20, record="events", **params))
     monkeypatch.setattr(
-        "ennui.models.replay.terrain_of", lambda p: terrain_of(p)._replace(is_fixed_grid=False)
+        "ennui.models.replay.declaration.terrain_of",
+        lambda p: terrain_of(p)._replace(is_fixed_grid=False),
     )
     plain = ennui.events(ennui.simulate("replay", 20, record="events", **params))
     assert plain.drop(columns="event_evb").equals(tuned.drop(columns="event_evb"))
@@ -238,5 +239,5 @@ def test_paired_agents_meet_the_same_world():
 def test_a_log_that_outgrows_its_buffer_changes_nothing(monkeypatch):
     record = ["events", "rest_map"]
     roomy = ennui.simulate("replay", 30, record=record)
-    monkeypatch.setattr("ennui.models.maze_agents._LOG_ROWS", 2500)
+    monkeypatch.setattr("ennui.models.mazes.common._LOG_ROWS", 2500)
     assert ennui.simulate("replay", 30, record=record).equals(roomy)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ennui.analysis.tables import aligned
+from ennui.declare.model import Model
+from ennui.declare.values import allowed
 from ennui.errors import BadInput, suggestion
 from ennui.models import BUNDLED, find_model
-from ennui.models.declaration import Model
-from ennui.models.values import allowed
 from ennui.study.request import bundled_texts
 
 Rows = list[list[str]]

@@ -8,8 +8,8 @@ import xarray as xr
 from scipy import integrate, special
 
 from ennui.analysis.evidence import evidence_of
+from ennui.declare.model import Array
 from ennui.errors import BadInput
-from ennui.models.declaration import Array
 
 _PRIOR_COUNT = 1.0
 _MOST_ITERATIONS = 100_000

@@ -9,8 +9,8 @@ import xarray as xr
 from scipy import stats
 
 from ennui.analysis.views import as_dataset, by_run
+from ennui.declare.model import BY_PHASE, PHASE, Array
 from ennui.errors import BadInput, located, suggestion
-from ennui.models.declaration import BY_PHASE, PHASE, Array
 from ennui.store.dataset import Result
 from ennui.store.layout import PHASE_NAME
 from ennui.store.schema import read_header

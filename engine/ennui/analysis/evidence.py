@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ennui.declare.model import Array
 from ennui.errors import BadInput, bare
-from ennui.models.declaration import Array
 from ennui.sheets.names import PARTICIPANT, is_usual_name
 from ennui.store.dataset import load
 

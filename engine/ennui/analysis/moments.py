@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ennui.models.declaration import Array
+from ennui.declare.model import Array
 
 
 class Moments:

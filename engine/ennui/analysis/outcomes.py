@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.model import BY_PHASE, PHASE, Array
 from ennui.errors import BadInput, note
-from ennui.models.declaration import BY_PHASE, PHASE, Array
 from ennui.store.folder import SUFFIX, Folder
 from ennui.store.layout import PHASE_NAME
 from ennui.store.reading import UniqueRuns, windows

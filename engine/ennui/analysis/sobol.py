@@ -12,8 +12,8 @@ from scipy import stats
 
 from ennui.analysis.outcomes import of_dataset
 from ennui.analysis.views import as_dataset
+from ennui.declare.model import Array
 from ennui.errors import BadInput
-from ennui.models.declaration import Array
 from ennui.store.dataset import Result
 from ennui.store.schema import read_header
 from ennui.study.axes import SALTELLI

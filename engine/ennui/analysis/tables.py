@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from ennui.analysis.summaries import WORST, Summary
+from ennui.declare.model import Array
 from ennui.errors import printable
-from ennui.models.declaration import Array
 
 _SHOWN_CONDITIONS = 60
 _CSV_ROWS = 10_000

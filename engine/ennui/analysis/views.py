@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ennui.declare.model import EVENT, Array
 from ennui.errors import BadInput
-from ennui.models.declaration import EVENT, Array
 from ennui.store.block import event_rows
 from ennui.store.dataset import Result, load
 from ennui.store.schema import read_header, seed_checksum

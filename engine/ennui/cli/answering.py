@@ -40,7 +40,7 @@ def fit(
         from ennui.fitting.fits import request_of, run_fit, trial_tables
         from ennui.fitting.request import read_fit
         from ennui.fitting.stages import Where
-        from ennui.sources import result_path
+        from ennui.running.sources import result_path
 
         request = request_of(fit)
         path, ready = result_path(out, request), read_fit(request)
@@ -74,7 +74,7 @@ def recover(
         from ennui.fitting.recovery import run_recovery
         from ennui.fitting.request import read_fit
         from ennui.fitting.stages import Where
-        from ennui.sources import result_path
+        from ennui.running.sources import result_path
 
         request = request_of(fit)
         path = result_path(out or f"{request.default_output.stem}_recovery.h5", request)

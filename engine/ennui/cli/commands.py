@@ -132,8 +132,8 @@ def run(
     with resumable():
         import shlex
 
-        from ennui.running import run_study
-        from ennui.sources import prepare
+        from ennui.running.sources import prepare
+        from ennui.running.to_file import run_study
 
         ready, path = prepare(study, out, seeds, parsed(settings), model)
         with showing_progress(str(path)) as progress:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ennui.declare.model import Array
 from ennui.dispatch.batch import Batch, make_batch
 from ennui.dispatch.compute import Answer
 from ennui.dispatch.progress import Progress
 from ennui.errors import RunFailed
-from ennui.models.declaration import Array
 from ennui.store.block import Block
 from ennui.study.definition import Study
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ennui.models.declaration import Array, Model, Output
+from ennui.declare.model import Array, Model, Output
 from ennui.study.conditions import Values
 from ennui.study.definition import Study
 

@@ -11,10 +11,10 @@ import numpy as np
 from ennui_kernels.compiler import take_failure_place
 from ennui_kernels.numba_internals import NumbaError, UnknownField
 
+from ennui.declare.model import Array, Model
+from ennui.declare.watching import narrowed, refusing_files, widened
 from ennui.dispatch.batch import Batch, Call
-from ennui.dispatch.watching import narrowed, refusing_files, widened
 from ennui.errors import BadInput, RunFailed, suggestion
-from ennui.models.declaration import Array, Model
 from ennui.study.definition import EVENT_COUNT, STATUS
 
 _SLICE_SECONDS = 0.25
@@ -25,7 +25,7 @@ _Layouts = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 
 
 def describe_failure(error: BaseException) -> str:
-    from ennui.models.own import failure_place
+    from ennui.declare.loading import failure_place
 
     if isinstance(error, RunFailed):
         return str(error)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ennui.declare.model import Array, Model, Output
 from ennui.dispatch.batch import Batch
 from ennui.dispatch.call import Attempt
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Model, Output
 from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.study.definition import EVENT_COUNT
 
@@ -46,7 +46,7 @@ def _gather(output: Output, rows: list[Array], results: list[dict[str, Array]]) 
 
 def _audit(first: Attempt) -> None:
     """The run with the most before it in one call must come out the same alone."""
-    from ennui.models.reads import NOT_REPEATABLE
+    from ennui.declare.reads import NOT_REPEATABLE
 
     again, row = Attempt(first.model, first.batch, first.call, first.stop), first.longest.stop - 1
     again.compute(np.zeros(2, np.int64), slice(row, row + 1))

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import joblib
 
 from ennui import limits
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import checked_value
 from ennui.dispatch.backlog import Backlog, Keep
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.threads import run_on_threads
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import checked_value
 from ennui.study.definition import Study
 
 _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)

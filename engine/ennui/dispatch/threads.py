@@ -9,9 +9,9 @@ from typing import Any
 import joblib
 import numpy as np
 
+from ennui.declare.model import Array
 from ennui.dispatch.backlog import Backlog
 from ennui.dispatch.compute import compute
-from ennui.models.declaration import Array
 
 TICK_SECONDS = 0.5
 _HEAD_START_SECONDS = 0.002  # a task that ends sooner is not worth a pool

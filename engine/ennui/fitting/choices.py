@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import checked_value, plain
 from ennui.errors import BadInput
 from ennui.fitting.columns import CHOICE, NAME_IT
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import checked_value, plain
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
 MISSED = -1

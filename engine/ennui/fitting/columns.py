@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
+from ennui.declare.likelihood import Likelihood
 from ennui.errors import BadInput, bare, located, suggestion
-from ennui.models.likelihoods import Likelihood
 from ennui.sheets import Sheet, is_path, place_of, read_sheet
 from ennui.sheets.folders import common_folder, files_named, stacked, stems
 from ennui.sheets.names import PARTICIPANT, is_usual_name

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ennui.declare.likelihood import Likelihood
+from ennui.declare.model import Array
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
 from ennui.fitting.columns import BLOCK, CHOICE, TRIAL, DataTable, Roles, read_data_table
 from ennui.fitting.order import Order, time_order
-from ennui.models.declaration import Array
-from ennui.models.likelihoods import Likelihood
 from ennui.sheets import place_of
 from ennui.sheets.names import PARTICIPANT
 from ennui.sheets.sheet import NO_VALUE, Sheet, object_array

@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from ennui.analysis.comparison import compare
+from ennui.declare.model import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.fitting.following import as_frame, trial_values, unfitted_values, with_values
 from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.stages import Extras, Stages, Where, described
-from ennui.models.declaration import Array
-from ennui.sources import Source, result_path
+from ennui.running.sources import Source, result_path
 from ennui.study.definition import Variable
 from ennui.study.request import Request, read_toml
 

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special
 
 from ennui.analysis.answers import FINE, UNDETERMINED
+from ennui.declare.likelihood import Observed
+from ennui.declare.model import Array, Model, Output, Parameter
 from ennui.errors import RunFailed
 from ennui.fitting import hierarchy, laplace, search
 from ennui.fitting.hierarchy import Prior
 from ennui.fitting.prepared import LogLikelihood, Sets, can_simulate, likelihood_of
 from ennui.fitting.request import Candidate
-from ennui.models.declaration import Array, Model, Output, Parameter
-from ennui.models.likelihoods import Observed
 
 STRETCHES, SIMULATIONS = 10, 10
 _CRITERIA = {

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ennui.declare.likelihood import Observed
+from ennui.declare.model import Array, Model
 from ennui.errors import BadInput, note
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
 from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_parameter, likelihood_of
 from ennui.fitting.trials import observations
 from ennui.models import find_model
-from ennui.models.declaration import Array, Model
-from ennui.models.likelihoods import Observed
-from ennui.sources import Fitted, fitted_values
+from ennui.running.sources import Fitted, fitted_values
 from ennui.study.definition import Study
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ennui.declare.model import Array
 from ennui.fitting.laplace import quadratic_at
 from ennui.fitting.search import Objective
-from ennui.models.declaration import Array
 
 MOST_ROUNDS = 100
 _SETTLED = 0.002  # the change in a round, in logits

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from ennui.analysis.answers import FINE, ON_BOUND, UNDETERMINED
+from ennui.declare.model import Array
 from ennui.fitting.search import Objective, spread_points
-from ennui.models.declaration import Array
 
 _SMOOTH_STEP, _ROUGH_STEPS = 1e-4, np.geomspace(2e-3, 0.25, 8)
 _ROUGH_DROP = 4.0  # a step must lose so much log-likelihood, to see past the jumps

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ennui.declare.likelihood import OPTION, Likelihood, Observed, option_count, value_dims
+from ennui.declare.model import Array, Model, Parameter, arguments_of
+from ennui.declare.values import entry_of, find_parameter
 from ennui.dispatch.batch import make_call
 from ennui.dispatch.call import invoke
 from ennui.errors import BadInput
 from ennui.fitting.choices import MISSED
-from ennui.models.declaration import Array, Model, Parameter, arguments_of
-from ennui.models.likelihoods import OPTION, Likelihood, Observed, option_count, value_dims
-from ennui.models.values import entry_of, find_parameter
 from ennui.study.definition import Study
 from ennui.study.request import Request
 from ennui.study.resolve import resolve

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from ennui.declare.likelihood import Observed
+from ennui.declare.model import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.fitting.fits import best_candidates, label, request_of
@@ -14,9 +16,7 @@ from ennui.fitting.prepared import Sets, can_simulate
 from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.search import spread_points
 from ennui.fitting.stages import Extras, Stages, Where, described
-from ennui.models.declaration import Array
-from ennui.models.likelihoods import Observed
-from ennui.sources import Source, result_path
+from ennui.running.sources import Source, result_path
 from ennui.study.definition import Variable
 
 

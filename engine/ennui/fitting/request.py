@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.likelihood import Observed
+from ennui.declare.model import Model, Parameter
+from ennui.declare.values import checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
@@ -22,9 +25,6 @@ from ennui.fitting.prepared import (
 from ennui.fitting.search import Box
 from ennui.fitting.trials import account_of, observations
 from ennui.models import find_model
-from ennui.models.declaration import Model, Parameter
-from ennui.models.likelihoods import Observed
-from ennui.models.values import checked_value, plain
 from ennui.study.axes import read_range
 from ennui.study.definition import Study
 from ennui.study.keys import Keys

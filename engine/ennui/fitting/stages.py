@@ -14,16 +14,16 @@ import xarray as xr
 from scipy import special
 from threadpoolctl import threadpool_limits
 
+from ennui.declare.likelihood import Observed
+from ennui.declare.model import Array
 from ennui.dispatch.dispatcher import dispatching
 from ennui.dispatch.progress import Progress
 from ennui.errors import BadInput, note
 from ennui.fitting import hierarchy
 from ennui.fitting.fitter import Case, Fitter, behaviour_of, fitting_model
 from ennui.fitting.request import Candidate, Fit
-from ennui.models.declaration import Array
-from ennui.models.likelihoods import Observed
-from ennui.running import writing
-from ennui.simulation import Collector, compute_arrays
+from ennui.running.in_memory import Collector, compute_arrays
+from ennui.running.to_file import writing
 from ennui.store.block import this_environment
 from ennui.store.dataset import in_memory, load
 from ennui.store.folder import Folder

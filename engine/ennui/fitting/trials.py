@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ennui import limits
+from ennui.declare.likelihood import Likelihood, Observed, option_count
+from ennui.declare.model import Array
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, how_to_settle, unused_headers
 from ennui.fitting.data import Data
-from ennui.models.declaration import Array
-from ennui.models.likelihoods import Likelihood, Observed, option_count
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
 from ennui.study.definition import Study

@@ -5,11 +5,11 @@ import functools
 import importlib
 from pathlib import Path
 
+from ennui.declare.model import Model
 from ennui.errors import BadInput, RunFailed, suggestion
-from ennui.models.declaration import Model
 
 BUNDLED = ("replay", "bandit", "control", "sequences", "resource")
-EXAMPLE = Path(__file__).with_name("effort.py")
+EXAMPLE = Path(__file__).parent / "resource" / "effort.py"
 """The `resource` model, which is written and loaded as a researcher's own would be."""
 
 
@@ -19,7 +19,7 @@ def bundled_model(name: str, revision: int | str | None = None) -> Model:
         example = find_model(f"{EXAMPLE}:RESOURCE")
         model = dataclasses.replace(example, name=name, revision=1, source="", own=False)
     else:
-        model = importlib.import_module(f"{__name__}.{name}").MODEL
+        model = importlib.import_module(f"{__name__}.{name}.declaration").MODEL
     if revision not in (None, model.revision):
         raise RunFailed(f"a worker has revision {model.revision} of {name}, not {revision}")
     return dataclasses.replace(model, rebuild=(bundled_model, (name, model.revision)))
@@ -31,19 +31,20 @@ def find_model(name: object, folder: Path = Path()) -> Model:
         return bundled_model(name)
     if isinstance(name, Model) and (name.own or name.rebuild):  # it was found before
         return name
-    from ennui.models import own
+    from ennui.declare import loading
 
     if isinstance(name, Model):
-        return own.adopt(name)
+        return loading.adopt(name)
     file, _, attribute = str(name).rpartition(":")
     if not file.endswith(".py"):
         hint = 'A model of your own is named as "my_model.py:NAME".'
         raise BadInput(f'"{name}" is not a model. {suggestion(name, BUNDLED)} {hint}')
-    return own.load_file(folder / Path(file).expanduser(), attribute)
+    return loading.load_file(folder / Path(file).expanduser(), attribute)
 
 
 def source_of(name: str | None) -> str:
     """The text of the file that declares a model. With no name, that of the example."""
     if name is None or name == "resource":
         return EXAMPLE.read_text(encoding="utf-8")
-    return find_model(name).source or EXAMPLE.with_name(f"{name}.py").read_text(encoding="utf-8")
+    bundled = Path(__file__).parent / name / "declaration.py"
+    return find_model(name).source or bundled.read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ennui.models.declaration import Array
+from ennui.declare.model import Array
 from ennui.store.schema import read_header
 
 MARGIN = 0.05

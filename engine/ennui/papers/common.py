@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.models import maze_plots
-from ennui.models.declaration import Array
+from ennui.declare.model import Array
+from ennui.models.mazes import plots as maze_plots
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
 from ennui.store.schema import read_header

@@ -12,8 +12,8 @@ from typing import Any
 from ennui.dispatch.progress import Progress
 from ennui.errors import BadInput
 from ennui.papers.common import TAU
-from ennui.running import run_study
-from ennui.sources import prepare
+from ennui.running.sources import prepare
+from ennui.running.to_file import run_study
 from ennui.store.folder import Folder
 from ennui.study.definition import Study
 from ennui.study.request import bundled_texts, read_toml

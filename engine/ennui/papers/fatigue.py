@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 
 from ennui.analysis.views import events
-from ennui.models import maze_plots
-from ennui.models.declaration import Array
+from ennui.declare.model import Array
+from ennui.models.mazes import plots as maze_plots
 from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.common import (
     AGRAWAL,

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from ennui.analysis.tables import shown
 from ennui.analysis.views import as_dataset, by_run, events, has_whole_log
+from ennui.declare.model import PHASE, Array
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
-from ennui.models.declaration import PHASE, Array
 from ennui.plots import answers, marks, outcomes
 from ennui.plots.outcomes import is_numeric, spread
 from ennui.plots.style import COLOURS, Panel, compose, legend_on_top, literal, ordered_colours

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ennui.models.declaration import Array, Output
+from ennui.declare.model import Array, Output
 from ennui.study.definition import EVENT_COUNT
 
 Environment = dict[str, list[str]]

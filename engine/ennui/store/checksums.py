@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 import h5py
 import numpy as np
 
+from ennui.declare.model import EVENT
 from ennui.errors import BadInput
-from ennui.models.declaration import EVENT
 
 ATTRIBUTE = "checksums"
 SEGMENT, _PIECE = 1 << 24, 1 << 21

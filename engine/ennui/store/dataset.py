@@ -12,8 +12,8 @@ import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint, CachingFileManager
 from xarray.core import indexing
 
+from ennui.declare.model import EVENT, Array, Output
 from ennui.errors import BadInput
-from ennui.models.declaration import EVENT, Array, Output
 from ennui.store import checksums, layout, netcdf
 from ennui.store.block import Environment
 from ennui.store.folder import Folder

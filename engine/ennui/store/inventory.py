@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ennui.models.declaration import Array
+from ennui.declare.model import Array
 from ennui.store.block import Block, Environment, combined
 from ennui.store.reading import UniqueRuns
 from ennui.study.definition import EVENT_COUNT, Study

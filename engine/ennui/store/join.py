@@ -13,8 +13,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from ennui.declare.model import Array
 from ennui.files import replacing
-from ennui.models.declaration import Array
 from ennui.store import checksums
 from ennui.store.block import padded
 from ennui.store.inventory import Inventory

@@ -7,7 +7,7 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from ennui.models.declaration import EVENT, PHASE, Output
+from ennui.declare.model import EVENT, PHASE, Output
 from ennui.store.block import Environment
 from ennui.store.schema import header_text
 from ennui.study.definition import RUN_DIMS, STATUS, Study, Variable

@@ -18,8 +18,8 @@ import h5py
 import numpy as np
 from h5py import h5d, h5s, h5t
 
+from ennui.declare.model import Array
 from ennui.files import replacing
-from ennui.models.declaration import Array
 from ennui.store.block import Block
 from ennui.store.layout import FORMAT_VERSION, LIBVER, unwritten
 from ennui.study.compare import basis

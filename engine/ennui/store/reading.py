@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ennui.models.declaration import Array, Output
+from ennui.declare.model import Array, Output
 from ennui.store.block import Block
 from ennui.store.parts import read_part
 from ennui.store.result import environment_in, open_result, study_in, verifier_of

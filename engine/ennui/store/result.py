@@ -9,8 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from ennui.declare.model import EVENT, PHASE, Array
 from ennui.errors import BadInput
-from ennui.models.declaration import EVENT, PHASE, Array
 from ennui.store.block import ENVIRONMENT_KEYS, Environment
 from ennui.store.checksums import ATTRIBUTE, Verifier, damaged
 from ennui.store.layout import FORMAT_VERSION, PHASE_NAME

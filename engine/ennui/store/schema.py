@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ennui.declare.model import Array, Output, Parameter
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Output, Parameter
 from ennui.study.definition import RUN_DIMS, Options, Study
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ennui.declare.model import Array
 from ennui.errors import BadInput
-from ennui.models.declaration import Array
 
 _MOST_SHARDS = 100_000
 _STRETCHES = 16  # each shard takes several, from all over the study, so that shards cost alike

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import checked_column, checked_value
 from ennui.errors import BadInput, located, suggestion
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import checked_column, checked_value
 from ennui.study.design import LABEL, Axis
 from ennui.study.keys import Keys
 from ennui.study.table import labels

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import entry_of
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import entry_of
 from ennui.study.design import Design
 
 _UNCHANGED = np.zeros(1, bool)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui.models.declaration import EVENT, PHASE, Array, Model, Output
+from ennui.declare.model import EVENT, PHASE, Array, Model, Output
 from ennui.study.conditions import Values, values_of
 from ennui.study.design import Design
 from ennui.study.identity import Lookup, identify

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import find_parameter, plain
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import find_parameter, plain
 
 LABEL = "label"
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ennui.declare.model import Array
+from ennui.declare.values import checked_value, plain
 from ennui.errors import BadInput, note
-from ennui.models.declaration import Array
-from ennui.models.values import checked_value, plain
 from ennui.sheets import ROW_NAME
 from ennui.study.axes import read_axes
 from ennui.study.design import LABEL, Axis

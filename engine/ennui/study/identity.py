@@ -9,7 +9,7 @@ import hashlib
 
 import numpy as np
 
-from ennui.models.declaration import Array, Parameter
+from ennui.declare.model import Array, Parameter
 from ennui.study.conditions import Values
 from ennui.study.design import Design
 

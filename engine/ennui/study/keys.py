@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ennui import limits
+from ennui.declare.model import Model, Parameter
+from ennui.declare.values import entry_of, find_parameter
 from ennui.errors import BadInput, located, suggestion
-from ennui.models.declaration import Model, Parameter
-from ennui.models.values import entry_of, find_parameter
 
 
 @dataclasses.dataclass(frozen=True)

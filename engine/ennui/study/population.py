@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import checked_column, checked_value
 from ennui.errors import BadInput, located, suggestion
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import checked_column, checked_value
 from ennui.study.axes import read_range, rounded
 from ennui.study.identity import hash_numbers
 from ennui.study.keys import Keys

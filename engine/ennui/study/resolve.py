@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import STUDY_KEYS, Array, Document, Model, Parameter
+from ennui.declare.values import checked_column, checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, find_model
-from ennui.models.declaration import STUDY_KEYS, Array, Document, Model, Parameter
-from ennui.models.values import checked_column, checked_value, plain
 from ennui.study.axes import COUNT, check_condition_count
 from ennui.study.definition import STATUS, Options, Study, build_study
 from ennui.study.design import Design

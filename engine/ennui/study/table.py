@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import PHASE, RESERVED, Array, Parameter
+from ennui.declare.values import checked_column, plain
 from ennui.errors import BadInput, bare, located, near_miss, note, suggestion
-from ennui.models.declaration import PHASE, RESERVED, Array, Parameter
-from ennui.models.values import checked_column, plain
 from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
 from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name
 from ennui.sheets.sheet import NUMERAL

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import Array, Model, Output, arguments_of
+from ennui.declare.values import plain
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Model, Output, arguments_of
-from ennui.models.values import plain
 from ennui.study.conditions import Values
 from ennui.study.design import Design
 

@@ -8,9 +8,9 @@ from ennui_kernels.replay import events
 from ennui_kernels.replay.world import START_ORDERS
 
 from ennui import limits
+from ennui.declare.model import EVENT, Array, Output, Parameter, Shape
 from ennui.errors import RunFailed
-from ennui.models.declaration import EVENT, Array, Output, Parameter, Shape
-from ennui.models.terrain import common_size, places_of
+from ennui.models.mazes.terrain import common_size, places_of
 
 MAZE = Parameter("maze", "hard", "A bundled maze's name, a maze's text, or the path of its file")
 BETA = Parameter("beta", 5.0, "Inverse temperature β of the softmax", ge=0)

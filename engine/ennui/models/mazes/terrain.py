@@ -10,10 +10,14 @@ from ennui_kernels.replay.fast_table import new_grid_table
 from ennui_kernels.replay.table import new_table
 from ennui_kernels.replay.world import World
 
+from ennui.declare.model import Array, Shape
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Shape
-from ennui.models.maze import parse_maze
-from ennui.models.worlds import parse_world, refuse_guessed_change_of_start, under_one_numbering
+from ennui.models.mazes.maze import parse_maze
+from ennui.models.mazes.worlds import (
+    parse_world,
+    refuse_guessed_change_of_start,
+    under_one_numbering,
+)
 
 
 class Place(NamedTuple):

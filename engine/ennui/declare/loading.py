@@ -10,13 +10,13 @@ import traceback
 import types
 from pathlib import Path
 
+from ennui.declare import toolkit  # noqa: F401
+from ennui.declare.model import Model
+from ennui.declare.reads import Reads, is_users
+from ennui.declare.rebinding import refuse_rebound_outputs
+from ennui.declare.values import checked_value
 from ennui.errors import BadInput, RunFailed, suggestion
 from ennui.files import read_text
-from ennui.models import toolkit  # noqa: F401
-from ennui.models.declaration import Model
-from ennui.models.reads import Reads, is_users
-from ennui.models.rebinding import refuse_rebound_outputs
-from ennui.models.values import checked_value
 
 _LOADING = threading.RLock()
 _LOADED: dict[tuple[str, Path, str], Model] = {}  # by revision, so that compiled code is used again

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import Array, Parameter
 from ennui.errors import BadInput, suggestion
-from ennui.models.declaration import Array, Parameter
 
 _WIDEST = {float: limits.MAGNITUDE, int: 2**53}
 _RELATIONS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}

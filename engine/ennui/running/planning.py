@@ -16,14 +16,14 @@ import psutil
 from ennui_kernels.compiler import wait_for_compiler
 
 from ennui import limits
+from ennui.declare.model import Array
 from ennui.dispatch.backlog import BATCH_BYTES
 from ennui.dispatch.batch import make_batch
 from ennui.dispatch.compute import compute
 from ennui.dispatch.dispatcher import worker_count
 from ennui.dispatch.threads import TICK_SECONDS, on_threads
 from ennui.errors import RunFailed
-from ennui.models.declaration import Array
-from ennui.sources import Source, prepare
+from ennui.running.sources import Source, prepare
 from ennui.store.block import Block
 from ennui.store.layout import new_file, reserve_outputs
 from ennui.store.parts import encode

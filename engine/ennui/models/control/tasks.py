@@ -19,10 +19,10 @@ from ennui_kernels.simd import vectors
 from numpy.typing import ArrayLike
 
 from ennui import limits
+from ennui.declare.model import Array
+from ennui.declare.values import checked_value
 from ennui.errors import BadInput, suggestion
-from ennui.models.control import MODEL
-from ennui.models.declaration import Array
-from ennui.models.values import checked_value
+from ennui.models.control.declaration import MODEL
 
 _SETTINGS: tuple[str, ...] = ("dt", "tau_w", "weight_decay", "integrator", "substeps", "past_loss")
 _SETTINGS += ("control_cost", "discount")

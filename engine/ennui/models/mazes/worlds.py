@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import Array, Document
+from ennui.declare.values import plain
 from ennui.errors import BadInput, bare, located
-from ennui.models.declaration import Array, Document
-from ennui.models.maze import reachable
-from ennui.models.values import plain
+from ennui.models.mazes.maze import reachable
 from ennui.sheets import read_sheet
 
 _COLUMNS = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ennui.models.declaration import Array
+from ennui.declare.model import Array
 
 RASTER_RUNS = 10
 _MOST_SPIKES = 20_000

@@ -9,7 +9,7 @@ from ennui_kernels.control.problem import INTEGRATORS, PRACTICES
 from ennui_kernels.simd import LANES
 from ennui_kernels.stopping import paused
 
-from ennui.models.declaration import Array, Columns, Model, Output, Parameter, Shape
+from ennui.declare.model import Array, Columns, Model, Output, Parameter, Shape
 
 _RK4 = list(INTEGRATORS).index("rk4")
 _FIRST, _SECOND = ("hidden_unit", "input_unit"), ("output_unit", "hidden_unit")

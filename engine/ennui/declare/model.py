@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ennui.errors import BadInput, suggestion
 
 if TYPE_CHECKING:
-    from ennui.models.likelihoods import Likelihood
+    from ennui.declare.likelihood import Likelihood
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = Mapping[str, Any]

@@ -6,8 +6,8 @@ import re
 import types
 from collections.abc import Iterable, Iterator
 
+from ennui.declare.model import Model
 from ennui.errors import BadInput
-from ennui.models.declaration import Model
 
 _VIEWS = {"reshape", "ravel", "view", "T", "transpose", "squeeze", "swapaxes"}
 

@@ -8,8 +8,8 @@ import numpy as np
 from ennui_kernels.bandit import agent, drivers, fast_likelihood
 from ennui_kernels.bandit.world import new_world
 
-from ennui.models.declaration import Array, Columns, Faults, Model, Output, Parameter
-from ennui.models.likelihoods import Column, Likelihood, Observed
+from ennui.declare.likelihood import Column, Likelihood, Observed
+from ennui.declare.model import Array, Columns, Faults, Model, Output, Parameter
 
 _BY_ARM = ("trial", "arm")
 _OF_CHOOSING = {"beta", "gamma", "alpha", "bonus", "stickiness", "lapse"}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from ennui.declare.model import Array, Model
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
-from ennui.models.declaration import Array, Model
 from ennui.store.result import read_study
 from ennui.store.schema import read_header
 from ennui.study.definition import Study

@@ -9,12 +9,12 @@ from ennui_kernels.replay import paths as kernels
 from ennui_kernels.replay.agent import FIXED, RATIONAL
 from ennui_kernels.replay.table import NONE
 
+from ennui.declare.likelihood import Column, Likelihood, Observed
+from ennui.declare.model import Array, Columns, Faults, Output
 from ennui.errors import BadInput, located
-from ennui.models.declaration import Array, Columns, Faults, Output
-from ennui.models.likelihoods import Column, Likelihood, Observed
-from ennui.models.maze import read_maze
-from ennui.models.terrain import Place, Terrain, common_size, terrain_of
-from ennui.models.worlds import parse_world
+from ennui.models.mazes.maze import read_maze
+from ennui.models.mazes.terrain import Place, Terrain, common_size, terrain_of
+from ennui.models.mazes.worlds import parse_world
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
 _UNTRACED = kernels.Trace(*np.zeros((4, 0, 0)))

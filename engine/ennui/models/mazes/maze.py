@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ennui import limits
+from ennui.declare.model import Array
 from ennui.errors import BadInput, located, suggestion
 from ennui.files import read_text
-from ennui.models.declaration import Array
 
 _MOVES = (-1, 0), (1, 0), (0, 1), (0, -1)  # up, down, right, left
 _MARKS = "Floor is . and a wall is #. S is a start, and any other capital a terminal cell."

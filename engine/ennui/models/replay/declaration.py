@@ -7,12 +7,13 @@ import numpy as np
 from ennui_kernels.replay import agent, drivers
 from ennui_kernels.replay.rest import PRIORITIES
 
-from ennui.models import maze_agents as common
-from ennui.models import maze_plots, paths
-from ennui.models.declaration import Array, Columns, Faults, Model, Output, Parameter
-from ennui.models.maze import read_maze
-from ennui.models.terrain import Place, common_size, places_of, renumbers_a_world, terrain_of
-from ennui.models.worlds import read_world
+from ennui.declare.model import Array, Columns, Faults, Model, Output, Parameter
+from ennui.models.mazes import common
+from ennui.models.mazes import plots as maze_plots
+from ennui.models.mazes.maze import read_maze
+from ennui.models.mazes.terrain import Place, common_size, places_of, renumbers_a_world, terrain_of
+from ennui.models.mazes.worlds import read_world
+from ennui.models.replay import paths
 
 
 def _sum_up(phases: Array, out: dict[str, Array]) -> None:

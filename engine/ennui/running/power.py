@@ -12,13 +12,13 @@ from scipy import stats
 
 from ennui.analysis.contrasts import Place, by_seed, samples, sides
 from ennui.analysis.views import as_dataset, by_run
+from ennui.declare.model import Array, Parameter
+from ennui.declare.values import checked_column, checked_value
 from ennui.dispatch.dispatcher import Dispatcher, worker_count
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
-from ennui.models.declaration import Array, Parameter
-from ennui.models.values import checked_column, checked_value
-from ennui.simulation import compute_arrays
+from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
 from ennui.store.schema import read_header
 from ennui.study.definition import build_study

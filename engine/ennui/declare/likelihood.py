@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ennui.declare.model import Array, Columns, Faults, Model, Output, Shape, no_faults
 from ennui.errors import BadInput, suggestion
-from ennui.models.declaration import Array, Columns, Faults, Model, Output, Shape, no_faults
 
 OPTION = "option"
 _OF_TIME = "trial", "trials", "step", "time", "t"

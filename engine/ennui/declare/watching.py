@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.model import Array, Model, Output
 from ennui.errors import BadInput
-from ennui.models.declaration import Array, Model, Output
 
 _WATCH = threading.local()
 _CODE = ".py", ".pyc", ".so", ".nbc", ".nbi"

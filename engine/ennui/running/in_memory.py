@@ -11,12 +11,12 @@ import xarray as xr
 
 from ennui import limits
 from ennui.analysis.summaries import flag_notes
+from ennui.declare.model import Array, Model
 from ennui.dispatch.dispatcher import Dispatcher, worker_count
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput, RunFailed
 from ennui.models import find_model
-from ennui.models.declaration import Array, Model
-from ennui.sources import study_of
+from ennui.running.sources import study_of
 from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.store.dataset import in_memory
 from ennui.study.definition import EVENT_COUNT, STATUS, Study

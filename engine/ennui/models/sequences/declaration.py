@@ -4,11 +4,11 @@ import numpy as np
 from ennui_kernels.sequences import drivers, equations
 from ennui_kernels.sequences.agent import new_agent
 
-from ennui.models import maze_agents as common
-from ennui.models.declaration import Array, Model, Output, Parameter
-from ennui.models.maze import parse_maze, read_maze
-from ennui.models.maze_plots import rasters
-from ennui.models.terrain import Place, terrain_of
+from ennui.declare.model import Array, Model, Output, Parameter
+from ennui.models.mazes import common
+from ennui.models.mazes.maze import parse_maze, read_maze
+from ennui.models.mazes.plots import rasters
+from ennui.models.mazes.terrain import Place, terrain_of
 
 _BOUTS = {"before": (drivers.BEFORE, "first"), "after": (drivers.AFTER, "last")}
 _DIRECTIONS = {"forward": equations.FORWARD, "reverse": equations.REVERSE}

@@ -12,13 +12,13 @@ import numpy as np
 
 from ennui import limits
 from ennui.analysis.summaries import summarise
+from ennui.declare.model import Array
 from ennui.dispatch.dispatcher import Dispatcher, dispatching
 from ennui.dispatch.progress import Progress, logging_progress
 from ennui.dispatch.threads import on_threads
 from ennui.errors import BadInput, RunFailed, note
-from ennui.models.declaration import Array
-from ennui.planning import events_per_run
-from ennui.sources import Source, prepare
+from ennui.running.planning import events_per_run
+from ennui.running.sources import Source, prepare
 from ennui.store import tenancy
 from ennui.store.folder import PARTS, Folder, identical
 from ennui.store.inventory import Inventory

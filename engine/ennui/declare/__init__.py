@@ -1,0 +1,1 @@
+"""How a model is declared, and how a researcher's own is loaded. It knows no model by name."""

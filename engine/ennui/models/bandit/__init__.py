@@ -1,0 +1,1 @@
+"""The `bandit` model: boredom as the value of information (Agrawal et al., 2022)."""

@@ -1,0 +1,1 @@
+"""Mazes and tabular worlds, which `replay` and `sequences` share."""

@@ -1,0 +1,1 @@
+"""The `replay` model: fatigue as the value of replay (Agrawal et al., 2022)."""

@@ -1,0 +1,1 @@
+"""The `sequences` model: forward and reverse replay (Mattar & Daw, 2018)."""
