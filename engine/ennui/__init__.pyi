@@ -24,6 +24,7 @@ from .fitting.fits import fit as fit
 from .fitting.following import follow as follow
 from .fitting.following import likelihood as likelihood
 from .fitting.recovery import recover as recover
+from .models import variant as variant
 from .models.control.tasks import evaluate_control as evaluate_control
 from .models.mazes.worlds import world as world
 from .plots.result import plot as plot

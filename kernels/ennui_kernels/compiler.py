@@ -25,7 +25,7 @@ from ennui_kernels.numba_internals import CPU_FEATURES, CPU_NAME, Cache, Checked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 _FAILURE = threading.local()
 
 
@@ -87,7 +87,8 @@ def checked_kernel(function: Function) -> Function:
     ...     for row, run in enumerate(runs):
     ...         y[row] = 2 * run.x
     """
-    options = {"nogil": True, "error_model": "numpy", "boundscheck": True}
+    # Without `_nrt`, a rule could not allocate: it would inherit that from the kernel calling it.
+    options = {"nogil": True, "error_model": "numpy", "boundscheck": True, "_nrt": True}
     compiled = numba.njit(pipeline_class=CheckedCompiler, **options)(function)
     compiled.is_checked_kernel = True
     return cast(Function, compiled)
@@ -106,7 +107,7 @@ def renew(dispatcher: Any, stamp: str | None) -> None:
 
 def helper(function: Function) -> Function:
     """A function that kernels inline. Called from Python, it runs as Python."""
-    return cast(Function, register_jitable(**_INLINED)(function))
+    return cast(Function, register_jitable(**INLINED)(function))
 
 
 def subroutine(function: Function) -> Function:
@@ -117,7 +118,7 @@ def subroutine(function: Function) -> Function:
 def interface(function: Function) -> Function:
     """A `helper` that `tuned` may replace for one class of its first argument, a NamedTuple."""
     versions = functools.singledispatch(function)
-    overload(versions, jit_options=_INLINED, strict=False)(
+    overload(versions, jit_options=INLINED, strict=False)(
         lambda first, *rest: versions.dispatch(first.instance_class)
     )
     return cast(Function, versions)

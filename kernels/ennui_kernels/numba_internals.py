@@ -3,7 +3,10 @@ that this file is tested with."""
 
 import contextlib
 import hashlib
+import itertools
+import os
 import pickle
+import secrets
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -12,12 +15,13 @@ from typing import Any
 import llvmlite.binding
 from llvmlite import ir
 from numba import config, types
-from numba.core import caching, callconv, cgutils, codegen, compiler, lowering, serialize
+from numba.core import bytecode, caching, callconv, cgutils, codegen, compiler, lowering, serialize
 from numba.core import ir as numba_ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import register_pass
 from numba.core.errors import NumbaError, TypingError
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
@@ -36,6 +40,26 @@ CPU_NAME: str = config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
 CPU_FEATURES: str = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
+
+
+def _number_functions_at_random() -> None:
+    """Give the functions that this process compiles symbols that no other process gives.
+
+    Numba counts them from 1, and names a record type by a count too. Two variants that were cached
+    by different processes could then share a symbol, and one would run the other's rule.
+    """
+    bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
+
+
+_number_functions_at_random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_number_functions_at_random)
+
+
+def load_implementations() -> None:
+    """Import all that Numba can compile, as it does before it first compiles."""
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
 
 
 def _checksum(content: bytes) -> bytes:

@@ -10,6 +10,8 @@ import traceback
 import types
 from pathlib import Path
 
+from ennui_kernels.rules import register_replacements
+
 from ennui.declare import toolkit  # noqa: F401
 from ennui.declare.model import Model
 from ennui.declare.reads import Reads, is_users
@@ -27,6 +29,8 @@ def adopt(model: Model, source: str = "") -> Model:
     """The model, with its revision and its compiled code true to what it reads now."""
     for parameter in model.parameters:
         checked_value(parameter, parameter.default)
+    if model.base:
+        return _adopt_variant(model, source)
     reads = Reads()
     with _LOADING:
         declared = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
@@ -37,6 +41,17 @@ def adopt(model: Model, source: str = "") -> Model:
     return dataclasses.replace(
         model, revision=revision, source=source, own=True, random=reads.draws_at_random
     )
+
+
+def _adopt_variant(model: Model, source: str) -> Model:
+    reads = Reads()
+    with _LOADING:
+        mark = f"rules_{reads.digest(model.replaced).hex()[:16]}"
+        declared = source, model.base, model.base_revision, model.replaced, model.parameters
+        revision = reads.digest(declared).hex()[:16]
+    reads.refuse_other_randomness()
+    register_replacements(mark, {model.rules[name]: rule for name, rule in model.replaced.items()})
+    return dataclasses.replace(model, revision=revision, source=source, own=True, mark=mark)
 
 
 def load_file(path: Path, name: str) -> Model:

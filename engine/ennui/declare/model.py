@@ -219,7 +219,14 @@ class Model:
     lanes: int = 1  # runs that the kernel does at once
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)  # name -> text
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn
+    # The equations that a variant may replace, and the settings that each replacement rules out.
+    rules: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    rule_checks: Mapping[str, Callable[[Columns], Faults]] = field(default_factory=dict)
     # The rest is set by the engine.
+    base: str = ""  # the bundled model that it is a variant of
+    base_revision: int | str = ""
+    replaced: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # a variant's rules
+    mark: str = ""  # the field of its runs' records that makes kernels call those
     source: str = ""  # of a model loaded from its own file
     own: bool = False  # a researcher's, so that its kernel is watched
     random: bool = True  # whether seeds matter
@@ -244,6 +251,11 @@ class Model:
     @functools.cached_property
     def list_dimensions(self) -> list[str]:
         return list(dict.fromkeys(p.along for p in self.parameters if p.along))
+
+    @property
+    def has_own_kernel(self) -> bool:
+        """Whether a researcher wrote the kernel, which is then watched for slips."""
+        return self.own and not self.base
 
     @property
     def recordable(self) -> list[str]:
@@ -286,6 +298,8 @@ class Model:
     def run_record(self) -> np.dtype[Any]:
         scalars = (p for p in self.parameters if not (p.along or p.is_document))
         fields = [(p.name, np.int64 if p.choices else p.kind) for p in scalars]
+        if self.mark:
+            fields.append((self.mark, np.uint8))
         layout = np.dtype([("stream_key", np.uint64, 2), ("seed", np.int64), *fields], align=True)
         return np.dtype((np.record, layout))  # so that `run.beta` works uncompiled too
 

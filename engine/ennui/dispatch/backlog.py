@@ -107,7 +107,9 @@ class Backlog:
             self._wanted[numbers], self._cursor = False, numbers[-1] + 1
             self._untaken = self._untaken - count
             self._work_left = self._work_left - work[count - 1]
-            audited = load.model.own and (count >= _AUDITED_RUNS or count > self._longest)
+            audited = load.model.has_own_kernel and (
+                count >= _AUDITED_RUNS or count > self._longest
+            )
             self._longest = max(self._longest, count)
             return Ticket(numbers, audited)
 

@@ -33,8 +33,9 @@ class Batch:
 
 def _records(model: Model, phases: list[Values], cells: Array) -> Array:
     """A row a run, and a column a phase."""
-    fields = (model.run_record.names or ())[2:]
-    firsts = [((0, 0), 0, *(values.columns[name][0] for name in fields)) for values in phases]
+    fields = [name for name in (model.run_record.names or ())[2:] if name != model.mark]
+    mark = [0] if model.mark else []
+    firsts = [((0, 0), 0, *(v.columns[name][0] for name in fields), *mark) for v in phases]
     # As bytes, since NumPy copies records a field at a time.
     row = np.array(firsts, model.run_record).view(np.uint8)
     records = np.tile(row, (len(cells), 1)).view(model.run_record)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from ennui_kernels.compiler import take_failure_place
 from ennui_kernels.numba_internals import NumbaError, UnknownField
+from ennui_kernels.rules import FaultyRule
 
 from ennui.declare.model import Array, Model
 from ennui.declare.watching import narrowed, refusing_files, widened
@@ -36,11 +37,13 @@ def describe_failure(error: BaseException) -> str:
 
 def invoke(model: Model, kernel: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     try:
-        if not model.own:
-            return kernel(**arguments)
         take_failure_place()
+        if not model.has_own_kernel:
+            return kernel(**arguments)
         with refusing_files(model, kernel):
             return kernel(**arguments)
+    except FaultyRule as error:
+        raise BadInput(f"{model.name}: {error} {error.__cause__ or ''}") from None
     except UnknownField as error:
         records = (each.dtype.names or () for each in arguments.values() if hasattr(each, "dtype"))
         hint = suggestion(error.field, [name for names in records for name in names])
@@ -75,7 +78,7 @@ class Attempt:
         for o in (STATUS, EVENT_COUNT, *model.all_outputs):
             if not o.is_event:
                 shape = count * (o.name in wanted), *(call.sizes[dim] for dim in o.dims)
-                kind = widened(o.dtype) if model.own else o.dtype
+                kind = widened(o.dtype) if model.has_own_kernel else o.dtype
                 layouts[o.name in stored][o.name] = shape, np.dtype(kind)
         self.arrays = _zeros(layouts[0]) | _zeros(layouts[1])
         self.events: list[dict[str, Array]] = []
@@ -86,7 +89,7 @@ class Attempt:
     def _slices(self, pause: Array) -> Iterator[slice]:
         """A kernel that takes `pause` gets all. Any other begins each condition with one run."""
         cells, first, length = self.call.cells, 0, 1
-        if "pause" in self.model.arguments and not self.model.own:
+        if "pause" in self.model.arguments and not self.model.has_own_kernel:
             yield slice(0, len(cells))
             return
         changes = np.append(np.flatnonzero(np.diff(cells)) + 1, len(cells))
@@ -155,7 +158,7 @@ class Attempt:
                     raise BadInput(f"the kernel's {output.name} does not match its event_count.")
             else:
                 values = self.arrays[output.name][rows]
-            if self.model.own:
+            if self.model.has_own_kernel:
                 values = narrowed(self.model, output, np.asarray(values), flagged)
             if len(flagged) and output.fill is not None:
                 values[flagged] = output.fill

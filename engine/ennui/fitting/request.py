@@ -163,7 +163,11 @@ def _check_trials(fit: Fit) -> None:
     sheet, first = fit.data.sheet, fit.candidates[0]
     for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
         sets = Sets(candidate.study, candidate.box.names, 1, np.zeros(1, np.uint8))
-        if candidate.model.own and can_simulate(candidate.model) and not sets.likelihood.read:
+        if (
+            candidate.model.has_own_kernel
+            and can_simulate(candidate.model)
+            and not sets.likelihood.read
+        ):
             refuse_idle_simulation(sets, everyone[0])
         for label, own, reference in zip(fit.data.labels, everyone, fit.observed[0], strict=True):
             scored = own.rows[own.data["scored"]]

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import importlib
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from ennui.declare.model import Model
+from ennui.declare.model import Model, Parameter
 from ennui.errors import BadInput, RunFailed, suggestion
 
 BUNDLED = ("replay", "bandit", "control", "sequences", "resource")
@@ -40,6 +42,41 @@ def find_model(name: object, folder: Path = Path()) -> Model:
         hint = 'A model of your own is named as "my_model.py:NAME".'
         raise BadInput(f'"{name}" is not a model. {suggestion(name, BUNDLED)} {hint}')
     return loading.load_file(folder / Path(file).expanduser(), attribute)
+
+
+def variant(
+    base: str | Model,
+    rules: Mapping[str, Callable[..., Any]],
+    parameters: Sequence[Parameter] = (),
+    description: str = "",
+) -> Model:
+    """Make a model that is a bundled one with some of its rules replaced.
+
+    Parameters
+    ----------
+    base
+        "replay", "bandit", or another variant.
+    rules
+        Functions, by the name of the rule that each replaces. `describe_model` lists the rules.
+    parameters
+        New parameters, which a rule reads as `run.NAME`.
+    description
+        What the variant is, for listings.
+
+    Returns
+    -------
+    A model with its base's parameters, outputs, phases and likelihood.
+
+    Examples
+    --------
+    >>> @ennui.kernel
+    ... def evb_c(run, gain, need, value):
+    ...     return gain * need - run.cost
+    >>> costly = ennui.variant("replay", {"evb_c": evb_c}, [ennui.Parameter("cost", 0.01)])
+    """
+    from ennui.declare.variants import variant_of
+
+    return variant_of(find_model(base), rules, parameters, description)
 
 
 def source_of(name: str | None) -> str:

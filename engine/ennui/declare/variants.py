@@ -1,0 +1,92 @@
+"""Variants: models that are another model with some of its rules replaced."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ennui_kernels.compiler import checked_kernel
+from numba.extending import is_jitted
+
+from ennui.declare.model import Columns, Faults, Model, Parameter
+from ennui.errors import BadInput, suggestion
+
+
+def _argument_names(function: Callable[..., Any]) -> list[str]:
+    arguments = inspect.signature(getattr(function, "py_func", function)).parameters.values()
+    return [str(each.replace(annotation=each.empty, default=each.empty)) for each in arguments]
+
+
+def signature_of(name: str, function: Callable[..., Any]) -> str:
+    """Write a rule as it is called, as in `gain(run, q, action, new_q)`."""
+    return f"{name}({', '.join(_argument_names(function))})"
+
+
+def _fits_signature(function: Callable[..., Any], default: Callable[..., Any]) -> bool:
+    """Tell whether a function can stand for a rule.
+
+    Arguments go by position, so they may have other names, but not each other's.
+    """
+    given = _argument_names(function)
+    wanted = _argument_names(default)
+    if len(given) != len(wanted) or any(name.startswith("*") for name in given):
+        return False
+    if inspect.getfullargspec(getattr(function, "py_func", function)).kwonlyargs:
+        return False
+    return all(name == due or name not in wanted for name, due in zip(given, wanted, strict=True))
+
+
+def _checked_rule(base: Model, name: str, function: Any) -> Callable[..., Any]:
+    """Refuse a replacement that fits none of the base's rules, and compile one that does."""
+    if name not in base.rules:
+        known = "; ".join(signature_of(*each) for each in base.rules.items())
+        hint = suggestion(name, base.rules)
+        raise BadInput(f'"{name}" is not a rule of {base.name}. {hint} Its rules are {known}.')
+    wanted = signature_of(name, base.rules[name])
+    if not (is_jitted(function) or inspect.isfunction(function)):
+        raise BadInput(f"the rule {name} must be a function, {wanted}, not {function!r}.")
+    if not _fits_signature(function, base.rules[name]):
+        raise BadInput(f"the rule must be {wanted}, not {signature_of(name, function)}.")
+    checked: Callable[..., Any] = function
+    if not hasattr(function, "is_checked_kernel"):
+        checked = checked_kernel(getattr(function, "py_func", function))
+    return checked
+
+
+def variant_of(
+    base: Model,
+    rules: Mapping[str, Callable[..., Any]],
+    parameters: Sequence[Parameter],
+    description: str,
+) -> Model:
+    """Declare the model that is `base` with these rules, and these parameters added."""
+    if not base.rules:
+        raise BadInput(f"{base.name} has no rules that can be replaced.")
+    if not isinstance(rules, Mapping) or not rules:
+        example = next(iter(base.rules))
+        raise BadInput(f'rules must map names to functions, as in {{"{example}": {example}}}.')
+    for parameter in parameters:
+        if not isinstance(parameter, Parameter):
+            raise BadInput(f"parameters must each be an ennui.Parameter, not {parameter!r}.")
+        if parameter.along:
+            raise BadInput(f"{parameter.name} is a list, and a rule reads only single values.")
+    replaced = {name: _checked_rule(base, name, function) for name, function in rules.items()}
+    checks = [base.check, *(base.rule_checks[name] for name in rules if name in base.rule_checks)]
+
+    def check(columns: Columns) -> Faults:
+        for each in checks:
+            yield from each(columns)
+
+    return dataclasses.replace(
+        base,
+        name=f"{base.base or base.name}_variant",
+        description=description or f"{base.name}, with its own {' and '.join(rules)}",
+        parameters=[*base.parameters, *parameters],
+        check=check,
+        base=base.base or base.name,
+        base_revision=base.base_revision or base.revision,
+        replaced={**base.replaced, **replaced},
+        own=False,  # until it is adopted
+        source="",
+        rebuild=(),
+    )

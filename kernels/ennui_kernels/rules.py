@@ -1,0 +1,85 @@
+"""Rules: the equations that a variant of a model may replace.
+
+Every rule takes the run's record first. A variant's records have one more field, its *mark*, whose
+name is a hash of its rules. Numba therefore compiles and caches each kernel anew for a variant, and
+as it does so, each call of a rule goes to the version that the mark stands for.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast, get_args
+
+from numba import types
+from numba.extending import overload
+
+from ennui_kernels import numba_internals
+from ennui_kernels.arrays import Records, Run
+from ennui_kernels.compiler import INLINED, Function
+
+Rule = Callable[..., Any]
+
+_REPLACEMENTS: dict[str, Mapping[Rule, Rule]] = {}  # by mark
+
+
+def register_replacements(mark: str, replacements: Mapping[Rule, Rule]) -> None:
+    """Make records that have the field `mark` run these functions in place of these rules."""
+    numba_internals.load_implementations()  # a cached kernel may call whatever the rules do
+    _REPLACEMENTS[mark] = replacements
+
+
+def _replacement(default: Rule, fields: Iterable[str]) -> Rule | None:
+    """Find what replaces a rule in records with these fields, if anything does."""
+    for field in fields:
+        if field in _REPLACEMENTS:
+            return _REPLACEMENTS[field].get(default)
+    return None
+
+
+class FaultyRule(Exception):
+    """A replacement cannot stand for its rule. Numba's own error, if any, is the cause."""
+
+
+def _compile_alone(theirs: Any, equation: Rule, arguments: tuple[Any, ...]) -> None:
+    """Compile a replacement by itself, so that no error is buried under those of its callers."""
+    arguments = tuple(map(types.unliteral, arguments))
+    try:
+        theirs.compile(arguments)
+    except numba_internals.NumbaError as error:
+        raise FaultyRule(f"the rule {equation.__name__} does not compile.") from error
+    returned = theirs.overloads[arguments].signature.return_type
+    given = returned.types if isinstance(returned, types.BaseTuple) else [returned]
+    wanted = get_args(equation.__annotations__["return"]) or [float]
+    are_numbers = all(isinstance(each, types.Float | types.Integer) for each in given)
+    if len(given) != len(wanted) or not are_numbers:
+        count = "one number" if len(wanted) == 1 else f"{len(wanted)} numbers"
+        raise FaultyRule(f"the rule {equation.__name__} must return {count}, not {returned}.")
+
+
+def rule(equation: Function) -> Function:
+    """Like `helper`, for an equation that a variant may replace."""
+
+    @functools.wraps(equation)
+    def replaceable(run: Run, *rest: Any) -> Any:
+        version = _replacement(replaceable, run.dtype.names) or equation
+        return version(run, *rest)
+
+    @overload(replaceable, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+    def compile_version(run: Any, *rest: Any) -> Rule:
+        theirs = _replacement(replaceable, run.fields)
+        if theirs is None:
+            return equation
+        _compile_alone(theirs, equation, (run, *rest))
+        return lambda run, *rest: theirs(run, *rest)
+
+    return cast(Function, replaceable)
+
+
+def is_replaced(default: Rule, runs: Run | Records) -> bool:
+    """Tell whether a variant replaces this rule. In a kernel, which gives one run, it is free."""
+    return _replacement(default, runs.dtype.names or ()) is not None
+
+
+@overload(is_replaced, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _compile_is_replaced(default: Any, runs: Any) -> Rule:
+    answer = _replacement(default.typing_key, runs.fields) is not None
+    return lambda default, runs: answer
