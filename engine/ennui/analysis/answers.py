@@ -5,7 +5,7 @@ import xarray as xr
 
 from ennui.analysis.tables import shown, text_table
 from ennui.errors import printable
-from ennui.store.schema import read_header
+from ennui.store.header import read_header
 
 FINE, ON_BOUND, UNDETERMINED = range(3)
 """What a free parameter's `..._flag` says of its estimate."""
@@ -13,7 +13,7 @@ FINE, ON_BOUND, UNDETERMINED = range(3)
 
 def free_parameters(fit: xr.Dataset) -> dict[str, list[str]]:
     """By candidate, of those that the dataset still has."""
-    candidates = read_header(fit.attrs).options.fit["candidates"]
+    candidates = read_header(fit.attrs)["fit"]["candidates"]
     return {
         name: [p for p in candidates[name]["free"] if p in fit]
         for name in fit["candidate"].values.tolist()

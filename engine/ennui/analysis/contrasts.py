@@ -12,10 +12,10 @@ from ennui.analysis.views import as_dataset, by_run
 from ennui.declare.model import BY_PHASE, PHASE, Array
 from ennui.errors import BadInput, located, suggestion
 from ennui.store.dataset import Result
+from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
-from ennui.store.schema import read_header
 
-Place = Mapping[str, Any]
+Selection = Mapping[str, Any]
 
 
 def _matches(labels: Array, wanted: Any, name: str) -> Array:
@@ -31,7 +31,7 @@ def _matches(labels: Array, wanted: Any, name: str) -> Array:
     return found
 
 
-def select(runs: xr.Dataset, outcome: str, place: Place) -> xr.DataArray:
+def select(runs: xr.Dataset, outcome: str, place: Selection) -> xr.DataArray:
     """The outcome's values at these coordinates, of which a list asks for several."""
     if {PHASE, PHASE_NAME} & place.keys() and outcome + BY_PHASE in runs:
         outcome += BY_PHASE
@@ -79,7 +79,7 @@ class Samples(NamedTuple):
         return float(np.sqrt((self.a.var(ddof=1) + self.b.var(ddof=1)) / 2))
 
 
-def sides(runs: xr.Dataset, outcome: str, a: Place, b: Place) -> list[xr.DataArray]:
+def sides(runs: xr.Dataset, outcome: str, a: Selection, b: Selection) -> list[xr.DataArray]:
     """The outcome's values on each side."""
     chosen = []
     for name, place in {"a": a, "b": b}.items():
@@ -93,13 +93,13 @@ def by_seed(side: xr.DataArray) -> Array:
     return side.mean([dim for dim in side.dims if dim != "seed"], skipna=False).values.astype(float)
 
 
-def samples(result: Result, outcome: str, a: Place, b: Place) -> Samples:
+def samples(result: Result, outcome: str, a: Selection, b: Selection) -> Samples:
     dataset = as_dataset(result)
     header, chosen = read_header(dataset.attrs), sides(by_run(dataset), outcome, a, b)
     same_seeds = np.array_equal(chosen[0]["seed"], chosen[1]["seed"])
     same_runs = same_seeds and np.isin(chosen[0]["condition"], chosen[1]["condition"]).any()
-    paired = same_seeds and header.options.paired
-    within = same_runs or paired or (same_seeds and bool(header.participants or header.options.fit))
+    paired = same_seeds and header["paired"]
+    within = same_runs or paired or (same_seeds and bool(header["participants"] or header["fit"]))
     first, second = map(by_seed, chosen)
     good = [np.isfinite(first + second if within else each) for each in (first, second)]
     if min(map(np.count_nonzero, good)) < 2:
@@ -112,7 +112,7 @@ def samples(result: Result, outcome: str, a: Place, b: Place) -> Samples:
     return Samples(first[good[0]], second[good[1]], bool(within), bool(paired and not same_runs))
 
 
-def contrast(result: Result, outcome: str, a: Place, b: Place) -> xr.Dataset:
+def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dataset:
     """Test an outcome's difference between two conditions, or two phases.
 
     It is taken within seeds if the study is paired or has participants, or if both sides are of

@@ -10,10 +10,10 @@ import numpy as np
 from ennui.declare.model import BY_PHASE, PHASE, Array
 from ennui.errors import BadInput, note
 from ennui.store.folder import SUFFIX, Folder
+from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
 from ennui.store.reading import UniqueRuns, windows
 from ennui.store.result import additions, is_original, open_result, read_study
-from ennui.store.schema import read_header
 from ennui.study.definition import EVENT_COUNT, RUN_DIMS, STATUS, Study, outcomes_among
 
 Columns = dict[str, Array]
@@ -104,7 +104,11 @@ def of_dataset(given: Any) -> Outcomes:
                 _by_name({n: v * 1.0 for n, v in values.items()}, phases),
             )
 
-    order = [*RUN_DIMS, *(name for axis in header.axes for name in axis.columns), *dataset.coords]
+    order = [
+        *RUN_DIMS,
+        *(name for axis in header["axes"] for name in axis["columns"]),
+        *dataset.coords,
+    ]
     along = [
         [n for n in dict.fromkeys(order) if n in dataset.coords and dataset[n].dims == (dim,)]
         for dim in RUN_DIMS
@@ -113,7 +117,7 @@ def of_dataset(given: Any) -> Outcomes:
     names = [
         *_by_name({name: np.zeros((0, *v.shape[2:])) for name, v in variables.items()}, phases)
     ]
-    return Outcomes(header.model, header.flags, conditions, seeds, names, phases, blocks)
+    return Outcomes(header["model"], header["flags"], conditions, seeds, names, phases, blocks)
 
 
 def read_outcomes(path: Path) -> Outcomes:
@@ -132,7 +136,7 @@ def read_outcomes(path: Path) -> Outcomes:
             f"This is the finished file. A later study is unfinished: {look}. {folder.how_to_drop}"
         )
     with open_result(folder.name) as file:
-        plain = is_original(file) and not (read_header(file.attrs).options.fit or additions(file))
+        plain = is_original(file) and not (read_header(file.attrs)["fit"] or additions(file))
     if plain:
         return _of_study(read_study(folder.name), folder.name, [])
     from ennui.store.dataset import load

@@ -15,7 +15,7 @@ from ennui.analysis.views import as_dataset
 from ennui.declare.model import Array
 from ennui.errors import BadInput
 from ennui.store.dataset import Result
-from ennui.store.schema import read_header
+from ennui.store.header import read_header
 from ennui.study.axes import SALTELLI
 
 _RESAMPLES = 499
@@ -108,21 +108,21 @@ def _with_intervals(values: Array, share_seeds: bool) -> Array:
 
 def _sampled(dataset: xr.Dataset) -> tuple[list[str], Array]:
     """The parameters, and the conditions' positions in the order in which they were drawn."""
-    axes = read_header(dataset.attrs).axes
-    sample = next((axis for axis in axes if axis.kind == SALTELLI), None)
+    axes = read_header(dataset.attrs)["axes"]
+    sample = next((axis for axis in axes if axis["kind"] == SALTELLI), None)
     if sample is None:
         raise BadInput('sensitivity needs a study whose [sample] has method = "saltelli".')
-    if "condition" not in dataset.dims or dataset.sizes["condition"] != sample.length:
+    if "condition" not in dataset.dims or dataset.sizes["condition"] != sample["length"]:
         raise BadInput(
             "sensitivity needs the whole sample, once. If it is crossed with another design, "
             "first select one of that design's entries."
         )
-    order, count = dataset["condition"].values.argsort(), len(sample.columns)
-    points = np.array([dataset[name].values[order] for name in sample.columns], object).T
-    if not sample.length % (count + 2):
+    order, count = dataset["condition"].values.argsort(), len(sample["columns"])
+    points = np.array([dataset[name].values[order] for name in sample["columns"]], object).T
+    if not sample["length"] % (count + 2):
         a, b, crossed = np.split(points.reshape(-1, count + 2, count), [1, 2], axis=1)
         if (crossed == np.where(np.eye(count, dtype=bool), b, a)).all():
-            return sample.columns, order
+            return sample["columns"], order
     raise BadInput("these conditions are no longer a Saltelli sample. Run the study from its file.")
 
 
@@ -151,8 +151,8 @@ def sensitivity(result: Result) -> xr.Dataset:
     (parameters, order), outcomes = _sampled(dataset), of_dataset(dataset)
     seeds = outcomes.shape[1]
     header = read_header(dataset.attrs)
-    share_seeds = header.options.paired or bool(header.participants)
-    if seeds < 2 and header.random:
+    share_seeds = header["paired"] or bool(header["participants"])
+    if seeds < 2 and header["random"]:
         raise BadInput(
             "to tell the seeds' noise from the parameters' effects, run at least 2 seeds."
         )

@@ -10,7 +10,7 @@ from ennui.declare.model import EVENT, Array
 from ennui.errors import BadInput
 from ennui.store.block import event_rows
 from ennui.store.dataset import Result, load
-from ennui.store.schema import read_header, seed_checksum
+from ennui.store.header import read_header, seed_checksum
 from ennui.study.definition import EVENT_COUNT, RUN_DIMS
 from ennui.study.design import LABEL
 
@@ -37,8 +37,8 @@ def _with_dimension(dataset: xr.Dataset, dim: str, labels: list[str]) -> xr.Data
 def by_run(dataset: xr.Dataset) -> xr.Dataset:
     """With condition and seed as the first two dimensions, however it was selected or unstacked."""
     header = read_header(dataset.attrs) if "study" in dataset.attrs else None
-    conditions, seeds = header.options.dims if header else RUN_DIMS
-    columns = [name for axis in header.axes for name in axis.columns] if header else []
+    conditions, seeds = header["dims"] if header else RUN_DIMS
+    columns = [name for axis in header["axes"] for name in axis["columns"]] if header else []
     if seeds not in dataset.coords:
         raise BadInput("this holds no single runs: it has no seeds. Give it before it is averaged.")
     if unstacked := [
@@ -46,7 +46,7 @@ def by_run(dataset: xr.Dataset) -> xr.Dataset:
     ]:
         dataset = dataset.stack({conditions: unstacked}).reset_index(conditions)
     dataset = _with_dimension(dataset, conditions, columns)
-    dataset = _with_dimension(dataset, seeds, ["seed", *(header.participants if header else ())])
+    dataset = _with_dimension(dataset, seeds, ["seed", *(header["participants"] if header else ())])
     if "condition" not in dataset.coords:
         dataset = dataset.assign_coords(
             condition=(conditions, np.arange(dataset.sizes[conditions]))
@@ -87,7 +87,7 @@ def unstack(result: Result) -> xr.Dataset:
     """
     dataset = as_dataset(result)
     header = read_header(dataset.attrs)
-    axes = [[name for name in axis.columns if name in dataset.coords] for axis in header.axes]
+    axes = [[name for name in axis["columns"] if name in dataset.coords] for axis in header["axes"]]
     if "condition" not in dataset.dims:
         return dataset
     if not any(axes) and dataset.sizes["condition"] == 1:
@@ -95,7 +95,10 @@ def unstack(result: Result) -> xr.Dataset:
     if not all(axes) or not axes:
         raise BadInput("this result has lost the coordinates that tell its conditions apart.")
     tables = [pd.DataFrame({name: dataset[name].values for name in names}) for names in axes]
-    positions, lengths = [_entries(table) for table in tables], [a.length for a in header.axes]
+    positions, lengths = (
+        [_entries(table) for table in tables],
+        [a["length"] for a in header["axes"]],
+    )
     if pd.MultiIndex.from_arrays(positions).has_duplicates:  # only its number tells a repeat apart
         numbered = np.unravel_index(dataset["condition"].values % np.prod(lengths), lengths)
         positions = [_entries(t.assign(**{" ": n})) for t, n in zip(tables, numbered, strict=True)]
@@ -122,7 +125,7 @@ def has_whole_log(dataset: xr.Dataset) -> bool:
         counts.dims == RUN_DIMS
         and counts.sum() == dataset.sizes.get(EVENT)
         and dataset.indexes["condition"].is_monotonic_increasing
-        and seed_checksum(dataset["seed"].values) == read_header(dataset.attrs).seed_checksum
+        and seed_checksum(dataset["seed"].values) == read_header(dataset.attrs)["seed_checksum"]
     )
 
 

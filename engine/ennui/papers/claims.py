@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ennui.declare.model import Array
-from ennui.store.schema import read_header
+from ennui.store.header import read_header
 
 MARGIN = 0.05
 """The least relative effect that counts."""
@@ -142,7 +142,7 @@ def judge(claim: Claim, result: xr.Dataset, resamples: int = RESAMPLES) -> Findi
     """
     measured = claim.measure(result).transpose("condition", "seed", ...)
     good = result["status"].sel(condition=measured["condition"], seed=measured["seed"]).values == 0
-    paired, flagged = read_header(result.attrs).options.paired, int((~good).sum())
+    paired, flagged = read_header(result.attrs)["paired"], int((~good).sum())
     if paired:
         good = np.broadcast_to(good.all(axis=0), good.shape)
     if good.sum(axis=1).min() < 2:

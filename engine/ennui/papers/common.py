@@ -12,7 +12,7 @@ from ennui.declare.model import Array
 from ennui.models.mazes import plots as maze_plots
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
-from ennui.store.schema import read_header
+from ennui.store.header import read_header
 
 AGRAWAL = "Agrawal et al. (2022)"
 LI = "Li et al. (2024)"
@@ -40,7 +40,7 @@ def where(result: xr.Dataset, **values: Any) -> xr.Dataset:
 
 def setting(result: xr.Dataset, name: str) -> Any:
     """A parameter's value: by condition, if it varies."""
-    return result[name] if name in result.coords else read_header(result.attrs).params[name]
+    return result[name] if name in result.coords else read_header(result.attrs)["params"][name]
 
 
 def at_usual_tau(result: xr.Dataset) -> xr.Dataset:
@@ -64,7 +64,7 @@ def with_best(values: xr.DataArray, groups: Sequence[xr.Dataset]) -> xr.DataArra
 def maze_marks(result: xr.Dataset) -> Array:
     """Of the first condition."""
     name = str(np.ravel(setting(result, "maze"))[0])
-    return maze_plots.maze_marks([read_header(result.attrs).documents["maze"][name]])
+    return maze_plots.maze_marks([read_header(result.attrs)["documents"]["maze"][name]])
 
 
 def practised_rate(result: xr.Dataset) -> xr.DataArray:

@@ -12,7 +12,7 @@ from ennui.analysis.comparison import compare
 from ennui.errors import BadInput
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal
-from ennui.store.schema import read_header
+from ennui.store.header import read_header
 
 
 def _colour(fit: xr.Dataset, candidate: str) -> str:
@@ -20,7 +20,7 @@ def _colour(fit: xr.Dataset, candidate: str) -> str:
 
 
 def _scale(fit: xr.Dataset, candidate: str, name: str) -> str:
-    return str(read_header(fit.attrs).options.fit["candidates"][candidate]["free"][name]["scale"])
+    return str(read_header(fit.attrs)["fit"]["candidates"][candidate]["free"][name]["scale"])
 
 
 def _name_ticks(axes: Axes, names: Any) -> None:

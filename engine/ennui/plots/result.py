@@ -19,8 +19,8 @@ from ennui.plots import answers, marks, outcomes
 from ennui.plots.outcomes import is_numeric, spread
 from ennui.plots.style import COLOURS, Panel, compose, legend_on_top, literal, ordered_colours
 from ennui.store.dataset import Result
+from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
-from ennui.store.schema import read_header
 from ennui.study.axes import SALTELLI
 from ennui.study.definition import EVENT_COUNT, RUN_DIMS, STATUS
 from ennui.study.design import LABEL
@@ -55,7 +55,8 @@ class View:
         groups = [("grid", [name]) for name in varying] if crossed else [("zip", varying)]
         if self.header:
             groups = [
-                (axis.kind, [n for n in axis.columns if n in varying]) for axis in self.header.axes
+                (axis["kind"], [n for n in axis["columns"] if n in varying])
+                for axis in self.header["axes"]
             ]
         # The kind and the columns of each axis that varies.
         self.axes = [
@@ -93,13 +94,13 @@ class View:
     def _by_phase(self, name: str, position: int) -> list[Any]:
         """A parameter's value in each phase of a condition, and of its first participant."""
         assert self.header
-        runs, params = self.result.isel(condition=position, seed=0), self.header.params
-        keys = ([f"{phase}.{name}", name] for phase in self.header.phases or [""])
+        runs, params = self.result.isel(condition=position, seed=0), self.header["params"]
+        keys = ([f"{phase}.{name}", name] for phase in self.header["phases"] or [""])
         known = params | {key: runs[key].item() for key in runs.coords if not runs[key].ndim}
         return [next((known[key] for key in each if key in known), None) for each in keys]
 
     def documents(self, name: str, position: int) -> list[str]:
-        texts = self.header.documents.get(name, {}) if self.header else {}
+        texts = self.header["documents"].get(name, {}) if self.header else {}
         return [texts.get(each, "") for each in self._by_phase(name, position)]
 
     def has_events(self, *names: str) -> bool:
@@ -122,8 +123,8 @@ class View:
 
     def panels(self, constants_too: bool) -> Iterator[Panel]:
         header, last = self.header, list[xr.DataArray]()
-        bundled = header and header.model in BUNDLED and "model_source" not in self.result.attrs
-        special = find_model(header.model).plots if header and bundled else {}
+        bundled = header and header["model"] in BUNDLED and "model_source" not in self.result.attrs
+        special = find_model(header["model"]).plots if header and bundled else {}
         for name, variable in self.result.data_vars.items():
             extra = variable.shape[2:]
             if name in special and variable.ndim in (1, 4):
@@ -181,12 +182,12 @@ class View:
     def _show_phases(self, axes: Axes, dim: str, chosen: Array) -> None:
         """Where the conditions that are drawn agree on them."""
         header = self.header
-        if header and header.phases and dim in header.phase_lengths:
+        if header and header["phases"] and dim in header["phase_lengths"]:
             lengths = {
-                tuple(self._by_phase(header.phase_lengths[dim], position)) for position in chosen
+                tuple(self._by_phase(header["phase_lengths"][dim], position)) for position in chosen
             }
             if len(lengths) == 1:
-                marks.phase_lines(axes, header.phases, lengths.pop())
+                marks.phase_lines(axes, header["phases"], lengths.pop())
 
     def _image(self, variable: xr.DataArray, position: int, axes: Axes) -> None:
         image = axes.imshow(self.mean(variable, position), aspect="auto", interpolation="nearest")
@@ -263,7 +264,7 @@ def plot(result: Result | xr.DataArray) -> Figure:
         if isinstance(result, xr.DataArray)
         else as_dataset(result)
     )
-    if "study" in dataset.attrs and read_header(dataset.attrs).options.fit:
+    if "study" in dataset.attrs and read_header(dataset.attrs)["fit"]:
         return compose(answers.fit_panels(dataset))
     view = View(dataset)
     panels = list(view.panels(constants_too=False)) or list(view.panels(constants_too=True))

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from ennui.analysis.contrasts import Place, by_seed, samples, sides
+from ennui.analysis.contrasts import Selection, by_seed, samples, sides
 from ennui.analysis.views import as_dataset, by_run
 from ennui.declare.model import Array, Parameter
 from ennui.declare.values import checked_column, checked_value
@@ -20,7 +20,7 @@ from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
 from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
-from ennui.store.schema import read_header
+from ennui.store.header import options_in, read_header
 from ennui.study.definition import build_study
 from ennui.study.design import Axis, Design
 
@@ -49,20 +49,20 @@ def _simulated_again(runs: xr.Dataset, paired: bool) -> xr.Dataset:
         found = {name: runs[name].values for name in names}
         return {n: v.astype(object) if v.dtype.kind == "U" else v for n, v in found.items()}
 
-    keys = [name for axis in header.axes for name in axis.columns]
+    keys = [name for axis in header["axes"] for name in axis["columns"]]
     design = Design(
-        parameters=header.parameters,
-        params=header.params,
+        parameters=header["parameters"],
+        params=header["params"],
         axes=[Axis("zip", columns(keys))],
         seeds=runs["seed"].values,
-        participants=columns(header.participants),
-        carried=header.carried,
-        phases=header.phases,
-        documents=header.documents,
+        participants=columns(header["participants"]),
+        carried=header["carried"],
+        phases=header["phases"],
+        documents=header["documents"],
     )
-    options = dataclasses.replace(header.options, paired=paired)
-    study = build_study(find_model(header.model), design, options)
-    if study.revision != header.revision:
+    options = dataclasses.replace(options_in(header), paired=paired)
+    study = build_study(find_model(header["model"]), design, options)
+    if study.revision != header["revision"]:
         raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
     dispatcher = Dispatcher(worker_count(study, None), logging_progress(study.model))
     again = in_memory(study, compute_arrays(study, dispatcher), {})
@@ -80,7 +80,7 @@ def _as_the_model_gives(runs: xr.Dataset, given: list[xr.DataArray], paired: boo
     return found
 
 
-def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Place, b: Place) -> float:
+def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Selection, b: Selection) -> float:
     """The SD of the differences within people, had their conditions shared no noise.
 
     The result cannot tell that noise from the people's own differences, so the model is run again.
@@ -89,11 +89,11 @@ def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Place, b: Place) -
     """
     header, runs = read_header(dataset.attrs), by_run(dataset)
     given = sides(runs, outcome, a, b)
-    keys = [*header.participants, *(name for axis in header.axes for name in axis.columns)]
+    keys = [*header["participants"], *(name for axis in header["axes"] for name in axis["columns"])]
     if not (
-        header.model in BUNDLED
+        header["model"] in BUNDLED
         and "model_source" not in dataset.attrs
-        and given[0].name in [output.name for output in header.outputs]
+        and given[0].name in [output.name for output in header["outputs"]]
         and all(key in runs.coords for key in keys)
         and runs["seed"].dtype.kind == "i"
     ):
@@ -123,10 +123,10 @@ def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Place, b: Place) -
     return float(np.sqrt(variance))
 
 
-def _as_people_would(result: Result, outcome: str, a: Place, b: Place) -> _Effect:
+def _as_people_would(result: Result, outcome: str, a: Selection, b: Selection) -> _Effect:
     dataset = as_dataset(result)
     found = samples(dataset, outcome, a, b)
-    has_people = bool(read_header(dataset.attrs).participants)
+    has_people = bool(read_header(dataset.attrs)["participants"])
     if found.shares_noise and not has_people:  # two people would not share a seed's noise
         found = found._replace(within=False)
     if found.difference == 0:
@@ -168,7 +168,12 @@ def _needed(found: _Effect, wanted: float, alpha: float) -> int:
 
 
 def power(
-    result: Result, outcome: str, a: Place, b: Place, power: float = 0.8, alpha: float = 0.05
+    result: Result,
+    outcome: str,
+    a: Selection,
+    b: Selection,
+    power: float = 0.8,
+    alpha: float = 0.05,
 ) -> int:
     """Find how many participants `contrast` needs to detect the difference in a result.
 
@@ -201,8 +206,8 @@ def power(
 def power_curve(
     result: Result,
     outcome: str,
-    a: Place,
-    b: Place,
+    a: Selection,
+    b: Selection,
     participants: ArrayLike | None = None,
     alpha: float = 0.05,
 ) -> xr.DataArray:

@@ -10,8 +10,8 @@ import numpy as np
 from ennui.declare.model import Array, Model
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
+from ennui.store.header import read_header
 from ennui.store.result import read_study
-from ennui.store.schema import read_header
 from ennui.study.definition import Study
 from ennui.study.request import Request, read_toml
 from ennui.study.resolve import model_of, resolve
@@ -65,7 +65,7 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
         fit = load(folder / Path(fit).expanduser())
     if not hasattr(fit, "data_vars"):
         return None
-    candidates = read_header(fit.attrs).options.fit.get("candidates")
+    candidates = read_header(fit.attrs)["fit"].get("candidates")
     if not candidates:
         raise BadInput("this result is a study's, and not a fit's.")
     names = np.atleast_1d(fit["candidate"].values).tolist()

@@ -11,10 +11,10 @@ import numpy as np
 from ennui.errors import BadInput
 from ennui.files import replacing
 from ennui.store import checksums
+from ennui.store.header import header_text
 from ennui.store.layout import new_file
 from ennui.store.parts import family
 from ennui.store.result import additions, open_result, read_study, study_in, verify
-from ennui.store.schema import header_text
 from ennui.store.shards import Shard
 from ennui.study.compare import difference
 from ennui.study.definition import Study

@@ -9,7 +9,7 @@ import numpy as np
 
 from ennui.declare.model import EVENT, PHASE, Output
 from ennui.store.block import Environment
-from ennui.store.schema import header_text
+from ennui.store.header import header_text
 from ennui.study.definition import RUN_DIMS, STATUS, Study, Variable
 from ennui.study.design import LABEL
 

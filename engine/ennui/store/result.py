@@ -13,8 +13,8 @@ from ennui.declare.model import EVENT, PHASE, Array
 from ennui.errors import BadInput
 from ennui.store.block import ENVIRONMENT_KEYS, Environment
 from ennui.store.checksums import ATTRIBUTE, Verifier, damaged
+from ennui.store.header import options_in, read_header
 from ennui.store.layout import FORMAT_VERSION, PHASE_NAME
-from ennui.store.schema import read_header
 from ennui.study.conditions import values_of
 from ennui.study.definition import RUN_DIMS, Study
 from ennui.study.design import Axis, Design
@@ -56,20 +56,20 @@ def is_original(file: h5py.File) -> bool:
     """
     if "_NCProperties" in file.attrs:
         return False
-    outputs = (output.name for output in read_header(file.attrs).outputs)
+    outputs = (output.name for output in read_header(file.attrs)["outputs"])
     return not any(file[name].chunks for name in outputs if name in file)
 
 
 def _own_labels(file: h5py.File) -> set[str]:
     """The variables that Ennui wrote beside the outputs and their dimension `event`."""
     header = read_header(file.attrs)
-    if not header.options.fit:
-        columns = (column for axis in header.axes for column in axis.columns)
-        labels = {*RUN_DIMS, *header.sizes, *header.participants, *columns}
-        return labels | {PHASE_NAME} if header.phases and PHASE in header.sizes else labels
+    if not header["fit"]:
+        columns = (column for axis in header["axes"] for column in axis["columns"])
+        labels = {*RUN_DIMS, *header["sizes"], *header["participants"], *columns}
+        return labels | {PHASE_NAME} if header["phases"] and PHASE in header["sizes"] else labels
     # A fit's header does not list them. But they are written first, and HDF5 keeps that order.
     names = list(file)
-    outputs = {output.name for output in header.outputs}
+    outputs = {output.name for output in header["outputs"]}
     if names == sorted(names):  # a copy that lost the order
         return set(names) - outputs
     return set(itertools.takewhile(lambda name: name not in outputs, names))
@@ -77,7 +77,7 @@ def _own_labels(file: h5py.File) -> set[str]:
 
 def additions(file: h5py.File) -> list[str]:
     """The variables and groups that someone added to an original."""
-    outputs = read_header(file.attrs).outputs
+    outputs = read_header(file.attrs)["outputs"]
     own = _own_labels(file) | {output.name for output in outputs}
     own |= {EVENT for output in outputs if output.is_event}
     return [name for name in file if name not in own]
@@ -111,32 +111,33 @@ def study_in(file: h5py.File) -> Study:
         )
     verifier_of(file)
     header = read_header(file.attrs)
-    axes, stride = [], math.prod(axis.length for axis in header.axes)
-    for kind, length, columns in header.axes:
+    axes, stride = [], math.prod(axis["length"] for axis in header["axes"])
+    for axis in header["axes"]:
+        kind, length, columns = axis["kind"], axis["length"], axis["columns"]
         span, stride = stride, stride // length
         axes.append(Axis(kind, {name: _column(file[name])[:span:stride] for name in columns}))
     design = Design(
-        parameters=header.parameters,
-        params=header.params,
+        parameters=header["parameters"],
+        params=header["params"],
         axes=axes,
         seeds=file["seed"][:],
-        participants={name: _column(file[name]) for name in header.participants},
-        carried=header.carried,
-        phases=header.phases,
-        documents=header.documents,
+        participants={name: _column(file[name]) for name in header["participants"]},
+        carried=header["carried"],
+        phases=header["phases"],
+        documents=header["documents"],
     )
     return Study(
-        model=header.model,
-        revision=header.revision,
+        model=header["model"],
+        revision=header["revision"],
         source=file.attrs.get("model_source", ""),
-        random=header.random,
-        flags=header.flags,
-        phase_lengths=header.phase_lengths,
+        random=header["random"],
+        flags=header["flags"],
+        phase_lengths=header["phase_lengths"],
         design=design,
         values=values_of(design),
-        options=header.options,
-        outputs=header.outputs,
-        sizes=header.sizes,
+        options=options_in(header),
+        outputs=header["outputs"],
+        sizes=header["sizes"],
     )
 
 

@@ -7,8 +7,7 @@ import functools
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -17,17 +16,17 @@ from ennui.errors import BadInput
 from ennui.study.definition import RUN_DIMS, Options, Study
 
 
-class AxisHeader(NamedTuple):
+class AxisHeader(TypedDict):
     kind: str
     length: int
     columns: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Header:
-    """A study, without the columns that the file holds as variables."""
+class Header(TypedDict):
+    """The attribute's JSON: a study, without the columns that the file holds as variables."""
 
     model: str
+    base: str  # the bundled model that it is a variant of, if any
     revision: int | str
     random: bool
     flags: dict[str, str]
@@ -41,8 +40,42 @@ class Header:
     phase_lengths: dict[str, str]
     documents: dict[str, dict[str, str]]
     sizes: dict[str, int]
-    options: Options
+    root_seed: int
+    paired: bool
+    record: list[str]
+    keep: list[str] | None
+    population: dict[str, Any]
+    carry: list[str]
+    dims: list[str]
+    fit: dict[str, Any]
     seed_checksum: int
+
+
+_IF_ABSENT: dict[str, Any] = {
+    "base": "",
+    "random": True,
+    "participants": [],
+    "carried": [],
+    "phases": [],
+    "phase_lengths": {},
+    "population": {},
+    "carry": [],
+    "dims": list(RUN_DIMS),
+    "fit": {},
+}
+
+
+def options_in(header: Header) -> Options:
+    return Options(
+        root_seed=header["root_seed"],
+        paired=header["paired"],
+        record=header["record"],
+        keep=header["keep"],
+        population=header["population"],
+        carry=header["carry"],
+        dims=(header["dims"][0], header["dims"][1]),
+        fit=header["fit"],
+    )
 
 
 def seed_checksum(seeds: Array) -> int:
@@ -123,34 +156,10 @@ def header_text(study: Study) -> str:
 
 @functools.lru_cache(maxsize=16)
 def _parse(text: str) -> Header:
-    fields = json.loads(text)
-    return Header(
-        model=fields["model"],
-        revision=fields["revision"],
-        random=fields.get("random", True),
-        flags=fields["flags"],
-        parameters=list(map(_parameter, fields["parameters"])),
-        outputs=list(map(_output, fields["outputs"])),
-        params=fields["params"],
-        axes=[AxisHeader(a["kind"], a["length"], a["columns"]) for a in fields["axes"]],
-        participants=fields.get("participants", []),
-        carried=fields.get("carried", []),
-        phases=fields.get("phases", []),
-        phase_lengths=fields.get("phase_lengths", {}),
-        documents=fields["documents"],
-        sizes=fields["sizes"],
-        options=Options(
-            root_seed=fields["root_seed"],
-            paired=fields["paired"],
-            record=fields["record"],
-            keep=fields["keep"],
-            population=fields.get("population", {}),
-            carry=fields.get("carry", []),
-            dims=tuple(fields.get("dims", RUN_DIMS)),
-            fit=fields.get("fit", {}),
-        ),
-        seed_checksum=fields["seed_checksum"],
-    )
+    fields = _IF_ABSENT | json.loads(text)
+    fields["parameters"] = list(map(_parameter, fields["parameters"]))
+    fields["outputs"] = list(map(_output, fields["outputs"]))
+    return cast(Header, {key: fields[key] for key in Header.__annotations__})
 
 
 def read_header(attributes: Mapping[Any, Any]) -> Header:
