@@ -114,22 +114,8 @@ def test_a_faulty_declaration_is_refused(change, message):
         dataclasses.replace(find_model(f"{DATA}/walk.py:WALK"), **change)
 
 
-NEWER_KEYWORDS = {"participants", "carry", "population", "phases"}
-
-
-@pytest.mark.parametrize("name", sorted(NEWER_KEYWORDS))
-def test_a_parameter_keeps_a_name_that_simulate_has_taken_since(name):
-    def kernel(runs, y):
-        y[:] = runs[name]
-
-    model = ennui.Model(
-        parameters=[ennui.Parameter(name, 1)], outputs=[ennui.Output("y", "")], kernel=kernel
-    )
-    assert ennui.simulate(model, **{name: 7}).y == 7
-
-
 def test_every_keyword_of_simulate_is_reserved():
-    for name in inspect.signature(ennui.simulate).parameters.keys() - NEWER_KEYWORDS:
+    for name in inspect.signature(ennui.simulate).parameters:
         with pytest.raises(ennui.BadInput, match="clashes"):
             ennui.Model(parameters=[ennui.Parameter(name, 1)], outputs=[], kernel=lambda runs: None)
 

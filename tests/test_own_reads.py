@@ -1,11 +1,13 @@
 """An own model runs the code and data that its author has now, or is refused."""
 
+import dataclasses
 import sys
 from pathlib import Path
 
 import ennui
 import numpy as np
 import pytest
+from ennui.declare.reads import Reads
 from helpers import loaded
 
 MODEL = """
@@ -159,3 +161,14 @@ def test_a_generator_may_be_seeded_from_a_stream():
 def test_chance_at_the_top_of_the_file_is_data():
     model = write_model("y[row] = TABLE[0]", "TABLE = np.random.default_rng(1).random(3)")
     assert ennui.simulate(model).y == np.random.default_rng(1).random()
+
+
+def test_a_field_that_a_later_release_adds_to_a_declaration_moves_no_revision():
+    def revision(*fields, **values):
+        kind = dataclasses.make_dataclass("Parameter", fields)
+        kind.__module__ = f"ennui.moved_{len(fields)}"
+        return Reads().name_of(kind(**values))
+
+    later = "unit", str, ""
+    assert revision("name", name="x") == revision("name", later, name="x")
+    assert revision("name", name="x") != revision("name", later, name="x", unit="s")

@@ -11,8 +11,8 @@ from .analysis.views import unstack as unstack
 from .declare.likelihood import Column as Column
 from .declare.likelihood import Likelihood as Likelihood
 from .declare.model import Model as Model
-from .declare.model import Output as Output
-from .declare.model import Parameter as Parameter
+from .declare.output import Output as Output
+from .declare.parameter import Parameter as Parameter
 from .declare.toolkit import kernel as kernel
 from .declare.toolkit import normal as normal
 from .declare.toolkit import stopped as stopped

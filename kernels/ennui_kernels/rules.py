@@ -38,6 +38,10 @@ def _replacement(default: Rule, fields: Iterable[str]) -> Rule | None:
 class FaultyRule(Exception):
     """A replacement cannot stand for its rule. Numba's own error, if any, is the cause."""
 
+    def __init__(self, rule: str, fault: str) -> None:
+        super().__init__(fault)
+        self.rule = rule
+
 
 def _compile_alone(theirs: Any, equation: Rule, arguments: tuple[Any, ...]) -> None:
     """Compile a replacement by itself, so that no error is buried under those of its callers."""
@@ -45,14 +49,14 @@ def _compile_alone(theirs: Any, equation: Rule, arguments: tuple[Any, ...]) -> N
     try:
         theirs.compile(arguments)
     except numba_internals.NumbaError as error:
-        raise FaultyRule(f"the rule {equation.__name__} does not compile.") from error
+        raise FaultyRule(equation.__name__, "does not compile.") from error
     returned = theirs.overloads[arguments].signature.return_type
     given = returned.types if isinstance(returned, types.BaseTuple) else [returned]
     wanted = get_args(equation.__annotations__["return"]) or [float]
     are_numbers = all(isinstance(each, types.Float | types.Integer) for each in given)
     if len(given) != len(wanted) or not are_numbers:
         count = "one number" if len(wanted) == 1 else f"{len(wanted)} numbers"
-        raise FaultyRule(f"the rule {equation.__name__} must return {count}, not {returned}.")
+        raise FaultyRule(equation.__name__, f"must return {count}, not {returned}.")
 
 
 def rule(equation: Function) -> Function:

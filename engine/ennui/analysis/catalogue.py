@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ennui.analysis.tables import aligned
 from ennui.declare.model import Model
-from ennui.declare.values import allowed
+from ennui.declare.parameter import allowed
 from ennui.errors import BadInput, suggestion
 from ennui.models import BUNDLED, find_model
 from ennui.study.request import bundled_texts

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import integrate, special
 
 from ennui.analysis.evidence import evidence_of
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.errors import BadInput
 
 _PRIOR_COUNT = 1.0

@@ -9,7 +9,8 @@ import xarray as xr
 from scipy import stats
 
 from ennui.analysis.views import as_dataset, by_run
-from ennui.declare.model import BY_PHASE, PHASE, Array
+from ennui.arrays import Array
+from ennui.declare.output import BY_PHASE, PHASE
 from ennui.errors import BadInput, located, suggestion
 from ennui.store.dataset import Result
 from ennui.store.header import read_header

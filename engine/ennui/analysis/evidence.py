@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.errors import BadInput, bare
 from ennui.sheets.names import PARTICIPANT, is_usual_name
 from ennui.store.dataset import load

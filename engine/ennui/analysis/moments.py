@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 
 
 class Moments:

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import BY_PHASE, PHASE, Array
+from ennui.arrays import Array
+from ennui.declare.output import BY_PHASE, EVENT_COUNT, PHASE, STATUS, outcomes_among
 from ennui.errors import BadInput, note
 from ennui.store.folder import SUFFIX, Folder
 from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
 from ennui.store.reading import UniqueRuns, windows
 from ennui.store.result import additions, is_original, open_result, read_study
-from ennui.study.definition import EVENT_COUNT, RUN_DIMS, STATUS, Study, outcomes_among
+from ennui.study.definition import RUN_DIMS, Study
 
 Columns = dict[str, Array]
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 from ennui.analysis.outcomes import of_dataset
 from ennui.analysis.views import as_dataset
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.store.dataset import Result
 from ennui.store.header import read_header

@@ -9,7 +9,7 @@ import numpy as np
 
 from ennui.analysis.moments import Moments
 from ennui.analysis.outcomes import Columns, Outcomes, of_dataset, read_outcomes
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.store.folder import Folder
 
 if TYPE_CHECKING:

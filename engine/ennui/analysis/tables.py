@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from ennui.analysis.summaries import WORST, Summary
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.errors import printable
 
 _SHOWN_CONDITIONS = 60

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ennui.declare.model import EVENT, Array
+from ennui.arrays import Array
+from ennui.declare.output import EVENT, EVENT_COUNT
 from ennui.errors import BadInput
 from ennui.store.block import event_rows
 from ennui.store.dataset import Result, load
 from ennui.store.header import read_header, seed_checksum
-from ennui.study.definition import EVENT_COUNT, RUN_DIMS
+from ennui.study.definition import RUN_DIMS
 from ennui.study.design import LABEL
 
 

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ennui.declare.model import Array, Columns, Faults, Model, Output, Shape, no_faults
-from ennui.errors import BadInput, suggestion
+from ennui.arrays import Array
+from ennui.declare.output import Output
+from ennui.declare.parameter import Columns, Faults, no_faults
 
 OPTION = "option"
-_OF_TIME = "trial", "trials", "step", "time", "t"
+"""The dimension of a value that a likelihood gives for each option of a choice."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Column:
 class Observed(NamedTuple):
     """One participant's data, ready for a likelihood's kernel."""
 
-    rows: Array  # of the table, in the order of `data`
-    data: Array
-    context: Any = None
+    rows: Array  # where each record stands in the user's table
+    data: Array  # a record for each trial, in the order of time
+    context: Any = None  # whatever else the model's own reader gives its kernel, such as the mazes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,31 +77,3 @@ class Likelihood:
     unused: Callable[[Columns], Mapping[str, str]] | None = None
     optional: Sequence[str] = ()
     placing: Sequence[str] = ()
-
-
-def option_count(model: Model, shape: Shape) -> int:
-    """The number of options that the model's likelihood has, in a run of this shape."""
-    assert model.likelihood
-    options = model.likelihood.options
-    return int({**shape, **model.sizes(shape)}[options] if isinstance(options, str) else options)
-
-
-def value_dims(model: Model, value: Output) -> Sequence[str]:
-    """The dimensions of a likelihood's value at one trial.
-
-    A first dimension stands for the trials if it is named so, or if the value is also an output of
-    the simulation and runs along it there.
-    """
-    assert model.likelihood
-    dims, known = value.dims, [OPTION, *model.dimensions, *model.list_dimensions]
-    if dims:
-        of_options = OPTION, model.likelihood.options, *model.list_dimensions
-        is_a_course = any((o.name, o.dims) == (value.name, dims) for o in model.outputs)
-        if dims[0] in (*_OF_TIME, model.phases_along) or (
-            is_a_course and dims[0] not in of_options
-        ):
-            dims = dims[1:]
-    if unknown := [dim for dim in dims if dim not in known]:
-        hint = suggestion(unknown[0], [*known, _OF_TIME[0]])
-        raise BadInput(f'"{unknown[0]}" of {value.name} is not a dimension. {hint}')
-    return dims

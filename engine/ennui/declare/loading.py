@@ -1,41 +1,46 @@
-"""A researcher's own models: loading them, and giving each a revision that covers all it reads."""
+"""Loading a researcher's model, and giving it a revision that covers all that it reads."""
 
 import ast
+import contextlib
 import dataclasses
 import hashlib
+import inspect
 import linecache
 import sys
 import threading
-import traceback
 import types
+from collections.abc import Iterable
 from pathlib import Path
 
 from ennui_kernels.rules import register_replacements
 
-from ennui.declare import toolkit  # noqa: F401
+from ennui.declare import toolkit  # noqa: F401 (Numba must know it before it compiles a kernel)
 from ennui.declare.model import Model
-from ennui.declare.reads import Reads, is_users
+from ennui.declare.parameter import checked_value
+from ennui.declare.reads import Reads, failure_place, is_users
 from ennui.declare.rebinding import refuse_rebound_outputs
-from ennui.declare.values import checked_value
 from ennui.errors import BadInput, RunFailed, suggestion
 from ennui.files import read_text
 
 _LOADING = threading.RLock()
-_LOADED: dict[tuple[str, Path, str], Model] = {}  # by revision, so that compiled code is used again
-_IMPORTED: set[str] = set()  # the user's modules that models' files brought in
+_LOADED: dict[tuple[str, Path, str], Model] = {}
+"""Models by revision, file and name, so that an unchanged one keeps its compiled code."""
+_IMPORTED: set[str] = set()
+"""The user's modules that the last model's file imported. They are imported anew with the next."""
 
 
-def adopt(model: Model, source: str = "") -> Model:
-    """The model, with its revision and its compiled code true to what it reads now."""
+def adopt(model: Model, source: str = "", file: Path | None = None) -> Model:
+    """Check a researcher's model, and set its revision from all that it reads at this moment.
+
+    `source` is the text of its file, if it has one.
+    """
     for parameter in model.parameters:
         checked_value(parameter, parameter.default)
     if model.base:
-        return _adopt_variant(model, source)
+        return _adopt_variant(model, source, file)
     reads = Reads()
     with _LOADING:
-        declared = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
-        del declared["corrected"]  # it moves no number, and a study's revision shows it
-        revision = reads.digest((source, declared)).hex()[:16]
+        revision = reads.name_of((source, model))
     reads.refuse_other_randomness()
     refuse_rebound_outputs(model, reads.functions)
     return dataclasses.replace(
@@ -43,78 +48,91 @@ def adopt(model: Model, source: str = "") -> Model:
     )
 
 
-def _adopt_variant(model: Model, source: str) -> Model:
+def _adopt_variant(model: Model, source: str, file: Path | None) -> Model:
+    """Like `adopt`. The base counts by its revision, and only the rules are the researcher's."""
     reads = Reads()
     with _LOADING:
-        mark = f"rules_{reads.digest(model.replaced).hex()[:16]}"
-        declared = source, model.base, model.base_revision, model.replaced, model.parameters
-        revision = reads.digest(declared).hex()[:16]
+        mark = f"rules_{reads.name_of(model.replaced)}"
+        base = model.base, model.base_revision
+        revision = reads.name_of((source, base, model.replaced, model.added_parameters))
     reads.refuse_other_randomness()
-    register_replacements(mark, {model.rules[name]: rule for name, rule in model.replaced.items()})
+    register_replacements(mark, {model.rules[name]: own for name, own in model.replaced.items()})
+    elsewhere = [each for each in reads.functions if each.__code__.co_filename != str(file)]
+    texts = [source, *_sources_of(elsewhere)]
+    source = "\n\n".join(text for text in texts if text)
     return dataclasses.replace(model, revision=revision, source=source, own=True, mark=mark)
 
 
+def _sources_of(functions: Iterable[types.FunctionType]) -> list[str]:
+    """Find the text of each function. Python keeps none of one that was typed at its prompt."""
+    texts = []
+    for function in functions:
+        text = f"# Python has no source of {function.__name__}.\n"
+        with contextlib.suppress(OSError):
+            text = inspect.getsource(function)
+        texts.append(text)
+    return texts
+
+
 def load_file(path: Path, name: str) -> Model:
+    """Run a Python file, and give the model of this name in it. Any error in it is bad input."""
     source = read_text(path)
     try:
         _refuse_local_imports(source, path)
         return _load(source, path.resolve(), name)
     except Exception as error:
+        where = str(path)
         place = failure_place(error)
-        where = f"{path}, line {place[1]}" if place and place[0] == str(path.resolve()) else path
+        if place and place[0] == str(path.resolve()):
+            where += f", line {place[1]}"
         kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "
         raise BadInput(f"{where}: {kind}{error}") from error
 
 
-def failure_place(error: BaseException) -> tuple[str, int] | None:
-    """The file and line of the user's own Python that an error last passed through."""
-    frames = traceback.walk_tb(error.__traceback__)
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in frames
-        if is_users(frame.f_globals.get("__name__", ""))
-    ]
-    return places[-1] if places else None
-
-
 def _refuse_local_imports(source: str, path: Path) -> None:
     for node in ast.walk(ast.parse(source, path.name)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            modules = [getattr(node, "module", None) or alias.name for alias in node.names]
-            for top in (module.partition(".")[0] for module in modules):
-                beside = path.with_name(f"{top}.py"), path.parent / top / "__init__.py"
-                if any(file.exists() for file in beside):
-                    raise BadInput(
-                        f'it imports "{top}" from beside it. A model is one file, so that its '
-                        "result files hold its code."
-                    )
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        for alias in node.names:
+            module = getattr(node, "module", None) or alias.name
+            top = module.partition(".")[0]
+            beside = path.with_name(f"{top}.py"), path.parent / top / "__init__.py"
+            if any(file.exists() for file in beside):
+                raise BadInput(
+                    f'it imports "{top}" from beside it. A model is one file, so that its '
+                    "result files hold its code."
+                )
 
 
 def _load(source: str, path: Path, name: str) -> Model:
-    """The file is run anew each time, with the user's modules that it imports: so is their data."""
+    """Run the text as a module, and adopt its model.
+
+    It is run anew each time, with the user's modules that it imports, since any data that those
+    read may have changed.
+    """
     module = types.ModuleType(f"ennui_model_{hashlib.sha256(source.encode()).hexdigest()[:16]}")
     module.__file__ = str(path)
     linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))
     with _LOADING:
         for stale in _IMPORTED:
             sys.modules.pop(stale, None)
-        before = set(sys.modules)
         sys.modules[module.__name__] = module
+        before = set(sys.modules)
         try:
             exec(compile(source, str(path), "exec"), vars(module))
             models = {key: each for key, each in vars(module).items() if isinstance(each, Model)}
             if name not in models:
                 raise BadInput(f'it has no ennui.Model named "{name}". {suggestion(name, models)}')
-            model = adopt(dataclasses.replace(models[name], name=name), source)
+            model = adopt(dataclasses.replace(models[name], name=name), source, path)
         finally:
             _IMPORTED.clear()
-            _IMPORTED.update(filter(is_users, sys.modules.keys() - before - {module.__name__}))
-        rebuild = _reload, (source, path, name, model.revision)
+            _IMPORTED.update(filter(is_users, sys.modules.keys() - before))
+        rebuild = _load_on_worker, (source, path, name, model.revision)
         model = dataclasses.replace(model, rebuild=rebuild)
         return _LOADED.setdefault((str(model.revision), path, name), model)
 
 
-def _reload(source: str, path: Path, name: str, revision: str) -> Model:
+def _load_on_worker(source: str, path: Path, name: str, revision: str) -> Model:
     model = _LOADED.get((revision, path, name)) or _load(source, path, name)
     if model.revision != revision:
         raise RunFailed(f"on a worker, {name} reads other code or data than it does here")

@@ -8,7 +8,8 @@ from typing import Any
 from ennui_kernels.compiler import checked_kernel
 from numba.extending import is_jitted
 
-from ennui.declare.model import Columns, Faults, Model, Parameter
+from ennui.declare.model import Model
+from ennui.declare.parameter import Columns, Faults, Parameter
 from ennui.errors import BadInput, suggestion
 
 
@@ -86,6 +87,7 @@ def variant_of(
         base=base.base or base.name,
         base_revision=base.base_revision or base.revision,
         replaced={**base.replaced, **replaced},
+        added_parameters=[*base.added_parameters, *parameters],
         own=False,  # until it is adopted
         source="",
         rebuild=(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.dispatch.batch import Batch, make_batch
 from ennui.dispatch.compute import Answer
 from ennui.dispatch.progress import Progress

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array, Model, Output
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import Output
 from ennui.study.conditions import Values
 from ennui.study.definition import Study
 

@@ -3,20 +3,17 @@ costs the others."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from ennui_kernels.compiler import take_failure_place
-from ennui_kernels.numba_internals import NumbaError, UnknownField
-from ennui_kernels.rules import FaultyRule
 
-from ennui.declare.model import Array, Model
-from ennui.declare.watching import narrowed, refusing_files, widened
+from ennui.arrays import Array
+from ennui.declare.calling import call_kernel, describe_failure
+from ennui.declare.model import Model
+from ennui.declare.output import EVENT_COUNT, STATUS, Output
 from ennui.dispatch.batch import Batch, Call
-from ennui.errors import BadInput, RunFailed, suggestion
-from ennui.study.definition import EVENT_COUNT, STATUS
+from ennui.errors import BadInput
 
 _SLICE_SECONDS = 0.25
 _LONGEST_SLICE, _GROWTH = 256, 4
@@ -25,33 +22,23 @@ _ALIGNMENT = 64
 _Layouts = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 
 
-def describe_failure(error: BaseException) -> str:
-    from ennui.declare.loading import failure_place
-
-    if isinstance(error, RunFailed):
-        return str(error)
-    place = take_failure_place() or failure_place(error)
-    where = f"{Path(place[0]).name}, line {place[1]}: " if place else ""
-    return f"{where}{type(error).__name__}: {error}"
+def widened(dtype: str) -> str:
+    """The type that a kernel fills, so that a number too large for its output can be seen."""
+    return dtype if dtype == "float64" else "int64"
 
 
-def invoke(model: Model, kernel: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    try:
-        take_failure_place()
-        if not model.has_own_kernel:
-            return kernel(**arguments)
-        with refusing_files(model, kernel):
-            return kernel(**arguments)
-    except FaultyRule as error:
-        raise BadInput(f"{model.name}: {error} {error.__cause__ or ''}") from None
-    except UnknownField as error:
-        records = (each.dtype.names or () for each in arguments.values() if hasattr(each, "dtype"))
-        hint = suggestion(error.field, [name for names in records for name in names])
-        raise BadInput(
-            f"the kernel of {model.name} reads '{error.field}' of a record. {hint}"
-        ) from None
-    except NumbaError as error:
-        raise BadInput(f"the kernel of {model.name} does not compile. {error}") from None
+def narrowed(model: Model, output: Output, values: Array, flagged: Array) -> Array:
+    if output.dtype != "float64" and values.size:
+        most = min(np.iinfo(output.dtype).max, 2**53)
+        least = 1 - most if output.fill is None else output.fill + 1
+        faulty = (values < least) | (values > most)
+        faulty[flagged if output.fill is not None else []] = False
+        if faulty.any():
+            raise BadInput(
+                f"the kernel of {model.name} gave {output.name} a value that does not fit its "
+                f"type, {output.dtype}, which holds {least} to {most}. Declare a wider dtype."
+            )
+    return np.asarray(values, output.dtype)
 
 
 def _zeros(layouts: _Layouts) -> dict[str, Array]:
@@ -112,7 +99,7 @@ class Attempt:
         given |= {name: each[rows] for name, each in (self.call.by_run | self.arrays).items()}
         pause[1] = 0
         try:
-            returned = invoke(
+            returned = call_kernel(
                 self.model, self.model.kernel, {n: given[n] for n in self.model.arguments}
             )
         except BadInput:

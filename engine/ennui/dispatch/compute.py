@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ennui.declare.model import Array, Model, Output
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import EVENT_COUNT, Output
 from ennui.dispatch.batch import Batch
 from ennui.dispatch.call import Attempt
 from ennui.errors import BadInput
 from ennui.store.block import Block, event_rows, place, this_environment
-from ennui.study.definition import EVENT_COUNT
 
 PAUSE_SECONDS = 3.0
 """After so long a batch hands in the runs that it has, and gives the others back."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import joblib
 
 from ennui import limits
-from ennui.declare.model import Array, Parameter
-from ennui.declare.values import checked_value
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter, checked_value
 from ennui.dispatch.backlog import Backlog, Keep
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.threads import run_on_threads

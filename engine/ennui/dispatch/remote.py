@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array, Model
+from ennui.arrays import Array
+from ennui.declare.calling import describe_failure
+from ennui.declare.model import Model
 from ennui.dispatch.backlog import Backlog, Ticket
 from ennui.dispatch.batch import Batch
-from ennui.dispatch.call import describe_failure
 from ennui.dispatch.compute import Answer, compute
 from ennui.dispatch.threads import TICK_SECONDS
 from ennui.errors import BadInput, RunFailed

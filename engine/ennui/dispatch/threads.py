@@ -9,7 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.dispatch.backlog import Backlog
 from ennui.dispatch.compute import compute
 

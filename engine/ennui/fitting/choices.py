@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array, Parameter
-from ennui.declare.values import checked_value, plain
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput
 from ennui.fitting.columns import CHOICE, NAME_IT
 from ennui.sheets.sheet import NO_VALUE, Sheet

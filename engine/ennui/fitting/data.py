@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood
-from ennui.declare.model import Array
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
 from ennui.fitting.columns import BLOCK, CHOICE, TRIAL, DataTable, Roles, read_data_table

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ennui.analysis.comparison import compare
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.fitting.following import as_frame, trial_values, unfitted_values, with_values
 from ennui.fitting.request import Fit, read_fit

@@ -8,8 +8,11 @@ import numpy as np
 from scipy import special
 
 from ennui.analysis.answers import FINE, UNDETERMINED
+from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
-from ennui.declare.model import Array, Model, Output, Parameter
+from ennui.declare.model import Model
+from ennui.declare.output import Output
+from ennui.declare.parameter import Parameter
 from ennui.errors import RunFailed
 from ennui.fitting import hierarchy, laplace, search
 from ennui.fitting.hierarchy import Prior

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
-from ennui.declare.model import Array, Model
+from ennui.declare.model import Model
 from ennui.errors import BadInput, note
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.fitting.laplace import quadratic_at
 from ennui.fitting.search import Objective
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ennui.analysis.answers import FINE, ON_BOUND, UNDETERMINED
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.fitting.search import Objective, spread_points
 
 _SMOOTH_STEP, _ROUGH_STEPS = 1e-4, np.geomspace(2e-3, 0.25, 8)

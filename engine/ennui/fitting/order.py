@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 
 _SHORTEST_BLOCKS = 3  # labels that change more often than this are interleaved
 

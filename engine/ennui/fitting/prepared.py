@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ennui.declare.likelihood import OPTION, Likelihood, Observed, option_count, value_dims
-from ennui.declare.model import Array, Model, Parameter, arguments_of
-from ennui.declare.values import entry_of, find_parameter
+from ennui.arrays import Array
+from ennui.declare.calling import call_kernel
+from ennui.declare.likelihood import OPTION, Likelihood, Observed
+from ennui.declare.model import Model, arguments_of, option_count, value_dims
+from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.dispatch.batch import make_call
-from ennui.dispatch.call import invoke
 from ennui.errors import BadInput
 from ennui.fitting.choices import MISSED
 from ennui.study.definition import Study
@@ -104,7 +105,7 @@ class Sets:
             raise BadInput(
                 f'nothing fills the argument "{unknown[0]}" of {self.model.name}\'s likelihood.'
             )
-        return arrays, invoke(
+        return arrays, call_kernel(
             self.model, kernel, given if takes_others else {n: given[n] for n in named}
         )
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
-from ennui.declare.model import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.fitting.fits import best_candidates, label, request_of

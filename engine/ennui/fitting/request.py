@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ennui.declare.likelihood import Observed
-from ennui.declare.model import Model, Parameter
-from ennui.declare.values import checked_value, plain
+from ennui.declare.model import Model
+from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 from scipy.stats import qmc
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.study.axes import Range
 
 Objective = Callable[[Array], Array]

@@ -14,8 +14,8 @@ import xarray as xr
 from scipy import special
 from threadpoolctl import threadpool_limits
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
-from ennui.declare.model import Array
 from ennui.dispatch.dispatcher import dispatching
 from ennui.dispatch.progress import Progress
 from ennui.errors import BadInput, note

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ennui import limits
-from ennui.declare.likelihood import Likelihood, Observed, option_count
-from ennui.declare.model import Array
+from ennui.arrays import Array
+from ennui.declare.likelihood import Likelihood, Observed
+from ennui.declare.model import option_count
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, how_to_settle, unused_headers

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ennui.declare.model import Model, Parameter
+from ennui.declare.model import Model
+from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput, RunFailed, suggestion
 
 BUNDLED = ("replay", "bandit", "control", "sequences", "resource")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.store.header import read_header
 
 MARGIN = 0.05

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.models.mazes import plots as maze_plots
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 
 from ennui.analysis.views import events
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.models.mazes import plots as maze_plots
 from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.common import (

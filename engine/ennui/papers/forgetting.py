@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.common import LI, Illustration, as_conditions, courses, setting
 from ennui.plots import marks

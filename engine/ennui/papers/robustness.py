@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from ennui.analysis.tables import shown
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.papers.claims import BY_CONSTRUCTION, FAILS, HOLDS, UNCLEAR, Claim, Finding, judge
 from ennui.papers.experiments import Experiment
 from ennui.plots import marks

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
 from ennui.analysis.moments import Moments
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.plots.style import COLOURS
 from ennui.store.reading import windows
 

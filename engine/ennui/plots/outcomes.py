@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.analysis.tables import shown
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, literal
 

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 from ennui.analysis.tables import shown
 from ennui.analysis.views import as_dataset, by_run, events, has_whole_log
-from ennui.declare.model import PHASE, Array
+from ennui.arrays import Array
+from ennui.declare.output import EVENT_COUNT, PHASE, STATUS
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
 from ennui.plots import answers, marks, outcomes
@@ -22,7 +23,7 @@ from ennui.store.dataset import Result
 from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
 from ennui.study.axes import SALTELLI
-from ennui.study.definition import EVENT_COUNT, RUN_DIMS, STATUS
+from ennui.study.definition import RUN_DIMS
 from ennui.study.design import LABEL
 
 _LINES, _MAPS, _ENTRIES, _PARAMETERS, _CELLS = 8, 4, 4, 4, 250_000  # the most of each that is drawn

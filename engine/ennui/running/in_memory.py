@@ -11,7 +11,9 @@ import xarray as xr
 
 from ennui import limits
 from ennui.analysis.summaries import flag_notes
-from ennui.declare.model import Array, Model
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import EVENT_COUNT, STATUS
 from ennui.dispatch.dispatcher import Dispatcher, worker_count
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput, RunFailed
@@ -19,7 +21,7 @@ from ennui.models import find_model
 from ennui.running.sources import study_of
 from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.store.dataset import in_memory
-from ennui.study.definition import EVENT_COUNT, STATUS, Study
+from ennui.study.definition import Study
 from ennui.study.request import Request
 
 _TOO_LARGE = "the result would not fit in memory. Use ennui.run, or store less with keep."
@@ -128,8 +130,6 @@ def simulate(
     optional |= {"participants": participants, "carry": carry}
     optional |= {"population": population, "phases": phases}
     fields: dict[str, Any] = {key: value for key, value in optional.items() if value is not None}
-    # A model's own parameter may have the name of one of the newer keywords.
-    params |= {p.name: fields.pop(p.name) for p in found.parameters if p.name in fields}
     fields |= {"model": found, "paired": paired, "record": record, "keep": keep, "params": params}
     fields["root_seed"] = secrets.randbits(53) if root_seed is None else root_seed
     study = study_of(Request(fields), {})

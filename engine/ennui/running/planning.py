@@ -16,7 +16,8 @@ import psutil
 from ennui_kernels.compiler import wait_for_compiler
 
 from ennui import limits
-from ennui.declare.model import Array
+from ennui.arrays import Array
+from ennui.declare.output import EVENT_COUNT
 from ennui.dispatch.backlog import BATCH_BYTES
 from ennui.dispatch.batch import make_batch
 from ennui.dispatch.compute import compute
@@ -27,7 +28,7 @@ from ennui.running.sources import Source, prepare
 from ennui.store.block import Block
 from ennui.store.layout import new_file, reserve_outputs
 from ennui.store.parts import encode
-from ennui.study.definition import EVENT_COUNT, Study
+from ennui.study.definition import Study
 
 _TRIAL_SECONDS, _PATIENCE_SECONDS = 1.5, 5.0
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a range evenly, however many are taken

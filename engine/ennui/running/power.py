@@ -12,8 +12,8 @@ from scipy import stats
 
 from ennui.analysis.contrasts import Selection, by_seed, samples, sides
 from ennui.analysis.views import as_dataset, by_run
-from ennui.declare.model import Array, Parameter
-from ennui.declare.values import checked_column, checked_value
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter, checked_column, checked_value
 from ennui.dispatch.dispatcher import Dispatcher, worker_count
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput

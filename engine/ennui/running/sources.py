@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from ennui.declare.model import Array, Model
+from ennui.arrays import Array
+from ennui.declare.model import Model
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
 from ennui.store.header import read_header

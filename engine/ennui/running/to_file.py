@@ -12,7 +12,7 @@ import numpy as np
 
 from ennui import limits
 from ennui.analysis.summaries import summarise
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.dispatch.dispatcher import Dispatcher, dispatching
 from ennui.dispatch.progress import Progress, logging_progress
 from ennui.dispatch.threads import on_threads

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ennui.declare.model import Array, Output
-from ennui.study.definition import EVENT_COUNT
+from ennui.arrays import Array
+from ennui.declare.output import EVENT_COUNT, Output
 
 Environment = dict[str, list[str]]
 """The CPU types and library versions that computed some runs."""

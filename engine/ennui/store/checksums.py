@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import h5py
 import numpy as np
 
-from ennui.declare.model import EVENT
+from ennui.declare.output import EVENT
 from ennui.errors import BadInput
 
 ATTRIBUTE = "checksums"

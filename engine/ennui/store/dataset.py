@@ -12,7 +12,8 @@ import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint, CachingFileManager
 from xarray.core import indexing
 
-from ennui.declare.model import EVENT, Array, Output
+from ennui.arrays import Array
+from ennui.declare.output import EVENT, Output
 from ennui.errors import BadInput
 from ennui.store import checksums, layout, netcdf
 from ennui.store.block import Environment

@@ -11,7 +11,9 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from ennui.declare.model import Array, Output, Parameter
+from ennui.arrays import Array
+from ennui.declare.output import Output
+from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput
 from ennui.study.definition import RUN_DIMS, Options, Study
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
+from ennui.declare.output import EVENT_COUNT
 from ennui.store.block import Block, Environment, combined
 from ennui.store.reading import UniqueRuns
-from ennui.study.definition import EVENT_COUNT, Study
+from ennui.study.definition import Study
 
 
 class Inventory:

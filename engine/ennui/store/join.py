@@ -13,7 +13,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.files import replacing
 from ennui.store import checksums
 from ennui.store.block import padded

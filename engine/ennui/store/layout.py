@@ -7,10 +7,10 @@ from typing import IO, Any
 import h5py
 import numpy as np
 
-from ennui.declare.model import EVENT, PHASE, Output
+from ennui.declare.output import EVENT, PHASE, STATUS, Output
 from ennui.store.block import Environment
 from ennui.store.header import header_text
-from ennui.study.definition import RUN_DIMS, STATUS, Study, Variable
+from ennui.study.definition import RUN_DIMS, Study, Variable
 from ennui.study.design import LABEL
 
 FORMAT_VERSION = 2

@@ -18,7 +18,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5s, h5t
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.files import replacing
 from ennui.store.block import Block
 from ennui.store.layout import FORMAT_VERSION, LIBVER, unwritten

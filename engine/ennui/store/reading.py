@@ -8,12 +8,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ennui.declare.model import Array, Output
+from ennui.arrays import Array
+from ennui.declare.output import EVENT_COUNT, Output, output_bytes
 from ennui.store.block import Block
 from ennui.store.parts import read_part
 from ennui.store.result import environment_in, open_result, study_in, verifier_of
-from ennui.study.definition import EVENT_COUNT, Study
-from ennui.study.workload import output_bytes
+from ennui.study.definition import Study
 
 WINDOW_BYTES = 4_000_000
 _BOOKKEEPING_BYTES = 128  # a run's number, id, seed and the like

@@ -9,7 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ennui.declare.model import EVENT, PHASE, Array
+from ennui.arrays import Array
+from ennui.declare.output import EVENT, PHASE
 from ennui.errors import BadInput
 from ennui.store.block import ENVIRONMENT_KEYS, Environment
 from ennui.store.checksums import ATTRIBUTE, Verifier, damaged

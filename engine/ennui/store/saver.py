@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.store.block import Block, concatenated
 from ennui.store.inventory import Inventory
 from ennui.store.parts import write_part

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.errors import BadInput
 
 _MOST_SHARDS = 100_000

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
-from ennui.declare.model import Array, Parameter
-from ennui.declare.values import checked_column, checked_value
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter, checked_column, checked_value
 from ennui.errors import BadInput, located, suggestion
 from ennui.study.design import LABEL, Axis
 from ennui.study.keys import Keys

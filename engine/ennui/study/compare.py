@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array
-from ennui.declare.values import plain
+from ennui.arrays import Array
+from ennui.declare.parameter import plain
 from ennui.study.conditions import Values
 from ennui.study.definition import Study, build_study
 from ennui.study.design import Axis, Design

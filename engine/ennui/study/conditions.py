@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array, Parameter
-from ennui.declare.values import entry_of
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter, entry_of
 from ennui.study.design import Design
 
 _UNCHANGED = np.zeros(1, bool)

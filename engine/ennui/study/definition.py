@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui.declare.model import EVENT, PHASE, Array, Model, Output
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import EVENT, EVENT_COUNT, STATUS, Output, output_bytes
 from ennui.study.conditions import Values, values_of
 from ennui.study.design import Design
 from ennui.study.identity import Lookup, identify
-from ennui.study.workload import Workload, output_bytes, workload_of
+from ennui.study.workload import Workload, workload_of
 
-STATUS = Output("status", "0 for a good run", dtype="int8")
-EVENT_COUNT = Output("event_count", "The run's rows along event", units="events", dtype="int64")
 RUN_DIMS = ("condition", "seed")
 
 
@@ -108,11 +108,6 @@ class Study:
     @property
     def bytes_per_event(self) -> int:
         return output_bytes(self.event_outputs, {EVENT: 1})
-
-
-def outcomes_among(outputs: Sequence[Output]) -> list[Output]:
-    """Those that are one number a run, or a phase."""
-    return [o for o in outputs if o.dims in ((), (PHASE,)) and o.fill is not None]
 
 
 def _stored_outputs(model: Model, options: Options, by_phase: bool) -> list[Output]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array, Parameter
-from ennui.declare.values import find_parameter, plain
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter, find_parameter, plain
 from ennui.errors import BadInput
 
 LABEL = "label"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ennui.declare.model import Array
-from ennui.declare.values import checked_value, plain
+from ennui.arrays import Array
+from ennui.declare.parameter import checked_value, plain
 from ennui.errors import BadInput, note
 from ennui.sheets import ROW_NAME
 from ennui.study.axes import read_axes

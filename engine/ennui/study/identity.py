@@ -9,7 +9,8 @@ import hashlib
 
 import numpy as np
 
-from ennui.declare.model import Array, Parameter
+from ennui.arrays import Array
+from ennui.declare.parameter import Parameter
 from ennui.study.conditions import Values
 from ennui.study.design import Design
 

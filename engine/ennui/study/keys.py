@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ennui import limits
-from ennui.declare.model import Model, Parameter
-from ennui.declare.values import entry_of, find_parameter
+from ennui.declare.model import Model
+from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.errors import BadInput, located, suggestion
 
 

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ennui import limits
-from ennui.declare.model import STUDY_KEYS, Array, Document, Model, Parameter
-from ennui.declare.values import checked_column, checked_value, plain
+from ennui.arrays import Array
+from ennui.declare.model import STUDY_KEYS, Model
+from ennui.declare.output import STATUS
+from ennui.declare.parameter import Document, Parameter, checked_column, checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, find_model
 from ennui.study.axes import COUNT, check_condition_count
-from ennui.study.definition import STATUS, Options, Study, build_study
+from ennui.study.definition import Options, Study, build_study
 from ennui.study.design import Design
 from ennui.study.draft import SECTIONS, Draft
 from ennui.study.keys import Keys, flattened, read_phases

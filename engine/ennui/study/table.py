@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
-from ennui.declare.model import PHASE, RESERVED, Array, Parameter
-from ennui.declare.values import checked_column, plain
+from ennui.arrays import Array
+from ennui.declare.model import RESERVED
+from ennui.declare.output import PHASE
+from ennui.declare.parameter import Parameter, checked_column, plain
 from ennui.errors import BadInput, bare, located, near_miss, note, suggestion
 from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
 from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name

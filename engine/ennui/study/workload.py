@@ -1,16 +1,16 @@
 """What it takes to compute a design with a model: the shape and the cost of each cell."""
 
 import functools
-import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ennui import limits
-from ennui.declare.model import Array, Model, Output, arguments_of
-from ennui.declare.values import plain
+from ennui.arrays import Array
+from ennui.declare.model import Model, arguments_of
+from ennui.declare.output import Output, output_bytes
+from ennui.declare.parameter import plain
 from ennui.errors import BadInput
 from ennui.study.conditions import Values
 from ennui.study.design import Design
@@ -27,10 +27,6 @@ class Workload:
     computed: list[Output]  # what the kernel must be given room for
     bytes_per_run: int
     memory: float
-
-
-def output_bytes(outputs: Sequence[Output], sizes: Mapping[str, int]) -> int:
-    return sum(np.dtype(o.dtype).itemsize * math.prod(sizes[d] for d in o.dims) for o in outputs)
 
 
 def _check(model: Model, design: Design, phases: list[Values]) -> None:

@@ -8,8 +8,11 @@ import numpy as np
 from ennui_kernels.bandit import agent, drivers, fast_likelihood
 from ennui_kernels.bandit.world import new_world
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Column, Likelihood, Observed
-from ennui.declare.model import Array, Columns, Faults, Model, Output, Parameter
+from ennui.declare.model import Model
+from ennui.declare.output import Output
+from ennui.declare.parameter import Columns, Faults, Parameter
 
 _BY_ARM = ("trial", "arm")
 _OF_CHOOSING = {"beta", "gamma", "alpha", "bonus", "stickiness", "lapse"}

@@ -9,7 +9,10 @@ from ennui_kernels.control.problem import INTEGRATORS, PRACTICES
 from ennui_kernels.simd import LANES
 from ennui_kernels.stopping import paused
 
-from ennui.declare.model import Array, Columns, Model, Output, Parameter, Shape
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import Output
+from ennui.declare.parameter import Columns, Parameter, Shape
 
 _RK4 = list(INTEGRATORS).index("rk4")
 _FIRST, _SECOND = ("hidden_unit", "input_unit"), ("output_unit", "hidden_unit")

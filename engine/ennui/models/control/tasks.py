@@ -19,8 +19,8 @@ from ennui_kernels.simd import vectors
 from numpy.typing import ArrayLike
 
 from ennui import limits
-from ennui.declare.model import Array
-from ennui.declare.values import checked_value
+from ennui.arrays import Array
+from ennui.declare.parameter import checked_value
 from ennui.errors import BadInput, suggestion
 from ennui.models.control.declaration import MODEL
 

@@ -8,7 +8,9 @@ from ennui_kernels.replay import events
 from ennui_kernels.replay.world import START_ORDERS
 
 from ennui import limits
-from ennui.declare.model import EVENT, Array, Output, Parameter, Shape
+from ennui.arrays import Array
+from ennui.declare.output import EVENT, Output
+from ennui.declare.parameter import Parameter, Shape
 from ennui.errors import RunFailed
 from ennui.models.mazes.terrain import common_size, places_of
 

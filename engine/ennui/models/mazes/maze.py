@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ennui import limits
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.errors import BadInput, located, suggestion
 from ennui.files import read_text
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 
 RASTER_RUNS = 10
 _MOST_SPIKES = 20_000

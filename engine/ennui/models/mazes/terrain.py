@@ -10,7 +10,8 @@ from ennui_kernels.replay.fast_table import new_grid_table
 from ennui_kernels.replay.table import new_table
 from ennui_kernels.replay.world import World
 
-from ennui.declare.model import Array, Shape
+from ennui.arrays import Array
+from ennui.declare.parameter import Shape
 from ennui.errors import BadInput
 from ennui.models.mazes.maze import parse_maze
 from ennui.models.mazes.worlds import (

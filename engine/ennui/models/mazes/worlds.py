@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
-from ennui.declare.model import Array, Document
-from ennui.declare.values import plain
+from ennui.arrays import Array
+from ennui.declare.parameter import Document, plain
 from ennui.errors import BadInput, bare, located
 from ennui.models.mazes.maze import reachable
 from ennui.sheets import read_sheet

@@ -7,7 +7,10 @@ import numpy as np
 from ennui_kernels.replay import agent, drivers
 from ennui_kernels.replay.rest import PRIORITIES
 
-from ennui.declare.model import Array, Columns, Faults, Model, Output, Parameter
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import Output
+from ennui.declare.parameter import Columns, Faults, Parameter
 from ennui.models.mazes import common
 from ennui.models.mazes import plots as maze_plots
 from ennui.models.mazes.maze import read_maze

@@ -9,8 +9,10 @@ from ennui_kernels.replay import paths as kernels
 from ennui_kernels.replay.agent import FIXED, RATIONAL
 from ennui_kernels.replay.table import NONE
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Column, Likelihood, Observed
-from ennui.declare.model import Array, Columns, Faults, Output
+from ennui.declare.output import Output
+from ennui.declare.parameter import Columns, Faults
 from ennui.errors import BadInput, located
 from ennui.models.mazes.maze import read_maze
 from ennui.models.mazes.terrain import Place, Terrain, common_size, terrain_of

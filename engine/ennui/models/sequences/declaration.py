@@ -4,7 +4,10 @@ import numpy as np
 from ennui_kernels.sequences import drivers, equations
 from ennui_kernels.sequences.agent import new_agent
 
-from ennui.declare.model import Array, Model, Output, Parameter
+from ennui.arrays import Array
+from ennui.declare.model import Model
+from ennui.declare.output import Output
+from ennui.declare.parameter import Parameter
 from ennui.models.mazes import common
 from ennui.models.mazes.maze import parse_maze, read_maze
 from ennui.models.mazes.plots import rasters
