@@ -8,8 +8,8 @@ from pathlib import Path
 import ennui
 import numpy as np
 import xarray as xr
-from ennui.study.request import Request
-from ennui.study.resolve import resolve
+from ennui.study.file import StudyFile
+from ennui.study.reading import resolve
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -62,7 +62,7 @@ def assert_same(first, second):
 
 
 def study_of(model, **fields):
-    return resolve(Request({"model": model, **fields}))
+    return resolve(StudyFile({"model": model, **fields}))
 
 
 def numpy_stream(model, params, seed, substream, **fields):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from ennui.running.sources import prepare
-from ennui.study.request import bundled_texts, parse_setting
+from ennui.study.file import bundled_texts, parse_setting
 from helpers import assert_same, cli, loaded
 from twins.world import HARD
 

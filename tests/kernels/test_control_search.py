@@ -3,7 +3,7 @@
 import ennui
 import numpy as np
 import pytest
-from ennui.study.request import bundled_texts, read_toml
+from ennui.study.file import bundled_texts, read_toml
 from helpers import loaded
 from twins.control import ControlTwin
 

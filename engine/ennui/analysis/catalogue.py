@@ -10,7 +10,7 @@ from ennui.declare.model import Model
 from ennui.declare.parameter import allowed
 from ennui.errors import BadInput, suggestion
 from ennui.models import BUNDLED, find_model
-from ennui.study.request import bundled_texts
+from ennui.study.file import bundled_texts
 
 Rows = list[list[str]]
 

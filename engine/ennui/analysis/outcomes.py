@@ -15,7 +15,7 @@ from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
 from ennui.store.reading import UniqueRuns, windows
 from ennui.store.result import additions, is_original, open_result, read_study
-from ennui.study.definition import RUN_DIMS, Study
+from ennui.study.study import RUN_DIMS, Study
 
 Columns = dict[str, Array]
 

@@ -12,8 +12,8 @@ from ennui.errors import BadInput
 from ennui.store.block import event_rows
 from ennui.store.dataset import Result, load
 from ennui.store.header import read_header, seed_checksum
-from ennui.study.definition import RUN_DIMS
 from ennui.study.design import LABEL
+from ennui.study.study import RUN_DIMS
 
 
 def as_dataset(result: Result) -> xr.Dataset:

@@ -12,7 +12,7 @@ from ennui.dispatch.compute import Answer
 from ennui.dispatch.progress import Progress
 from ennui.errors import RunFailed
 from ennui.store.block import Block
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 BATCH_SECONDS = 1.0
 BATCH_BYTES = 8_000_000

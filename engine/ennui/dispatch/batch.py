@@ -9,7 +9,7 @@ from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import Output
 from ennui.study.conditions import Values
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ennui.dispatch.backlog import Backlog, Keep
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.threads import run_on_threads
 from ennui.errors import BadInput
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
 

@@ -15,13 +15,13 @@ from ennui.fitting.following import as_frame, trial_values, unfitted_values, wit
 from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.stages import Extras, Stages, Where, described
 from ennui.running.sources import Source, result_path
-from ennui.study.definition import Variable
-from ennui.study.request import Request, read_toml
+from ennui.study.file import StudyFile, read_toml
+from ennui.study.study import Variable
 
 
-def request_of(fit: Source) -> Request:
+def request_of(fit: Source) -> StudyFile:
     return (
-        Request(dict(fit), default_output=Path("fit.h5"))
+        StudyFile(dict(fit), default_output=Path("fit.h5"))
         if isinstance(fit, Mapping)
         else read_toml(fit, "fits")
     )

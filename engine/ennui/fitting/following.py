@@ -17,7 +17,7 @@ from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_para
 from ennui.fitting.trials import observations
 from ennui.models import find_model
 from ennui.running.sources import Fitted, fitted_values
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 
 def trial_values(

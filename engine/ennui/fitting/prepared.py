@@ -19,9 +19,9 @@ from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.dispatch.batch import make_call
 from ennui.errors import BadInput
 from ennui.fitting.choices import MISSED
-from ennui.study.definition import Study
-from ennui.study.request import Request
-from ennui.study.resolve import resolve
+from ennui.study.file import StudyFile
+from ennui.study.reading import resolve
+from ennui.study.study import Study
 
 _MOST_SETS, _MOST_CELLS = 256, 4_000_000  # in one call: sets of values, and sets × trials
 
@@ -46,7 +46,7 @@ def checked_study(
 ) -> Study:
     """One condition, under which the model has a likelihood."""
     study = resolve(
-        Request({"model": model, "params": params, "root_seed": root_seed}, folder=folder)
+        StudyFile({"model": model, "params": params, "root_seed": root_seed}, folder=folder)
     )
     for faulty, reason in likelihood_of(model).check(study.values[0].columns):
         study.design.refuse_where(np.atleast_1d(faulty), reason)

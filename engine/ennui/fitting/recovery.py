@@ -17,7 +17,7 @@ from ennui.fitting.request import Fit, read_fit
 from ennui.fitting.search import spread_points
 from ennui.fitting.stages import Extras, Stages, Where, described
 from ennui.running.sources import Source, result_path
-from ennui.study.definition import Variable
+from ennui.study.study import Variable
 
 
 def _as_seen_by(reader: Observed, simulated: Observed) -> Observed:

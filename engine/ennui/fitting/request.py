@@ -26,10 +26,10 @@ from ennui.fitting.search import Box
 from ennui.fitting.trials import account_of, observations
 from ennui.models import find_model
 from ennui.study.axes import read_range
-from ennui.study.definition import Study
+from ennui.study.file import StudyFile
 from ennui.study.keys import Keys
-from ennui.study.request import Request
-from ennui.study.resolve import ROOT_SEED
+from ennui.study.reading import ROOT_SEED
+from ennui.study.study import Study
 
 _SETTINGS = [
     Parameter("hierarchical", False),
@@ -95,7 +95,7 @@ def _table(fields: Mapping[str, Any], key: str) -> dict[str, Any]:
 
 
 def _candidate(
-    name: str, own: dict[str, Any], request: Request, usual: Model | None, root_seed: int
+    name: str, own: dict[str, Any], request: StudyFile, usual: Model | None, root_seed: int
 ) -> Candidate:
     """Its own lines come first. Of the shared ones, another model takes those that it has."""
     model = find_model(own.pop("model"), request.folder) if "model" in own else usual
@@ -135,7 +135,7 @@ def _candidate(
     )
 
 
-def _candidates(request: Request, root_seed: int) -> list[Candidate]:
+def _candidates(request: StudyFile, root_seed: int) -> list[Candidate]:
     fields = request.fields
     usual = find_model(fields["model"], request.folder) if "model" in fields else None
     params, free = _table(fields, "params"), _table(fields, "free")
@@ -190,7 +190,7 @@ def _check_trials(fit: Fit) -> None:
                     )
 
 
-def read_fit(request: Request) -> Fit:
+def read_fit(request: StudyFile) -> Fit:
     fields = request.fields
     with located(request.place):
         if unknown := [key for key in fields if key not in _KEYS]:

@@ -27,8 +27,8 @@ from ennui.running.to_file import writing
 from ennui.store.block import this_environment
 from ennui.store.dataset import in_memory, load
 from ennui.store.folder import Folder
-from ennui.study.definition import Options, Study, Variable, build_study
 from ennui.study.design import Axis, Design
+from ennui.study.study import Options, Study, Variable, build_study
 
 REVISION = 2
 """Raised whenever a fit's numbers change, so that no older one is resumed."""

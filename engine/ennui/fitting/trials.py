@@ -16,7 +16,7 @@ from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, how_to_settle, unused_
 from ennui.fitting.data import Data
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 _NO_ACCIDENT = 10  # a pattern in so many trials is not one of chance
 

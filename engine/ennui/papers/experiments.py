@@ -15,8 +15,8 @@ from ennui.papers.common import TAU
 from ennui.running.sources import prepare
 from ennui.running.to_file import run_study
 from ennui.store.folder import Folder
-from ennui.study.definition import Study
-from ennui.study.request import bundled_texts, read_toml
+from ennui.study.file import bundled_texts, read_toml
+from ennui.study.study import Study
 
 FULL_SEEDS = 1000
 Showing = Callable[[str], contextlib.AbstractContextManager[Progress]]

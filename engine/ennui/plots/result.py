@@ -23,8 +23,8 @@ from ennui.store.dataset import Result
 from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
 from ennui.study.axes import SALTELLI
-from ennui.study.definition import RUN_DIMS
 from ennui.study.design import LABEL
+from ennui.study.study import RUN_DIMS
 
 _LINES, _MAPS, _ENTRIES, _PARAMETERS, _CELLS = 8, 4, 4, 4, 250_000  # the most of each that is drawn
 _SAMPLES = "sample", SALTELLI

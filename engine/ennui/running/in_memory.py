@@ -21,8 +21,8 @@ from ennui.models import find_model
 from ennui.running.sources import study_of
 from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.store.dataset import in_memory
-from ennui.study.definition import Study
-from ennui.study.request import Request
+from ennui.study.file import StudyFile
+from ennui.study.study import Study
 
 _TOO_LARGE = "the result would not fit in memory. Use ennui.run, or store less with keep."
 
@@ -132,7 +132,7 @@ def simulate(
     fields: dict[str, Any] = {key: value for key, value in optional.items() if value is not None}
     fields |= {"model": found, "paired": paired, "record": record, "keep": keep, "params": params}
     fields["root_seed"] = secrets.randbits(53) if root_seed is None else root_seed
-    study = study_of(Request(fields), {})
+    study = study_of(StudyFile(fields), {})
     arrays = compute_arrays(
         study, Dispatcher(worker_count(study, workers), logging_progress(found.name))
     )

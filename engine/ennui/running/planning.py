@@ -28,7 +28,7 @@ from ennui.running.sources import Source, prepare
 from ennui.store.block import Block
 from ennui.store.layout import new_file, reserve_outputs
 from ennui.store.parts import encode
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 _TRIAL_SECONDS, _PATIENCE_SECONDS = 1.5, 5.0
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a range evenly, however many are taken

@@ -21,8 +21,8 @@ from ennui.models import BUNDLED, find_model
 from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
 from ennui.store.header import options_in, read_header
-from ennui.study.definition import build_study
 from ennui.study.design import Axis, Design
+from ennui.study.study import build_study
 
 _POWER, _ALPHA = Parameter("power", 0.8, gt=0, lt=1), Parameter("alpha", 0.05, gt=0, lt=1)
 _COUNT = Parameter("participants", 2, ge=2)

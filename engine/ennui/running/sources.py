@@ -13,9 +13,9 @@ from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
 from ennui.store.header import read_header
 from ennui.store.result import read_study
-from ennui.study.definition import Study
-from ennui.study.request import Request, read_toml
-from ennui.study.resolve import model_of, resolve
+from ennui.study.file import StudyFile, read_toml
+from ennui.study.reading import model_of, resolve
+from ennui.study.study import Study
 
 Source = str | Path | Mapping[str, Any]
 
@@ -26,7 +26,7 @@ def _is_result(path: Path) -> bool:
     )
 
 
-def _from_result(path: Path, study: Study, model_given: bool) -> Request:
+def _from_result(path: Path, study: Study, model_given: bool) -> StudyFile:
     if study.options.fit:
         raise BadInput(f"{path} is a fit. To simulate its participants, give it as participants.")
     if (study.source or study.model not in BUNDLED) and not model_given:
@@ -39,7 +39,7 @@ def _from_result(path: Path, study: Study, model_given: bool) -> Request:
     fields = {"model": study.model, "seeds": design.seeds, "root_seed": options.root_seed}
     fields |= {"paired": options.paired, "record": options.record, "keep": options.keep}
     fields |= {"params": design.params, "population": options.population, "carry": options.carry}
-    return Request(fields, f"{path}:", Path(), path, design)
+    return StudyFile(fields, f"{path}:", Path(), path, design)
 
 
 class Fitted(NamedTuple):
@@ -84,7 +84,7 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
     return Fitted(described["model"], estimates, described["params"])
 
 
-def study_of(request: Request, settings: Mapping[str, Any]) -> Study:
+def study_of(request: StudyFile, settings: Mapping[str, Any]) -> Study:
     settings = dict(settings)
     given, folder = settings, Path()
     if "participants" not in settings:
@@ -96,7 +96,7 @@ def study_of(request: Request, settings: Mapping[str, Any]) -> Study:
     return resolve(request, settings)
 
 
-def result_path(out: str | Path | None, request: Request) -> Path:
+def result_path(out: str | Path | None, request: StudyFile) -> Path:
     path = request.default_output if out is None else Path(out).expanduser()
     if path.suffix.lower() in (".toml", ".py", ".csv", ".tsv", ".txt", ".dat", ".xlsx"):
         raise BadInput(f"a result is HDF5, and {path} is named like an input. End its name in .h5.")
@@ -104,7 +104,7 @@ def result_path(out: str | Path | None, request: Request) -> Path:
 
 
 def prepare(
-    source: Source | Request,
+    source: Source | StudyFile,
     out: str | Path | None = None,
     seeds: int | Sequence[int] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -115,10 +115,10 @@ def prepare(
         key: value for key, value in {"seeds": seeds, "model": model}.items() if value is not None
     }
     settings, stored = {**(settings or {}), **given}, None
-    if isinstance(source, Request):
+    if isinstance(source, StudyFile):
         request = source
     elif isinstance(source, Mapping):
-        request = Request(dict(source))
+        request = StudyFile(dict(source))
     elif _is_result(file := Path(source).expanduser()):
         request = _from_result(file, stored := read_study(file), "model" in settings)
     else:

@@ -27,7 +27,7 @@ from ennui.store.result import read_study, verify
 from ennui.store.saver import Saver
 from ennui.store.shards import Shard, unfinished_shards
 from ennui.study.compare import aligned_with, difference
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 _GO_ON = "Finished runs are kept, and the same command goes on from them."
 

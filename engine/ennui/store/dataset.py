@@ -19,7 +19,7 @@ from ennui.store import checksums, layout, netcdf
 from ennui.store.block import Environment
 from ennui.store.folder import Folder
 from ennui.store.result import DAMAGE, DRIVER, open_result, verifier_of
-from ennui.study.definition import Study, Variable
+from ennui.study.study import Study, Variable
 
 Result = xr.Dataset | str | Path
 

@@ -17,7 +17,7 @@ from ennui.store.parts import family
 from ennui.store.result import additions, open_result, read_study, study_in, verify
 from ennui.store.shards import Shard
 from ennui.study.compare import difference
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 PARTS, SUFFIX = "part-*.h5", ".parts"
 

@@ -15,7 +15,7 @@ from ennui.arrays import Array
 from ennui.declare.output import Output
 from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput
-from ennui.study.definition import RUN_DIMS, Options, Study
+from ennui.study.study import RUN_DIMS, Options, Study
 
 
 class AxisHeader(TypedDict):

@@ -9,7 +9,7 @@ from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT
 from ennui.store.block import Block, Environment, combined
 from ennui.store.reading import UniqueRuns
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 
 class Inventory:

@@ -10,8 +10,8 @@ import numpy as np
 from ennui.declare.output import EVENT, PHASE, STATUS, Output
 from ennui.store.block import Environment
 from ennui.store.header import header_text
-from ennui.study.definition import RUN_DIMS, Study, Variable
 from ennui.study.design import LABEL
+from ennui.study.study import RUN_DIMS, Study, Variable
 
 FORMAT_VERSION = 2
 LIBVER = ("v108", "v110")  # newer formats shut some readers out

@@ -23,7 +23,7 @@ from ennui.files import replacing
 from ennui.store.block import Block
 from ennui.store.layout import FORMAT_VERSION, LIBVER, unwritten
 from ennui.study.compare import basis
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 _HEADER_ROOM = 1 << 24
 

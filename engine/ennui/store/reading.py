@@ -13,7 +13,7 @@ from ennui.declare.output import EVENT_COUNT, Output, output_bytes
 from ennui.store.block import Block
 from ennui.store.parts import read_part
 from ennui.store.result import environment_in, open_result, study_in, verifier_of
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 WINDOW_BYTES = 4_000_000
 _BOOKKEEPING_BYTES = 128  # a run's number, id, seed and the like

@@ -17,8 +17,8 @@ from ennui.store.checksums import ATTRIBUTE, Verifier, damaged
 from ennui.store.header import options_in, read_header
 from ennui.store.layout import FORMAT_VERSION, PHASE_NAME
 from ennui.study.conditions import values_of
-from ennui.study.definition import RUN_DIMS, Study
 from ennui.study.design import Axis, Design
+from ennui.study.study import RUN_DIMS, Study
 
 DAMAGE = OSError, KeyError, RuntimeError, UnicodeError
 """What h5py raises where a file's own structure is broken."""

@@ -10,7 +10,7 @@ from ennui.store.folder import PARTS, SUFFIX, Folder, Manifest, identical
 from ennui.store.parts import family, read_part
 from ennui.store.shards import Shard
 from ennui.study.compare import difference
-from ennui.study.definition import Study
+from ennui.study.study import Study
 
 _DOOR, _WRITER = "door.lock", "writer.lock"
 _HELD_HERE: dict[Path, object] = {}  # a POSIX lock does not keep out its own process

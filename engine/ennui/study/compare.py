@@ -10,8 +10,8 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.parameter import plain
 from ennui.study.conditions import Values
-from ennui.study.definition import Study, build_study
 from ennui.study.design import Axis, Design
+from ennui.study.study import Study, build_study
 
 _TWELVE_DIGITS = 1e-11
 

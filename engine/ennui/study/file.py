@@ -14,7 +14,7 @@ from ennui.study.design import Design
 
 
 @dataclass
-class Request:
+class StudyFile:
     """Nothing in it is checked yet."""
 
     fields: dict[str, Any]
@@ -34,7 +34,7 @@ def bundled_texts(folder: str = "") -> dict[str, str]:
     }
 
 
-def read_toml(source: str | Path, bundled_in: str = "", bundled_only: bool = False) -> Request:
+def read_toml(source: str | Path, bundled_in: str = "", bundled_only: bool = False) -> StudyFile:
     """A file, or the name of a bundled one."""
     path = Path(source).expanduser()
     if path.is_file() and not bundled_only:
@@ -47,7 +47,7 @@ def read_toml(source: str | Path, bundled_in: str = "", bundled_only: bool = Fal
             f'"{source}" is neither a file nor a bundled {bundled_in[:-1] or "study"}. {hint}'
         )
     try:
-        return Request(tomllib.loads(text), f"{source}:", folder, Path(f"{path.stem}.h5"))
+        return StudyFile(tomllib.loads(text), f"{source}:", folder, Path(f"{path.stem}.h5"))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{source} is not valid TOML: {error}.") from None
 

@@ -15,12 +15,12 @@ from ennui.declare.parameter import Document, Parameter, checked_column, checked
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, find_model
 from ennui.study.axes import COUNT, check_condition_count
-from ennui.study.definition import Options, Study, build_study
 from ennui.study.design import Design
-from ennui.study.draft import SECTIONS, Draft
+from ennui.study.file import StudyFile
 from ennui.study.keys import Keys, flattened, read_phases
 from ennui.study.population import draw_population
-from ennui.study.request import Request
+from ennui.study.settings import SECTIONS, Draft
+from ennui.study.study import Options, Study, build_study
 from ennui.study.table import without_unnamed
 
 CARRY = "carry"
@@ -72,7 +72,7 @@ def _options(fields: Mapping[str, Any], model: Model, population: dict[str, Any]
     )
 
 
-def _place(request: Request, section: str) -> str:
+def _place(request: StudyFile, section: str) -> str:
     if not request.place:
         return "" if section == "params" else f"{section}:"
     return f"{section}:" if section in ("conditions", "participants") else f"[{section}]"
@@ -86,7 +86,7 @@ def _columns_to_carry(given: Any) -> list[str]:
 
 
 def _read_draft(
-    request: Request, fields: dict[str, Any], model: Model, root_seed: int, new_people: bool
+    request: StudyFile, fields: dict[str, Any], model: Model, root_seed: int, new_people: bool
 ) -> Draft:
     draft, stored = Draft(Keys(model, [])), request.stored
     carry = _columns_to_carry(fields.get(CARRY, []))
@@ -124,7 +124,7 @@ def _embedded(given: Any) -> Iterator[Document]:
 
 
 def _read_documents(
-    request: Request, draft: Draft, settings: Mapping[str, Any]
+    request: StudyFile, draft: Draft, settings: Mapping[str, Any]
 ) -> dict[str, dict[str, str]]:
     model, documents = draft.keys.model, dict[str, dict[str, str]]()
     given = {key: [value] for key, value in draft.params.items()} | draft.participants
@@ -167,7 +167,7 @@ def _take_seeds(fields: dict[str, Any], draft: Draft, options: Options) -> Array
     return seeds
 
 
-def model_of(request: Request, settings: Mapping[str, Any]) -> Model:
+def model_of(request: StudyFile, settings: Mapping[str, Any]) -> Model:
     if "model" in settings:
         return find_model(settings["model"])
     if "model" not in request.fields:
@@ -182,7 +182,7 @@ def _check_keys(fields: dict[str, Any], model: Model) -> None:
         raise BadInput(f'"{key}" is not a key of a study. {hint}')
 
 
-def resolve(request: Request, settings: Mapping[str, Any] | None = None) -> Study:
+def resolve(request: StudyFile, settings: Mapping[str, Any] | None = None) -> Study:
     """`settings` override the request's parameters and its own keys, as --set does."""
     settings = dict(settings or {})
     with located(request.place):
