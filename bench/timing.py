@@ -63,7 +63,7 @@ def side_by_side(benchmark, work, rival, rounds=15):
 def _batch(model, seeds, params):
     fields = {key: params.pop(key) for key in ("phases", "keep") if key in params}
     study = study_of(model, seeds=seeds, params=params, **fields)
-    return study.load.model, make_batch(study, np.arange(seeds))
+    return study.model, make_batch(study, np.arange(seeds))
 
 
 def runs(model, seeds, **params):

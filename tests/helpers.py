@@ -9,7 +9,7 @@ import ennui
 import numpy as np
 import xarray as xr
 from ennui.study.file import StudyFile
-from ennui.study.reading import resolve
+from ennui.study.reading import read_study
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -62,7 +62,7 @@ def assert_same(first, second):
 
 
 def study_of(model, **fields):
-    return resolve(StudyFile({"model": model, **fields}))
+    return read_study(StudyFile({"model": model, **fields}))
 
 
 def numpy_stream(model, params, seed, substream, **fields):

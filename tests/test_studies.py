@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from ennui.running.sources import prepare
-from ennui.study.file import bundled_texts, parse_setting
+from ennui.study.file import bundled_texts
+from ennui.study.settings import parse_setting
 from helpers import assert_same, cli, loaded
 from twins.world import HARD
 
@@ -62,7 +63,7 @@ def test_a_setting_replaces_what_the_study_says():
     assert coordinates(text, **settings) == {"alpha": [0.5, 0.5, 0.6, 0.6], "beta": [3, 4, 3, 4]}
     study = prepare("study.toml", settings=settings)[0]
     params = study.design.params
-    assert (params["tau"], params["maze"], study.options.paired) == (0.5, "easy", True)
+    assert (params["tau"], params["maze"], study.paired) == (0.5, "easy", True)
 
 
 @pytest.mark.parametrize(

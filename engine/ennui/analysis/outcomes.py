@@ -14,7 +14,7 @@ from ennui.store.folder import SUFFIX, Folder
 from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
 from ennui.store.reading import UniqueRuns, windows
-from ennui.store.result import additions, is_original, open_result, read_study
+from ennui.store.result import additions, is_original, open_result, stored_study
 from ennui.study.study import RUN_DIMS, Study
 
 Columns = dict[str, Array]
@@ -71,7 +71,7 @@ def _of_study(study: Study, result: Path | None, parts: list[Path]) -> Outcomes:
     empty = {o.name: np.zeros((0, *(study.sizes[dim] for dim in o.dims))) for o in outputs}
     conditions = {"condition": np.arange(design.condition_count), **design.coordinates}
     seeds, names = {"seed": design.seeds, **design.participants}, [*_by_name(empty, design.phases)]
-    return Outcomes(study.model, study.flags, conditions, seeds, names, design.phases, blocks)
+    return Outcomes(study.model_name, study.flags, conditions, seeds, names, design.phases, blocks)
 
 
 def of_dataset(given: Any) -> Outcomes:
@@ -139,7 +139,7 @@ def read_outcomes(path: Path) -> Outcomes:
     with open_result(folder.name) as file:
         plain = is_original(file) and not (read_header(file.attrs)["fit"] or additions(file))
     if plain:
-        return _of_study(read_study(folder.name), folder.name, [])
+        return _of_study(stored_study(folder.name), folder.name, [])
     from ennui.store.dataset import load
 
     return of_dataset(load(folder.name))

@@ -16,7 +16,7 @@ from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
-from ennui.study.axes import SALTELLI
+from ennui.study.sections import SALTELLI
 
 _RESAMPLES = 499
 _AT_ONCE = 25

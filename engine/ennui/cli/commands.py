@@ -78,7 +78,7 @@ def _about(
 
 
 def parsed(given: list[str] | None) -> dict[str, Any]:
-    from ennui.study.file import parse_setting
+    from ennui.study.settings import parse_setting
 
     return dict(map(parse_setting, given or []))
 

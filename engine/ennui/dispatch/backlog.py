@@ -44,13 +44,13 @@ class Backlog:
         self._wanted = wanted
         self._cursor = 0
         self._changed = threading.Condition()
-        load, per_cell = study.load, wanted.reshape(study.design.cell_count, -1).sum(axis=1)
+        per_cell = wanted.reshape(study.design.point_count, -1).sum(axis=1)
         self.total = self._untaken = int(per_cell.sum())
-        self._work_left = float((per_cell * load.work).sum())
+        self._work_left = float((per_cell * study.costs).sum())
         self._done = self._failed = self._longest = 0
-        record_bytes = load.model.run_record.itemsize * len(study.values)
+        record_bytes = study.model.run_record.itemsize * len(study.design.values)
         self._most_runs = max(
-            1, BATCH_BYTES // (load.bytes_per_run + record_bytes), load.model.lanes
+            1, BATCH_BYTES // (study.computed_bytes + record_bytes), study.model.lanes
         )
         self._largest_work = self._seconds_per_work = self._bytes_per_work = 0.0
         self._lost: set[int] = set()
@@ -65,7 +65,7 @@ class Backlog:
             self._progress(self._done, self.total)
 
     def _work(self, numbers: Array) -> Array:
-        return np.asarray(self.study.load.work[numbers // self.study.design.runs_per_cell])
+        return np.asarray(self.study.costs[numbers // self.study.design.runs_per_point])
 
     def _budget(self) -> float:
         budget = _GROWTH * self._largest_work
@@ -88,7 +88,7 @@ class Backlog:
 
     def take(self, wait: float = 0.0) -> Ticket | None:
         """With none left it waits, since a batch that is under way may give some back."""
-        load = self.study.load
+        study = self.study
         with self._changed:
             if (
                 not self._changed.wait_for(lambda: self._untaken or self.finished, wait)
@@ -100,14 +100,14 @@ class Backlog:
             count = max(1, int(work.searchsorted(self._budget(), "right")))
             if int(numbers[0]) in self._lost:  # alone, so that a run that kills workers is found
                 count = 1
-            elif load.model.lanes > 1:
-                shapes = load.shape_of[numbers // self.study.design.runs_per_cell]
-                count = _filling_lanes(shapes, count, load.model.lanes)
+            elif study.model.lanes > 1:
+                shapes = study.shape_of_point[numbers // self.study.design.runs_per_point]
+                count = _filling_lanes(shapes, count, study.model.lanes)
             numbers = numbers[:count].copy()
             self._wanted[numbers], self._cursor = False, numbers[-1] + 1
             self._untaken = self._untaken - count
             self._work_left = self._work_left - work[count - 1]
-            audited = load.model.has_own_kernel and (
+            audited = study.model.has_own_kernel and (
                 count >= _AUDITED_RUNS or count > self._longest
             )
             self._longest = max(self._longest, count)
@@ -151,7 +151,7 @@ class Backlog:
         if self._first_failure:
             design, (number, reason) = self.study.design, self._first_failure
             seed = design.seeds[number % len(design.seeds)]
-            condition = design.describe(number // design.runs_per_cell)
+            condition = design.describe(number // design.runs_per_point)
             raise RunFailed(
                 f"{self._failed:,} of {self.total:,} runs failed. The first is in "
                 f"{condition}, seed {seed}: {reason.rstrip('.')}."

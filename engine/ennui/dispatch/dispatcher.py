@@ -21,7 +21,7 @@ _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
 
 def worker_count(study: Study, asked: int | None) -> int:
     """By default the cores that this process may use, or as many as memory has room for."""
-    need, room = study.load.memory, limits.memory()
+    need, room = study.run_memory, limits.memory()
     if need > room:
         raise BadInput(
             f"one run needs {limits.in_bytes(need)} of memory, and this process may use "
@@ -60,7 +60,7 @@ def dispatching(
             ) from None
         with connected(scheduler) as client:
             yield Dispatcher(count, progress, functools.partial(run_on_cluster, client))
-    elif count > 1 and getattr(study.load.model.kernel, "wants_processes", False):
+    elif count > 1 and getattr(study.model.kernel, "wants_processes", False):
         from ennui.dispatch.processes import Processes
 
         yield Dispatcher(count, progress, Processes(count).run)

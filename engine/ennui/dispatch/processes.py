@@ -44,7 +44,7 @@ class Processes:
 
     def _ready(self, backlog: Backlog) -> bool:
         if not self._greetings and time.monotonic() - self._began > _WORTH_STARTING_SECONDS:
-            module = type(backlog.study.load.model.kernel).__module__
+            module = type(backlog.study.model.kernel).__module__
             self._greetings = [self._submit(_warm_up, module) for _ in range(self._workers)]
         return any(greeting.done() for greeting in self._greetings)
 

@@ -50,7 +50,7 @@ class Orders:
         self._submit = submit
         self.token = uuid.uuid4().hex
         self.pending: dict[Any, Ticket] = {}
-        self._model = pickle.dumps(backlog.study.load.model)
+        self._model = pickle.dumps(backlog.study.model)
         self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def step(self, slots: int, timeout: float = TICK_SECONDS) -> None:

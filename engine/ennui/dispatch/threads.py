@@ -93,7 +93,7 @@ def work_through(backlog: Backlog, stop: Array, go_on: Callable[[], bool] = lamb
     """A worker keeps one batch before it takes another, which bounds the work in flight."""
     while not stop[0] and not backlog.finished and go_on():
         ticket = backlog.take(wait=TICK_SECONDS)
-        if ticket and (answer := compute(backlog.study.load.model, backlog.batch(ticket), stop)):
+        if ticket and (answer := compute(backlog.study.model, backlog.batch(ticket), stop)):
             backlog.finish(ticket, answer)
             del answer
 

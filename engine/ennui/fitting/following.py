@@ -50,8 +50,8 @@ def trial_values(
 
 def unfitted_values(study: Study, given: Collection[str] = ()) -> list[str]:
     """The values that rest on a parameter which no fit can tell, and which is not `given`."""
-    unused = likelihood_of(study.load.model).unused
-    resting_on = unused(study.values[0].columns) if unused else {}
+    unused = likelihood_of(study.model).unused
+    resting_on = unused(study.design.values[0]) if unused else {}
     return [name for name, parameter in resting_on.items() if parameter not in given]
 
 

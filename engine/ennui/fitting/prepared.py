@@ -20,7 +20,7 @@ from ennui.dispatch.batch import make_call
 from ennui.errors import BadInput
 from ennui.fitting.choices import MISSED
 from ennui.study.file import StudyFile
-from ennui.study.reading import resolve
+from ennui.study.reading import read_study
 from ennui.study.study import Study
 
 _MOST_SETS, _MOST_CELLS = 256, 4_000_000  # in one call: sets of values, and sets × trials
@@ -45,10 +45,10 @@ def checked_study(
     model: Model, params: Mapping[str, Any], folder: Path, root_seed: int = 0
 ) -> Study:
     """One condition, under which the model has a likelihood."""
-    study = resolve(
+    study = read_study(
         StudyFile({"model": model, "params": params, "root_seed": root_seed}, folder=folder)
     )
-    for faulty, reason in likelihood_of(model).check(study.values[0].columns):
+    for faulty, reason in likelihood_of(model).check(study.design.values[0]):
         study.design.refuse_where(np.atleast_1d(faulty), reason)
     return study
 
@@ -57,17 +57,17 @@ class Sets:
     """The kernel's arguments for so many sets of values, of which the free ones can be written."""
 
     def __init__(self, study: Study, free: Sequence[str], count: int, stop: Array) -> None:
-        self.model, self.free, self.count = study.load.model, list(free), count
+        self.model, self.free, self.count = study.model, list(free), count
         self.likelihood = likelihood_of(self.model)
         call = make_call(study, np.arange(count), np.zeros(count, np.int64))
         self.given = call.by_run | call.shared | {"stop": stop}
-        self.options = option_count(self.model, study.load.shapes[0])
+        self.options = option_count(self.model, study.shapes[0])
         sizes = {OPTION: self.options} | call.sizes
         self._shapes = {
             value.name: [sizes[dim] for dim in value_dims(self.model, value)]
             for value in self.likelihood.values
         }
-        self._columns = study.values[0].columns
+        self._columns = study.design.values[0]
         self.targets = [
             (view, k) for k, name in enumerate(free) for view in self._views(study, name)
         ]
@@ -79,7 +79,7 @@ class Sets:
             return [self.given["runs"][name]]
         columns = self.given[name].reshape(self.count, -1).T
         return [
-            column for i, column in enumerate(columns) if f"{name}_{i}" not in study.design.keys
+            column for i, column in enumerate(columns) if f"{name}_{i}" not in study.design.set_keys
         ]
 
     def write(self, values: Array) -> None:
@@ -215,7 +215,7 @@ class LogLikelihood:
     ) -> None:
         self.free, self._study, self._everyone = list(free), study, everyone
         self._stop = np.zeros(1, np.uint8) if stop is None else stop
-        limits = [_limits(free_parameter(study.load.model, name)) for name in free]
+        limits = [_limits(free_parameter(study.model, name)) for name in free]
         self._low, self._high = [low for low, _ in limits], [high for _, high in limits]
         self._most = max(
             1, min(_MOST_SETS, _MOST_CELLS // max(len(each.data) for each in everyone))

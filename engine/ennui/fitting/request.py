@@ -25,10 +25,10 @@ from ennui.fitting.prepared import (
 from ennui.fitting.search import Box
 from ennui.fitting.trials import account_of, observations
 from ennui.models import find_model
-from ennui.study.axes import read_range
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys
 from ennui.study.reading import ROOT_SEED
+from ennui.study.sections import read_range
 from ennui.study.study import Study
 
 _SETTINGS = [
@@ -60,7 +60,7 @@ class Candidate:
 
     @property
     def model(self) -> Model:
-        return self.study.load.model
+        return self.study.model
 
 
 @dataclass(frozen=True)
@@ -224,4 +224,4 @@ def read_fit(request: StudyFile) -> Fit:
 
 
 def _shape(candidate: Candidate) -> str:
-    return repr((candidate.model.name, candidate.model.revision, candidate.study.load.shapes))
+    return repr((candidate.model.name, candidate.model.revision, candidate.study.shapes))

@@ -9,7 +9,7 @@ from scipy import optimize
 from scipy.stats import qmc
 
 from ennui.arrays import Array
-from ennui.study.axes import Range
+from ennui.study.sections import Range
 
 Objective = Callable[[Array], Array]
 """From points, (n, k), to what is maximised, (n,). It may be -inf."""

@@ -28,7 +28,7 @@ from ennui.store.block import this_environment
 from ennui.store.dataset import in_memory, load
 from ennui.store.folder import Folder
 from ennui.study.design import Axis, Design
-from ennui.study.study import Options, Study, Variable, build_study
+from ennui.study.study import Study, Variable, with_model
 
 REVISION = 2
 """Raised whenever a fit's numbers change, so that no older one is resumed."""
@@ -80,12 +80,14 @@ class Stages:
         design = Design(
             parameters=list(model.parameters), params={}, axes=axes, seeds=np.arange(count)
         )
-        options = Options(
+        study = Study(
+            design=design,
+            cases=cases,
             root_seed=self.fit.settings["root_seed"],
             dims=("candidate", "participant"),
             fit=self.description,
         )
-        return build_study(model, design, options, cases)
+        return with_model(study, model)
 
     def _by_candidate(self, study: Study) -> dict[str, Array]:
         shape = study.design.condition_count, len(study.design.seeds)
@@ -164,7 +166,7 @@ class Stages:
     @contextlib.contextmanager
     def _opened(self, study: Study, where: Where) -> Iterator[Any]:
         """Gives the writer of the file; or None if there is no file, or it is finished."""
-        if where.scheduler and not study.load.model.kernel.wants_processes:  # type: ignore[attr-defined]
+        if where.scheduler and not study.model.kernel.wants_processes:  # type: ignore[attr-defined]
             raise BadInput('to fit on a cluster, name the model as "my_model.py:NAME".')
         if where.path is None:
             with dispatching(study, where.workers, where.scheduler, where.progress) as dispatcher:
@@ -206,7 +208,7 @@ class Stages:
                 cases, extras = prepare()
                 arrays = self.estimates("", cases)
                 study = dataclasses.replace(
-                    study, data=cases, extras=labels | extras | conclude(arrays)
+                    study, cases=cases, extras=labels | extras | conclude(arrays)
                 )
             if writer:
                 writer.finish(study)

@@ -164,11 +164,11 @@ def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Obse
 
 def observations(data: Data, study: Study) -> list[Observed]:
     """Each participant's trials, for the one condition of `study`."""
-    likelihood, shape = study.load.model.likelihood, study.load.shapes[0]
+    likelihood, shape = study.model.likelihood, study.shapes[0]
     assert likelihood
     with located(data.place):
         if not likelihood.read:
-            return _read_choices(data, likelihood, option_count(study.load.model, shape))
+            return _read_choices(data, likelihood, option_count(study.model, shape))
         rows = data.people.codes.argsort(kind="stable")  # as in the file
         groups = np.split(rows, np.bincount(data.people.codes).cumsum()[:-1])
         return likelihood.read(data.sheet, groups, shape, data.table.folder)

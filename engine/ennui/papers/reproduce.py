@@ -34,8 +34,8 @@ from ennui.papers.page import page_html
 from ennui.papers.report import Drawing, Report
 from ennui.plots.style import check_image_name, compose, save
 from ennui.store.dataset import load
-from ennui.study.file import parse_setting
 from ennui.study.keys import Keys
+from ennui.study.settings import parse_setting
 
 _PARTS = (
     *(fatigue, boredom, explore, arbitration, breaks),

@@ -22,8 +22,8 @@ from ennui.plots.style import COLOURS, Panel, compose, legend_on_top, literal, o
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
 from ennui.store.layout import PHASE_NAME
-from ennui.study.axes import SALTELLI
 from ennui.study.design import LABEL
+from ennui.study.sections import SALTELLI
 from ennui.study.study import RUN_DIMS
 
 _LINES, _MAPS, _ENTRIES, _PARAMETERS, _CELLS = 8, 4, 4, 4, 250_000  # the most of each that is drawn

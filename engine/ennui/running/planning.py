@@ -78,7 +78,7 @@ class _Trial:
 
     def _try(self, stop: Array) -> None:
         study = self.study
-        lanes = self.study.load.model.lanes
+        lanes = self.study.model.lanes
         total = self.study.design.run_count
         count, spent, runs, warm = 1, 0.0, 0, False
         while spent < self._wanted and runs < 4 * total and not stop[0]:
@@ -86,10 +86,10 @@ class _Trial:
             firsts = np.unique((turns * _GOLDEN % 1 * -(-total // lanes)).astype(int) * lanes)
             numbers = (firsts[:, None] + np.arange(lanes)).ravel()
             numbers = numbers[numbers < total]
-            work = study.load.work[numbers // study.design.runs_per_cell]
+            work = study.costs[numbers // study.design.runs_per_point]
             self.unfinished[turns[0]] = float(work.sum()), self._waited
             began, patience = time.perf_counter(), self._waited
-            if not (answer := compute(study.load.model, make_batch(study, numbers), stop)):
+            if not (answer := compute(study.model, make_batch(study, numbers), stop)):
                 return
             if answer.failures or not answer.block:
                 raise RunFailed(f"a trial run failed: {next(iter(answer.failures.values()))}")
@@ -100,7 +100,7 @@ class _Trial:
                 events = int(np.sum(block.arrays.get(EVENT_COUNT.name, 0)))
                 self.batches.append((len(answer.rows), work[answer.rows].sum(), took, events))
                 spent, runs, self.last = spent + took, runs + len(answer.rows), block
-                size = max(block.size, len(numbers) * study.load.bytes_per_run)
+                size = max(block.size, len(numbers) * study.computed_bytes)
                 count = max(1, int(count * min(8, self._wanted / 3 / took, BATCH_BYTES / size)))
             warm = True
             del self.unfinished[turns[0]]
@@ -108,7 +108,7 @@ class _Trial:
     @property
     def scale(self) -> float:
         """From the trial to the whole study."""
-        return float(self.study.load.work.sum() * self.study.design.runs_per_cell / self.work)
+        return float(self.study.costs.sum() * self.study.design.runs_per_point / self.work)
 
 
 def events_per_run(study: Study) -> float:
@@ -164,14 +164,14 @@ def plan(
     setting_up = time.perf_counter() - began
     runs = ready.design.run_count
     folder = limits.nearest_folder(path)
-    workers = min(worker_count(ready, workers), -(-runs // ready.load.model.lanes))
+    workers = min(worker_count(ready, workers), -(-runs // ready.model.lanes))
     trial = _Trial(ready, _TRIAL_SECONDS, workers)  # on all workers, which share caches and memory
     data = runs * ready.bytes_per_run + trial.scale * trial.events * ready.bytes_per_event
     resting = psutil.Process().memory_info().rss
     header, per_byte = _store_trial(ready, trial.last, folder)
     writing = data * per_byte  # once as parts, beside the computing, and once more as the file
     return Plan(
-        model=ready.model,
+        model=ready.model_name,
         conditions=ready.design.condition_count,
         runs=runs,
         workers=workers,
@@ -180,7 +180,7 @@ def plan(
         peak_disk_bytes=int(2 * (header + data)),
         free_disk_bytes=shutil.disk_usage(folder).free,
         memory_bytes=int(
-            resting + workers * ready.load.memory + min(data, workers * 3 * BATCH_BYTES) + 3 * runs
+            resting + workers * ready.run_memory + min(data, workers * 3 * BATCH_BYTES) + 3 * runs
         ),
         trial_runs=int(trial.runs),
         is_lower_bound=trial.is_lower_bound,

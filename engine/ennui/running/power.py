@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +19,9 @@ from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
 from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
-from ennui.store.header import options_in, read_header
-from ennui.study.design import Axis, Design
-from ennui.study.study import build_study
+from ennui.store.header import described_study, read_header
+from ennui.study.design import Axis
+from ennui.study.study import with_model
 
 _POWER, _ALPHA = Parameter("power", 0.8, gt=0, lt=1), Parameter("alpha", 0.05, gt=0, lt=1)
 _COUNT = Parameter("participants", 2, ge=2)
@@ -45,26 +44,16 @@ def _simulated_again(runs: xr.Dataset, paired: bool) -> xr.Dataset:
     """The same people in the same conditions, as the model gives them."""
     header = read_header(runs.attrs)
 
-    def columns(names: Sequence[str]) -> dict[str, Array]:
-        found = {name: runs[name].values for name in names}
-        return {n: v.astype(object) if v.dtype.kind == "U" else v for n, v in found.items()}
+    def column(name: str) -> Array:
+        values = runs[name].values
+        return values.astype(object) if values.dtype.kind == "U" else values
 
-    keys = [name for axis in header["axes"] for name in axis["columns"]]
-    design = Design(
-        parameters=header["parameters"],
-        params=header["params"],
-        axes=[Axis("zip", columns(keys))],
-        seeds=runs["seed"].values,
-        participants=columns(header["participants"]),
-        carried=header["carried"],
-        phases=header["phases"],
-        documents=header["documents"],
-    )
-    options = dataclasses.replace(options_in(header), paired=paired)
-    study = build_study(find_model(header["model"]), design, options)
+    columns = {name: column(name) for axis in header["axes"] for name in axis["columns"]}
+    study = described_study(header, [Axis("zip", columns)], column)
+    study = with_model(dataclasses.replace(study, paired=paired), find_model(header["model"]))
     if study.revision != header["revision"]:
         raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
-    dispatcher = Dispatcher(worker_count(study, None), logging_progress(study.model))
+    dispatcher = Dispatcher(worker_count(study, None), logging_progress(study.model_name))
     again = in_memory(study, compute_arrays(study, dispatcher), {})
     return again.assign_coords(condition=runs["condition"].values)
 

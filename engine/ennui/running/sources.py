@@ -12,9 +12,9 @@ from ennui.declare.model import Model
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
 from ennui.store.header import read_header
-from ennui.store.result import read_study
+from ennui.store.result import stored_study
 from ennui.study.file import StudyFile, read_toml
-from ennui.study.reading import model_of, resolve
+from ennui.study.reading import model_of, read_study
 from ennui.study.study import Study
 
 Source = str | Path | Mapping[str, Any]
@@ -27,18 +27,18 @@ def _is_result(path: Path) -> bool:
 
 
 def _from_result(path: Path, study: Study, model_given: bool) -> StudyFile:
-    if study.options.fit:
+    if study.fit:
         raise BadInput(f"{path} is a fit. To simulate its participants, give it as participants.")
-    if (study.source or study.model not in BUNDLED) and not model_given:
+    if (study.source or study.model_name not in BUNDLED) and not model_given:
         raise BadInput(
             f"{path} was made by a model from its own file, and Ennui never runs code from a "
-            f"result. Name that file with --model FILE.py:{study.model}. The attribute "
+            f"result. Name that file with --model FILE.py:{study.model_name}. The attribute "
             "model_source holds its text."
         )
-    design, options = study.design, study.options
-    fields = {"model": study.model, "seeds": design.seeds, "root_seed": options.root_seed}
-    fields |= {"paired": options.paired, "record": options.record, "keep": options.keep}
-    fields |= {"params": design.params, "population": options.population, "carry": options.carry}
+    design = study.design
+    fields = {"model": study.model_name, "seeds": design.seeds, "root_seed": study.root_seed}
+    fields |= {"paired": study.paired, "record": study.record, "keep": study.keep}
+    fields |= {"params": design.params, "population": study.population, "carry": study.carry}
     return StudyFile(fields, f"{path}:", Path(), path, design)
 
 
@@ -93,7 +93,7 @@ def study_of(request: StudyFile, settings: Mapping[str, Any]) -> Study:
         if fitted := fitted_values(given.get("participants"), folder):
             fitted.check_model(model_of(request, settings))
             given["participants"], request.inherited = fitted.estimates, fitted.params
-    return resolve(request, settings)
+    return read_study(request, settings)
 
 
 def result_path(out: str | Path | None, request: StudyFile) -> Path:
@@ -120,7 +120,7 @@ def prepare(
     elif isinstance(source, Mapping):
         request = StudyFile(dict(source))
     elif _is_result(file := Path(source).expanduser()):
-        request = _from_result(file, stored := read_study(file), "model" in settings)
+        request = _from_result(file, stored := stored_study(file), "model" in settings)
     else:
         request = read_toml(source)
     if isinstance(settings.get("model", request.fields.get("model")), Model):
@@ -128,9 +128,9 @@ def prepare(
             'to write a result, name the model as "my_model.py:NAME". Its file is its revision.'
         )
     path, study = result_path(out, request), study_of(request, settings)
-    if stored and (stored.model, stored.revision) != (study.model, study.revision):
+    if stored and (stored.model_name, stored.revision) != (study.model_name, study.revision):
         note(
-            f"{source} was made by revision {stored.revision} of {stored.model}, and this is "
-            f"revision {study.revision} of {study.model}, so the numbers may differ."
+            f"{source} was made by revision {stored.revision} of {stored.model_name}, and this is "
+            f"revision {study.revision} of {study.model_name}, so the numbers may differ."
         )
     return study, path

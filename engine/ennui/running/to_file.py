@@ -23,7 +23,7 @@ from ennui.store import tenancy
 from ennui.store.folder import PARTS, Folder, identical
 from ennui.store.inventory import Inventory
 from ennui.store.join import MissingRuns, join
-from ennui.store.result import read_study, verify
+from ennui.store.result import stored_study, verify
 from ennui.store.saver import Saver
 from ennui.store.shards import Shard, unfinished_shards
 from ennui.study.compare import aligned_with, difference
@@ -148,7 +148,7 @@ def writing(
 ) -> Iterator[Writer | None]:
     """None if the file is the study's result already."""
     folder = Folder(path)
-    if folder.earlier_result(study, overwrite) and identical(read_study(folder.result), study):
+    if folder.earlier_result(study, overwrite) and identical(stored_study(folder.result), study):
         attempt = folder.manifest()
         if not (attempt and identical(attempt.study, study)):
             verify(folder.result)
@@ -181,7 +181,7 @@ def run_study(
     folder, share = Folder(path), Shard.parse(shard) if shard is not None else None
     attempt = folder.manifest()
     for stored in (attempt and attempt.study, folder.stored_study(overwrite)):
-        if stored and stored.model == study.model and difference(stored, study):
+        if stored and stored.model_name == study.model_name and difference(stored, study):
             aligned = aligned_with(study, stored)
             study = study if difference(stored, aligned) else aligned
     with writing(study, path, progress, workers, overwrite, share, scheduler) as writer:
@@ -214,12 +214,12 @@ def merge(path: str | Path) -> Path:
             )
         if not folder.result.exists():
             raise BadInput(f"there is nothing to merge: no shard has written to {path}.parts.")
-        read_study(folder.result)
+        stored_study(folder.result)
         verify(folder.result)
         return Path(path)
     with _explaining_disk_errors(folder), tenancy.writing(folder):
         if manifest := folder.manifest():
-            if manifest.study.options.fit:
+            if manifest.study.fit:
                 raise BadInput(f"{path} is an unfinished fit. Run the fit again.")
             earlier = folder.result_to_extend(manifest.study, manifest.overwrite)
             inventory = Inventory(manifest.study, earlier, folder.parts(manifest.study))

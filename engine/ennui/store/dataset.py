@@ -142,7 +142,7 @@ def _coordinates(described: Mapping[str, Variable]) -> xr.Coordinates:
 
 def in_memory(study: Study, arrays: Mapping[str, Array], environment: Environment) -> xr.Dataset:
     """The dataset that the study's file would load as."""
-    dims, runs = study.options.dims, (study.design.condition_count, len(study.design.seeds))
+    dims, runs = study.dims, (study.design.condition_count, len(study.design.seeds))
     described = {
         name: each._replace(values=each.values.astype(str)) if each.values.dtype == object else each
         for name, each in layout.coordinate_variables(study).items()

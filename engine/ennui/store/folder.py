@@ -10,11 +10,11 @@ import numpy as np
 
 from ennui.errors import BadInput
 from ennui.files import replacing
-from ennui.store import checksums
+from ennui.store import checksums, result
 from ennui.store.header import header_text
 from ennui.store.layout import new_file
 from ennui.store.parts import family
-from ennui.store.result import additions, open_result, read_study, study_in, verify
+from ennui.store.result import additions, open_result, study_in, verify
 from ennui.store.shards import Shard
 from ennui.study.compare import difference
 from ennui.study.study import Study
@@ -92,7 +92,7 @@ class Folder:
         if overwrite or not self.result.exists():
             return None
         try:
-            return read_study(self.result)
+            return result.stored_study(self.result)
         except BadInput as error:
             raise BadInput(f"{error} Write elsewhere, or replace it with --overwrite.") from None
 

@@ -1,12 +1,12 @@
-"""The attribute `study` of a result file: its one writer and its one reader.
+"""The header of a result: its attribute `study`, which describes the study in JSON.
 
-The keys spelled out here are the format. Those read with a default are not in every file.
+This module alone writes and reads it, and the keys spelled out here are the format.
 """
 
 import functools
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -15,7 +15,8 @@ from ennui.arrays import Array
 from ennui.declare.output import Output
 from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput
-from ennui.study.study import RUN_DIMS, Options, Study
+from ennui.study.design import Axis, Design
+from ennui.study.study import RUN_DIMS, Study
 
 
 class AxisHeader(TypedDict):
@@ -65,76 +66,35 @@ _IF_ABSENT: dict[str, Any] = {
     "dims": list(RUN_DIMS),
     "fit": {},
 }
-
-
-def options_in(header: Header) -> Options:
-    return Options(
-        root_seed=header["root_seed"],
-        paired=header["paired"],
-        record=header["record"],
-        keep=header["keep"],
-        population=header["population"],
-        carry=header["carry"],
-        dims=(header["dims"][0], header["dims"][1]),
-        fit=header["fit"],
-    )
+"""The keys that files of earlier releases lack."""
+_PARAMETER_KEYS = (
+    *("name", "default", "description", "ge", "gt", "le", "lt"),
+    *("choices", "shape", "numerical", "along"),
+)
+_OUTPUT_KEYS = "name", "description", "dims", "units", "dtype", "record"
 
 
 def seed_checksum(seeds: Array) -> int:
+    """Sum up a list of seeds, so that a dataset can tell whether it still has them all in order."""
     return zlib.crc32(np.ascontiguousarray(seeds, "<i8").data)
 
 
-def _parameter_fields(p: Parameter) -> dict[str, Any]:
-    return {
-        "name": p.name,
-        "default": p.default,
-        "description": p.description,
-        "ge": p.ge,
-        "gt": p.gt,
-        "le": p.le,
-        "lt": p.lt,
-        "choices": p.choices,
-        "shape": p.shape,
-        "numerical": p.numerical,
-        "along": p.along,
-    }
-
-
-def _parameter(fields: dict[str, Any]) -> Parameter:
-    return Parameter(
-        fields["name"],
-        fields["default"],
-        fields["description"],
-        ge=fields["ge"],
-        gt=fields["gt"],
-        le=fields["le"],
-        lt=fields["lt"],
-        choices=fields["choices"],
-        shape=fields["shape"],
-        numerical=fields["numerical"],
-        along=fields["along"],
-    )
-
-
-def _output_fields(o: Output) -> dict[str, Any]:
-    named = {"name": o.name, "description": o.description, "dims": o.dims}
-    return named | {"units": o.units, "dtype": o.dtype, "record": o.record}
-
-
-def _output(fields: dict[str, Any]) -> Output:
-    named = fields["name"], fields["description"], fields["dims"]
-    return Output(*named, units=fields["units"], dtype=fields["dtype"], record=fields["record"])
+def _as_json(declaration: Parameter | Output) -> dict[str, Any]:
+    keys = _PARAMETER_KEYS if isinstance(declaration, Parameter) else _OUTPUT_KEYS
+    return {key: getattr(declaration, key) for key in keys}
 
 
 def header_text(study: Study) -> str:
-    design, options = study.design, study.options
-    fields = {
-        "model": study.model,
+    """Write a study's header."""
+    design = study.design
+    header: Header = {
+        "model": study.model_name,
+        "base": study.base,
         "revision": study.revision,
         "random": study.random,
         "flags": study.flags,
-        "parameters": list(map(_parameter_fields, design.parameters)),
-        "outputs": list(map(_output_fields, study.outputs)),
+        "parameters": design.parameters,
+        "outputs": study.outputs,
         "params": design.params,
         "axes": [{"kind": a.kind, "length": len(a), "columns": [*a.columns]} for a in design.axes],
         "participants": list(design.participants),
@@ -143,29 +103,37 @@ def header_text(study: Study) -> str:
         "phase_lengths": study.phase_lengths,
         "documents": design.documents,
         "sizes": study.sizes,
-        "root_seed": options.root_seed,
-        "paired": options.paired,
-        "record": options.record,
-        "keep": options.keep,
-        "population": options.population,
-        "carry": options.carry,
-        "dims": options.dims,
-        "fit": options.fit,
+        "root_seed": study.root_seed,
+        "paired": study.paired,
+        "record": study.record,
+        "keep": study.keep,
+        "population": study.population,
+        "carry": study.carry,
+        "dims": list(study.dims),
+        "fit": study.fit,
         "seed_checksum": seed_checksum(design.seeds),
     }
-    return json.dumps(fields, ensure_ascii=False)
+    declared = {
+        "parameters": [_as_json(parameter) for parameter in design.parameters],
+        "outputs": [_as_json(output) for output in study.outputs],
+    }
+    return json.dumps({**header, **declared}, ensure_ascii=False)
 
 
 @functools.lru_cache(maxsize=16)
 def _parse(text: str) -> Header:
     fields = _IF_ABSENT | json.loads(text)
-    fields["parameters"] = list(map(_parameter, fields["parameters"]))
-    fields["outputs"] = list(map(_output, fields["outputs"]))
+    fields["parameters"] = [
+        Parameter(**{key: each[key] for key in _PARAMETER_KEYS}) for each in fields["parameters"]
+    ]
+    fields["outputs"] = [
+        Output(**{key: each[key] for key in _OUTPUT_KEYS}) for each in fields["outputs"]
+    ]
     return cast(Header, {key: fields[key] for key in Header.__annotations__})
 
 
 def read_header(attributes: Mapping[Any, Any]) -> Header:
-    """From the attributes of a file or a dataset."""
+    """Read the header among the attributes of a file or a dataset."""
     if "study" not in attributes:
         raise BadInput("this is not a result: give what ennui.load or ennui.simulate returned.")
     text = attributes["study"]
@@ -173,3 +141,40 @@ def read_header(attributes: Mapping[Any, Any]) -> Header:
         return _parse(text.decode("utf-8") if isinstance(text, bytes) else text)
     except (KeyError, TypeError, ValueError) as error:
         raise BadInput(f"the result's description of its study is damaged: {error}") from None
+
+
+def described_study(header: Header, axes: list[Axis], column: Callable[[str], Array]) -> Study:
+    """Put a study together from its header, its axes, and a way to read a column of its result.
+
+    It has no model loaded, so it cannot be computed as it is.
+    """
+    design = Design(
+        parameters=header["parameters"],
+        params=header["params"],
+        axes=axes,
+        seeds=column("seed"),
+        participants={name: column(name) for name in header["participants"]},
+        carried=header["carried"],
+        phases=header["phases"],
+        documents=header["documents"],
+    )
+    conditions, seeds = header["dims"]
+    return Study(
+        design=design,
+        root_seed=header["root_seed"],
+        paired=header["paired"],
+        record=header["record"],
+        keep=header["keep"],
+        population=header["population"],
+        carry=header["carry"],
+        model_name=header["model"],
+        base=header["base"],
+        revision=header["revision"],
+        random=header["random"],
+        flags=header["flags"],
+        phase_lengths=header["phase_lengths"],
+        outputs=header["outputs"],
+        sizes=header["sizes"],
+        dims=(conditions, seeds),
+        fit=header["fit"],
+    )

@@ -23,9 +23,9 @@ def file_attributes(study: Study, environment: Environment) -> dict[str, Any]:
     revision = study.revision if isinstance(study.revision, str) else np.int32(study.revision)
     return {
         "format_version": np.int32(FORMAT_VERSION),
-        "model": study.model,
+        "model": study.model_name,
         "model_revision": revision,
-        "root_seed": np.int64(study.options.root_seed),
+        "root_seed": np.int64(study.root_seed),
         **{key: ", ".join(values) for key, values in sorted(environment.items())},
         "study": header_text(study),
         **({"model_source": study.source} if study.source else {}),
@@ -34,7 +34,7 @@ def file_attributes(study: Study, environment: Environment) -> dict[str, Any]:
 
 def coordinate_variables(study: Study) -> dict[str, Variable]:
     """All but the outputs."""
-    design, (conditions, seeds) = study.design, study.options.dims
+    design, (conditions, seeds) = study.design, study.dims
     found = {
         name: Variable((name,), np.arange(size, dtype=np.int32), {"description": "Counted from 0"})
         for name, size in {conditions: design.condition_count, **study.sizes}.items()
@@ -43,7 +43,7 @@ def coordinate_variables(study: Study) -> dict[str, Variable]:
     for dim, columns in {conditions: design.coordinates, seeds: design.participants}.items():
         for name, column in columns.items():
             text = "The condition's label" if name == LABEL else "Carried from the study's table"
-            text = (design.parameter(name).description or name) if name in design.keys else text
+            text = (design.parameter(name).description or name) if name in design.set_keys else text
             found[name] = Variable((dim,), column, {"description": text})
     if design.phases and PHASE in study.sizes:
         names = np.array(design.phases, object)
@@ -117,7 +117,7 @@ def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, tup
         scale.make_scale(f"{BARE_DIMENSION}{events:10d}")
     coordinates, stretches = coordinate_variables(study), {}
     for output in study.outputs:
-        dims, attributes = output_dims(output, study.options.dims), output_attributes(study, output)
+        dims, attributes = output_dims(output, study.dims), output_attributes(study, output)
         shape = tuple(len(file[dim]) for dim in dims)
         dataset = file.create_dataset(
             output.name,

@@ -93,7 +93,7 @@ class UniqueRuns:
                 return
             if not (block := source[1] or read_part(source[0], self.names)):
                 continue
-            numbers = self.study.locate(block.ids, block.seeds)
+            numbers = self.study.number_runs(block.ids, block.seeds)
             usable = numbers >= 0
             if self.event_counts is not None:
                 usable &= block.arrays[EVENT_COUNT.name] == self.event_counts[numbers]

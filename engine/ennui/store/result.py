@@ -1,6 +1,7 @@
 """Opening a result file of any format version, and reading its study."""
 
 import contextlib
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
@@ -14,10 +15,9 @@ from ennui.declare.output import EVENT, PHASE
 from ennui.errors import BadInput
 from ennui.store.block import ENVIRONMENT_KEYS, Environment
 from ennui.store.checksums import ATTRIBUTE, Verifier, damaged
-from ennui.store.header import options_in, read_header
+from ennui.store.header import described_study, read_header
 from ennui.store.layout import FORMAT_VERSION, PHASE_NAME
-from ennui.study.conditions import values_of
-from ennui.study.design import Axis, Design
+from ennui.study.design import Axis
 from ennui.study.study import RUN_DIMS, Study
 
 DAMAGE = OSError, KeyError, RuntimeError, UnicodeError
@@ -117,35 +117,14 @@ def study_in(file: h5py.File) -> Study:
         kind, length, columns = axis["kind"], axis["length"], axis["columns"]
         span, stride = stride, stride // length
         axes.append(Axis(kind, {name: _column(file[name])[:span:stride] for name in columns}))
-    design = Design(
-        parameters=header["parameters"],
-        params=header["params"],
-        axes=axes,
-        seeds=file["seed"][:],
-        participants={name: _column(file[name]) for name in header["participants"]},
-        carried=header["carried"],
-        phases=header["phases"],
-        documents=header["documents"],
-    )
-    return Study(
-        model=header["model"],
-        revision=header["revision"],
-        source=file.attrs.get("model_source", ""),
-        random=header["random"],
-        flags=header["flags"],
-        phase_lengths=header["phase_lengths"],
-        design=design,
-        values=values_of(design),
-        options=options_in(header),
-        outputs=header["outputs"],
-        sizes=header["sizes"],
-    )
+    study = described_study(header, axes, lambda name: _column(file[name]))
+    return dataclasses.replace(study, source=file.attrs.get("model_source", ""))
 
 
 def environment_in(file: h5py.File) -> Environment:
     return {key: file.attrs[key].split(", ") for key in ENVIRONMENT_KEYS if key in file.attrs}
 
 
-def read_study(path: Path) -> Study:
+def stored_study(path: Path) -> Study:
     with open_result(path) as file:
         return study_in(file)

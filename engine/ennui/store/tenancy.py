@@ -25,7 +25,8 @@ def _holds_other_runs(folder: Folder, study: Study) -> bool:
     for path in folder.path.glob(PARTS):
         block = read_part(path, ())
         if block and not (
-            path.name.startswith(family(study)) and study.locate(block.ids, block.seeds).min() >= 0
+            path.name.startswith(family(study))
+            and study.number_runs(block.ids, block.seeds).min() >= 0
         ):
             return True
     return False

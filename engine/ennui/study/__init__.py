@@ -1,1 +1,1 @@
-"""A study file -> conditions -> the runs that they need."""
+"""From a study file to its conditions, and to the runs that those need."""

@@ -1,4 +1,4 @@
-"""Whether one study contains another and, if not, what differs."""
+"""Whether one study contains another, so that it can extend its result; and what differs if not."""
 
 import dataclasses
 import json
@@ -8,55 +8,84 @@ from typing import Any
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.declare.parameter import plain
-from ennui.study.conditions import Values
-from ennui.study.design import Axis, Design
-from ennui.study.study import Study, build_study
+from ennui.declare.parameter import Columns, plain
+from ennui.study.design import Axis, Design, at_points
+from ennui.study.study import Study, with_model
 
 _TWELVE_DIGITS = 1e-11
 
 
 def basis(study: Study) -> dict[str, Any]:
-    """What two studies must share for the runs of one to serve in the other."""
+    """List what two studies must share for the runs of one to serve in the other."""
     return {
-        "the model": study.model,
+        "the model": study.model_name,
         "the model's revision": study.revision,
-        "root_seed": study.options.root_seed,
-        "paired": study.options.paired,
+        "root_seed": study.root_seed,
+        "paired": study.paired,
         "the number of phases": len(study.design.phases),
         "having participants": bool(study.design.participants),
         "the stored outputs (record, keep)": sorted(output.name for output in study.outputs),
     }
 
 
-def _shown(values: Values, name: str, cells: Any) -> list[Any]:
-    found = plain(values.at(name, cells))
-    return [values.texts[name][each] for each in found] if name in values.texts else list(found)
+def difference(old: Study, new: Study) -> str | None:
+    """Say why `new` does not contain `old`. None means that it does."""
+    if bool(old.fit) != bool(new.fit):
+        return "it is a fit, and this is a simulation" if old.fit else "it is no fit"
+    if old.fit and old.revision != new.revision:
+        return _fit_difference(old.fit, new.fit)
+    new_basis = basis(new)
+    for what, was in basis(old).items():
+        now = new_basis[what]
+        if was != now and isinstance(was, list):
+            return f"{what} differ in {', '.join(sorted(set(was) ^ set(now)))}"
+        if was != now:
+            return f"{what} is {json.dumps(was)} there, and {json.dumps(now)} here"
+    is_lost = new.find_seeds(old.design.seeds) < 0
+    if is_lost.any():
+        return f"this study lacks {is_lost.sum():,} of its {len(is_lost):,} seeds"
+    is_lost = new.find_points(old.ids) < 0
+    if is_lost.any():
+        return _why_point_is_lost(old.design, new.design, int(is_lost.argmax()))
+    return None
 
 
-def _missing_cell(old: Study, new: Study, cell: int) -> str:
-    for phase, before, after in zip(old.design.phases or [""], old.values, new.values, strict=True):
-        for name in (p.name for p in old.design.parameters if p.name in after.columns):
-            (was,) = _shown(before, name, [cell])
-            now = _shown(after, name, np.arange(len(after.columns[name])))
-            key = f"{phase}.{name}".lstrip(".")
-            if was not in now and name in old.design.documents:
+def _readable(design: Design, values: Columns, name: str, points: Any) -> list[Any]:
+    """Give a parameter's values at some points, with text as text."""
+    found = plain(at_points(values[name], points))
+    if name in design.texts:
+        return [design.texts[name][position] for position in found]
+    return list(found)
+
+
+def _why_point_is_lost(old: Design, new: Design, point: int) -> str:
+    """Name a value of the old point that the new design has nowhere, or else the point itself."""
+    for phase, before, after in zip(old.phases or [""], old.values, new.values, strict=True):
+        for name in (p.name for p in old.parameters if p.name in after):
+            (was,) = _readable(old, before, name, [point])
+            now = _readable(new, after, name, np.arange(len(after[name])))
+            if was in now:
+                continue
+            key = f"{phase}.{name}" if phase else name
+            if name in old.documents:
                 return f"it has another {key}"
-            if was not in now:
-                shown = json.dumps(now[0]) if all(x == now[0] for x in now) else "other values"
-                return f"it has {key} = {json.dumps(was)}, and this study has {shown}"
-    order = " (new participants go after the stored ones)" * bool(old.design.participants)
-    return f"this study lacks its {old.design.describe(cell)}{order}"
+            shown = json.dumps(now[0]) if all(each == now[0] for each in now) else "other values"
+            return f"it has {key} = {json.dumps(was)}, and this study has {shown}"
+    reason = f"this study lacks its {old.describe(point)}"
+    if old.participants:
+        reason += " (new participants go after the stored ones)"
+    return reason
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
-    """Each key whose value differs, with a clause that gives both."""
-
-    def shown(values: Mapping[str, Any], key: str) -> str:
-        return json.dumps(values[key]) if key in values else "not given"
-
-    changed = (key for key in {**old, **new} if old.get(key) != new.get(key))
-    return {key: f"{key} is {shown(old, key)} there, and {shown(new, key)} here" for key in changed}
+    """Find each key whose value differs, with a clause that gives both values."""
+    changes = {}
+    for key in {**old, **new}:
+        if old.get(key) != new.get(key):
+            was = json.dumps(old[key]) if key in old else "not given"
+            now = json.dumps(new[key]) if key in new else "not given"
+            changes[key] = f"{key} is {was} there, and {now} here"
+    return changes
 
 
 def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
@@ -74,79 +103,72 @@ def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str
 
 
 def _fit_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
-    """What differs between two fits. The data come last, since the options shape them too."""
-    before, after = old["candidates"], new["candidates"]
+    """Say what differs between two fits. The data come last, since the options shape them too."""
+    before = old["candidates"]
+    after = new["candidates"]
     if list(before) != list(after):
         return f"its candidates are {', '.join(before)}, and these are {', '.join(after)}"
     for name in before:
         if reason := _candidate_difference(before[name], after[name]):
             return f"in the candidate {name}, {reason}"
-    options = _changes(old, new)
-    other_data = options.pop("data", None)
-    if "purpose" in options:
+    changes = _changes(old, new)
+    has_other_data = changes.pop("data", None)
+    if "purpose" in changes:
         return f"it is a {old['purpose']}, and this is a {new['purpose']}"
-    if options:
-        return "; ".join(options.values())
-    if other_data:
+    if changes:
+        return "; ".join(changes.values())
+    if has_other_data:
         return "it was fitted to other data, or to the same under other [columns] or missed"
     return "an earlier release of Ennui fitted it"
 
 
-def difference(old: Study, new: Study) -> str | None:
-    """Why `new` does not contain `old`, or None if it does."""
-    if old.options.fit and new.options.fit and old.revision != new.revision:
-        return _fit_difference(old.options.fit, new.options.fit)
-    for (what, was), now in zip(basis(old).items(), basis(new).values(), strict=True):
-        if isinstance(was, list) and was != now:
-            return f"{what} differ in {', '.join(sorted(set(was) ^ set(now)))}"
-        if was != now:
-            return f"{what} is {json.dumps(was)} there, and {json.dumps(now)} here"
-    lost = new.find_seeds(old.design.seeds) < 0
-    if lost.any():
-        return f"this study lacks {lost.sum():,} of its {len(lost):,} seeds"
-    lost = new.find_cells(old.ids) < 0
-    return _missing_cell(old, new, int(lost.argmax())) if lost.any() else None
-
-
-def _numbers(design: Design, key: str) -> Array:
+def _all_numbers(design: Design, key: str) -> Array:
+    """Collect the numbers that a key takes anywhere in a design, those within lists too."""
     column = (design.coordinates | design.participants).get(key)
-    if column is not None and column.dtype == object:
+    if column is None:
+        return np.ravel(design.params[key])
+    if column.dtype == object:
         return np.hstack([json.loads(text) for text in set(column)])
-    return np.ravel(design.params[key] if column is None else column)
+    return column
 
 
-def _nearest(values: Any, stored: Array) -> Any:
-    """Each value that is not stored gives way to a stored one that it agrees with."""
-    given, known = np.asarray(values, float), np.unique(stored)
+def _snapped(values: Any, stored: Array) -> Array:
+    """Replace each value by the nearest stored one, if the two agree to 12 digits."""
+    given = np.asarray(values, float)
+    known = np.unique(stored)
     above = known.searchsorted(given).clip(max=len(known) - 1)
-    higher, lower = known[above], known[(above - 1).clip(min=0)]
-    near = np.where(abs(higher - given) <= abs(lower - given), higher, lower)
-    return np.where(abs(near - given) <= _TWELVE_DIGITS * abs(near), near, given)
+    higher = known[above]
+    lower = known[(above - 1).clip(min=0)]
+    nearest = np.where(abs(higher - given) <= abs(lower - given), higher, lower)
+    return np.where(abs(nearest - given) <= _TWELVE_DIGITS * abs(nearest), nearest, given)
 
 
 def aligned_with(new: Study, old: Study) -> Study:
-    """`new`, with the values of `old` where they agree to 12 digits, as after a trip through R."""
+    """Give `new` the values of `old` where they agree to 12 digits, as after a trip through R."""
     design = new.design
-    shared = (key for key in design.keys if key in old.design.keys)
     stored = {
-        key: _numbers(old.design, key) for key in shared if design.parameter(key).kind is float
+        key: _all_numbers(old.design, key)
+        for key in design.set_keys
+        if key in old.design.set_keys and design.parameter(key).kind is float
     }
 
-    def column(key: str, values: Array) -> Array:
-        if key not in stored:
-            return values
-        if values.dtype != object:
-            return np.asarray(_nearest(values, stored[key]))
-        lists = (_nearest(json.loads(text), stored[key]).tolist() for text in values)
-        return np.array([json.dumps(each) for each in lists], object)
+    def aligned(columns: dict[str, Array]) -> dict[str, Array]:
+        columns = dict(columns)
+        for key in columns.keys() & stored.keys():
+            if columns[key].dtype == object:  # lists, as JSON
+                lists = [_snapped(json.loads(text), stored[key]) for text in columns[key]]
+                columns[key] = np.array([json.dumps(each.tolist()) for each in lists], object)
+            else:
+                columns[key] = _snapped(columns[key], stored[key])
+        return columns
 
-    params = {
-        k: _nearest(design.params[k], stored[k]).tolist() for k in stored if k in design.params
-    }
-    changed = dataclasses.replace(
+    params = dict(design.params)
+    for key in params.keys() & stored.keys():
+        params[key] = _snapped(params[key], stored[key]).tolist()
+    design = dataclasses.replace(
         design,
-        params=design.params | params,
-        axes=[Axis(a.kind, {k: column(k, c) for k, c in a.columns.items()}) for a in design.axes],
-        participants={key: column(key, c) for key, c in design.participants.items()},
+        params=params,
+        axes=[Axis(axis.kind, aligned(axis.columns)) for axis in design.axes],
+        participants=aligned(design.participants),
     )
-    return build_study(new.load.model, changed, new.options, new.data)
+    return with_model(dataclasses.replace(new, design=design), new.model)

@@ -1,7 +1,5 @@
-"""A study as its author wrote it, and the settings that a command adds."""
+"""A study or a fit as its author wrote it, before anything is checked."""
 
-import ast
-import contextlib
 import tomllib
 from dataclasses import dataclass, field
 from importlib import resources
@@ -12,65 +10,43 @@ from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
 from ennui.study.design import Design
 
+_BUNDLED = Path(str(resources.files("ennui.runs")))
+
 
 @dataclass
 class StudyFile:
-    """Nothing in it is checked yet."""
+    """The keys of a TOML file, or the same keys as they were given in Python."""
 
     fields: dict[str, Any]
     place: str = ""  # begins each message about it
     folder: Path = Path()  # what its paths are relative to
     default_output: Path = Path("result.h5")
-    stored: Design | None = None  # from a result file
-    inherited: dict[str, Any] = field(default_factory=dict)  # in place of the model's defaults
+    stored: Design | None = None  # the conditions, where the study comes from a result file
+    inherited: dict[str, Any] = field(default_factory=dict)  # a fit's values, in place of defaults
 
 
 def bundled_texts(folder: str = "") -> dict[str, str]:
-    files = sorted(resources.files("ennui.runs").joinpath(folder).iterdir(), key=lambda f: f.name)
-    return {
-        file.name.removesuffix(".toml"): file.read_text(encoding="utf-8")
-        for file in files
-        if file.name.endswith(".toml")
-    }
+    """Read the bundled studies, by name; or, from the folder "fits", the bundled fits."""
+    files = sorted((_BUNDLED / folder).glob("*.toml"))
+    return {file.stem: file.read_text(encoding="utf-8") for file in files}
 
 
 def read_toml(source: str | Path, bundled_in: str = "", bundled_only: bool = False) -> StudyFile:
-    """A file, or the name of a bundled one."""
+    """Read a file or, if there is none of this name, the bundled study or fit that has it."""
     path = Path(source).expanduser()
     if path.is_file() and not bundled_only:
-        text, folder = read_text(path), path.parent
-    elif str(source) in (bundled := bundled_texts(bundled_in)):
-        text, folder = bundled[str(source)], Path(str(resources.files("ennui.runs")), bundled_in)
+        text = read_text(path)
+        folder = path.parent
     else:
-        hint = suggestion(source, bundled)
-        raise BadInput(
-            f'"{source}" is neither a file nor a bundled {bundled_in[:-1] or "study"}. {hint}'
-        )
+        bundled = bundled_texts(bundled_in)
+        if str(source) not in bundled:
+            kind = "fit" if bundled_in else "study"
+            hint = suggestion(source, bundled)
+            raise BadInput(f'"{source}" is neither a file nor a bundled {kind}. {hint}')
+        text = bundled[str(source)]
+        folder = _BUNDLED / bundled_in
     try:
-        return StudyFile(tomllib.loads(text), f"{source}:", folder, Path(f"{path.stem}.h5"))
+        fields = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{source} is not valid TOML: {error}.") from None
-
-
-def _parse_value(text: str) -> Any:
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(f"value = {text}")["value"]
-    with contextlib.suppress(ValueError, SyntaxError):  # TOML lacks .5 and True
-        value = ast.literal_eval(text)
-        return list(value) if isinstance(value, tuple) else value
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if text.startswith("{") and text.endswith("}"):
-        return dict(map(parse_setting, text[1:-1].split(",")))
-    listed = text.startswith("[") and text.endswith("]")
-    if listed or ("," in text and not Path(text[:255]).exists()):
-        return [_parse_value(item.strip()) for item in (text[1:-1] if listed else text).split(",")]
-    return text
-
-
-def parse_setting(setting: str) -> tuple[str, Any]:
-    """KEY=VALUE. The value is as in TOML or Python, though text and lists need no marks around."""
-    key, equals, value = (piece.strip() for piece in setting.partition("="))
-    if not (key and equals and value):
-        raise BadInput(f'--set takes KEY=VALUE, such as tau=0.2, not "{setting}".')
-    return key, _parse_value(value)
+    return StudyFile(fields, f"{source}:", folder, Path(f"{path.stem}.h5"))

@@ -1,6 +1,7 @@
-"""From a request to a study in which everything is checked and nothing is left implicit."""
+"""Reading a study file into a `Study`. `read_study` has the steps."""
 
-import math
+import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,41 +15,109 @@ from ennui.declare.output import STATUS
 from ennui.declare.parameter import Document, Parameter, checked_column, checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, find_model
-from ennui.study.axes import COUNT, check_condition_count
 from ennui.study.design import Design
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys, flattened, read_phases
 from ennui.study.population import draw_population
-from ennui.study.settings import SECTIONS, Draft
-from ennui.study.study import Options, Study, build_study
+from ennui.study.sections import (
+    COUNT,
+    SECTIONS,
+    TABLES,
+    check_condition_count,
+    refuse_repeated_keys,
+    refuse_unused_keys,
+    with_section,
+)
+from ennui.study.settings import with_settings
+from ennui.study.study import Study, with_model
 from ennui.study.table import without_unnamed
 
-CARRY = "carry"
-_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population", CARRY)
+ROOT_SEED = Parameter("root_seed", 0, ge=0)
+_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population", "carry")
+_SET_WHOLE = (*STUDY_KEYS, "carry")
+"""The keys of a study that a setting simply replaces."""
 _SEED_COUNT = Parameter("seeds", 1, ge=1, le=limits.RUNS)
 _SEED = Parameter("seeds", 0, ge=0)
-ROOT_SEED = Parameter("root_seed", 0, ge=0)
 _PAIRED = Parameter("paired", False)
 
 
-def _seeds(given: Any) -> Array:
-    if not isinstance(given, list | tuple | range | np.ndarray):
-        return np.arange(checked_value(_SEED_COUNT, given))
-    if (
-        isinstance(given, np.ndarray)
-        and given.size
-        and np.array_equal(given, np.arange(given.size))
-    ):
-        return np.arange(given.size)
-    seeds = checked_column(_SEED, given)
-    unique, counts = np.unique(seeds, return_counts=True)
-    if counts.max() > 1:
-        raise BadInput(f"seeds lists {unique[counts.argmax()]} more than once.")
-    return seeds
+def read_study(file: StudyFile, settings: Mapping[str, Any] | None = None) -> Study:
+    """Check a study file, and make its study. `settings` override it, as --set does."""
+    settings = settings or {}
+    fields = _fields_under(settings, file)
+    set_values = {key: value for key, value in settings.items() if key not in _SET_WHOLE}
+
+    with located(file.place):
+        model = model_of(file, settings)
+        _refuse_unknown_keys(fields, model)
+        root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
+        carry = _read_carry(file, fields, settings)
+        design = _read_sections(file, fields, model, root_seed, carry, "participants" in settings)
+        keys = Keys(model, design.phases)
+        population, people_count = _read_population(fields, keys, set_values)
+        if people_count and "seeds" not in settings:
+            fields["seeds"] = people_count
+
+    if set_values:
+        with located("--set:"):
+            design = with_settings(design, set_values, keys, root_seed, carry)
+
+    with located(file.place):
+        paired = checked_value(_PAIRED, fields.get("paired", False))
+        record = _read_names("record", fields.get("record", []), model.recordable, model)
+        keep = _read_keep(fields.get("keep"), model)
+        design = _with_seeds(design, fields, population, keys, root_seed)
+        design = _with_defaults(design, file, keys)
+        design = _with_documents(design, file, set_values, model)
+        describes_conditions = set(design.carried) - design.participants.keys()
+        if paired and len(design.axes) > 1 and describes_conditions:
+            note("Paired conditions all share their noise. Give a table of people as participants.")
+        study = Study(
+            design=design,
+            root_seed=root_seed,
+            paired=paired,
+            record=record,
+            keep=keep,
+            population=population,
+            carry=carry,
+        )
+        return with_model(study, model)
 
 
-def _names(key: str, given: Any, known: list[str], model: Model) -> list[str]:
-    names = [given] if isinstance(given, str) else plain(given)
+def model_of(file: StudyFile, settings: Mapping[str, Any]) -> Model:
+    """Find the model that a setting names, or else the one that the file does."""
+    if "model" in settings:
+        return find_model(settings["model"])
+    if "model" not in file.fields:
+        raise BadInput(f'names no model. Begin it with a line such as model = "{BUNDLED[0]}".')
+    return find_model(file.fields["model"], file.folder)
+
+
+def _fields_under(settings: Mapping[str, Any], file: StudyFile) -> dict[str, Any]:
+    """Give the file's keys as settings leave them. A table that they replace is never read."""
+    replaced = [table for table in TABLES if table in settings]
+    if "participants" in settings:
+        replaced += ["population", "seeds"]
+    fields = {key: value for key, value in file.fields.items() if key not in replaced}
+    return fields | {key: settings[key] for key in _SET_WHOLE if key in settings}
+
+
+def _refuse_unknown_keys(fields: Mapping[str, Any], model: Model) -> None:
+    for key in fields:
+        if key not in _KEYS:
+            is_parameter = any(parameter.name == key for parameter in model.parameters)
+            hint = "Put it under [params]." if is_parameter else suggestion(key, _KEYS)
+            raise BadInput(f'"{key}" is not a key of a study. {hint}')
+
+
+def _as_list(given: Any) -> Any:
+    """One name may stand for a list of one."""
+    return [given] if isinstance(given, str) else plain(given)
+
+
+def _read_names(key: str, given: Any, known: list[str], model: Model) -> list[str]:
+    """Read `record` or `keep`, each of whose names must be a known one."""
+    names = _as_list(given)
     if not isinstance(names, list):
         raise BadInput(f"{key} must be a list of names, not {given!r}.")
     for name in names:
@@ -57,185 +126,191 @@ def _names(key: str, given: Any, known: list[str], model: Model) -> list[str]:
     return sorted(set(names))
 
 
-def _options(fields: Mapping[str, Any], model: Model, population: dict[str, Any]) -> Options:
-    keep = fields.get("keep")
-    if keep is not None:
-        known = ["outcomes", *(output.name for output in model.all_outputs), *model.recordable]
-        keep = _names("keep", keep, [*known, STATUS.name], model)
-    return Options(
-        root_seed=checked_value(ROOT_SEED, fields.get("root_seed", 0)),
-        paired=checked_value(_PAIRED, fields.get("paired", False)),
-        record=_names("record", fields.get("record", []), model.recordable, model),
-        keep=keep,
-        population=population,
-        carry=_columns_to_carry(fields.get(CARRY, [])),
-    )
+def _read_keep(given: Any, model: Model) -> list[str] | None:
+    if given is None:
+        return None
+    outputs = [output.name for output in model.all_outputs]
+    return _read_names("keep", given, ["outcomes", *outputs, *model.recordable, STATUS.name], model)
 
 
-def _place(request: StudyFile, section: str) -> str:
-    if not request.place:
-        return "" if section == "params" else f"{section}:"
-    return f"{section}:" if section in ("conditions", "participants") else f"[{section}]"
-
-
-def _columns_to_carry(given: Any) -> list[str]:
-    names = [given] if isinstance(given, str) else plain(given)
+def _read_carry(
+    file: StudyFile, fields: Mapping[str, Any], settings: Mapping[str, Any]
+) -> list[str]:
+    """Read which columns of the table of participants the result is to keep."""
+    given = fields.get("carry", [])
+    names = _as_list(given)
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise BadInput(f"carry must list columns of the table of participants, not {given!r}.")
+    is_stored = file.stored and file.stored.participants
+    if names and not (is_stored or "participants" in fields or "participants" in settings):
+        raise BadInput("carry names columns of a table of participants, and there is none.")
     return names
 
 
-def _read_draft(
-    request: StudyFile, fields: dict[str, Any], model: Model, root_seed: int, new_people: bool
-) -> Draft:
-    draft, stored = Draft(Keys(model, [])), request.stored
-    carry = _columns_to_carry(fields.get(CARRY, []))
-    if stored:
-        keys, drawn = Keys(model, stored.phases), bool(fields.get("population"))
-        people: dict[str, Array] = {}
-        if stored.participants and not (drawn or new_people):
-            people = without_unnamed(stored.participants, stored.carried, keys, carry)
-        carried = [name for name in stored.carried if name in people or name in stored.coordinates]
-        draft = Draft(keys, {}, list(stored.axes), people, carried)
-        for key in draft.set_keys():
-            keys.find(key)
-    draft.carry = carry
-    if (phases := fields.get("phase", fields.get("phases"))) is not None:
-        names, settings = read_phases(phases, model)
-        draft.keys = Keys(model, names)
-        draft.add("params", settings, request.folder, root_seed)
-    for section in (key for key in fields if key in SECTIONS):
-        with located(_place(request, section)):
-            draft.add(section, fields[section], request.folder, root_seed)
-    draft.check()
-    return draft
+def _stored_design(
+    stored: Design, model: Model, carry: list[str], keeps_participants: bool
+) -> Design:
+    """Begin a design with the conditions, and perhaps the participants, of an earlier result."""
+    keys = Keys(model, stored.phases)
+    people: dict[str, Array] = {}
+    if stored.participants and keeps_participants:
+        people = without_unnamed(stored.participants, stored.carried, keys, carry)
+    design = Design(
+        parameters=list(model.parameters),
+        axes=list(stored.axes),
+        participants=people,
+        carried=[name for name in stored.carried if name in people or name in stored.coordinates],
+        phases=stored.phases,
+    )
+    for key in design.set_keys:
+        keys.find(key)  # the model may be another one now
+    return design
 
 
-def _embedded(given: Any) -> Iterator[Document]:
-    """The documents that came with their text, wherever they were given."""
+def _read_sections(
+    file: StudyFile,
+    fields: Mapping[str, Any],
+    model: Model,
+    root_seed: int,
+    carry: list[str],
+    has_new_participants: bool,
+) -> Design:
+    """Read the phases, and then each section that gives values, in the file's order."""
+    if file.stored:
+        keeps_participants = not (has_new_participants or fields.get("population"))
+        design = _stored_design(file.stored, model, carry, keeps_participants)
+    else:
+        design = Design(parameters=list(model.parameters))
+    phases = fields.get("phase", fields.get("phases"))
+    if phases is not None:
+        names, values = read_phases(phases, model)
+        design = dataclasses.replace(design, phases=names)
+        design = with_section(design, "params", values, Keys(model, names))
+    keys = Keys(model, design.phases)
+    for section, given in fields.items():
+        if section in SECTIONS:
+            with located(_place_of(section, file)):
+                design = with_section(design, section, given, keys, file.folder, root_seed, carry)
+    refuse_repeated_keys(design)
+    return design
+
+
+def _place_of(section: str, file: StudyFile) -> str:
+    """Name a section for a message as its author wrote it: in TOML, or as a keyword in Python."""
+    if file.place and section not in TABLES:
+        return f"[{section}]"
+    return "" if section == "params" else f"{section}:"
+
+
+def _read_population(
+    fields: Mapping[str, Any], keys: Keys, set_values: Mapping[str, Any]
+) -> tuple[dict[str, Any], int | None]:
+    """Read the distributions that no setting replaces, and how many people to draw, if it says."""
+    with located("population:"):
+        given = flattened(fields.get("population", {}), keys.phases)
+        count = checked_value(COUNT, given.pop("count")) if "count" in given else None
+    return {key: each for key, each in given.items() if key not in set_values}, count
+
+
+def _read_seeds(given: Any) -> Array:
+    """Read a number of seeds, or a list of them."""
+    if not isinstance(given, list | tuple | range | np.ndarray):
+        return np.arange(checked_value(_SEED_COUNT, given))
+    if isinstance(given, np.ndarray) and given.size:
+        counted = np.arange(given.size)
+        if np.array_equal(given, counted):  # as a result has them: there may be more than a list's
+            return counted
+    seeds = checked_column(_SEED, given)
+    unique, counts = np.unique(seeds, return_counts=True)
+    if counts.max() > 1:
+        raise BadInput(f"seeds lists {unique[counts.argmax()]} more than once.")
+    return seeds
+
+
+def _with_seeds(
+    design: Design,
+    fields: Mapping[str, Any],
+    population: Mapping[str, Any],
+    keys: Keys,
+    root_seed: int,
+) -> Design:
+    """Give a design its seeds. Each participant, listed or drawn, takes the place of one."""
+    if population and design.participants:
+        raise BadInput("has both participants and a population. Keep one.")
+    listed = len(next(iter(design.participants.values()), ()))
+    seeds = _read_seeds(fields.get("seeds", listed or 1))
+    if listed and len(seeds) != listed:
+        raise BadInput(f"its {listed:,} participants take the place of seeds. Leave seeds out.")
+    runs = design.condition_count * len(seeds)
+    check_condition_count(runs if listed or population else design.condition_count)
+    if runs > limits.RUNS:
+        raise BadInput(f"has {runs:,} runs, past the limit of {limits.RUNS:,}.")
+    design = dataclasses.replace(design, seeds=seeds)
+    if population:
+        with located("population:"):
+            people = draw_population(population, keys, seeds, root_seed)
+        design = dataclasses.replace(design, participants=people)
+        refuse_repeated_keys(design)
+    return design
+
+
+def _with_defaults(design: Design, file: StudyFile, keys: Keys) -> Design:
+    """Give each parameter that nothing sets the value that a fit held fixed, or its default."""
+    given = design.set_keys
+    refuse_unused_keys(design, [key for key in given if key not in design.params], keys)
+    if inherited := {k: v for k, v in file.inherited.items() if not keys.is_set_by(k, given)}:
+        design = with_section(design, "params", inherited, keys)
+    defaults = {p.name: p.default for p in design.parameters if p.name not in given}
+    return dataclasses.replace(design, params=defaults | design.params)
+
+
+def _documents_within(given: Any) -> Iterator[Document]:
+    """Yield the documents that came with their text, however deep they were given."""
     if isinstance(given, Document):
         yield given
     elif hasattr(given, "keys"):
         for key in given.keys():  # noqa: SIM118 (a DataFrame, perhaps)
-            yield from _embedded(given[key])
+            yield from _documents_within(given[key])
     elif isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object):
         for item in given:
-            yield from _embedded(item)
+            yield from _documents_within(item)
 
 
-def _read_documents(
-    request: StudyFile, draft: Draft, settings: Mapping[str, Any]
-) -> dict[str, dict[str, str]]:
-    model, documents = draft.keys.model, dict[str, dict[str, str]]()
-    given = {key: [value] for key, value in draft.params.items()} | draft.participants
-    given |= {key: column for axis in draft.axes for key, column in axis.columns.items()}
-    tables = {"conditions", "participants"} & settings.keys()
-    from_command = {key for key, section in draft.places() if key in settings or section in tables}
-    for parameter in (p for p in model.parameters if p.is_document):
+def _with_documents(
+    design: Design, file: StudyFile, set_values: Mapping[str, Any], model: Model
+) -> Design:
+    """Read the text of every maze, world or other document that the design names.
+
+    A name that a setting gave is relative to the current folder. One that the file gave is
+    relative to the file or, if that is a result, stands for the text that it holds.
+    """
+    if not model.readers:
+        return design
+
+    @functools.cache
+    def embedded() -> dict[str, str]:
+        return {each: each.text for each in _documents_within([file.fields, set_values])}
+
+    names_by_key = {key: [value] for key, value in design.params.items()} | design.participants
+    for axis in design.axes:
+        names_by_key |= axis.columns
+    documents = {}
+    for parameter in (each for each in model.parameters if each.is_document):
         read = model.readers[parameter.name]
-        stored = request.stored.documents if request.stored else {}
-        texts = documents[parameter.name] = {parameter.default: read(parameter.default, Path())}
-        for key in (key for key in given if key.rpartition(".")[2] == parameter.name):
-            known = {} if key in from_command else stored.get(parameter.name, {})
-            folder = Path() if key in from_command else request.folder
-            for name in (name for name in dict.fromkeys(given[key]) if name not in texts):
-                found = (
-                    each.text for each in _embedded([request.fields, settings]) if each == name
-                )
-                with located(key):
-                    texts[str(name)] = next(found, None) or known.get(name) or read(name, folder)
-    return documents
-
-
-def _take_seeds(fields: dict[str, Any], draft: Draft, options: Options) -> Array:
-    """With participants, each takes the place of a seed."""
-    population = options.population
-    if population and draft.participants:
-        raise BadInput("has both participants and a population. Keep one.")
-    count = len(next(iter(draft.participants.values()), ()))
-    seeds = _seeds(fields.get("seeds", count or 1))
-    if count and len(seeds) != count:
-        raise BadInput(f"its {count:,} participants take the place of seeds. Leave seeds out.")
-    conditions = math.prod(len(axis) for axis in draft.axes)
-    check_condition_count(conditions * (len(seeds) if count or population else 1))
-    if conditions * len(seeds) > limits.RUNS:
-        raise BadInput(f"has {conditions * len(seeds):,} runs, past the limit of {limits.RUNS:,}.")
-    if population:
-        with located("population:"):
-            draft.participants = draw_population(population, draft.keys, seeds, options.root_seed)
-        draft.check()
-    return seeds
-
-
-def model_of(request: StudyFile, settings: Mapping[str, Any]) -> Model:
-    if "model" in settings:
-        return find_model(settings["model"])
-    if "model" not in request.fields:
-        raise BadInput(f'names no model. Begin it with a line such as model = "{BUNDLED[0]}".')
-    return find_model(request.fields["model"], request.folder)
-
-
-def _check_keys(fields: dict[str, Any], model: Model) -> None:
-    for key in (key for key in fields if key not in _KEYS):
-        misplaced = any(p.name == key for p in model.parameters)
-        hint = "Put it under [params]." if misplaced else suggestion(key, _KEYS)
-        raise BadInput(f'"{key}" is not a key of a study. {hint}')
-
-
-def resolve(request: StudyFile, settings: Mapping[str, Any] | None = None) -> Study:
-    """`settings` override the request's parameters and its own keys, as --set does."""
-    settings = dict(settings or {})
-    with located(request.place):
-        model = model_of(request, settings)
-    seeds_set = "seeds" in settings
-    fields = request.fields | {key: settings.pop(key) for key in STUDY_KEYS if key in settings}
-    for table in ("conditions", "participants"):
-        if table in settings:
-            fields.pop(table, None)
-    if "participants" in settings:
-        fields = {
-            k: v for k, v in fields.items() if k != "population" and (k != "seeds" or seeds_set)
-        }
-    with located(request.place):
-        _check_keys(fields, model)
-        if CARRY in settings and all(parameter.name != CARRY for parameter in model.parameters):
-            fields[CARRY] = settings.pop(CARRY)
-        has_table = "participants" in fields | settings or (
-            request.stored and request.stored.participants
-        )
-        if fields.get(CARRY) and not has_table:
-            raise BadInput("carry names columns of a table of participants, and there is none.")
-        root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
-        draft = _read_draft(request, fields, model, root_seed, "participants" in settings)
-        with located("population:"):
-            population = flattened(fields.get("population", {}), draft.keys.phases)
-            if "count" in population:
-                count = checked_value(COUNT, population.pop("count"))
-                fields["seeds"] = fields["seeds"] if seeds_set else count
-    if settings:
-        with located("--set:"):
-            draft.override(settings, root_seed)
-        population = {key: each for key, each in population.items() if key not in settings}
-    with located(request.place):
-        options = _options(fields, model, population)
-        seeds = _take_seeds(fields, draft, options)
-        given = draft.set_keys()
-        draft.refuse_idle([key for key in given if key not in draft.params])
-        inherited = {
-            k: v for k, v in request.inherited.items() if not {k, draft.keys.whole(k)} & {*given}
-        }
-        defaults = {p.name: p.default for p in model.parameters if p.name not in given}
-        draft.add("params", inherited, request.folder, root_seed)
-        if options.paired and len(draft.axes) > 1 and {*draft.carried} - draft.participants.keys():
-            note("Paired conditions all share their noise. Give a table of people as participants.")
-        design = Design(
-            parameters=list(model.parameters),
-            params=defaults | draft.params,
-            axes=draft.axes,
-            seeds=seeds,
-            participants=draft.participants,
-            carried=draft.carried,
-            phases=draft.keys.phases,
-            documents=_read_documents(request, draft, settings),
-        )
-        return build_study(model, design, options)
+        texts = {parameter.default: read(parameter.default, Path())}
+        for key, names in names_by_key.items():
+            if key.rpartition(".")[2] != parameter.name:
+                continue
+            section = design.set_keys.get(key)
+            is_set = key in set_values or (section in TABLES and section in set_values)
+            folder = Path() if is_set else file.folder
+            stored = {}
+            if file.stored and not is_set:
+                stored = file.stored.documents.get(parameter.name, {})
+            for name in dict.fromkeys(names):
+                if name not in texts:
+                    with located(key):
+                        text = embedded().get(name) or stored.get(name) or read(name, folder)
+                    texts[str(name)] = text
+        documents[parameter.name] = texts
+    return dataclasses.replace(design, documents=documents)

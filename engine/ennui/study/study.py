@@ -1,150 +1,283 @@
-"""A study: all that a result file says of how it was made, and how its runs are known."""
+"""A study: a design, the model that runs it, and all that a result file says of how it was made."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ennui import limits
 from ennui.arrays import Array
-from ennui.declare.model import Model
-from ennui.declare.output import EVENT, EVENT_COUNT, STATUS, Output, output_bytes
-from ennui.study.conditions import Values, values_of
-from ennui.study.design import Design
-from ennui.study.identity import Lookup, identify
-from ennui.study.workload import Workload, workload_of
+from ennui.declare.model import Model, arguments_of
+from ennui.declare.output import BY_PHASE, EVENT, EVENT_COUNT, STATUS, Output, output_bytes
+from ennui.declare.parameter import Columns, Shape, plain
+from ennui.errors import BadInput
+from ennui.study.design import Design, at_points
+from ennui.study.identity import identify, position_finder
 
 RUN_DIMS = ("condition", "seed")
 
 
 class Variable(NamedTuple):
+    """An array of a result that is no output, such as the values that label its conditions."""
+
     dims: tuple[str, ...]
     values: Array
     attributes: dict[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Study:
+    """Everything that decides a result, checked and with nothing left implicit.
+
+    Within a study a run has a number. Between studies it is known by its point's id and its seed.
+    """
+
+    # What its author asked for.
+    design: Design
     root_seed: int = 0
     paired: bool = False
     record: list[str] = field(default_factory=list)
     keep: list[str] | None = None
     population: dict[str, Any] = field(default_factory=dict)  # that the participants came from
-    carry: list[str] = field(default_factory=list)  # the columns of their table that it asked for
-    dims: tuple[str, str] = RUN_DIMS  # what the file calls conditions and seeds
-    fit: dict[str, Any] = field(default_factory=dict)  # how a fit was asked for
+    carry: list[str] = field(default_factory=list)  # the columns to keep of their table
 
+    # What follows from the model. `with_model` sets these, and a result file holds them.
+    model_name: str = ""
+    base: str = ""  # the bundled model that it is a variant of
+    revision: int | str = ""
+    source: str = ""  # of a researcher's model; it is stored, and never run
+    random: bool = True
+    flags: dict[str, str] = field(default_factory=dict)
+    phase_lengths: dict[str, str] = field(default_factory=dict)  # a dimension, and its parameter
+    outputs: list[Output] = field(default_factory=list)  # those that are stored
+    sizes: dict[str, int] = field(default_factory=dict)  # the longest of each dimension
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Study:
-    """A run is known by its cell's id and its seed, in whichever study it stands."""
+    # What it takes to compute it. A study that was read from a result file has none of these.
+    loaded_model: Model | None = None
+    shapes: list[Shape] = field(default_factory=list)
+    shape_of_point: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
-    model: str
-    revision: int | str
-    source: str  # of a model from its own file; it is stored, and never run
-    random: bool
-    flags: dict[str, str]
-    phase_lengths: dict[str, str]  # the dimension that phases run along, and its parameter
-    design: Design
-    values: list[Values]  # by phase
-    options: Options
-    outputs: list[Output]  # those stored
-    sizes: dict[str, int]  # the longest of each dimension
-    workload: Workload | None = None  # a study read from a file has none, and cannot be computed
-    data: Sequence[Any] = ()  # for each seed, what its runs are given as `data`
+    # A fit's result is laid out like a study's, with candidates by participants.
+    dims: tuple[str, str] = RUN_DIMS
+    fit: dict[str, Any] = field(default_factory=dict)  # how it was asked for
+    cases: Any = ()
     extras: dict[str, Variable] = field(default_factory=dict)  # stored beside the outputs
 
     @property
-    def load(self) -> Workload:
-        assert self.workload
-        return self.workload
+    def model(self) -> Model:
+        assert self.loaded_model
+        return self.loaded_model
 
     @functools.cached_property
     def _identity(self) -> tuple[Array, Array]:
-        return identify(self.design, self.values, self.options.root_seed, self.options.paired)
+        return identify(self.design, self.root_seed, self.paired)
 
     @property
     def ids(self) -> Array:
+        """Each point's id, which is the same in any study that has the point."""
         return self._identity[0]
 
     @property
     def stream_keys(self) -> Array:
+        """Each point's key to its random streams."""
         return self._identity[1]
 
     @functools.cached_property
-    def find_cells(self) -> Any:
-        return Lookup(self.ids).find
+    def find_points(self) -> Callable[[Array], Array]:
+        """A function from ids to this study's points, with -1 for those that it lacks."""
+        return position_finder(self.ids)
 
     @functools.cached_property
-    def find_seeds(self) -> Any:
-        return Lookup(self.design.seeds).find
-
-    def locate(self, ids: Array, seeds: Array) -> Array:
-        """The number of each run in this study, or -1."""
-        cell = self.find_cells(ids)
-        seed = self.find_seeds(seeds)
-        width = self.design.runs_per_cell
-        return np.where((cell < 0) | (seed < 0), -1, cell * width + seed % width)
+    def find_seeds(self) -> Callable[[Array], Array]:
+        """A function from seeds to their positions in this study, with -1 for those it lacks."""
+        return position_finder(self.design.seeds)
 
     def name_runs(self, numbers: Array) -> tuple[Array, Array]:
-        """The cell's id and the seed of each run."""
-        design = self.design
-        return self.ids[numbers // design.runs_per_cell], design.seeds[numbers % len(design.seeds)]
+        """Give the id and the seed by which any study knows each of these runs."""
+        return self.ids[self.design.points_of(numbers)], self.design.seeds_of(numbers)
+
+    def number_runs(self, ids: Array, seeds: Array) -> Array:
+        """Find the number in this study of each run that is named so, or -1."""
+        points = self.find_points(ids)
+        positions = self.find_seeds(seeds)
+        width = self.design.runs_per_point
+        return np.where((points < 0) | (positions < 0), -1, points * width + positions % width)
 
     @property
     def run_outputs(self) -> list[Output]:
+        """The stored outputs that have a row for each run."""
         return [output for output in self.outputs if not output.is_event]
 
     @property
     def event_outputs(self) -> list[Output]:
+        """The stored outputs that have a row for each event."""
         return [output for output in self.outputs if output.is_event]
 
-    @property
+    @functools.cached_property
     def bytes_per_run(self) -> int:
-        """In the file, without events."""
+        """What a run takes in the file, without its events."""
         return output_bytes(self.run_outputs, self.sizes)
 
     @property
     def bytes_per_event(self) -> int:
         return output_bytes(self.event_outputs, {EVENT: 1})
 
+    @functools.cached_property
+    def computed_outputs(self) -> list[Output]:
+        """The outputs that the kernel is given room for: more than are stored, if `keep` is set."""
+        model = self.model
+        outputs = model.all_outputs
+        if not self.design.phases:  # an outcome by phase then has no rows, unless it is named
+            named = arguments_of(model.kernel)[0]
+            outputs = [*model.outputs, *(o for o in model.phase_outputs if o.name in named)]
+        groups = {None, *(output.record for output in self.outputs)}
+        return [output for output in outputs if not output.is_event and output.record in groups]
 
-def _stored_outputs(model: Model, options: Options, by_phase: bool) -> list[Output]:
-    record, keep = options.record, options.keep
+    @functools.cached_property
+    def shape_sizes(self) -> list[dict[str, int]]:
+        """The length of each dimension, in each shape."""
+        return [self.model.sizes(shape) for shape in self.shapes]
 
-    def stored(output: Output) -> bool:
-        if keep is None:
-            return output.record is None or output.record in record
-        # Naming some of a recorded group narrows it to those.
-        narrowed = any(o.name in keep for o in model.outputs if o.record == output.record)
-        grouped = output.record in keep or (output.record in record and not narrowed)
-        outcome = "outcomes" in keep and not output.dims and output.record is None
-        return output.name in keep or grouped or outcome
+    @functools.cached_property
+    def computed_bytes(self) -> int:
+        """What the computed outputs take in the largest run."""
+        return output_bytes(self.computed_outputs, _longest(self.shape_sizes))
 
-    outputs = list(filter(stored, model.outputs))
-    wanted = {*(f"{output.name}_by_phase" for output in outputs), *(keep or ())}
-    outputs += [o for o in model.all_outputs[len(model.outputs) :] if by_phase and o.name in wanted]
-    return [STATUS, *outputs, *[EVENT_COUNT] * any(output.is_event for output in outputs)]
+    @functools.cached_property
+    def run_memory(self) -> float:
+        """The memory that one worker needs for the largest run."""
+        return max(map(self.model.memory, self.shapes)) + self.computed_bytes
+
+    @functools.cached_property
+    def costs(self) -> Array:
+        """The relative cost of a run at each point: the model's estimate, or else its output."""
+        if self.design.run_count == 1:
+            return np.ones(1)
+        shape_of = self.shape_of_point if len(self.shapes) > 1 else [0]
+        if work := self.model.work:
+            lengths = {
+                name: np.array([sizes[name] for sizes in self.shape_sizes])[shape_of]
+                for name in self.shape_sizes[0]
+            }
+            costs = sum(work(values | lengths) for values in self.design.values)
+        else:
+            by_shape = [output_bytes(self.computed_outputs, sizes) for sizes in self.shape_sizes]
+            costs = np.array(by_shape)[shape_of]
+        return np.broadcast_to(np.maximum(costs, 1.0), self.design.point_count)
 
 
-def build_study(model: Model, design: Design, options: Options, data: Sequence[Any] = ()) -> Study:
-    outputs, values = _stored_outputs(model, options, bool(design.phases)), values_of(design)
-    workload = workload_of(model, design, values, outputs)
-    used = {dim for output in outputs for dim in output.dims}
-    is_corrected = model.corrected is not None and any(map(model.corrected, workload.shapes))
-    return Study(
-        model=model.name,
-        revision=f"{model.revision}.1" if is_corrected else model.revision,
+def with_model(study: Study, model: Model) -> Study:
+    """Check a study's values against a model, and fill in all that follows from the two."""
+    design = study.design
+    _check_values(model, design)
+    shapes, shape_of_point = _find_shapes(model, design)
+    outputs = _stored_outputs(model, study)
+    shape_sizes = [model.sizes(shape) for shape in shapes]
+    for sizes in shape_sizes:
+        if negative := [name for name, size in sizes.items() if size < 0]:
+            raise BadInput(f"the dimension {negative[0]} would have a negative length.")
+    longest = _longest(shape_sizes)
+    used_dims = {dim for output in outputs for dim in output.dims}
+    revision = model.revision
+    if model.corrected and any(map(model.corrected, shapes)):
+        revision = f"{revision}.1"
+    study = dataclasses.replace(
+        study,
+        model_name=model.name,
+        base=model.base,
+        revision=revision,
         source=model.source,
         random=model.random,
         flags=dict(model.flags),
         phase_lengths={model.phases_along: str(model.phase_length)} if model.phases_along else {},
-        design=design,
-        values=values,
-        options=options,
         outputs=outputs,
-        sizes={name: size for name, size in workload.longest.items() if name in used},
-        workload=workload,
-        data=data,
+        sizes={name: size for name, size in longest.items() if name in used_dims},
+        loaded_model=model,
+        shapes=shapes,
+        shape_of_point=np.broadcast_to(shape_of_point, design.point_count),
     )
+    _check_size("output", study.computed_bytes, limits.RUN_OUTPUT, longest)
+    _check_size("memory", study.run_memory, limits.RUN_MEMORY, longest)
+    return study
+
+
+def _longest(shape_sizes: list[dict[str, int]]) -> dict[str, int]:
+    return {name: max(sizes[name] for sizes in shape_sizes) for name in shape_sizes[0]}
+
+
+def _check_values(model: Model, design: Design) -> None:
+    """Refuse a point that the model's own checks call impossible."""
+    for phase, values in zip(design.phases or [""], design.values, strict=True):
+        for faulty, reason in model.check(values):
+            design.refuse_where(faulty, f'in phase "{phase}", {reason}' if phase else reason)
+    for faulty, reason in model.check_phases(design.values):
+        design.refuse_where(faulty, reason)
+    if design.phases:
+        length = sum(values[str(model.phase_length)] for values in design.values)
+        design.refuse_where(length == 0, f"every phase has 0 {model.phase_length}.")
+
+
+def _check_size(what: str, size: float, limit: int, sizes: dict[str, int]) -> None:
+    if size > limit:
+        lengths = ", ".join(f"{name} {length:,}" for name, length in sizes.items())
+        raise BadInput(
+            f"one run's {what} would take {limits.in_bytes(size)}, past the limit of "
+            f"{limits.in_bytes(limit)}. Make it smaller (its lengths are {lengths})."
+        )
+
+
+def _find_shapes(model: Model, design: Design) -> tuple[list[Shape], Array]:
+    """List the distinct shapes of a design's points, and give each point's position among them."""
+    names = [*(p.name for p in model.shape_parameters), *model.list_dimensions]
+    shape_of_point = np.zeros(1, np.int64)
+    first_points = np.zeros(1, np.int64)
+    for values in design.values:
+        for name in names:
+            if len(values[name]) > 1:  # split the shapes so far by this column's levels
+                levels, level = np.unique(values[name], return_inverse=True)
+                _, first_points, shape_of_point = np.unique(
+                    shape_of_point * len(levels) + level, return_index=True, return_inverse=True
+                )
+
+    def phase_shape(values: Columns, point: int) -> dict[str, Any]:
+        shape = {name: plain(at_points(values[name], point)) for name in names}
+        for name in shape.keys() & design.texts.keys():
+            shape[name] = design.texts[name][shape[name]]
+        return shape
+
+    shapes: list[Shape] = []
+    for point in first_points.tolist():
+        phases = [phase_shape(values, point) for values in design.values]
+        shape = dict(phases[0])
+        if length := model.phase_length:
+            shape[length] = sum(phase[length] for phase in phases)
+            shape["phases"] = phases
+        shapes.append(shape)
+    return shapes, shape_of_point
+
+
+def _is_stored(output: Output, model: Model, study: Study) -> bool:
+    """Tell whether `record` and `keep` ask for one of the model's declared outputs."""
+    keep = study.keep
+    if keep is None:
+        return output.record is None or output.record in study.record
+    if output.name in keep or output.record in keep:
+        return True
+    if output.record is None:
+        return "outcomes" in keep and not output.dims
+    # Naming some outputs of a recorded group narrows it to those.
+    is_narrowed = any(each.name in keep for each in model.outputs if each.record == output.record)
+    return output.record in study.record and not is_narrowed
+
+
+def _stored_outputs(model: Model, study: Study) -> list[Output]:
+    outputs = [output for output in model.outputs if _is_stored(output, model, study)]
+    if study.design.phases:
+        wanted = {output.name + BY_PHASE for output in outputs} | set(study.keep or ())
+        outputs += [output for output in model.phase_outputs if output.name in wanted]
+    if any(output.is_event for output in outputs):
+        outputs.append(EVENT_COUNT)
+    return [STATUS, *outputs]
