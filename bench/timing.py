@@ -7,10 +7,9 @@ from unittest import mock
 
 import ennui
 import numpy as np
-from ennui.dispatch.batch import make_batch
-from ennui.dispatch.compute import compute
 from ennui.models.mazes.terrain import terrain_of
 from ennui.models.replay import declaration as replay
+from ennui.running.batch import kernel_inputs, make_batch
 from ennui_kernels.control import drivers, experiment, fast_sweep
 from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors
@@ -60,21 +59,15 @@ def side_by_side(benchmark, work, rival, rounds=15):
     return Comparison(np.median(ours), np.median(theirs), np.median(theirs / ours))
 
 
-def _batch(model, seeds, params):
+def _study(model, seeds, params):
     fields = {key: params.pop(key) for key in ("phases", "keep") if key in params}
-    study = study_of(model, seeds=seeds, params=params, **fields)
-    return study.model, make_batch(study, np.arange(seeds))
+    return study_of(model, seeds=seeds, params=params, **fields)
 
 
 def runs(model, seeds, **params):
     """A batch as a worker computes it, with all its outputs. The call gives those."""
-    batch = _batch(model, seeds, params)
-
-    def call():
-        with mock.patch("ennui.dispatch.compute.PAUSE_SECONDS", 3600):
-            return compute(*batch, GO_ON).block.arrays
-
-    return Work(call, seeds)
+    batch = make_batch(_study(model, seeds, params), np.arange(seeds))
+    return Work(lambda: batch(GO_ON, np.zeros(2, np.int64))[0].arrays, seeds)
 
 
 def on_the_plain_table(work):
@@ -107,7 +100,9 @@ def likelihoods(choice, count):
 
 
 def _control_problem():
-    world = experiment.build_world(_batch("control", LANES, {})[1].calls[0].by_run["phases"])
+    world = experiment.build_world(
+        kernel_inputs(_study("control", LANES, {}), np.arange(LANES))["phases"]
+    )
     start, _ = experiment.pretrain(world, GO_ON)
     gains = vectors(200, len(start))
     gains[:] = np.random.default_rng(0).uniform(-0.25, 0.25, gains.shape)

@@ -29,12 +29,14 @@ LARGE = SMALL | {
 @pytest.fixture
 def computed(monkeypatch):
     """The size of each batch that is computed."""
-    sizes, compute = [], threads.compute
-    monkeypatch.setattr(
-        threads,
-        "compute",
-        lambda model, batch, stop: sizes.append(len(batch.ids)) or compute(model, batch, stop),
-    )
+    sizes = []
+    do_batch = threads.do_batch
+
+    def counted(batch, size, stop):
+        sizes.append(size)
+        return do_batch(batch, size, stop)
+
+    monkeypatch.setattr(threads, "do_batch", counted)
     return sizes
 
 
@@ -134,7 +136,7 @@ def test_an_extension_keeps_the_files_permissions():
 
 def test_many_small_batches_leave_few_parts(monkeypatch):
     monkeypatch.setattr("ennui.dispatch.backlog.BATCH_BYTES", 1)
-    monkeypatch.setattr("ennui.store.saver.WAIT_SECONDS", 0)
+    monkeypatch.setattr("ennui.store.inventory.WAIT_SECONDS", 0)
     ennui.run(SMALL, "out.h5", seeds=150, shard="0/1")
     assert len(parts("out.h5")) < 25
     assert_same(ennui.merge("out.h5"), ennui.run(SMALL, "fresh.h5", seeds=150))
@@ -142,7 +144,7 @@ def test_many_small_batches_leave_few_parts(monkeypatch):
 
 def test_a_batch_that_turns_out_long_hands_in_what_it_has(monkeypatch, computed):
     expected = ennui.run(LARGE, "fresh.h5", seeds=300)
-    monkeypatch.setattr("ennui.dispatch.compute.PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("ennui.dispatch.backlog.PAUSE_SECONDS", 0.001)
     computed.clear()
     assert_same(ennui.run(LARGE, "out.h5", seeds=300), expected)
     assert sum(computed) > 6 * 300  # some were given back, and handed out again

@@ -14,7 +14,7 @@ from ennui.declare.output import BY_PHASE, PHASE
 from ennui.errors import BadInput, located, suggestion
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
-from ennui.store.layout import PHASE_NAME
+from ennui.store.result import PHASE_NAME
 
 Selection = Mapping[str, Any]
 

@@ -1,6 +1,6 @@
-"""A result's outcomes, a block of runs at a time: of a finished file, of parts, or of a dataset."""
+"""A result's outcomes, some runs at a time: from a finished file, from parts, or from a dataset."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,32 +12,44 @@ from ennui.declare.output import BY_PHASE, EVENT_COUNT, PHASE, STATUS, outcomes_
 from ennui.errors import BadInput, note
 from ennui.store.folder import SUFFIX, Folder
 from ennui.store.header import read_header
-from ennui.store.layout import PHASE_NAME
-from ennui.store.reading import UniqueRuns, windows
-from ennui.store.result import additions, is_original, open_result, stored_study
+from ennui.store.inventory import RunReader
+from ennui.store.result import (
+    PHASE_NAME,
+    additions,
+    is_original,
+    open_result,
+    stored_study,
+    windows,
+)
 from ennui.study.study import RUN_DIMS, Study
 
-Columns = dict[str, Array]
+Blocks = Iterator[tuple[Array, Array, dict[str, Array]]]
+"""Some runs at a time: their numbers in rising order, their status, and their outcomes by name."""
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A phase's outcome is named like its parameter, as in `break.total_replays`."""
+    """The outputs that are one number for each run, with NaN where one is missing.
+
+    A phase's outcome is named like its parameter, as in `break.total_replays`.
+    """
 
     model: str
     flags: dict[str, str]
-    conditions: Columns
-    seeds: Columns
+    conditions: dict[str, Array]  # the columns that describe each condition
+    seeds: dict[str, Array]  # and each seed, or participant
     names: list[str]
     phases: list[str]
-    blocks: Callable[[], Iterator[tuple[Array, Array, Columns]]]
-    """Runs' numbers, in rising order within a block; their status; and outcomes, NaN if missing."""
+    blocks: Callable[[], Blocks]
+    is_finished_fit: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of conditions, and of seeds."""
         return len(self.conditions["condition"]), len(self.seeds["seed"])
 
-    def run_tables(self) -> Iterator[Columns]:
+    def run_tables(self) -> Iterator[dict[str, Array]]:
+        """Yield the table that has a row for each run, in pieces."""
         meanings = np.array(["good", *self.flags], object)
         for numbers, status, values in self.blocks():
             condition, seed = np.divmod(numbers, self.shape[1])
@@ -46,100 +58,111 @@ class Outcomes:
             yield table | {"status": meanings[status]} | values
 
 
-def _by_name(arrays: Columns, phases: list[str]) -> Columns:
-    found = {name: values for name, values in arrays.items() if values.ndim == 1}
-    for index, phase in enumerate(phases):
-        by_phase = (name for name, values in arrays.items() if values.ndim == 2)
-        found |= {
-            f"{phase}.{name.removesuffix(BY_PHASE)}": arrays[name][:, index] for name in by_phase
-        }
-    return found
-
-
-def _of_study(study: Study, result: Path | None, parts: list[Path]) -> Outcomes:
-    design, outputs = study.design, outcomes_among(study.outputs)
-
-    def blocks() -> Iterator[tuple[Array, Array, Columns]]:
-        names = [STATUS.name, *(output.name for output in outputs)]
-        for _, numbers, block in UniqueRuns(study, result, parts, names):
-            stored = block.arrays
-            values = {
-                o.name: np.where(stored[o.name] == o.fill, np.nan, stored[o.name]) for o in outputs
-            }
-            yield numbers, stored[STATUS.name], _by_name(values, design.phases)
-
-    empty = {o.name: np.zeros((0, *(study.sizes[dim] for dim in o.dims))) for o in outputs}
-    conditions = {"condition": np.arange(design.condition_count), **design.coordinates}
-    seeds, names = {"seed": design.seeds, **design.participants}, [*_by_name(empty, design.phases)]
-    return Outcomes(study.model_name, study.flags, conditions, seeds, names, design.phases, blocks)
-
-
-def of_dataset(given: Any) -> Outcomes:
-    from ennui.analysis.views import by_run
-
-    header, dataset = read_header(given.attrs), by_run(given)
-    variables = {
-        str(name): each.variable
-        for name, each in dataset.data_vars.items()
-        if each.dims in (RUN_DIMS, (*RUN_DIMS, PHASE))
-        and each.dtype.kind in "fib"
-        and name != EVENT_COUNT.name
-    }
-    status = variables.pop(STATUS.name, None)
-    labels = dataset.coords.get(PHASE_NAME, dataset.coords.get(PHASE))
-    phases = [str(each) for each in labels.values] if PHASE in dataset.dims else []
-    count = dataset.sizes["condition"], dataset.sizes["seed"]
-
-    def blocks() -> Iterator[tuple[Array, Array, Columns]]:
-        for rows, columns, numbers in windows(*count, 8 * len(variables) * (1 + len(phases))):
-            values = {
-                n: v[rows, columns].values.reshape(len(numbers), *v.shape[2:])
-                for n, v in variables.items()
-            }
-            flags = (
-                np.zeros(len(numbers)) if status is None else status[rows, columns].values.ravel()
-            )
-            yield (
-                numbers,
-                np.nan_to_num(flags).astype(int),
-                _by_name({n: v * 1.0 for n, v in values.items()}, phases),
-            )
-
-    order = [
-        *RUN_DIMS,
-        *(name for axis in header["axes"] for name in axis["columns"]),
-        *dataset.coords,
-    ]
-    along = [
-        [n for n in dict.fromkeys(order) if n in dataset.coords and dataset[n].dims == (dim,)]
-        for dim in RUN_DIMS
-    ]
-    conditions, seeds = ({name: dataset[name].values for name in names} for names in along)
-    names = [
-        *_by_name({name: np.zeros((0, *v.shape[2:])) for name, v in variables.items()}, phases)
-    ]
-    return Outcomes(header["model"], header["flags"], conditions, seeds, names, phases, blocks)
-
-
 def read_outcomes(path: Path) -> Outcomes:
-    """Those of the finished file, if there is one. FILE.parts stands for the unfinished study."""
-    asks_parts = path.suffix == SUFFIX
-    folder = Folder(path.with_suffix("") if asks_parts else path)
-    attempt = folder.manifest()
-    if attempt and (asks_parts or not folder.result.exists()):
-        earlier = folder.earlier_result(attempt.study, attempt.overwrite)
-        return _of_study(attempt.study, earlier, folder.parts(attempt.study))
+    """Read a finished file's outcomes, or else its parts'. FILE.parts asks for the latter."""
+    asks_for_parts = path.suffix == SUFFIX
+    folder = Folder(path.with_suffix("") if asks_for_parts else path)
+    manifest = folder.manifest()
+    if manifest and (asks_for_parts or not folder.result.exists()):
+        folder.overwrite = manifest.overwrite
+        study = manifest.study
+        return _of_study(study, folder.earlier_result(study), folder.parts(study))
     if not folder.result.exists() and folder.has_work():
         raise BadInput(f"{path} is unfinished, and its manifest is lost. Run its study again.")
-    if attempt:
+    if manifest:
         look = f"`ennui summary {folder.name}{SUFFIX}` shows it"
         note(
             f"This is the finished file. A later study is unfinished: {look}. {folder.how_to_drop}"
         )
     with open_result(folder.name) as file:
-        plain = is_original(file) and not (read_header(file.attrs)["fit"] or additions(file))
-    if plain:
+        is_plain = is_original(file) and not read_header(file.attrs)["fit"] and not additions(file)
+    if is_plain:  # this way needs no xarray, which is slow to import
         return _of_study(stored_study(folder.name), folder.name, [])
     from ennui.store.dataset import load
 
     return of_dataset(load(folder.name))
+
+
+def _by_name(arrays: Mapping[str, Array], phases: list[str]) -> dict[str, Array]:
+    """Give each outcome a column, and each outcome by phase a column for each phase."""
+    columns = {name: values for name, values in arrays.items() if values.ndim == 1}
+    by_phase = {name: values for name, values in arrays.items() if values.ndim == 2}
+    for index, phase in enumerate(phases):
+        for name, values in by_phase.items():
+            columns[f"{phase}.{name.removesuffix(BY_PHASE)}"] = values[:, index]
+    return columns
+
+
+def _of_study(study: Study, result: Path | None, files: list[Path]) -> Outcomes:
+    """Read the outcomes of a study from its result file and from its parts' files."""
+    design = study.design
+    outputs = outcomes_among(study.outputs)
+
+    def blocks() -> Blocks:
+        names = [STATUS.name, *(output.name for output in outputs)]
+        for _, part in RunReader(study, result, files, names):
+            arrays = {}
+            for output in outputs:
+                stored = part.arrays[output.name]
+                arrays[output.name] = np.where(stored == output.fill, np.nan, stored)
+            yield part.numbers, part.arrays[STATUS.name], _by_name(arrays, design.phases)
+
+    of_no_runs = {output.name: output.blank(0, study.sizes) for output in outputs}
+    return Outcomes(
+        model=study.model_name,
+        flags=study.flags,
+        conditions={"condition": np.arange(design.condition_count), **design.coordinates},
+        seeds={"seed": design.seeds, **design.participants},
+        names=list(_by_name(of_no_runs, design.phases)),
+        phases=design.phases,
+        blocks=blocks,
+    )
+
+
+def of_dataset(given: Any) -> Outcomes:
+    """Read the outcomes of a dataset, which a user may have cut, sorted or added to."""
+    from ennui.analysis.views import by_run
+
+    header = read_header(given.attrs)
+    dataset = by_run(given)
+    variables = {}
+    for name, array in dataset.data_vars.items():
+        is_outcome = array.dims in (RUN_DIMS, (*RUN_DIMS, PHASE)) and array.dtype.kind in "fib"
+        if is_outcome and name != EVENT_COUNT.name:
+            variables[str(name)] = array.variable
+    status = variables.pop(STATUS.name, None)
+    phases = []
+    if PHASE in dataset.dims:
+        phases = [str(each) for each in dataset.coords.get(PHASE_NAME, dataset[PHASE]).values]
+
+    def blocks() -> Blocks:
+        bytes_per_run = 8 * len(variables) * (1 + len(phases))
+        shape = dataset.sizes["condition"], dataset.sizes["seed"]
+        for conditions, seeds, numbers in windows(*shape, bytes_per_run):
+            arrays = {}
+            for name, variable in variables.items():
+                window = variable[conditions, seeds].values
+                arrays[name] = window.reshape(len(numbers), *variable.shape[2:]) * 1.0
+            flags = np.zeros(len(numbers), int)
+            if status is not None:
+                flags[:] = np.nan_to_num(status[conditions, seeds].values.ravel())
+            yield numbers, flags, _by_name(arrays, phases)
+
+    def columns_along(dim: str) -> dict[str, Array]:
+        """Collect the dimension's own, then the study's in their order, then any others."""
+        of_study = [name for axis in header["axes"] for name in axis["columns"]]
+        names = dict.fromkeys([dim, *of_study, *map(str, dataset.coords)])
+        present = [name for name in names if name in dataset.coords]
+        return {name: dataset[name].values for name in present if dataset[name].dims == (dim,)}
+
+    of_no_runs = {name: np.zeros((0, *each.shape[2:])) for name, each in variables.items()}
+    return Outcomes(
+        model=header["model"],
+        flags=header["flags"],
+        conditions=columns_along("condition"),
+        seeds=columns_along("seed"),
+        names=list(_by_name(of_no_runs, phases)),
+        phases=phases,
+        blocks=blocks,
+        is_finished_fit=bool(header["fit"]) and "participant" in dataset.coords,
+    )

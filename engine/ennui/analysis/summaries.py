@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ennui.analysis.moments import Moments
-from ennui.analysis.outcomes import Columns, Outcomes, of_dataset, read_outcomes
+from ennui.analysis.outcomes import Outcomes, of_dataset, read_outcomes
 from ennui.arrays import Array
 from ennui.store.folder import Folder
 
@@ -39,7 +39,7 @@ class Summary:
     def notes(self) -> list[str]:
         return flag_notes(self.outcomes.flags, self.statuses.sum(axis=0))
 
-    def heading_columns(self) -> Columns:
+    def heading_columns(self) -> dict[str, Array]:
         counts = {"runs": self.statuses.sum(axis=1), "flagged": self.statuses[:, 1:].sum(axis=1)}
         return self.outcomes.conditions | counts
 
@@ -47,7 +47,7 @@ class Summary:
         """The good runs that have no value."""
         return np.asarray((self.statuses[:, 0] - self.moments[name].count).clip(min=0), np.int64)
 
-    def table(self) -> Columns:
+    def table(self) -> dict[str, Array]:
         columns = self.heading_columns()
         for name, moments in self.moments.items():
             columns |= {f"{name}_mean": moments.mean, f"{name}_sem": moments.sem}

@@ -9,9 +9,9 @@ import xarray as xr
 from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT
 from ennui.errors import BadInput
-from ennui.store.block import event_rows
 from ennui.store.dataset import Result, load
 from ennui.store.header import read_header, seed_checksum
+from ennui.store.part import event_rows
 from ennui.study.design import LABEL
 from ennui.study.study import RUN_DIMS
 

@@ -37,13 +37,13 @@ def fit(
     with resumable():
         from ennui.analysis.answers import fit_lines
         from ennui.exports import check_export
-        from ennui.fitting.fits import request_of, run_fit, trial_tables
-        from ennui.fitting.request import read_fit
+        from ennui.fitting.fits import run_fit, trial_tables
+        from ennui.fitting.reading import fit_file, read_fit
         from ennui.fitting.stages import Where
         from ennui.running.sources import result_path
 
-        request = request_of(fit)
-        path, ready = result_path(out, request), read_fit(request)
+        file = fit_file(fit)
+        path, ready = result_path(out, file), read_fit(file)
         if trials and str(trials) != "-":
             check_export(trials, overwrite, needed=[path, Path(fit), *ready.data.table.files])
         with showing_progress(str(path)) as progress:
@@ -70,15 +70,14 @@ def recover(
     _spare_blas_its_threads()
     with resumable():
         from ennui.analysis.answers import fit_lines
-        from ennui.fitting.fits import request_of
+        from ennui.fitting.reading import fit_file, read_fit
         from ennui.fitting.recovery import run_recovery
-        from ennui.fitting.request import read_fit
         from ennui.fitting.stages import Where
         from ennui.running.sources import result_path
 
-        request = request_of(fit)
-        path = result_path(out or f"{request.default_output.stem}_recovery.h5", request)
-        ready = read_fit(request)
+        file = fit_file(fit)
+        path = result_path(out or f"{file.default_output.stem}_recovery.h5", file)
+        ready = read_fit(file)
         with showing_progress(str(path)) as progress:
             result = run_recovery(
                 ready, Where(path, progress, workers, overwrite, scheduler), at_estimates

@@ -90,7 +90,7 @@ def _report(path: Path) -> bool:
 
     found = summarise(path)
     lines = summary_lines(found)
-    if found.outcomes.model == "fit" and "participant" in found.outcomes.seeds:
+    if found.outcomes.is_finished_fit:
         from ennui.analysis.answers import fit_lines
 
         lines = fit_lines(ennui.load(path))

@@ -186,11 +186,7 @@ class Model:
         offered = list(ENGINE_ARGUMENTS)
         offered += [p.name for p in self.parameters if p.along or p.is_document]
         offered += [output.name for output in self.all_outputs if not output.is_event]
-        only_by_name = (
-            ["pause", "stored", "data", "phases"]
-            if self.phases_along
-            else ["pause", "stored", "data"]
-        )
+        only_by_name = ["pause", "stored", "phases"] if self.phases_along else ["pause", "stored"]
 
         named, takes_others = arguments_of(self.kernel)
         for name in named:

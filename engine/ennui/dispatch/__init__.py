@@ -1,1 +1,1 @@
-"""Batches of runs -> threads, processes or a Dask cluster."""
+"""Spreading numbered tasks over threads, processes or a Dask cluster. It knows nothing of them."""

@@ -1,169 +1,247 @@
-"""The runs that remain, handed out in batches of about a second and at most some 8 MB."""
+"""The tasks that remain, handed out in batches. The size of a batch is decided here alone.
+
+A batch should take about a second, and give at most some 8 MB. The first is a single task, and each
+later one is sized by what the last one took.
+"""
 
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.dispatch.batch import Batch, make_batch
-from ennui.dispatch.compute import Answer
 from ennui.dispatch.progress import Progress
 from ennui.errors import RunFailed
-from ennui.store.block import Block
-from ennui.study.study import Study
 
 BATCH_SECONDS = 1.0
 BATCH_BYTES = 8_000_000
+PAUSE_SECONDS = 3.0
+"""After so long a batch is asked to hand in the tasks that it has done, and give back the rest."""
 _SHORTEST_SECONDS = 0.05
 _GROWTH = 16  # the most that a batch may exceed any measured before it
-_SCAN = 1 << 16
-_AUDITED_RUNS = 16  # from this size on, repeating one run costs little
-
-Keep = Callable[[Array, Block], None]
-"""Takes finished runs, with their numbers."""
+_LONGEST_SCAN = 1 << 16
+_MOST_VECTORS = 64  # to which a batch grows in order to fill its lanes
 
 
-@dataclass(frozen=True)
-class Ticket:
-    numbers: Array
-    audited: bool
+class Product(Protocol):
+    """What a batch made of the tasks that it finished."""
+
+    @property
+    def numbers(self) -> Array: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+
+Failures = dict[int, str]
+"""Why each of some tasks failed, by its number."""
+Batch = Callable[[Array, Array], tuple[Product | None, Failures]]
+"""Some tasks, with all that a worker anywhere needs to do them. It is called with two flags.
+
+Once `stop[0]` is set, it should return at once. Once `pause[0]` is, it should return after the task
+that is under way. `pause[1]` is for its own use."""
+
+
+def do_batch(batch: Batch, size: int, stop: Array) -> tuple[Product | None, Failures, float]:
+    """Do a batch of `size` tasks on this thread. Give its product, its failures and its time."""
+    pause = np.zeros(2, np.int64)
+    alarm = threading.Timer(PAUSE_SECONDS, pause.__setitem__, (0, 1))
+    alarm.daemon = True
+    began = time.perf_counter()
+    if size > 1:
+        alarm.start()
+    try:
+        product, failures = batch(stop, pause)
+    finally:
+        alarm.cancel()
+    return product, failures, time.perf_counter() - began
 
 
 class Backlog:
-    """Any thread may use it."""
+    """Numbered tasks that are still to be done. Any thread may take a batch, and finish it.
+
+    Parameters
+    ----------
+    wanted
+        Marks the tasks to do. The backlog changes it.
+    make_batch, keep
+        Make the batch of some tasks; and take the product of one.
+    describe
+        Names a task in a message.
+    costs, kinds
+        Tasks come in equal groups, and these have an entry for each group: the relative cost of one
+        of its tasks, and what kind they are.
+    task_bytes
+        The memory that a task takes in a batch, at the least.
+    lanes
+        How many tasks of one kind are done at once, for the price of one.
+    """
 
     def __init__(
-        self, study: Study, wanted: Array, workers: int, keep: Keep, progress: Progress
+        self,
+        wanted: Array,
+        *,
+        make_batch: Callable[[Array], Batch],
+        keep: Callable[[Any], None],
+        describe: Callable[[int], str],
+        progress: Progress,
+        costs: Array,
+        task_bytes: int,
+        lanes: int = 1,
+        kinds: Array | None = None,
+        batch_seconds: float = BATCH_SECONDS,
     ) -> None:
-        self.study = study
-        self.workers = workers
+        self.make_batch = make_batch
+        self.workers = 1  # set by whatever works through it
+        self._is_waiting = wanted
         self._keep = keep
+        self._describe = describe
         self._progress = progress
-        self._wanted = wanted
-        self._cursor = 0
+        self._costs = costs
+        self._kinds = kinds
+        self._group_size = len(wanted) // len(costs)
+        self._lanes = lanes
+        self._batch_seconds = batch_seconds
+        self._most_tasks = max(1, BATCH_BYTES // task_bytes, lanes)
         self._changed = threading.Condition()
-        per_cell = wanted.reshape(study.design.point_count, -1).sum(axis=1)
-        self.total = self._untaken = int(per_cell.sum())
-        self._work_left = float((per_cell * study.costs).sum())
-        self._done = self._failed = self._longest = 0
-        record_bytes = study.model.run_record.itemsize * len(study.design.values)
-        self._most_runs = max(
-            1, BATCH_BYTES // (study.computed_bytes + record_bytes), study.model.lanes
-        )
-        self._largest_work = self._seconds_per_work = self._bytes_per_work = 0.0
-        self._lost: set[int] = set()
+
+        wanted_by_group = wanted.reshape(len(costs), -1).sum(axis=1)
+        self.total = int(wanted_by_group.sum())
+        self._waiting_count = self.total
+        self._waiting_cost = float((wanted_by_group * costs).sum())
+        self._first_waiting = 0  # or some task before it
+        self._done_count = 0
+        self._failed_count = 0
         self._first_failure: tuple[int, str] | None = None
+        self._lost_once: set[int] = set()
+
+        # As measured on finished batches.
+        self._largest_cost = 0.0
+        self._seconds_per_cost = 0.0
+        self._bytes_per_cost = 0.0
 
     @property
-    def finished(self) -> bool:
-        return self._done + self._failed == self.total
+    def is_finished(self) -> bool:
+        return self._done_count + self._failed_count == self.total
 
     def tell_progress(self) -> None:
         with self._changed:
-            self._progress(self._done, self.total)
+            self._progress(self._done_count, self.total)
 
-    def _work(self, numbers: Array) -> Array:
-        return np.asarray(self.study.costs[numbers // self.study.design.runs_per_point])
+    def take(self, wait: float = 0.0) -> Array | None:
+        """Take the numbers of the next batch's tasks, or None if there is none.
 
-    def _budget(self) -> float:
-        budget = _GROWTH * self._largest_work
-        if self._seconds_per_work:
-            # Towards the end batches shrink, so that all workers finish together.
-            share = self._work_left * self._seconds_per_work / (2 * self.workers)
-            seconds = min(BATCH_SECONDS, max(share, _SHORTEST_SECONDS))
-            budget = min(
-                budget, seconds / self._seconds_per_work, BATCH_BYTES / self._bytes_per_work
-            )
-        return budget
-
-    def _upcoming(self, count: int) -> Array:
-        found, cursor = [], self._cursor
-        while count > 0 and cursor < len(self._wanted):
-            scan = min(_SCAN, 2 * count + 1024)
-            found.append(cursor + np.flatnonzero(self._wanted[cursor : cursor + scan])[:count])
-            count, cursor = count - len(found[-1]), cursor + scan
-        return np.concatenate(found)
-
-    def take(self, wait: float = 0.0) -> Ticket | None:
-        """With none left it waits, since a batch that is under way may give some back."""
-        study = self.study
+        With none waiting it can wait a while, since a batch under way may give some back.
+        """
         with self._changed:
-            if (
-                not self._changed.wait_for(lambda: self._untaken or self.finished, wait)
-                or self.finished
-            ):
+            self._changed.wait_for(lambda: self._waiting_count or self.is_finished, wait)
+            if not self._waiting_count:
                 return None
-            numbers = self._upcoming(min(self._most_runs, self._untaken))
-            work = self._work(numbers).cumsum()
-            count = max(1, int(work.searchsorted(self._budget(), "right")))
-            if int(numbers[0]) in self._lost:  # alone, so that a run that kills workers is found
-                count = 1
-            elif study.model.lanes > 1:
-                shapes = study.shape_of_point[numbers // self.study.design.runs_per_point]
-                count = _filling_lanes(shapes, count, study.model.lanes)
-            numbers = numbers[:count].copy()
-            self._wanted[numbers], self._cursor = False, numbers[-1] + 1
-            self._untaken = self._untaken - count
-            self._work_left = self._work_left - work[count - 1]
-            audited = study.model.has_own_kernel and (
-                count >= _AUDITED_RUNS or count > self._longest
-            )
-            self._longest = max(self._longest, count)
-            return Ticket(numbers, audited)
+            upcoming = self._next_waiting(min(self._most_tasks, self._waiting_count))
+            numbers = upcoming[: self._batch_size(upcoming)].copy()
+            self._is_waiting[numbers] = False
+            self._first_waiting = numbers[-1] + 1
+            self._waiting_count -= len(numbers)
+            self._waiting_cost -= self._cost_of(numbers).sum()
+            return numbers
 
-    def batch(self, ticket: Ticket) -> Batch:
-        return make_batch(self.study, ticket.numbers, ticket.audited)
-
-    def finish(self, ticket: Ticket, answer: Answer) -> None:
-        """Keep what is done, note what failed, and take back the rest."""
-        done, left = ticket.numbers[answer.rows], np.ones(len(ticket.numbers), bool)
-        left[answer.rows] = left[list(answer.failures)] = False
-        if answer.block:
-            self._keep(done, answer.block)
+    def finish(
+        self, numbers: Array, product: Product | None, failures: Failures, seconds: float
+    ) -> None:
+        """Keep what a batch did, note its failures, and take back the tasks that it left."""
+        done = product.numbers if product else numbers[:0]
+        if product:
+            self._keep(product)
+        left = numbers[:0]
+        if len(done) + len(failures) < len(numbers):
+            left = numbers[~np.isin(numbers, [*done, *failures])]
         with self._changed:
-            if work := float(self._work(ticket.numbers[~left]).sum()):
-                self._largest_work = work if left.any() else max(self._largest_work, work)
-                self._seconds_per_work = answer.seconds / work
-                self._bytes_per_work = (answer.block.size if answer.block else 1) / work
-            if answer.failures:
-                failure = (
-                    int(ticket.numbers[min(answer.failures)]),
-                    answer.failures[min(answer.failures)],
-                )
-                self._first_failure = min(self._first_failure or failure, failure)
-            if len(back := ticket.numbers[left]):
-                self._wanted[back], self._cursor = True, min(self._cursor, back[0])
-                self._untaken = self._untaken + len(back)
-                self._work_left = self._work_left + self._work(back).sum()
-            self._done, self._failed = self._done + len(done), self._failed + len(answer.failures)
-            self._progress(self._done, self.total)
+            if len(left) < len(numbers):
+                cost = float(self._cost_of(numbers).sum() - self._cost_of(left).sum())
+                self._measure(cost, seconds, product.nbytes if product else 1, len(left) > 0)
+            if failures:
+                first = min(failures.items())
+                self._first_failure = min(self._first_failure or first, first)
+            if len(left):
+                self._is_waiting[left] = True
+                self._first_waiting = min(self._first_waiting, left[0])
+                self._waiting_count += len(left)
+                self._waiting_cost += self._cost_of(left).sum()
+            self._done_count += len(done)
+            self._failed_count += len(failures)
+            self._progress(self._done_count, self.total)
             self._changed.notify_all()
 
-    def lose(self, ticket: Ticket, reason: str) -> None:
-        """Its worker died. Its runs are tried once more."""
-        again = [row for row, number in enumerate(ticket.numbers.tolist()) if number in self._lost]
-        self._lost.update(ticket.numbers.tolist())
-        self.finish(ticket, Answer(np.zeros(0, np.int64), None, dict.fromkeys(again, reason)))
+    def lose(self, numbers: Array, reason: str) -> None:
+        """Note that a batch's worker died. Its tasks fail if that has happened to them before."""
+        lost_again = self._lost_once.intersection(numbers.tolist())
+        self._lost_once.update(numbers.tolist())
+        self.finish(numbers, None, dict.fromkeys(lost_again, reason), 0.0)
+
+    def drop_waiting(self) -> None:
+        """Hand out no more tasks. The backlog is finished once those under way are."""
+        with self._changed:
+            self.total -= self._waiting_count
+            self._is_waiting[:] = False
+            self._waiting_count = 0
+            self._changed.notify_all()
 
     def raise_failures(self) -> None:
         if self._first_failure:
-            design, (number, reason) = self.study.design, self._first_failure
-            seed = design.seeds[number % len(design.seeds)]
-            condition = design.describe(number // design.runs_per_point)
+            number, reason = self._first_failure
             raise RunFailed(
-                f"{self._failed:,} of {self.total:,} runs failed. The first is in "
-                f"{condition}, seed {seed}: {reason.rstrip('.')}."
+                f"{self._failed_count:,} of {self.total:,} runs failed. The first is in "
+                f"{self._describe(number)}: {reason.rstrip('.')}."
             )
 
+    def _cost_of(self, numbers: Array) -> Array:
+        return np.asarray(self._costs[numbers // self._group_size])
 
-def _filling_lanes(shapes: Array, count: int, lanes: int) -> int:
-    """The batch size, from about `count` up, that leaves at most a tenth of its lanes idle."""
-    count = max(lanes, count - count % lanes)
-    while count < min(len(shapes), 64 * lanes):
-        runs = np.unique(shapes[:count], return_counts=True)[1]
-        if (-runs % lanes).sum() <= count / 10:
-            break
-        count += lanes
-    return min(count, len(shapes))
+    def _next_waiting(self, count: int) -> Array:
+        """Find the first so many waiting tasks, without reading the marks of all."""
+        found = []
+        first = self._first_waiting
+        while count > 0 and first < len(self._is_waiting):
+            end = first + min(_LONGEST_SCAN, 2 * count + 1024)
+            found.append(first + np.flatnonzero(self._is_waiting[first:end])[:count])
+            count -= len(found[-1])
+            first = end
+        return np.concatenate(found)
+
+    def _measure(self, cost: float, seconds: float, nbytes: int, was_too_long: bool) -> None:
+        cost = max(cost, 1.0)  # which rounding may have lost beside a much larger one
+        self._largest_cost = cost if was_too_long else max(self._largest_cost, cost)
+        self._seconds_per_cost = seconds / cost
+        self._bytes_per_cost = nbytes / cost
+
+    def _affordable_cost(self) -> float:
+        """Find how much the next batch may cost."""
+        by_growth = _GROWTH * self._largest_cost
+        if not self._seconds_per_cost:
+            return by_growth
+        # Towards the end batches shrink, so that all workers finish together.
+        fair_share = self._waiting_cost * self._seconds_per_cost / (2 * self.workers)
+        seconds = min(self._batch_seconds, max(fair_share, _SHORTEST_SECONDS))
+        return min(by_growth, seconds / self._seconds_per_cost, BATCH_BYTES / self._bytes_per_cost)
+
+    def _batch_size(self, upcoming: Array) -> int:
+        """Decide how many of these tasks, from the first on, make the next batch."""
+        if int(upcoming[0]) in self._lost_once:
+            return 1  # so that a task that kills its worker takes no other with it
+        costs_so_far = self._cost_of(upcoming).cumsum()
+        size = max(1, int(costs_so_far.searchsorted(self._affordable_cost(), "right")))
+        if self._lanes == 1 or self._kinds is None:
+            return size
+
+        # Whole vectors, and enough of them to leave at most a tenth of the lanes idle.
+        kinds = self._kinds[upcoming // self._group_size]
+        size = max(self._lanes, size - size % self._lanes)
+        while size < min(len(upcoming), _MOST_VECTORS * self._lanes):
+            _, tasks_by_kind = np.unique(kinds[:size], return_counts=True)
+            idle_lanes = (-tasks_by_kind % self._lanes).sum()
+            if idle_lanes <= size / 10:
+                break
+            size += self._lanes
+        return min(size, len(upcoming))

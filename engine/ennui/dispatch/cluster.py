@@ -1,8 +1,9 @@
-"""Batches on a Dask cluster. Their runs come back over the network."""
+"""Working through a backlog on a Dask cluster. The products come back over the network."""
 
 import contextlib
 import functools
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -10,17 +11,18 @@ from collections.abc import Iterator
 from distributed import Client
 
 from ennui.dispatch.backlog import Backlog
-from ennui.dispatch.remote import Orders, abandon
+from ennui.dispatch.remote import run_remotely, stop_batches
 from ennui.errors import BadInput, RunFailed, note
 
 _CONNECT_SECONDS = 10
 _RECOUNT_SECONDS = 2.0
-_LOST = "the connection to the Dask scheduler was lost."
+_PARTING_SECONDS = 2.0
 _DASK_LOGGERS = "distributed", "distributed.client", "tornado", "tornado.application", "asyncio"
 
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Client]:
+    """Connect to a scheduler."""
     with contextlib.ExitStack() as stack:
         # They would print a traceback for each failure that is reported here in a sentence.
         for logger in map(logging.getLogger, _DASK_LOGGERS):
@@ -37,39 +39,43 @@ def connected(address: str) -> Iterator[Client]:
                 client.close(timeout=0.3)
 
 
-def _threads(client: Client) -> int:
+def _count_threads(client: Client) -> int:
+    """Ask the scheduler how many threads its workers have. It is an error if it is gone."""
     with contextlib.suppress(OSError, RuntimeError):
         if client.status == "running":
             return int(sum(client.nthreads().values()))
-    raise RunFailed(_LOST)
+    raise RunFailed("the connection to the Dask scheduler was lost.")
 
 
-def _free_workers(client: Client, orders: Orders) -> None:
-    """Dask cannot end a task that has begun, so its kernel is told to stop."""
+def _free_workers(client: Client, token: str) -> None:
+    """Tell batches that have begun to give up, since Dask cannot end them."""
 
     def tell() -> None:
         with contextlib.suppress(Exception):
-            client.run(abandon, orders.token, on_error="ignore")
+            client.run(stop_batches, token, on_error="ignore")
 
-    messenger = threading.Thread(target=tell, daemon=True)
-    messenger.start()
-    messenger.join(_RECOUNT_SECONDS)
+    if client.status == "running":
+        messenger = threading.Thread(target=tell, daemon=True)  # a worker may never answer
+        messenger.start()
+        messenger.join(_PARTING_SECONDS)
 
 
-def run_on_cluster(client: Client, backlog: Backlog) -> None:
-    orders = Orders(backlog, functools.partial(client.submit, pure=False))
-    counted = -_RECOUNT_SECONDS
-    if not _threads(client):
+def run_on_cluster(backlog: Backlog, client: Client) -> None:
+    """Work through a backlog on however many workers the cluster has from moment to moment."""
+    counted_at = -math.inf
+
+    def count_workers() -> int:
+        nonlocal counted_at
+        if time.monotonic() - counted_at < _RECOUNT_SECONDS and client.status == "running":
+            return backlog.workers
+        counted_at = time.monotonic()
+        return max(1, _count_threads(client))
+
+    if not _count_threads(client):
         note("Waiting for the cluster's first worker.")
+    submit = functools.partial(client.submit, pure=False)
     try:
-        while not backlog.finished:
-            if time.monotonic() - counted > _RECOUNT_SECONDS or client.status != "running":
-                backlog.workers, counted = max(1, _threads(client)), time.monotonic()
-            try:
-                orders.step(backlog.workers + 1)
-            except Exception:
-                _threads(client)  # a lost scheduler is the better explanation
-                raise
-    finally:
-        if orders.pending and client.status == "running":
-            _free_workers(client, orders)
+        run_remotely(backlog, submit, count_workers, functools.partial(_free_workers, client))
+    except Exception:
+        _count_threads(client)  # a lost scheduler is the better explanation
+        raise

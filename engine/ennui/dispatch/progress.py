@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 Progress = Callable[[int, int], None]
-"""Told the runs that are done and the runs in all: after each batch, and twice a second."""
+"""Is told how many tasks are done, and how many there are: after each batch, and at each tick."""
 _LOG_SECONDS = 10.0
 
 
 def duration(seconds: float) -> str:
+    """Write a time in the largest unit of which it has at least two."""
     for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.1f} {unit}"
@@ -19,34 +20,45 @@ def duration(seconds: float) -> str:
 
 
 class _Pace:
-    """That of late, since conditions differ in cost. A compilation does not count."""
+    """The pace of the last half minute, since tasks differ in cost. Compiling does not count."""
 
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._marks: deque[tuple[float, int]] = deque(maxlen=3)  # the time, and the runs done
+        self._marks: deque[tuple[float, int]] = deque(maxlen=3)  # a time, and the tasks done then
+
+    def _mark(self, now: float, done: int) -> None:
+        if self._marks:
+            marked_at, marked_done = self._marks[-1]
+            if done < marked_done:  # another backlog has begun
+                self._marks.clear()
+            elif done == marked_done or now - marked_at <= _LOG_SECONDS:
+                return
+        if done:
+            self._marks.append((now, done))
 
     def describe(self, done: int, total: int) -> str:
-        text, now, marks = f"{done:,}/{total:,} runs", time.monotonic(), self._marks
-        if marks and done < marks[-1][1]:  # a fit's next stage
-            marks.clear()
-        if done and (not marks or (done > marks[-1][1] and now - marks[-1][0] > _LOG_SECONDS)):
-            marks.append((now, done))
-        if not marks or done == marks[0][1]:
-            return f"{text} after {duration(now - self._began)}"
-        rate = (done - marks[0][1]) / max(now - marks[0][0], 1e-9)
-        left = duration((total - done) / rate)
-        return f"{text}, {rate:,.{0 if rate >= 10 else 2}f} runs/s, {left} left"
+        """Say how far the work is, how fast it goes, and how long the rest will take."""
+        now = time.monotonic()
+        self._mark(now, done)
+        count = f"{done:,}/{total:,} runs"
+        since, done_then = self._marks[0] if self._marks else (now, done)
+        if done == done_then:
+            return f"{count} after {duration(now - self._began)}"
+        rate = (done - done_then) / max(now - since, 1e-9)
+        decimals = 0 if rate >= 10 else 2
+        return f"{count}, {rate:,.{decimals}f} runs/s, {duration((total - done) / rate)} left"
 
 
 def logging_progress(title: str) -> Progress:
-    """It says nothing of what takes under ten seconds."""
-    pace, last = _Pace(), time.monotonic()
+    """Make a report that prints a line every ten seconds, and so none for shorter work."""
+    pace = _Pace()
+    logged_at = time.monotonic()
 
     def log(done: int, total: int) -> None:
-        nonlocal last
+        nonlocal logged_at
         text = pace.describe(done, total)
-        if time.monotonic() - last > _LOG_SECONDS:
-            last = time.monotonic()
+        if time.monotonic() - logged_at > _LOG_SECONDS:
+            logged_at = time.monotonic()
             print(f"{title}: {text}", file=sys.stderr, flush=True)
 
     return log
@@ -54,20 +66,22 @@ def logging_progress(title: str) -> Progress:
 
 @contextlib.contextmanager
 def showing_progress(title: str) -> Iterator[Progress]:
+    """Show a bar if standard error is a terminal, and otherwise log."""
     if not sys.stderr.isatty():
         yield logging_progress(title)
         return
     from rich import console, progress
 
     pace = _Pace()
-    name, text = (
-        progress.TextColumn(f"{{task.{key}}}", markup=False)
-        for key in ("description", "fields[pace]")
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[pace]}", markup=False),
     )
-    with progress.Progress(
-        name, progress.BarColumn(), text, console=console.Console(stderr=True)
-    ) as bar:
+    with progress.Progress(*columns, console=console.Console(stderr=True)) as bar:
         task = bar.add_task(title, total=None, pace="")
-        yield lambda done, total: bar.update(
-            task, completed=done, total=total, pace=pace.describe(done, total)
-        )
+
+        def update(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total, pace=pace.describe(done, total))
+
+        yield update

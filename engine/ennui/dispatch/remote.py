@@ -1,6 +1,5 @@
-"""Batches in other processes, through any executor that gives futures."""
+"""Working through a backlog in other processes, through any executor that gives futures."""
 
-import functools
 import pickle
 import queue
 import uuid
@@ -10,67 +9,71 @@ from typing import Any
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.declare.calling import describe_failure
-from ennui.declare.model import Model
-from ennui.dispatch.backlog import Backlog, Ticket
-from ennui.dispatch.batch import Batch
-from ennui.dispatch.compute import Answer, compute
+from ennui.dispatch.backlog import Backlog, do_batch
 from ennui.dispatch.threads import TICK_SECONDS
 from ennui.errors import BadInput, RunFailed
 
-_STOPS: dict[str, Array] = {}  # on a worker: each study's flag
+_STOP_FLAGS: dict[str, Array] = {}  # on a worker, by the token of a backlog
 
 
-@functools.lru_cache(maxsize=8)
-def _unpickled(model: bytes) -> Model:
-    loaded: Model = pickle.loads(model)
-    return loaded
+def _stop_flag(token: str) -> Array:
+    return _STOP_FLAGS.setdefault(token, np.zeros(1, np.uint8))
 
 
-def fulfil(model: bytes, batch: Batch, token: str) -> Answer | Exception | None:
-    """Runs on a worker."""
+def stop_batches(token: str) -> None:
+    """On a worker: tell a backlog's batches to give up."""
+    _stop_flag(token)[0] = 1
+
+
+def _do_pickled_batch(pickled: bytes, size: int, token: str) -> Any:
+    """On a worker: do a batch. An error is returned, to tell it from the loss of the worker."""
     try:
-        return compute(_unpickled(model), batch, _STOPS.setdefault(token, np.zeros(1, np.uint8)))
-    except BadInput as error:
+        return do_batch(pickle.loads(pickled), size, _stop_flag(token))
+    except (BadInput, RunFailed) as error:
         return error
     except Exception as error:
-        return RunFailed(describe_failure(error))
+        return RunFailed(f"{type(error).__name__}: {error}")
 
 
-def abandon(token: str) -> None:
-    """Runs on a worker."""
-    _STOPS.setdefault(token, np.zeros(1, np.uint8))[0] = 1
+def run_remotely(
+    backlog: Backlog,
+    submit: Callable[..., Any],
+    count_workers: Callable[[], int],
+    abandon: Callable[[str], None],
+) -> None:
+    """Keep the workers supplied with batches until the backlog is finished.
+
+    If it ends early, `abandon` is called with the token of the batches that are under way.
+    """
+    token = uuid.uuid4().hex
+    under_way: dict[Any, Array] = {}  # the numbers of each future's tasks
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    try:
+        while not backlog.is_finished:
+            backlog.workers = count_workers()
+            # One more batch waits in the queue, so that no worker is idle between two.
+            while len(under_way) <= backlog.workers and (numbers := backlog.take()) is not None:
+                pickled = pickle.dumps(backlog.make_batch(numbers))
+                future = submit(_do_pickled_batch, pickled, len(numbers), token)
+                under_way[future] = numbers
+                future.add_done_callback(ended.put)
+            try:
+                future = ended.get(timeout=TICK_SECONDS)
+            except queue.Empty:
+                backlog.tell_progress()
+                continue
+            _take_in(future, under_way.pop(future), backlog)
+    finally:
+        if under_way:
+            abandon(token)
 
 
-class Orders:
-    """The batches that are with the workers."""
-
-    def __init__(self, backlog: Backlog, submit: Callable[..., Any]) -> None:
-        self.backlog = backlog
-        self._submit = submit
-        self.token = uuid.uuid4().hex
-        self.pending: dict[Any, Ticket] = {}
-        self._model = pickle.dumps(backlog.study.model)
-        self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def step(self, slots: int, timeout: float = TICK_SECONDS) -> None:
-        """Keep so many batches under way, and take in one that has ended, if any does in time."""
-        backlog = self.backlog
-        while len(self.pending) < slots and (ticket := backlog.take()):
-            future = self._submit(fulfil, self._model, backlog.batch(ticket), self.token)
-            self.pending[future] = ticket
-            future.add_done_callback(self._ended.put)
-        try:
-            future = self._ended.get(timeout=timeout)
-        except queue.Empty:
-            backlog.tell_progress()
-            return
-        ticket = self.pending.pop(future)
-        try:
-            answer = future.result()
-        except Exception as error:
-            backlog.lose(ticket, f"{type(error).__name__}: {error}")
-            return
-        if isinstance(answer, Exception):
-            raise answer
-        backlog.finish(ticket, answer)
+def _take_in(future: Any, numbers: Array, backlog: Backlog) -> None:
+    try:
+        returned = future.result()
+    except Exception as error:
+        backlog.lose(numbers, f"{type(error).__name__}: {error}")
+        return
+    if isinstance(returned, Exception):
+        raise returned
+    backlog.finish(numbers, *returned)

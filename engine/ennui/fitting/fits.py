@@ -1,9 +1,8 @@
-"""`ennui fit`."""
+"""`ennui fit`: candidates fitted to each participant, and compared."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,71 +11,19 @@ from ennui.analysis.comparison import compare
 from ennui.arrays import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.fitting.following import as_frame, trial_values, unfitted_values, with_values
-from ennui.fitting.request import Fit, read_fit
-from ennui.fitting.stages import Extras, Stages, Where, described
+from ennui.fitting.priors import cases_of
+from ennui.fitting.reading import Fit, fit_file, read_fit
+from ennui.fitting.stages import (
+    Estimates,
+    Stages,
+    Variables,
+    Where,
+    fit_result,
+    label_variable,
+    result_variable,
+)
 from ennui.running.sources import Source, result_path
-from ennui.study.file import StudyFile, read_toml
 from ennui.study.study import Variable
-
-
-def request_of(fit: Source) -> StudyFile:
-    return (
-        StudyFile(dict(fit), default_output=Path("fit.h5"))
-        if isinstance(fit, Mapping)
-        else read_toml(fit, "fits")
-    )
-
-
-def label(values: Any, text: str) -> Variable:
-    return Variable(("participant",), np.asarray(values), {"description": text})
-
-
-def best_candidates(fit: Fit, arrays: dict[str, Array]) -> tuple[Array, Extras]:
-    best = arrays["log_evidence"].argmax(axis=0)
-    names = np.array([c.name for c in fit.candidates], object)
-    return best, {
-        "best_candidate": described(("participant",), names[best], "Of the highest log_evidence")
-    }
-
-
-def run_fit(fit: Fit, where: Where) -> xr.Dataset:
-    stages = Stages(fit, "fit")
-    labels = {"participant": label(fit.data.labels, "As the data names them")}
-    details = fit.data.people.columns
-    for name, column in details.items() if len(details) > 1 else ():
-        labels["participant_" + re.sub(r"\W+", "_", name)] = label(
-            column, "One of the columns that make a participant"
-        )
-
-    def conclude(arrays: dict[str, Array]) -> Extras:
-        group = compare(arrays["log_evidence"]).drop_vars("omnibus_risk")
-        shares = {
-            str(name): Variable(("candidate",), each.values, each.attrs)
-            for name, each in group.items()
-        }
-        return shares | best_candidates(fit, arrays)[1]
-
-    return stages.result(labels, lambda: stages.cases("", fit.observed), conclude, where)
-
-
-def trial_tables(fit: Fit, result: xr.Dataset) -> Iterator[dict[str, Array]]:
-    """For each candidate, the data with its values at each participant's estimates."""
-    rows, each = len(fit.data.sheet), []
-    for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
-        estimates = {
-            name: result[name].sel(candidate=candidate.name).values for name in candidate.box.names
-        }
-        unknown = unfitted_values(candidate.study)
-        each.append(trial_values(candidate.study, everyone, rows, estimates, unknown))
-    blank = {name: np.full(rows, np.nan) for values in each for name in values}
-    given = as_frame(fit.data)
-    for candidate, values in zip(fit.candidates, each, strict=True):
-        table = with_values(fit.data, given, blank | values).rename(
-            columns={"candidate": "data_candidate"}
-        )
-        yield {"candidate": np.full(len(table), candidate.name, object)} | {
-            n: c.to_numpy() for n, c in table.items()
-        }
 
 
 def fit(
@@ -110,8 +57,66 @@ def fit(
     >>> ennui.fit({"model": "bandit", "data": data, "free": free}).beta.dims
     ('candidate', 'participant')
     """
-    request = request_of(fit)
-    path = None if out is None else result_path(out, request)
-    return run_fit(
-        read_fit(request), Where(path, logging_progress("fit"), workers, overwrite, scheduler)
-    )
+    file = fit_file(fit)
+    path = None if out is None else result_path(out, file)
+    where = Where(path, logging_progress("fit"), workers, overwrite, scheduler)
+    return run_fit(read_fit(file), where)
+
+
+def run_fit(fit: Fit, where: Where) -> xr.Dataset:
+    """Fit every candidate to every participant, and compare the candidates over the group."""
+
+    def compute(stages: Stages) -> tuple[Estimates, Variables]:
+        cases, variables = cases_of(stages, fit.observed)
+        estimates = stages.estimates(cases)
+        comparison = compare(estimates["log_evidence"]).drop_vars("omnibus_risk")
+        for name, by_candidate in comparison.items():
+            variables[str(name)] = Variable(("candidate",), by_candidate.values, by_candidate.attrs)
+        variables["best_candidate"] = best_candidate(fit, estimates)
+        return estimates, variables
+
+    return fit_result(fit, "fit", _participant_labels(fit), compute, where)
+
+
+def _participant_labels(fit: Fit) -> Variables:
+    """Label the participants by their ids, and by each column if several make up an id."""
+    labels = {
+        "participant": label_variable("participant", fit.data.labels, "As the data names them")
+    }
+    columns = fit.data.people.columns
+    if len(columns) > 1:
+        for header, column in columns.items():
+            name = "participant_" + re.sub(r"\W+", "_", header)
+            description = "One of the columns that make a participant"
+            labels[name] = label_variable("participant", column, description)
+    return labels
+
+
+def best_candidate(fit: Fit, estimates: Estimates) -> Variable:
+    """Name the candidate with the most evidence for each participant."""
+    names = np.array([candidate.name for candidate in fit.candidates], object)
+    best = names[estimates["log_evidence"].argmax(axis=0)]
+    return result_variable(("participant",), best, "Of the highest log_evidence")
+
+
+def trial_tables(fit: Fit, result: xr.Dataset) -> Iterator[dict[str, Array]]:
+    """Yield for each candidate the data, with its values at each participant's estimates.
+
+    All tables have the same columns, so a value that only another candidate has is NaN.
+    """
+    rows = len(fit.data.sheet)
+    values_by_candidate = {}
+    blanks: dict[str, Array] = {}
+    for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
+        own = result.sel(candidate=candidate.name)
+        estimates = {name: own[name].values for name in candidate.box.names}
+        unknown = unfitted_values(candidate.study)
+        values = trial_values(candidate.study, everyone, rows, estimates, unknown)
+        values_by_candidate[candidate.name] = values
+        blanks |= dict.fromkeys(values, np.full(rows, np.nan))
+    given = as_frame(fit.data)
+    for name, values in values_by_candidate.items():
+        table = with_values(fit.data, given, blanks | values)
+        table = table.rename(columns={"candidate": "data_candidate"})
+        columns = {header: column.to_numpy() for header, column in table.items()}
+        yield {"candidate": np.full(len(table), name, object), **columns}

@@ -1,4 +1,4 @@
-"""A model along participants' choices, at given values."""
+"""A model along participants' choices, at given values: `ennui.follow` and `ennui.likelihood`."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -10,92 +10,21 @@ import pandas as pd
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
+from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput, note
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
-from ennui.fitting.prepared import LogLikelihood, Sets, checked_study, free_parameter, likelihood_of
+from ennui.fitting.likelihood import (
+    LogLikelihood,
+    ParameterSets,
+    checked_study,
+    free_parameter,
+    likelihood_of,
+)
 from ennui.fitting.trials import observations
 from ennui.models import find_model
-from ennui.running.sources import Fitted, fitted_values
+from ennui.running.sources import fitted_values
 from ennui.study.study import Study
-
-
-def trial_values(
-    study: Study,
-    everyone: Sequence[Observed],
-    rows: int,
-    estimates: Mapping[str, Array],
-    unknown: Collection[str] = (),
-) -> dict[str, Array]:
-    """A column for each value, in the table's order. `estimates` has an entry a participant.
-
-    The values that are `unknown` are NaN. One with more dimensions has a column for each entry.
-    """
-    sets = Sets(study, list(estimates), 1, np.zeros(1, np.uint8))
-    tables: dict[str, Array] = {}
-    for index, observed in enumerate(everyone):
-        sets.write(np.array([each[index] for each in estimates.values()]))
-        arrays = sets.trace(observed)
-        for name, array in arrays.items():
-            if name not in tables:
-                tables[name] = np.full((rows, *array.shape[1:]), np.nan)
-            if name not in unknown:
-                tables[name][observed.rows] = array
-    return {
-        "_".join([name, *map(str, entry)]): table[:, *entry]
-        for name, table in tables.items()
-        for entry in np.ndindex(table.shape[1:])
-    }
-
-
-def unfitted_values(study: Study, given: Collection[str] = ()) -> list[str]:
-    """The values that rest on a parameter which no fit can tell, and which is not `given`."""
-    unused = likelihood_of(study.model).unused
-    resting_on = unused(study.design.values[0]) if unused else {}
-    return [name for name, parameter in resting_on.items() if parameter not in given]
-
-
-def _estimates_of(fitted: Fitted, labels: Array) -> dict[str, Array]:
-    """The estimates of these participants, in their order."""
-    estimates = dict(fitted.estimates)
-    order = pd.Index(estimates.pop("participant").astype(str)).get_indexer(labels.astype(str))
-    if order.min() < 0:
-        raise BadInput(f"the fit has no participant {labels[order.argmin()]}.")
-    return {name: each[order] for name, each in estimates.items()}
-
-
-def as_frame(data: Data) -> pd.DataFrame:
-    """A file's table, with each column as labels, numbers or text."""
-    sheet = data.table.sheet
-    of_labels = data.people.columns | data.blocks.columns
-    columns = {}
-    for header in sheet.columns:
-        if header in of_labels and of_labels[header].dtype == object:
-            columns[header] = sheet.cells(header)
-        else:
-            columns[header] = sheet.inferred(header)
-    return pd.DataFrame(columns)
-
-
-def with_values(data: Data, table: pd.DataFrame, values: Mapping[str, Array]) -> pd.DataFrame:
-    """The table as it was given, with these values of its trials.
-
-    A value whose name the table has already is named `model_...`.
-    """
-    added = {}
-    for name, of_trials in values.items():
-        column = np.full(len(table), np.nan)
-        column[data.rows] = of_trials
-        added[f"model_{name}" if name in table else name] = column
-    return table.assign(**added)
-
-
-def _read(model: Model, data: Any, columns: Any, coding: Coding) -> Data:
-    if coding.codes and any(parameter.name == "missed" for parameter in model.parameters):
-        raise BadInput(
-            f"missed is both a key of the data and a parameter of {model.name}. Rename it."
-        )
-    return read_data(data, Path(), [likelihood_of(model)], columns, coding)
 
 
 def follow(
@@ -146,17 +75,13 @@ def follow(
     """
     found = find_model(model)
     table = _read(found, data, columns, Coding(options, missed, mostly_missed))
-    estimates, fixed = {}, {}
+    estimates: dict[str, Array] = {}
+    fixed: dict[str, Any] = {}
     if fit is not None:
-        if not (fitted := fitted_values(fit, Path())):
-            raise BadInput("fit must be a fit's result, or the path of one.")
-        fitted.check_model(found)
-        estimates = {
-            n: x for n, x in _estimates_of(fitted, table.labels).items() if n not in params
-        }
-        fixed = fitted.params
-    firsts = {name: each[0] for name, each in estimates.items()}
-    study = checked_study(found, fixed | firsts | params, Path())
+        estimates, fixed = _values_from_fit(fit, found, table.labels)
+    estimates = {name: each for name, each in estimates.items() if name not in params}
+    of_first_person = {name: each[0] for name, each in estimates.items()}
+    study = checked_study(found, fixed | of_first_person | params, Path())
     unknown = [] if fit is None else unfitted_values(study, params)
     values = trial_values(study, observations(table, study), len(table.sheet), estimates, unknown)
     if impossible := np.isneginf(values["log_likelihood"]).sum():
@@ -198,13 +123,104 @@ def likelihood(
     >>> round(ennui.likelihood("bandit", data, free=["beta"])([0.0]), 3)
     -2.079
     """
-    found, names = find_model(model), [free] if isinstance(free, str) else list(free)
-    inside = {}
+    found = find_model(model)
+    names = [free] if isinstance(free, str) else list(free)
+    placeholders = {}
     for name in names:
         if name in params or names.count(name) > 1:
             raise BadInput(f"{name} is free, so it cannot be given again.")
-        bounds = list(free_parameter(found, name).bounds.items())
-        inside[name] = np.mean([x + (1 if key[0] == "g" else -1) for key, x in bounds] or [1.0])
-    study = checked_study(found, params | inside, Path())
+        placeholders[name] = _some_allowed_value(free_parameter(found, name))
+    study = checked_study(found, params | placeholders, Path())
     table = _read(found, data, columns, Coding(options, missed, mostly_missed))
     return LogLikelihood(study, names, observations(table, study))
+
+
+def _some_allowed_value(parameter: Parameter) -> float:
+    """Choose a value between a parameter's bounds, or 1 inside its only one."""
+    inside = [bound + 1 for bound in (parameter.ge, parameter.gt) if bound is not None]
+    inside += [bound - 1 for bound in (parameter.le, parameter.lt) if bound is not None]
+    return float(np.mean(inside)) if inside else 1.0
+
+
+def _read(model: Model, data: Any, columns: Any, coding: Coding) -> Data:
+    if coding.codes and any(parameter.name == "missed" for parameter in model.parameters):
+        raise BadInput(
+            f"missed is both a key of the data and a parameter of {model.name}. Rename it."
+        )
+    return read_data(data, Path(), [likelihood_of(model)], columns, coding)
+
+
+def _values_from_fit(
+    fit: Any, model: Model, labels: Array
+) -> tuple[dict[str, Array], dict[str, Any]]:
+    """Read a fit's estimates for these participants, in their order; and its fixed values."""
+    fitted = fitted_values(fit, Path())
+    if not fitted:
+        raise BadInput("fit must be a fit's result, or the path of one.")
+    fitted.check_model(model)
+    estimates = dict(fitted.estimates)
+    fitted_labels = pd.Index(estimates.pop("participant").astype(str))
+    positions = fitted_labels.get_indexer(labels.astype(str))
+    if positions.min() < 0:
+        raise BadInput(f"the fit has no participant {labels[positions.argmin()]}.")
+    return {name: each[positions] for name, each in estimates.items()}, fitted.params
+
+
+def trial_values(
+    study: Study,
+    everyone: Sequence[Observed],
+    rows: int,
+    estimates: Mapping[str, Array],
+    unknown: Collection[str] = (),
+) -> dict[str, Array]:
+    """Follow each participant at their estimates, and give each value as a column of the data.
+
+    The values that are `unknown` are NaN. One with more dimensions has a column for each entry.
+    """
+    sets = ParameterSets(study, list(estimates))
+    by_row: dict[str, Array] = {}
+    for person, observed in enumerate(everyone):
+        sets.write(np.array([each[person] for each in estimates.values()]))
+        for name, by_trial in sets.values_by_trial(observed).items():
+            if name not in by_row:
+                by_row[name] = np.full((rows, *by_trial.shape[1:]), np.nan)
+            if name not in unknown:
+                by_row[name][observed.rows] = by_trial
+    columns = {}
+    for name, values in by_row.items():
+        for entry in np.ndindex(values.shape[1:]):
+            columns["_".join([name, *map(str, entry)])] = values[:, *entry]
+    return columns
+
+
+def unfitted_values(study: Study, given: Collection[str] = ()) -> list[str]:
+    """List the values that rest on a parameter which no fit can tell, and which is not `given`."""
+    unused = likelihood_of(study.model).unused
+    if not unused:
+        return []
+    resting_on = unused(study.design.values[0])
+    return [name for name, parameter in resting_on.items() if parameter not in given]
+
+
+def as_frame(data: Data) -> pd.DataFrame:
+    """Make a DataFrame of a file's table, with each column as labels, numbers or text."""
+    sheet = data.table.sheet
+    label_columns = data.people.columns | data.blocks.columns
+    columns = {}
+    for header in sheet.columns:
+        is_text = header in label_columns and label_columns[header].dtype == object
+        columns[header] = sheet.cells(header) if is_text else sheet.inferred(header)
+    return pd.DataFrame(columns)
+
+
+def with_values(data: Data, table: pd.DataFrame, values: Mapping[str, Array]) -> pd.DataFrame:
+    """Add the values of the trials to the table as it was given.
+
+    A value whose name the table has already is named `model_...`.
+    """
+    added = {}
+    for name, of_trials in values.items():
+        column = np.full(len(table), np.nan)
+        column[data.rows] = of_trials
+        added[f"model_{name}" if name in table else name] = column
+    return table.assign(**added)

@@ -1,5 +1,7 @@
-"""`ennui recover`: can these data's design tell the values, and the candidates, apart? After Wilson
-& Collins (2019)."""
+"""`ennui recover`: fit participants who were simulated on the data's own trials.
+
+It shows whether the design can tell values, and candidates, apart (Wilson & Collins, 2019).
+"""
 
 from pathlib import Path
 
@@ -10,82 +12,24 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
-from ennui.fitting.fits import best_candidates, label, request_of
-from ennui.fitting.fitter import SIMULATIONS, Case
-from ennui.fitting.prepared import Sets, can_simulate
-from ennui.fitting.request import Fit, read_fit
+from ennui.fitting.behaviour import SIMULATIONS
+from ennui.fitting.fits import best_candidate
+from ennui.fitting.likelihood import ParameterSets, can_simulate
+from ennui.fitting.priors import cases_of
+from ennui.fitting.reading import Fit, fit_file, read_fit
 from ennui.fitting.search import spread_points
-from ennui.fitting.stages import Extras, Stages, Where, described
+from ennui.fitting.stages import (
+    Cases,
+    Estimates,
+    Stages,
+    Variables,
+    Where,
+    fit_result,
+    label_variable,
+    result_variable,
+)
 from ennui.running.sources import Source, result_path
 from ennui.study.study import Variable
-
-
-def _as_seen_by(reader: Observed, simulated: Observed) -> Observed:
-    """One candidate's simulated trials, in the records of another's."""
-    if reader.data.dtype == simulated.data.dtype:
-        return reader._replace(data=simulated.data)
-    if len(reader.data) != len(simulated.data):
-        raise BadInput("recovery needs candidates that read the same kind of data.")
-    data = reader.data.copy()
-    for name in set(data.dtype.names or ()) & set(simulated.data.dtype.names or ()):
-        data[name] = simulated.data[name]
-    return reader._replace(data=data)
-
-
-def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
-    candidates, count = fit.candidates, len(fit.data.labels)
-    if mute := [candidate.name for candidate in candidates if not can_simulate(candidate.model)]:
-        raise BadInput(
-            f'{mute[0]} cannot simulate on given trials: its likelihood takes no "simulating".'
-        )
-    stages = Stages(
-        fit, "recovery at the estimates" if at_estimates else "recovery over the ranges"
-    )
-    names = np.array([candidate.name for candidate in candidates], object)
-    labels = {
-        "participant": label(np.arange(len(names) * count), "Simulated, and counted from 0"),
-        "simulated_from": label(names.repeat(count), "The candidate that made their choices"),
-        "trials_of": label(
-            np.tile(fit.data.labels, len(names)), "The participant whose trials they had"
-        ),
-        "simulated": Variable(("simulated",), names, {"description": "The candidate simulated"}),
-    }
-
-    def prepare() -> tuple[list[dict[str, Case]], Extras]:
-        fitted = (
-            stages.estimates("data", stages.cases("data", fit.observed)[0]) if at_estimates else {}
-        )
-        truth, observed = Extras(), [list[Observed]() for _ in candidates]
-        for index, candidate in enumerate(candidates):
-            free, people = candidate.box.names, slice(index * count, (index + 1) * count)
-            values = np.array([fitted[name][index] for name in free if fitted]).reshape(-1, count).T
-            if free and not fitted:
-                values = candidate.box.values(
-                    spread_points(len(free), count, fit.settings["root_seed"] + 1)
-                )
-            for name, own in zip(free, values.T, strict=True):
-                blank = described(
-                    ("participant",), np.full(len(names) * count, np.nan), "As simulated"
-                )
-                truth.setdefault(f"true_{name}", blank).values[people] = own
-            sets = Sets(candidate.study, free, 1, np.zeros(1, np.uint8))
-            for person, original in enumerate(fit.observed[index]):
-                sets.write(values[person])
-                seed = (SIMULATIONS * len(names) + index) * count + person  # each has their own
-                simulated = sets.simulated(original, seed)
-                for everyone, readers in zip(observed, fit.observed, strict=True):
-                    everyone.append(_as_seen_by(readers[person], simulated))
-        return stages.cases("", observed, groups=len(candidates))[0], truth
-
-    def conclude(arrays: dict[str, Array]) -> Extras:
-        best, extras = best_candidates(fit, arrays)
-        shares = [
-            np.bincount(own, minlength=len(names)) / count for own in best.reshape(len(names), -1)
-        ]
-        text = "Share of those simulated from a candidate that each candidate fits best"
-        return extras | {"confusion": described(("simulated", "candidate"), shares, text)}
-
-    return stages.result(labels, prepare, conclude, where)
 
 
 def recover(
@@ -118,7 +62,116 @@ def recover(
     >>> ennui.recover({"model": "bandit", "data": data, "free": free}).true_beta.shape
     (1,)
     """
-    request = request_of(fit)
-    path = None if out is None else result_path(out, request)
+    file = fit_file(fit)
+    path = None if out is None else result_path(out, file)
     where = Where(path, logging_progress("recovery"), workers, overwrite, scheduler)
-    return run_recovery(read_fit(request), where, at_estimates)
+    return run_recovery(read_fit(file), where, at_estimates)
+
+
+def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
+    """Simulate a group from each candidate, and fit every candidate to all groups."""
+    for candidate in fit.candidates:
+        if not can_simulate(candidate.model):
+            raise BadInput(
+                f"{candidate.name} cannot simulate on given trials: its likelihood takes no "
+                '"simulating".'
+            )
+
+    def compute(stages: Stages) -> tuple[Estimates, Variables]:
+        truths = _fitted_values(stages) if at_estimates else _spread_values(fit)
+        cases: Cases = {candidate.name: [] for candidate in fit.candidates}
+        for source, values in enumerate(truths):
+            # In a hierarchical fit, each simulated group learns its own priors.
+            group, _ = cases_of(stages, _simulate_group(fit, source, values), f" group {source}")
+            for name, own in group.items():
+                cases[name] += own
+        estimates = stages.estimates(cases)
+        variables = _truth_variables(fit, truths)
+        variables["best_candidate"] = best_candidate(fit, estimates)
+        variables["confusion"] = _confusion(estimates["log_evidence"])
+        return estimates, variables
+
+    purpose = "recovery at the estimates" if at_estimates else "recovery over the ranges"
+    return fit_result(fit, purpose, _simulated_labels(fit), compute, where)
+
+
+def _simulated_labels(fit: Fit) -> Variables:
+    names = np.array([candidate.name for candidate in fit.candidates], object)
+    people = fit.data.labels
+    by_participant = {
+        "participant": (np.arange(len(names) * len(people)), "Simulated, and counted from 0"),
+        "simulated_from": (names.repeat(len(people)), "The candidate that made their choices"),
+        "trials_of": (np.tile(people, len(names)), "The participant whose trials they had"),
+    }
+    labels = {name: label_variable("participant", *each) for name, each in by_participant.items()}
+    return labels | {"simulated": label_variable("simulated", names, "The candidate simulated")}
+
+
+def _fitted_values(stages: Stages) -> list[Array]:
+    """Fit the real data, and give each candidate's estimates by participant and parameter."""
+    fit = stages.fit
+    cases, _ = cases_of(stages, fit.observed, "data")
+    estimates = stages.estimates(cases, "data")
+    values = []
+    for index, candidate in enumerate(fit.candidates):
+        by_parameter = np.array([estimates[name][index] for name in candidate.box.names])
+        values.append(by_parameter.reshape(-1, len(fit.data.labels)).T)
+    return values
+
+
+def _spread_values(fit: Fit) -> list[Array]:
+    """Spread each candidate's values over its ranges, by participant and parameter."""
+    people = len(fit.data.labels)
+    seed = fit.settings["root_seed"] + 1  # not the points at which the searches start
+    values = []
+    for candidate in fit.candidates:
+        dimensions = len(candidate.box.names)
+        points = spread_points(dimensions, people, seed) if dimensions else np.zeros((people, 0))
+        values.append(candidate.box.values(points))
+    return values
+
+
+def _simulate_group(fit: Fit, source: int, values: Array) -> list[list[Observed]]:
+    """Simulate everyone from one candidate. Give their trials as each candidate reads them."""
+    candidate = fit.candidates[source]
+    sets = ParameterSets(candidate.study, candidate.box.names)
+    first_seed = (SIMULATIONS * len(fit.candidates) + source) * len(values)
+    simulated = []
+    for person, original in enumerate(fit.observed[source]):
+        sets.write(values[person])
+        simulated.append(sets.simulated(original, first_seed + person))
+    return [list(map(_as_read_by, readings, simulated)) for readings in fit.observed]
+
+
+def _as_read_by(reading: Observed, simulated: Observed) -> Observed:
+    """Put simulated trials into the records in which another candidate reads the same person."""
+    if reading.data.dtype == simulated.data.dtype:
+        return reading._replace(data=simulated.data)
+    if len(reading.data) != len(simulated.data):
+        raise BadInput("recovery needs candidates that read the same kind of data.")
+    data = reading.data.copy()
+    for name in set(data.dtype.names or ()) & set(simulated.data.dtype.names or ()):
+        data[name] = simulated.data[name]
+    return reading._replace(data=data)
+
+
+def _truth_variables(fit: Fit, truths: list[Array]) -> Variables:
+    """Give the values that were simulated, with NaN in a group whose candidate had none free."""
+    by_group: dict[str, Array] = {}
+    for source, candidate in enumerate(fit.candidates):
+        for k, name in enumerate(candidate.box.names):
+            if name not in by_group:
+                by_group[name] = np.full((len(truths), len(fit.data.labels)), np.nan)
+            by_group[name][source] = truths[source][:, k]
+    return {
+        f"true_{name}": result_variable(("participant",), values.ravel(), "As simulated")
+        for name, values in by_group.items()
+    }
+
+
+def _confusion(log_evidence: Array) -> Variable:
+    candidates = len(log_evidence)
+    best_by_group = log_evidence.argmax(axis=0).reshape(candidates, -1)
+    shares = [np.bincount(best, minlength=candidates) / len(best) for best in best_by_group]
+    description = "Share of those simulated from a candidate that each candidate fits best"
+    return result_variable(("simulated", "candidate"), shares, description)

@@ -1,38 +1,61 @@
-"""A fit as studies of the engine's: one for each round of EM, if any, and one for the result."""
+"""A fit as stages of tasks, each of which fits one candidate to one participant.
+
+A plain fit has one stage. A hierarchical one has a stage before it for each round of EM. The tasks
+go to the same workers as a study's runs, and are saved in parts in the same way, so a fit resumes.
+Its result is laid out like a study's, with candidates for conditions and participants for seeds.
+"""
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import special
 from threadpoolctl import threadpool_limits
 
 from ennui.arrays import Array
-from ennui.declare.likelihood import Observed
-from ennui.dispatch.dispatcher import dispatching
+from ennui.declare.calling import describe_failure
+from ennui.declare.model import RESERVED
+from ennui.declare.output import Output
+from ennui.dispatch.backlog import Backlog, Batch, Failures
 from ennui.dispatch.progress import Progress
-from ennui.errors import BadInput, note
-from ennui.fitting import hierarchy
-from ennui.fitting.fitter import Case, Fitter, behaviour_of, fitting_model
-from ennui.fitting.request import Candidate, Fit
-from ennui.running.in_memory import Collector, compute_arrays
-from ennui.running.to_file import writing
-from ennui.store.block import this_environment
+from ennui.dispatch.workers import Workers, start_workers
+from ennui.errors import BadInput
+from ennui.fitting.behaviour import STRETCHES, behaviour_of
+from ennui.fitting.estimation import (
+    STRETCH,
+    Case,
+    Stopped,
+    estimate,
+    estimate_logits,
+    estimate_outputs,
+    logit_outputs,
+)
+from ennui.fitting.reading import Candidate, Fit
+from ennui.running.batch import Keep, worker_count
+from ennui.running.in_memory import Collector
+from ennui.running.to_file import is_finished, save_missing_runs, write_result, writing
 from ennui.store.dataset import in_memory, load
 from ennui.store.folder import Folder
+from ennui.store.part import Part, this_environment
 from ennui.study.design import Axis, Design
-from ennui.study.study import Study, Variable, with_model
+from ennui.study.study import Study, Variable
 
 REVISION = 2
 """Raised whenever a fit's numbers change, so that no older one is resumed."""
-Extras = dict[str, Variable]
+DIMS = "candidate", "participant"
+Cases = dict[str, list[Case]]
+"""For each candidate's name, the participants as it is fitted to them."""
+Estimates = dict[str, Array]
+"""Each output of a stage, by candidate and participant."""
+Variables = dict[str, Variable]
+Estimator = Callable[[Candidate, Case, Mapping[str, Any], Array], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -46,174 +69,218 @@ class Where:
     scheduler: str | None = None
 
 
-def described(dims: tuple[str, ...], values: Any, text: str) -> Variable:
-    return Variable(dims, np.asarray(values), {"description": text, "units": "1"})
+def result_variable(dims: tuple[str, ...], values: Any, description: str) -> Variable:
+    """Make a variable that is a finding of the fit."""
+    return Variable(dims, np.asarray(values), {"description": description, "units": "1"})
+
+
+def label_variable(dim: str, values: Any, description: str) -> Variable:
+    """Make a variable that labels a dimension. Unlike a finding, it has no units."""
+    return Variable((dim,), np.asarray(values), {"description": description})
+
+
+def _layout(
+    fit: Fit,
+    description: dict[str, Any],
+    stage: str,
+    candidates: Sequence[Candidate],
+    people: int,
+    outputs: list[Output],
+) -> Study:
+    """Describe a stage to the store. Its revision is a hash of the fit, and the stage's name."""
+    names = np.array([candidate.name for candidate in candidates], object)
+    design = Design(
+        parameters=[],
+        axes=[Axis("grid", {"candidate": names})],
+        seeds=np.arange(people),
+        carried=["candidate"],
+    )
+    digest = hashlib.sha256(json.dumps([REVISION, description]).encode()).hexdigest()
+    return Study(
+        design=design,
+        root_seed=fit.settings["root_seed"],
+        model_name=", ".join(dict.fromkeys(candidate.model.name for candidate in candidates)),
+        revision=digest[:16] + stage,
+        outputs=outputs,
+        sizes={STRETCH: STRETCHES} if any(output.dims for output in outputs) else {},
+        dims=DIMS,
+        fit=description,
+        extras={"candidate": label_variable("candidate", names, "The model and its settings")},
+    )
+
+
+def _do_tasks(
+    estimator: Estimator,
+    tasks: dict[int, tuple[Candidate, Case]],
+    settings: Mapping[str, Any],
+    outputs: list[Output],
+    stop: Array,
+    pause: Array,
+) -> tuple[Part | None, Failures]:
+    """Do a batch of a stage's tasks, on whichever worker."""
+    done = {}
+    failures = {}
+    for number, (candidate, case) in tasks.items():
+        try:
+            found = estimator(candidate, case, settings, stop)
+            if not stop[0]:  # otherwise a kernel may have returned early
+                done[number] = found
+        except Stopped:
+            break
+        except BadInput:
+            raise
+        except Exception as error:
+            failures[number] = describe_failure(error)
+        if stop[0] or pause[0]:
+            break
+    if not done:
+        return None, failures
+    arrays = {}
+    for output in outputs:
+        # A candidate has no value of a parameter that is free only in another.
+        absent = np.full(output.shape({STRETCH: STRETCHES}), output.fill)
+        if output.dtype != "float64":
+            absent = np.zeros_like(absent, output.dtype)
+        rows = [found.get(output.name, absent) for found in done.values()]
+        arrays[output.name] = np.array(rows, output.dtype)
+    return Part(np.array(list(done)), arrays, this_environment()), failures
 
 
 class Stages:
-    """`compute` gives a study's arrays by candidate and participant, and resumes if it can."""
+    """Does the stages of one fit. With a folder, each goes on from the parts that are there."""
 
-    def __init__(self, fit: Fit, purpose: str) -> None:
-        self.fit, self.description = fit, fit.description | {"purpose": purpose}
-        self._key = hashlib.sha256(json.dumps([REVISION, self.description]).encode()).hexdigest()[
-            :16
-        ]
-        each = zip(fit.candidates, fit.observed, strict=True)
-        self._measures = [
-            *dict.fromkeys(n for c, all_of in each for n in behaviour_of(c.model, all_of[0]))
-        ]
-        self._compute: Callable[[Study], dict[str, Array]]
+    def __init__(
+        self, fit: Fit, result: Study, workers: Workers, progress: Progress, folder: Folder | None
+    ) -> None:
+        self.fit = fit
+        self._result = result
+        self._workers = workers
+        self._progress = progress
+        self._folder = folder
 
-    def study(
+    def estimates(self, cases: Cases, stage: str = "") -> Estimates:
+        """Fit every candidate to its cases. The stage with no name is the result's own."""
+        return self._do(stage, estimate, self.fit.candidates, cases, self._result.outputs)
+
+    def logits(self, candidates: Sequence[Candidate], cases: Cases, stage: str) -> Estimates:
+        """Do the E step of a round of EM for some candidates."""
+        return self._do(stage, estimate_logits, candidates, cases, logit_outputs(candidates))
+
+    def _do(
         self,
         stage: str,
-        count: int,
-        candidates: list[Candidate],
-        cases: Any = (),
-        is_final: bool = True,
-    ) -> Study:
-        model = fitting_model(
-            Fitter(candidates, self.fit.settings, is_final), self._measures, self._key + stage
-        )
-        names = np.array([candidate.name for candidate in candidates], object)
-        axes = [Axis("grid", {"candidate": names})]
-        design = Design(
-            parameters=list(model.parameters), params={}, axes=axes, seeds=np.arange(count)
-        )
-        study = Study(
-            design=design,
-            cases=cases,
-            root_seed=self.fit.settings["root_seed"],
-            dims=("candidate", "participant"),
-            fit=self.description,
-        )
-        return with_model(study, model)
+        estimator: Estimator,
+        candidates: Sequence[Candidate],
+        cases: Cases,
+        outputs: list[Output],
+    ) -> Estimates:
+        tasks = [(candidate, case) for candidate in candidates for case in cases[candidate.name]]
+        people = len(tasks) // len(candidates)
+        layout = _layout(self.fit, self._result.fit, stage, candidates, people, outputs)
 
-    def _by_candidate(self, study: Study) -> dict[str, Array]:
-        shape = study.design.condition_count, len(study.design.seeds)
+        def make_batch(numbers: Array) -> Batch:
+            chosen = {number: tasks[number] for number in numbers.tolist()}
+            return functools.partial(_do_tasks, estimator, chosen, self.fit.settings, outputs)
+
+        def describe(number: int) -> str:
+            labels = self.fit.data.labels
+            return f"{tasks[number][0].name}, participant {labels[number % len(labels)]}"
+
+        def compute(wanted: Array, keep: Keep) -> None:
+            backlog = Backlog(
+                wanted,
+                make_batch=make_batch,
+                keep=keep,
+                describe=describe,
+                progress=self._progress,
+                costs=np.ones(1),
+                task_bytes=layout.bytes_per_run,
+            )
+            self._workers(backlog)
+
+        collector = Collector(layout)
+        if self._folder:
+            is_read = np.zeros(len(tasks), bool)
+            for _, part in save_missing_runs(layout, self._folder, compute).reader():
+                collector.keep(part)
+                is_read[part.numbers] = True
+            compute(~is_read, collector.keep)  # nothing, unless a part was damaged just now
+        else:
+            compute(np.ones(len(tasks), bool), collector.keep)
         return {
-            name: each.reshape(*shape, *each.shape[1:])
-            for name, each in self._compute(study).items()
+            name: array.reshape(len(candidates), people, *array.shape[1:])
+            for name, array in collector.arrays().items()
         }
 
-    def _learn_priors(self, stage: str, cases: list[dict[str, Case]]) -> Extras:
-        """Put each candidate's prior into `cases`. Gives what the file says of them."""
-        candidates, rounds = self.fit.candidates, dict[str, int]()
-        priors = {each.name: hierarchy.first_prior(len(each.box.names)) for each in candidates}
-        unsettled = [candidate for candidate in candidates if candidate.box.names]
-        for own in cases:
-            own |= {name: case._replace(prior=priors[name]) for name, case in own.items()}
-        for turn in range(1, hierarchy.MOST_ROUNDS + 1):
-            if not unsettled:
-                break
-            found = self._by_candidate(
-                self.study(f"{stage} round {turn}", len(cases), unsettled, cases, False)
-            )
-            for index, candidate in enumerate(list(unsettled)):
-                name, free = candidate.name, candidate.box.names
-                logits, variances = (
-                    np.array([found[p + kind][index] for p in free]).T
-                    for kind in ("_logit", "_logit_variance")
-                )
-                before = priors[name]
-                priors[name] = hierarchy.next_prior(logits, variances)
-                rounds[name] = turn
-                for own, start in zip(cases, logits, strict=True):
-                    own[name] = own[name]._replace(prior=priors[name], start=start)
-                if hierarchy.has_settled(before, priors[name]):
-                    unsettled.remove(candidate)
-        if unsettled:
-            names = ", ".join(candidate.name for candidate in unsettled)
-            note(f"The group prior of {names} still moved in the last round of EM.")
-        extras = {
-            "em_rounds": described(
-                ("candidate",), [rounds.get(c.name, 0) for c in candidates], "Rounds of EM"
-            )
-        }
-        kinds = {
-            "median": "The group's median",
-            "logit_mean": "Mean of the prior on the logit",
-            "logit_sd": "Its SD",
-        }
-        for index, candidate in enumerate(candidates):
-            prior = priors[candidate.name]
-            for kind, values in zip(
-                kinds, (candidate.box.values(special.expit(prior.mean)), *prior), strict=True
-            ):
-                for name, value in zip(candidate.box.names, values, strict=True):
-                    blank = described(("candidate",), np.full(len(candidates), np.nan), kinds[kind])
-                    extras.setdefault(f"{name}_group_{kind}", blank).values[index] = value
-        return extras
 
-    def cases(
-        self, stage: str, observed: list[list[Observed]], groups: int = 1
-    ) -> tuple[list[dict[str, Case]], Extras]:
-        """From data by candidate and participant. Each of the equal groups has its own prior."""
-        names = [candidate.name for candidate in self.fit.candidates]
-        cases = [
-            dict(zip(names, map(Case, own), strict=True)) for own in zip(*observed, strict=True)
-        ]
-        extras, size = Extras(), len(cases) // groups
-        for group in range(groups if self.fit.settings["hierarchical"] else 0):
-            extras = self._learn_priors(
-                f"{stage} group {group}", cases[group * size : (group + 1) * size]
-            )
-        return cases, extras if groups == 1 else {}
+def _result_layout(fit: Fit, purpose: str, labels: Variables) -> Study:
+    measures: dict[str, Array] = {}
+    for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
+        measures |= behaviour_of(candidate.model, everyone[0])
+    outputs = estimate_outputs(fit.candidates, list(measures), fit.settings["holdout"] > 0)
+    names = [output.name for output in outputs] + [*DIMS, STRETCH]
+    for name in names[1:]:
+        if names.count(name) > 1 or name in RESERVED:
+            raise BadInput(f'a fit has its own "{name}", so no free parameter can be called so.')
+    people = len(labels["participant"].values)
+    description = fit.description | {"purpose": purpose}
+    layout = _layout(fit, description, "", fit.candidates, people, outputs)
+    return dataclasses.replace(layout, extras=layout.extras | labels)
 
-    def estimates(self, stage: str, cases: list[dict[str, Case]]) -> dict[str, Array]:
-        return self._by_candidate(self.study(stage, len(cases), self.fit.candidates, cases))
 
-    @contextlib.contextmanager
-    def _opened(self, study: Study, where: Where) -> Iterator[Any]:
-        """Gives the writer of the file; or None if there is no file, or it is finished."""
-        if where.scheduler and not study.model.kernel.wants_processes:  # type: ignore[attr-defined]
-            raise BadInput('to fit on a cluster, name the model as "my_model.py:NAME".')
-        if where.path is None:
-            with dispatching(study, where.workers, where.scheduler, where.progress) as dispatcher:
-                self._compute = lambda each: compute_arrays(each, dispatcher)
-                yield None
-            return
-        if where.path.resolve() in map(Path.resolve, self.fit.data.table.files):
-            raise BadInput(f"{where.path} holds the data, so it cannot take the result.")
-        folder = Folder(where.path)
-        # --overwrite may be meant for the table of trials. The same fit need not be replaced.
-        overwrite = where.overwrite and (folder.has_work() or folder.is_in_the_way(study))
-        with writing(
-            study, where.path, where.progress, where.workers, overwrite, None, where.scheduler
-        ) as writer:
+def _folder_for(fit: Fit, result: Study, path: Path, overwrite: bool) -> Folder:
+    if path.resolve() in [file.resolve() for file in fit.data.table.files]:
+        raise BadInput(f"{path} holds the data, so it cannot take the result.")
+    folder = Folder(path)
+    # --overwrite may be meant for the table of trials. The same fit need not be replaced.
+    folder.overwrite = overwrite and (folder.has_work() or folder.is_in_the_way(result))
+    return folder
 
-            def from_parts(each: Study) -> dict[str, Array]:
-                assert writer
-                collector = Collector(each)
-                for _, numbers, block in writer.fill(each).runs():
-                    collector.keep(numbers, block)
-                return collector.arrays()
 
-            self._compute = from_parts
-            yield writer
+def _loaded(folder: Folder) -> xr.Dataset:
+    with load(folder.name) as dataset:
+        return dataset.load()
 
-    def result(
-        self,
-        labels: Extras,
-        prepare: Callable[[], tuple[list[dict[str, Case]], Extras]],
-        conclude: Callable[[dict[str, Array]], Extras],
-        where: Where,
-    ) -> xr.Dataset:
-        """`prepare` gives the last stage's cases, and `conclude` what follows from its arrays."""
-        count = len(labels["participant"].values)
-        study = dataclasses.replace(self.study("", count, self.fit.candidates), extras=labels)
+
+def fit_result(
+    fit: Fit,
+    purpose: str,
+    labels: Variables,
+    compute: Callable[[Stages], tuple[Estimates, Variables]],
+    where: Where,
+) -> xr.Dataset:
+    """Make the result of a fit or a recovery, unless its file is finished already.
+
+    `labels` name its participants. `compute` does its stages, and gives the last one's estimates
+    with any other variables of the result.
+    """
+    result = _result_layout(fit, purpose, labels)
+    can_travel = all(candidate.model.rebuild for candidate in fit.candidates)
+    if where.scheduler and not can_travel:
+        raise BadInput('to fit on a cluster, name the model as "my_model.py:NAME".')
+    folder = _folder_for(fit, result, where.path, where.overwrite) if where.path else None
+    if folder and is_finished(result, folder):
+        return _loaded(folder)
+
+    memory = max(candidate.study.run_memory for candidate in fit.candidates)
+    count = worker_count(where.workers, result.design.run_count, memory)
+    with (
         # BLAS's threads would spin on the other cores around each tiny product of the search.
-        with threadpool_limits(1, "blas"), self._opened(study, where) as writer:
-            if writer or not where.path:
-                cases, extras = prepare()
-                arrays = self.estimates("", cases)
-                study = dataclasses.replace(
-                    study, cases=cases, extras=labels | extras | conclude(arrays)
-                )
-            if writer:
-                writer.finish(study)
-        if not where.path:
-            by_run = {name: each.reshape(-1, *each.shape[2:]) for name, each in arrays.items()}
-            return in_memory(study, by_run, this_environment())
-        with load(where.path) as dataset:
-            return dataset.load()
+        threadpool_limits(1, "blas"),
+        # SciPy's optimisers hold the GIL, so processes do better than threads.
+        start_workers(count, where.scheduler, __name__ if can_travel else None) as workers,
+        writing(result, folder) if folder else contextlib.nullcontext(),
+    ):
+        estimates, others = compute(Stages(fit, result, workers, where.progress, folder))
+        result = dataclasses.replace(result, extras=result.extras | others)
+        by_task = {name: each.reshape(-1, *each.shape[2:]) for name, each in estimates.items()}
+        if not folder:
+            return in_memory(result, by_task, this_environment())
+        whole = Part(np.arange(result.design.run_count), by_task, this_environment())
+
+        def save_again(wanted: Array, keep: Keep) -> None:
+            if wanted.any():  # their part was damaged
+                keep(whole.select(np.flatnonzero(wanted), result.outputs))
+
+        write_result(result, folder, save_again, count)
+    return _loaded(folder)

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from ennui.analysis.moments import Moments
 from ennui.arrays import Array
 from ennui.plots.style import COLOURS
-from ennui.store.reading import windows
+from ennui.store.result import windows
 
 
 def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from ennui.plots.outcomes import is_numeric, spread
 from ennui.plots.style import COLOURS, Panel, compose, legend_on_top, literal, ordered_colours
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
-from ennui.store.layout import PHASE_NAME
+from ennui.store.result import PHASE_NAME
 from ennui.study.design import LABEL
 from ennui.study.sections import SALTELLI
 from ennui.study.study import RUN_DIMS

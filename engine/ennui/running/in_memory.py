@@ -14,58 +14,18 @@ from ennui.analysis.summaries import flag_notes
 from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import EVENT_COUNT, STATUS
-from ennui.dispatch.dispatcher import Dispatcher, worker_count
 from ennui.dispatch.progress import logging_progress
+from ennui.dispatch.workers import start_workers
 from ennui.errors import BadInput, RunFailed
 from ennui.models import find_model
+from ennui.running.batch import backlog_of, worker_count
 from ennui.running.sources import study_of
-from ennui.store.block import Block, event_rows, place, this_environment
 from ennui.store.dataset import in_memory
+from ennui.store.part import Part, event_rows, put_runs, this_environment
 from ennui.study.file import StudyFile
 from ennui.study.study import Study
 
 _TOO_LARGE = "the result would not fit in memory. Use ennui.run, or store less with keep."
-
-
-class Collector:
-    """Gathers a study's runs into whole arrays. Any thread may `keep`."""
-
-    def __init__(self, study: Study) -> None:
-        self._study, count = study, study.design.run_count
-        # Half of memory, since decoding whole numbers and joining events each make a copy.
-        self._room = limits.memory() // 2 - count * study.bytes_per_run
-        if self._room < 0:
-            raise BadInput(_TOO_LARGE)
-        self._arrays = {
-            o.name: np.full((count, *(study.sizes[dim] for dim in o.dims)), o.fill or 0, o.dtype)
-            for o in study.run_outputs
-        }
-        self._logs, self._lock = list[tuple[Array, dict[str, Array]]](), threading.Lock()
-
-    def keep(self, numbers: Array, block: Block) -> None:
-        for name, whole in self._arrays.items():
-            place(whole, numbers, block.arrays[name])
-        log = {output.name: block.arrays[output.name] for output in self._study.event_outputs}
-        with self._lock:
-            self._logs += [(numbers, log)] if log else []
-            self._room -= sum(column.nbytes for column in log.values())
-        if self._room < 0:
-            raise RunFailed(_TOO_LARGE)
-
-    def arrays(self) -> dict[str, Array]:
-        for output in self._study.event_outputs:
-            counts = self._arrays[EVENT_COUNT.name]
-            whole, starts = np.empty(counts.sum(), output.dtype), counts.cumsum() - counts
-            for numbers, log in self._logs:
-                whole[event_rows(starts[numbers], counts[numbers])] = log.pop(output.name)
-            self._arrays[output.name] = whole
-        return self._arrays
-
-
-def compute_arrays(study: Study, dispatcher: Dispatcher) -> dict[str, Array]:
-    collector = Collector(study)
-    dispatcher.compute(study, np.ones(study.design.run_count, bool), collector.keep)
-    return collector.arrays()
 
 
 def simulate(
@@ -125,17 +85,74 @@ def simulate(
     >>> result.total_replays.mean("seed").shape
     (2,)
     """
-    found = find_model(model)
-    optional = {"seeds": seeds, "conditions": conditions, "sample": sample, "grid": grid}
-    optional |= {"participants": participants, "carry": carry}
-    optional |= {"population": population, "phases": phases}
-    fields: dict[str, Any] = {key: value for key, value in optional.items() if value is not None}
-    fields |= {"model": found, "paired": paired, "record": record, "keep": keep, "params": params}
+    fields = {
+        "model": find_model(model),
+        "seeds": seeds,
+        # Axes are crossed in this order, with the last varying fastest.
+        "conditions": conditions,
+        "sample": sample,
+        "grid": grid,
+        "participants": participants,
+        "carry": carry,
+        "population": population,
+        "phases": phases,
+        "keep": keep,
+    }
+    fields = {key: value for key, value in fields.items() if value is not None}
+    fields |= {"paired": paired, "record": record, "params": params}
     fields["root_seed"] = secrets.randbits(53) if root_seed is None else root_seed
     study = study_of(StudyFile(fields), {})
-    arrays = compute_arrays(
-        study, Dispatcher(worker_count(study, workers), logging_progress(found.name))
-    )
+    arrays = compute_arrays(study, workers)
     for text in flag_notes(study.flags, np.bincount(arrays[STATUS.name])):
         warnings.warn(text, RuntimeWarning, stacklevel=2)
     return in_memory(study, arrays, this_environment())
+
+
+def compute_arrays(study: Study, workers: int | None = None) -> dict[str, Array]:
+    """Compute all runs of a study on threads, and give each output with a row for each run."""
+    run_count = study.design.run_count
+    count = worker_count(workers, run_count, study.run_memory)
+    collector = Collector(study)
+    progress = logging_progress(study.model_name)
+    with start_workers(count) as work_through:
+        work_through(backlog_of(study, np.ones(run_count, bool), collector.keep, progress))
+    return collector.arrays()
+
+
+class Collector:
+    """Gathers a study's parts into whole arrays. Any thread may give it one."""
+
+    def __init__(self, study: Study) -> None:
+        run_count = study.design.run_count
+        # Half of memory, since decoding whole numbers and joining events each make a copy.
+        self._room = limits.memory() // 2 - run_count * study.bytes_per_run
+        if self._room < 0:
+            raise BadInput(_TOO_LARGE)
+        self._event_outputs = study.event_outputs
+        self._arrays = {each.name: each.blank(run_count, study.sizes) for each in study.run_outputs}
+        # The place of a run's events is known only once all runs before it have been counted.
+        self._logs: list[tuple[Array, dict[str, Array]]] = []
+        self._lock = threading.Lock()
+
+    def keep(self, part: Part) -> None:
+        for name, whole in self._arrays.items():
+            put_runs(whole, part.numbers, part.arrays[name])
+        if not self._event_outputs:
+            return
+        log = {output.name: part.arrays[output.name] for output in self._event_outputs}
+        with self._lock:
+            self._logs.append((part.numbers, log))
+            self._room -= sum(column.nbytes for column in log.values())
+        if self._room < 0:
+            raise RunFailed(_TOO_LARGE)
+
+    def arrays(self) -> dict[str, Array]:
+        """Give each output, once all runs are there."""
+        for output in self._event_outputs:
+            counts = self._arrays[EVENT_COUNT.name]
+            starts = counts.cumsum() - counts
+            whole = np.empty(counts.sum(), output.dtype)
+            for numbers, log in self._logs:
+                whole[event_rows(starts[numbers], counts[numbers])] = log.pop(output.name)
+            self._arrays[output.name] = whole
+        return self._arrays

@@ -1,7 +1,7 @@
 """What a study will cost, from a short trial of its own runs."""
 
-import contextlib
-import itertools
+import dataclasses
+import math
 import os
 import shutil
 import tempfile
@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -18,24 +18,28 @@ from ennui_kernels.compiler import wait_for_compiler
 from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT
-from ennui.dispatch.backlog import BATCH_BYTES
-from ennui.dispatch.batch import make_batch
-from ennui.dispatch.compute import compute
-from ennui.dispatch.dispatcher import worker_count
-from ennui.dispatch.threads import TICK_SECONDS, on_threads
+from ennui.dispatch.backlog import BATCH_BYTES, Backlog, Batch, Failures
+from ennui.dispatch.threads import TICK_SECONDS, run_on_threads
 from ennui.errors import RunFailed
+from ennui.running.batch import bytes_in_batch, make_batch, worker_count
 from ennui.running.sources import Source, prepare
-from ennui.store.block import Block
 from ennui.store.layout import new_file, reserve_outputs
-from ennui.store.parts import encode
+from ennui.store.part import Part, file_content
+from ennui.study.identity import position_finder
 from ennui.study.study import Study
 
-_TRIAL_SECONDS, _PATIENCE_SECONDS = 1.5, 5.0
+_TRIAL_SECONDS = 1.5
+_EVENT_TRIAL_SECONDS = 0.05
+_PATIENCE_SECONDS = 5.0
+_MOST_TRIAL_RUNS = 1 << 19
+_MOST_COPIES = 2000
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a range evenly, however many are taken
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The estimated cost of a study on this machine."""
+
     model: str
     conditions: int
     runs: int
@@ -47,91 +51,6 @@ class Plan:
     memory_bytes: int
     trial_runs: int
     is_lower_bound: bool  # some trial runs were too long to wait for
-
-
-class _OutOfPatience(Exception):
-    pass
-
-
-class _Trial:
-    """Runs from all over the study, in growing batches, on each of some threads."""
-
-    def __init__(self, study: Study, seconds: float, workers: int) -> None:
-        self.study, self._wanted, self._waited = study, seconds, 0.0
-        self.batches: list[tuple[int, float, float, int]] = []  # runs, work, seconds and events
-        self.unfinished: dict[int, tuple[float, float]] = {}  # work, and when it began
-        self.last: Block | None = None
-        self._turns = itertools.count()
-        with contextlib.suppress(_OutOfPatience):
-            on_threads(self._try, workers, self._tick)
-        late = [(0, work, self._waited - began, 0) for work, began in [*self.unfinished.values()]]
-        self.is_lower_bound = bool(late)
-        self.runs, self.work, self.seconds, self.events = map(
-            float, np.sum([*self.batches, *late], axis=0)
-        )
-
-    def _tick(self) -> None:
-        wait_for_compiler()
-        self._waited += TICK_SECONDS
-        if self._waited >= _PATIENCE_SECONDS:
-            raise _OutOfPatience
-
-    def _try(self, stop: Array) -> None:
-        study = self.study
-        lanes = self.study.model.lanes
-        total = self.study.design.run_count
-        count, spent, runs, warm = 1, 0.0, 0, False
-        while spent < self._wanted and runs < 4 * total and not stop[0]:
-            turns = np.fromiter(self._turns, np.int64, count)
-            firsts = np.unique((turns * _GOLDEN % 1 * -(-total // lanes)).astype(int) * lanes)
-            numbers = (firsts[:, None] + np.arange(lanes)).ravel()
-            numbers = numbers[numbers < total]
-            work = study.costs[numbers // study.design.runs_per_point]
-            self.unfinished[turns[0]] = float(work.sum()), self._waited
-            began, patience = time.perf_counter(), self._waited
-            if not (answer := compute(study.model, make_batch(study, numbers), stop)):
-                return
-            if answer.failures or not answer.block:
-                raise RunFailed(f"a trial run failed: {next(iter(answer.failures.values()))}")
-            took, block = time.perf_counter() - began, answer.block
-            # The first batch compiles. It counts only if it was long even without that.
-            if warm or self._waited - patience > self._wanted:
-                took = took if warm else self._waited - patience
-                events = int(np.sum(block.arrays.get(EVENT_COUNT.name, 0)))
-                self.batches.append((len(answer.rows), work[answer.rows].sum(), took, events))
-                spent, runs, self.last = spent + took, runs + len(answer.rows), block
-                size = max(block.size, len(numbers) * study.computed_bytes)
-                count = max(1, int(count * min(8, self._wanted / 3 / took, BATCH_BYTES / size)))
-            warm = True
-            del self.unfinished[turns[0]]
-
-    @property
-    def scale(self) -> float:
-        """From the trial to the whole study."""
-        return float(self.study.costs.sum() * self.study.design.runs_per_point / self.work)
-
-
-def events_per_run(study: Study) -> float:
-    trial = _Trial(study, 0.05, 1)
-    return trial.events * trial.scale / study.design.run_count
-
-
-def _store_trial(study: Study, block: Block | None, folder: Path) -> tuple[int, float]:
-    """The bytes of a file's header, and the seconds that storing takes for a byte of results."""
-    with tempfile.TemporaryFile(dir=folder) as stream:
-        with new_file(stream, study, block.environment if block else {}) as file:
-            reserve_outputs(file, study, 0)
-        header = stream.seek(0, os.SEEK_END) - study.design.run_count * study.bytes_per_run
-    if not block:
-        return header, 0.0
-    with tempfile.TemporaryFile(dir=folder) as stream:
-        copies = max(1, BATCH_BYTES // block.size)
-        arrays = {name: np.concatenate([a] * min(copies, 2000)) for name, a in block.arrays.items()}
-        began = time.perf_counter()
-        stream.writelines(encode(Block(block.ids, block.seeds, arrays, block.environment)))
-        stream.flush()
-        os.fsync(stream.fileno())
-        return header, (time.perf_counter() - began) / stream.tell()
 
 
 def plan(
@@ -161,27 +80,163 @@ def plan(
     """
     began = time.perf_counter()
     ready, path = prepare(study, out, seeds, settings, model)
-    setting_up = time.perf_counter() - began
+    reading_seconds = time.perf_counter() - began
     runs = ready.design.run_count
     folder = limits.nearest_folder(path)
-    workers = min(worker_count(ready, workers), -(-runs // ready.model.lanes))
-    trial = _Trial(ready, _TRIAL_SECONDS, workers)  # on all workers, which share caches and memory
-    data = runs * ready.bytes_per_run + trial.scale * trial.events * ready.bytes_per_event
-    resting = psutil.Process().memory_info().rss
-    header, per_byte = _store_trial(ready, trial.last, folder)
-    writing = data * per_byte  # once as parts, beside the computing, and once more as the file
+    workers = worker_count(workers, runs, ready.run_memory)
+    workers = min(workers, math.ceil(runs / ready.model.lanes))
+
+    trial = _Trial(ready, _TRIAL_SECONDS)
+    whole = trial.run(workers)  # on all workers, which share caches and memory
+    resting_memory = psutil.Process().memory_info().rss
+    data_bytes = runs * ready.bytes_per_run + whole.events * ready.bytes_per_event
+    file_bytes = int(_header_bytes(ready, folder) + data_bytes)
+    writing_seconds = data_bytes * _seconds_per_byte(ready, trial.last_part, folder)
+    # The data are written twice: as parts beside the computing, and then as the file.
+    seconds = reading_seconds + (whole.seconds + writing_seconds) / workers + writing_seconds
+    memory_in_flight = workers * ready.run_memory + min(data_bytes, workers * 3 * BATCH_BYTES)
+    memory_of_masks = 3 * runs
     return Plan(
         model=ready.model_name,
         conditions=ready.design.condition_count,
         runs=runs,
         workers=workers,
-        seconds=setting_up + (trial.scale * trial.seconds + writing) / workers + writing,
-        file_bytes=int(header + data),
-        peak_disk_bytes=int(2 * (header + data)),
+        seconds=seconds,
+        file_bytes=file_bytes,
+        peak_disk_bytes=2 * file_bytes,
         free_disk_bytes=shutil.disk_usage(folder).free,
-        memory_bytes=int(
-            resting + workers * ready.run_memory + min(data, workers * 3 * BATCH_BYTES) + 3 * runs
-        ),
-        trial_runs=int(trial.runs),
+        memory_bytes=int(resting_memory + memory_in_flight + memory_of_masks),
+        trial_runs=trial.run_count,
         is_lower_bound=trial.is_lower_bound,
     )
+
+
+def events_per_run(study: Study) -> float:
+    """Estimate how many events a run logs, from a very short trial."""
+    return _Trial(study, _EVENT_TRIAL_SECONDS).run(workers=1).events / study.design.run_count
+
+
+class _Measure(NamedTuple):
+    """What some runs took."""
+
+    cost: float  # as the model estimates it
+    seconds: float
+    events: float
+
+
+def _scattered_runs(study: Study) -> Array:
+    """List runs, in whole vectors, in an order whose every beginning covers the study evenly."""
+    lanes = study.model.lanes
+    run_count = study.design.run_count
+    vectors = math.ceil(run_count / lanes)
+    stride = round(_GOLDEN * vectors)
+    while math.gcd(stride, vectors) != 1:  # so that no vector comes twice
+        stride += 1
+    firsts = np.arange(min(vectors, _MOST_TRIAL_RUNS // lanes)) * stride % vectors * lanes
+    numbers = (firsts[:, None] + np.arange(lanes)).ravel()
+    return np.asarray(numbers[numbers < run_count])
+
+
+class _Trial:
+    """Runs from all over a study, computed as its batches would be, for some seconds."""
+
+    def __init__(self, study: Study, seconds: float) -> None:
+        self.run_count = 0
+        self.is_lower_bound = False
+        self.last_part: Part | None = None
+        self._study = study
+        self._seconds = seconds
+        self._runs = _scattered_runs(study)  # the backlog's tasks are positions in this list
+        self._waited = 0.0  # a clock that stands still while anything is compiled
+        self._measures: list[_Measure] = []
+        self._first_measures: list[_Measure] = []  # of batches that may have loaded the model
+        self._under_way: dict[int, tuple[Array, float]] = {}  # their runs, and when they began
+        points = study.design.points_of(self._runs)
+        self._backlog = Backlog(
+            np.ones(len(self._runs), bool),
+            make_batch=self._timed_batch,
+            keep=self._end_if_enough,
+            describe=str,
+            progress=lambda done, total: None,
+            costs=study.costs[points],
+            task_bytes=bytes_in_batch(study),
+            lanes=study.model.lanes,
+            kinds=study.shape_of_point[points],
+            batch_seconds=seconds / 3,
+        )
+
+    def run(self, workers: int) -> _Measure:
+        """Run the trial, and scale what it took up to the whole study."""
+        run_on_threads(self._backlog, workers, until=self._is_out_of_patience)
+        unfinished = [
+            _Measure(self._cost_of(runs), self._waited - began, 0)
+            for runs, began in list(self._under_way.values())
+        ]
+        self.is_lower_bound = bool(unfinished)
+        cost, seconds, events = np.sum(self._measures + unfinished or self._first_measures, axis=0)
+        whole_cost = float(self._study.costs.sum() * self._study.design.runs_per_point)
+        scale = whole_cost / cost
+        return _Measure(whole_cost, float(scale * seconds), float(scale * events))
+
+    def _cost_of(self, runs: Array) -> float:
+        return float(self._study.costs[self._study.design.points_of(runs)].sum())
+
+    def _is_out_of_patience(self) -> bool:
+        wait_for_compiler()
+        self._waited += TICK_SECONDS
+        return self._waited >= _PATIENCE_SECONDS
+
+    def _end_if_enough(self, part: Part) -> None:
+        if sum(each.seconds for each in self._measures) >= self._seconds * self._backlog.workers:
+            self._backlog.drop_waiting()
+
+    def _timed_batch(self, tasks: Array) -> Batch:
+        runs = self._runs[tasks]
+        batch = make_batch(self._study, runs)
+
+        def timed(stop: Array, pause: Array) -> tuple[Part | None, Failures]:
+            is_first = self.last_part is None
+            began = time.perf_counter()
+            waited_before = self._waited
+            self._under_way[tasks[0]] = runs, waited_before
+            part, failures = batch(stop, pause)
+            if failures:
+                raise RunFailed(f"a trial run failed: {next(iter(failures.values()))}")
+            if not isinstance(part, Part):
+                return None, {}
+            seconds = self._waited - waited_before if is_first else time.perf_counter() - began
+            events = np.sum(part.arrays.get(EVENT_COUNT.name, 0))
+            measure = _Measure(self._cost_of(part.numbers), seconds, events)
+            # Loading the model would outweigh a short first batch, but not a long one.
+            if is_first and seconds < _TRIAL_SECONDS:
+                self._first_measures.append(measure)
+            else:
+                self._measures.append(measure)
+            self.run_count += len(part.numbers)
+            self.last_part = part
+            del self._under_way[tasks[0]]
+            return dataclasses.replace(part, numbers=tasks[position_finder(runs)(part.numbers)]), {}
+
+        return timed
+
+
+def _header_bytes(study: Study, folder: Path) -> int:
+    """Measure what the result file takes besides its outputs."""
+    with tempfile.TemporaryFile(dir=folder) as stream:
+        with new_file(stream, study, {}) as file:
+            reserve_outputs(file, study, 0)
+        return stream.seek(0, os.SEEK_END) - study.design.run_count * study.bytes_per_run
+
+
+def _seconds_per_byte(study: Study, part: Part | None, folder: Path) -> float:
+    """Time the disk, by saving copies of a part that add up to a full batch."""
+    if not part:
+        return 0.0
+    copies = min(max(1, BATCH_BYTES // part.nbytes), _MOST_COPIES)
+    arrays = {name: np.concatenate([array] * copies) for name, array in part.arrays.items()}
+    with tempfile.TemporaryFile(dir=folder) as stream:
+        began = time.perf_counter()
+        stream.writelines(file_content(dataclasses.replace(part, arrays=arrays), study))
+        stream.flush()
+        os.fsync(stream.fileno())
+        return (time.perf_counter() - began) / stream.tell()

@@ -13,8 +13,6 @@ from ennui.analysis.contrasts import Selection, by_seed, samples, sides
 from ennui.analysis.views import as_dataset, by_run
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_column, checked_value
-from ennui.dispatch.dispatcher import Dispatcher, worker_count
-from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
 from ennui.running.in_memory import compute_arrays
@@ -53,8 +51,7 @@ def _simulated_again(runs: xr.Dataset, paired: bool) -> xr.Dataset:
     study = with_model(dataclasses.replace(study, paired=paired), find_model(header["model"]))
     if study.revision != header["revision"]:
         raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
-    dispatcher = Dispatcher(worker_count(study, None), logging_progress(study.model_name))
-    again = in_memory(study, compute_arrays(study, dispatcher), {})
+    again = in_memory(study, compute_arrays(study), {})
     return again.assign_coords(condition=runs["condition"].values)
 
 

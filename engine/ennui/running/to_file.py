@@ -2,8 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +12,27 @@ import numpy as np
 from ennui import limits
 from ennui.analysis.summaries import summarise
 from ennui.arrays import Array
-from ennui.dispatch.dispatcher import Dispatcher, dispatching
 from ennui.dispatch.progress import Progress, logging_progress
 from ennui.dispatch.threads import on_threads
+from ennui.dispatch.workers import start_workers
 from ennui.errors import BadInput, RunFailed, note
+from ennui.running.batch import Keep, backlog_of, worker_count
 from ennui.running.planning import events_per_run
 from ennui.running.sources import Source, prepare
-from ennui.store import tenancy
-from ennui.store.folder import PARTS, Folder, identical
+from ennui.store.folder import Folder, identical
 from ennui.store.inventory import Inventory
 from ennui.store.join import MissingRuns, join
 from ennui.store.result import stored_study, verify
-from ennui.store.saver import Saver
 from ennui.store.shards import Shard, unfinished_shards
 from ennui.study.compare import aligned_with, difference
 from ennui.study.study import Study
 
+Compute = Callable[[Array, Keep], None]
+"""Computes the runs that a mask marks, and gives each finished part to a function."""
+
 _GO_ON = "Finished runs are kept, and the same command goes on from them."
+_JOIN_ATTEMPTS = 3
+_RUNS_WORTH_A_TRIAL = 1000  # to see how much disk their events will take
 
 
 def run(
@@ -71,9 +74,60 @@ def run(
     """
     ready, path = prepare(study, out, seeds, settings, model)
     run_study(ready, path, logging_progress(str(path)), workers, overwrite, shard, scheduler)
-    for text in [] if shard else summarise(path).notes():
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
+    if not shard:
+        for text in summarise(path).notes():
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
     return path
+
+
+def run_study(
+    study: Study,
+    path: Path,
+    progress: Progress,
+    workers: int | None = None,
+    overwrite: bool = False,
+    shard: str | None = None,
+    scheduler: str | None = None,
+) -> None:
+    """Compute the runs that `path` and its folder of parts lack, and join them into that file."""
+    folder = Folder(path, None if shard is None else Shard.parse(shard), overwrite)
+    study = _aligned_with_stored(study, folder)
+    if is_finished(study, folder):
+        return
+    count = worker_count(workers, study.design.run_count, study.run_memory)
+    with start_workers(count, scheduler) as work_through, writing(study, folder):
+
+        def compute(wanted: Array, keep: Keep) -> None:
+            work_through(backlog_of(study, wanted, keep, progress))
+
+        if folder.shard:
+            save_missing_runs(study, folder, compute, folder.result_to_extend(study))
+        else:
+            write_result(study, folder, compute, count)
+
+
+def _aligned_with_stored(study: Study, folder: Folder) -> Study:
+    """Take over the stored values that differ from the study's only past their twelfth digit."""
+    manifest = folder.manifest()
+    for stored in (manifest.study if manifest else None, folder.finished_study()):
+        if stored and stored.model_name == study.model_name and difference(stored, study):
+            aligned = aligned_with(study, stored)
+            if not difference(stored, aligned):
+                study = aligned
+    return study
+
+
+def is_finished(study: Study, folder: Folder) -> bool:
+    """Tell whether the file is this study's whole result already. Refuse it if it is another's."""
+    if not folder.earlier_result(study) or not identical(stored_study(folder.result), study):
+        return False
+    manifest = folder.manifest()
+    if manifest and identical(manifest.study, study):
+        return False  # it is being computed anew
+    verify(folder.result)
+    if manifest:
+        note(f"{folder.name} is finished. Another study was begun over it. {folder.how_to_drop}")
+    return True
 
 
 @contextlib.contextmanager
@@ -87,106 +141,61 @@ def _explaining_disk_errors(folder: Folder) -> Iterator[None]:
         raise RunFailed(f"{reason} {_GO_ON}") from None
 
 
-@dataclass(frozen=True)
-class Writer:
-    """What the holder of a folder of parts can do."""
-
-    folder: Folder
-    dispatcher: Dispatcher
-    overwrite: bool
-    shard: Shard | None
-
-    def _require_disk(self, inventory: Inventory, missing: int) -> None:
-        """Room for the parts that are to come and, beside them, the joined file."""
-        study, joining = inventory.study, not self.shard
-        certain = missing * study.bytes_per_run + joining * inventory.file_bytes
-        limits.require_disk(self.folder.name, certain)
-        if study.event_outputs and missing > 1000:
-            events = missing * events_per_run(study) * study.bytes_per_event
-            limits.require_disk(self.folder.name, certain + events * (1 + joining))
-
-    def fill(self, study: Study, earlier: Path | None = None) -> Inventory:
-        """Compute the runs that are not on disk."""
-        folder, shard = self.folder, self.shard
-        inventory = Inventory(study, earlier, folder.parts(study, shard))
-        wanted = ~inventory.done & (shard.mask(len(inventory.done)) if shard else True)
-        self._require_disk(inventory, int(np.count_nonzero(wanted)))
-        try:
-            with Saver(
-                inventory, folder.path, folder.stem(study, shard), tenancy.owner_of(shard)
-            ) as saver:
-                self.dispatcher.compute(study, wanted, saver.keep)
-        except RunFailed as error:
-            raise RunFailed(f"{error} {_GO_ON}") from None
-        return inventory
-
-    def finish(self, study: Study) -> None:
-        """Compute what is missing and, unless this is a shard, make the result file."""
-        folder = self.folder
-        # Another writer may just have ended.
-        earlier = folder.result_to_extend(study, self.overwrite)
-        for _ in range(3):
-            inventory = self.fill(study, earlier)
-            with contextlib.suppress(MissingRuns):
-                if not self.shard:
-                    folder.result_to_extend(study, self.overwrite)  # it may have been added to
-                    join(inventory, folder.result, folder.path, on_threads, self.dispatcher.workers)
-                    tenancy.clear(folder)
-                return
-        raise RunFailed(f"the parts in {folder.path} keep being damaged. Check the disk.")
-
-
 @contextlib.contextmanager
-def writing(
-    study: Study,
-    path: Path,
-    progress: Progress,
-    workers: int | None,
-    overwrite: bool,
-    shard: Shard | None,
-    scheduler: str | None,
-) -> Iterator[Writer | None]:
-    """None if the file is the study's result already."""
-    folder = Folder(path)
-    if folder.earlier_result(study, overwrite) and identical(stored_study(folder.result), study):
-        attempt = folder.manifest()
-        if not (attempt and identical(attempt.study, study)):
-            verify(folder.result)
-            if attempt:
-                note(f"{path} is finished. Another study was begun over it. {folder.how_to_drop}")
-            yield None
-            return
-    folder.result_to_extend(study, overwrite)
+def writing(study: Study, folder: Folder) -> Iterator[None]:
+    """Hold the folder for a study. What can be refused beforehand is, before the folder is made."""
+    folder.result_to_extend(study)
     if not folder.has_work():
-        limits.require_disk(
-            path, study.design.run_count * study.bytes_per_run / (shard.of if shard else 1)
-        )
-    with (
-        dispatching(study, workers, scheduler, progress) as dispatcher,
-        _explaining_disk_errors(folder),
-        tenancy.writing(folder, study, shard, overwrite),
-    ):
-        yield Writer(folder, dispatcher, overwrite, shard)
+        shares = folder.shard.of if folder.shard else 1
+        limits.require_disk(folder.name, study.design.run_count * study.bytes_per_run / shares)
+    with _explaining_disk_errors(folder), folder.locked(study):
+        yield
 
 
-def run_study(
-    study: Study,
-    path: Path,
-    progress: Progress,
-    workers: int | None = None,
-    overwrite: bool = False,
-    shard: str | None = None,
-    scheduler: str | None = None,
-) -> None:
-    folder, share = Folder(path), Shard.parse(shard) if shard is not None else None
-    attempt = folder.manifest()
-    for stored in (attempt and attempt.study, folder.stored_study(overwrite)):
-        if stored and stored.model_name == study.model_name and difference(stored, study):
-            aligned = aligned_with(study, stored)
-            study = study if difference(stored, aligned) else aligned
-    with writing(study, path, progress, workers, overwrite, share, scheduler) as writer:
-        if writer:
-            writer.finish(study)
+def _require_disk(inventory: Inventory, missing: int) -> None:
+    """Require room for the parts that are to come and, beside them, for the joined file."""
+    study = inventory.study
+    folder = inventory.folder
+    size = missing * study.bytes_per_run
+    if not folder.shard:
+        size += inventory.file_bytes
+    limits.require_disk(folder.name, size)
+    if study.event_outputs and missing > _RUNS_WORTH_A_TRIAL:
+        events = missing * events_per_run(study) * study.bytes_per_event
+        copies = 1 if folder.shard else 2
+        limits.require_disk(folder.name, size + copies * events)
+
+
+def save_missing_runs(
+    study: Study, folder: Folder, compute: Compute, earlier: Path | None = None
+) -> Inventory:
+    """Compute the runs that neither the parts nor an earlier result have, and save them."""
+    inventory = Inventory(study, folder, earlier)
+    wanted = ~inventory.is_done
+    if folder.shard:
+        wanted &= folder.shard.mask(len(wanted))
+    _require_disk(inventory, int(np.count_nonzero(wanted)))
+    try:
+        with inventory.saving() as save:
+            compute(wanted, save)
+    except RunFailed as error:
+        raise RunFailed(f"{error} {_GO_ON}") from None
+    return inventory
+
+
+def write_result(study: Study, folder: Folder, compute: Compute, threads: int) -> None:
+    """Compute the missing runs, join all into the result file, and remove the folder."""
+    earlier = folder.result_to_extend(study)  # another writer may have ended since the last look
+    for _ in range(_JOIN_ATTEMPTS):
+        inventory = save_missing_runs(study, folder, compute, earlier)
+        folder.result_to_extend(study)  # someone may have added to it meanwhile
+        try:
+            join(inventory, on_threads, threads)
+        except MissingRuns:
+            continue
+        folder.clear()
+        return
+    raise RunFailed(f"the parts in {folder.path} keep being damaged. Check the disk.")
 
 
 def merge(path: str | Path) -> Path:
@@ -208,37 +217,43 @@ def merge(path: str | Path) -> Path:
     """
     folder = Folder(Path(path))
     if not folder.manifest():
-        if any(folder.path.glob(PARTS)):
-            raise BadInput(
-                f"the parts of {path} lost their manifest. Run its study again: it will use them."
-            )
-        if not folder.result.exists():
-            raise BadInput(f"there is nothing to merge: no shard has written to {path}.parts.")
-        stored_study(folder.result)
-        verify(folder.result)
+        _require_merged(folder)
         return Path(path)
-    with _explaining_disk_errors(folder), tenancy.writing(folder):
-        if manifest := folder.manifest():
-            if manifest.study.fit:
-                raise BadInput(f"{path} is an unfinished fit. Run the fit again.")
-            earlier = folder.result_to_extend(manifest.study, manifest.overwrite)
-            inventory = Inventory(manifest.study, earlier, folder.parts(manifest.study))
-            if not inventory.done.all():
-                raise BadInput(
-                    f"{_unfinished(inventory.done, manifest.shards, path)} {folder.how_to_drop}"
-                )
-            limits.require_disk(folder.result, inventory.file_bytes)
-            try:
-                join(inventory, folder.result, folder.path, on_threads, joblib.cpu_count())
-            except MissingRuns:
-                raise RunFailed("a part changed during the merge. Merge again.") from None
-        tenancy.clear(folder)
+    with _explaining_disk_errors(folder), folder.locked():
+        if manifest := folder.manifest():  # another merge may have ended since the last look
+            folder.overwrite = manifest.overwrite
+            _join_shards(manifest.study, manifest.shards, folder)
+        folder.clear()
     return Path(path)
 
 
-def _unfinished(done: Array, shards: int, path: str | Path) -> str:
-    lack = f"{path} lacks {np.count_nonzero(~done):,} of its {len(done):,} runs."
-    if not shards:
-        return f"{lack} Run its study again to finish it."
-    missing = ", ".join(f"{number}/{shards}" for number in unfinished_shards(done, shards))
-    return f"{lack} These shards are missing or unfinished: {missing}. Run them, then merge."
+def _require_merged(folder: Folder) -> None:
+    """With no manifest there is nothing to merge, which is fine only if the result is whole."""
+    if folder.has_parts():
+        raise BadInput(
+            f"the parts of {folder.name} lost their manifest. "
+            "Run its study again: it will use them."
+        )
+    if not folder.result.exists():
+        raise BadInput(f"there is nothing to merge: no shard has written to {folder.name}.parts.")
+    stored_study(folder.result)
+    verify(folder.result)
+
+
+def _join_shards(study: Study, shards: int, folder: Folder) -> None:
+    if study.fit:
+        raise BadInput(f"{folder.name} is an unfinished fit. Run the fit again.")
+    inventory = Inventory(study, folder, folder.result_to_extend(study))
+    is_done = inventory.is_done
+    if not is_done.all():
+        lack = f"{folder.name} lacks {np.count_nonzero(~is_done):,} of its {len(is_done):,} runs."
+        advice = "Run its study again to finish it."
+        if shards:
+            missing = ", ".join(f"{each}/{shards}" for each in unfinished_shards(is_done, shards))
+            advice = f"These shards are missing or unfinished: {missing}. Run them, then merge."
+        raise BadInput(f"{lack} {advice} {folder.how_to_drop}")
+    limits.require_disk(folder.result, inventory.file_bytes)
+    try:
+        join(inventory, on_threads, joblib.cpu_count())
+    except MissingRuns:
+        raise RunFailed("a part changed during the merge. Merge again.") from None

@@ -1,1 +1,1 @@
-"""Finished runs: their parts, and the HDF5 file that those are joined into."""
+"""Finished runs: the parts that they are saved in, and the HDF5 file that those are joined into."""

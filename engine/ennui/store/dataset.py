@@ -1,7 +1,6 @@
-"""Results as xarray datasets."""
+"""Results as xarray datasets: from a file, or from a study that was run in memory."""
 
 import functools
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,75 +14,22 @@ from xarray.core import indexing
 from ennui.arrays import Array
 from ennui.declare.output import EVENT, Output
 from ennui.errors import BadInput
-from ennui.store import checksums, layout, netcdf
-from ennui.store.block import Environment
+from ennui.store import layout, netcdf
 from ennui.store.folder import Folder
-from ennui.store.result import DAMAGE, DRIVER, open_result, verifier_of
+from ennui.store.part import Environment
+from ennui.store.result import (
+    CHECKSUMS,
+    DAMAGE,
+    DRIVER,
+    check_numbers,
+    damaged,
+    open_result,
+    unchecked_segments,
+)
 from ennui.study.study import Study, Variable
 
 Result = xr.Dataset | str | Path
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
-
-
-def _reopen(path: Path, stamp: tuple[int, int], mode: str) -> h5py.File:
-    if not path.exists() or _stamp(path.stat()) != stamp:
-        raise BadInput(f"{path} was replaced or removed after it was loaded. Load it again.")
-    return h5py.File(path, mode, driver=DRIVER)
-
-
-class _Numbers(BackendArray):
-    """An output, read from the very file that was loaded, and checked as it is read."""
-
-    def __init__(self, files: Any, verifier: checksums.Verifier, name: str, like: Any) -> None:
-        self._files, self._verifier, self._name = files, verifier, name
-        self.shape, self.dtype = like.shape, like.dtype
-
-    def __getitem__(self, key: Any) -> Any:
-        support = indexing.IndexingSupport.OUTER_1VECTOR
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> Array:
-        chosen = (
-            range(n)[k] if isinstance(k, slice) else np.ravel(k)
-            for k, n in zip(key, self.shape, strict=True)
-        )
-        ends = [(each[0], each[-1]) for each in chosen if len(each)]
-        with self._files.acquire_context() as file:
-            try:
-                if len(ends) == len(self.shape):
-                    first, last = np.ravel_multi_index(ends, self.shape)
-                    self._verifier.check(file[self._name], first, last + 1)
-                return np.asarray(file[self._name][key])
-            except DAMAGE as error:
-                raise checksums.damaged(file.filename, str(error)) from None
-
-
-class _Backend(BackendEntrypoint):
-    def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> xr.Dataset:
-        path = Path(filename_or_obj)
-        stamp = _stamp(path.stat()) if path.exists() else (0, 0)
-        files = CachingFileManager(_reopen, path, stamp, mode="r")
-        with open_result(path) as file:
-            verifier, variables = verifier_of(file), {}
-            for name, stored in netcdf.variables_in(file):
-                dims = netcdf.dimensions_of(name, stored)
-                if stored.dtype.kind in "fi" and (len(dims) > 1 or dims == (EVENT,)):
-                    data = indexing.LazilyIndexedArray(_Numbers(files, verifier, name, stored))
-                else:
-                    data = netcdf.values_of(stored)
-                variables[name] = xr.Variable(dims, data, netcdf.attributes_of(stored))
-            attributes = netcdf.attributes_of(file)
-        attributes.pop(checksums.ATTRIBUTE, None)
-        files.acquire()  # held, it stays readable even once another file has taken its name
-        no_clocks: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
-        dataset = xr.decode_cf(xr.Dataset(variables, attrs=attributes), **no_clocks)
-        for variable in dataset.variables.values():
-            variable.encoding = {}  # or saving it again would cut fractions to whole numbers
-        dataset.set_close(files.close)
-        return dataset
+_LONGEST_CACHED_INDEX = 10_000
 
 
 def load(path: str | Path) -> xr.Dataset:
@@ -108,8 +54,111 @@ def load(path: str | Path) -> xr.Dataset:
     return xr.open_dataset(folder.result, engine=_Backend)
 
 
-def _decoded(values: Array, output: Output) -> Array:
-    """As xarray reads it: with NaN for the fill value."""
+def _size_and_time(path: Path) -> tuple[int, int] | None:
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _reopen(path: Path, size_and_time: tuple[int, int], mode: str) -> h5py.File:
+    """Open a loaded file again, as xarray does after closing it, if it is still the same one."""
+    if _size_and_time(path) != size_and_time:
+        raise BadInput(f"{path} was replaced or removed after it was loaded. Load it again.")
+    return h5py.File(path, mode, driver=DRIVER)
+
+
+class _CheckedArray(BackendArray):
+    """An output that is read from the very file that was loaded, and checked as it is read."""
+
+    def __init__(self, files: Any, unchecked: Any, name: str, dataset: h5py.Dataset) -> None:
+        self._files = files
+        self._unchecked = unchecked
+        self._name = name
+        self.shape = dataset.shape
+        self.dtype = dataset.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        support = indexing.IndexingSupport.OUTER_1VECTOR
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _span(self, key: tuple[Any, ...]) -> tuple[int, int]:
+        """Find the first number that a key selects and the one after its last, through all."""
+        ends = []
+        for index, length in zip(key, self.shape, strict=True):
+            chosen = range(length)[index] if isinstance(index, slice) else np.ravel(index)
+            if not len(chosen):
+                return 0, 0
+            ends.append((chosen[0], chosen[-1]))
+        first, last = np.ravel_multi_index(ends, self.shape)
+        return first, last + 1
+
+    def _read(self, key: tuple[Any, ...]) -> Array:
+        with self._files.acquire_context() as file:
+            try:
+                dataset = file[self._name]
+                check_numbers(dataset, *self._span(key), self._unchecked)
+                return np.asarray(dataset[key])
+            except DAMAGE as error:
+                raise damaged(file.filename, str(error)) from None
+
+
+class _Backend(BackendEntrypoint):
+    """xarray's way in to a result file. Labels are read at once, and outputs when they are used."""
+
+    def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> xr.Dataset:
+        path = Path(filename_or_obj)
+        files = CachingFileManager(_reopen, path, _size_and_time(path), mode="r")
+        variables = {}
+        with open_result(path) as file:
+            unchecked = unchecked_segments(file)
+            for name, stored in netcdf.variables_in(file):
+                dims = netcdf.dimensions_of(name, stored)
+                if stored.dtype.kind in "fi" and (len(dims) > 1 or dims == (EVENT,)):
+                    array = _CheckedArray(files, unchecked, name, stored)
+                    values = indexing.LazilyIndexedArray(array)
+                else:
+                    values = netcdf.values_of(stored)
+                variables[name] = xr.Variable(dims, values, netcdf.attributes_of(stored))
+            attributes = netcdf.attributes_of(file)
+        attributes.pop(CHECKSUMS, None)
+        files.acquire()  # held, it stays readable even once another file has taken its name
+        encoded = xr.Dataset(variables, attrs=attributes)
+        dataset = xr.decode_cf(encoded, decode_times=False, decode_timedelta=False)
+        for variable in dataset.variables.values():
+            variable.encoding = {}  # or saving it again would cut fractions to whole numbers
+        dataset.set_close(files.close)
+        return dataset
+
+
+def in_memory(study: Study, arrays: Mapping[str, Array], environment: Environment) -> xr.Dataset:
+    """Make the dataset that a study's file would load as, from arrays with a row for each run."""
+    others = layout.coordinate_variables(study)
+    for name, variable in others.items():
+        if variable.values.dtype == object:
+            others[name] = variable._replace(values=variable.values.astype(str))
+    labels = layout.labels_along((*study.dims, *study.sizes), others)
+    coordinates = {}
+    variables = {}
+    for name, variable in others.items():
+        if name in labels or variable.dims == (name,):
+            coordinates[name] = variable
+        else:
+            variables[name] = xr.Variable(*variable)
+
+    runs = study.design.condition_count, len(study.design.seeds)
+    for output in study.outputs:
+        values = _with_nan(arrays[output.name], output)
+        if not output.is_event:
+            values = values.reshape(*runs, *values.shape[1:])
+        dims = layout.output_dims(study, output)
+        attributes = layout.output_attributes(study, output)
+        variables[output.name] = xr.Variable(dims, values, attributes, fastpath=True)
+    return xr.Dataset(variables, _indexed(coordinates), layout.file_attributes(study, environment))
+
+
+def _with_nan(values: Array, output: Output) -> Array:
+    """Decode an output as xarray would from a file: whole numbers become floats, to hold NaN."""
     if output.fill is None or values.dtype.kind == "f":
         return values
     decoded = values.astype(np.float32 if values.itemsize < 4 else np.float64)
@@ -119,44 +168,26 @@ def _decoded(values: Array, output: Output) -> Array:
 
 @functools.lru_cache(maxsize=256)
 def _counting_index(name: str, size: int, dtype: np.dtype[Any]) -> xr.Coordinates:
-    """Making an index takes longer than a small run does."""
     return xr.Coordinates({name: np.arange(size, dtype=dtype)})
 
 
-def _coordinates(described: Mapping[str, Variable]) -> xr.Coordinates:
-    variables, indexes = {}, {}
-    for name, (dims, values, attributes) in described.items():
-        if dims != (name,):
+def _index(name: str, values: Array) -> xr.Coordinates:
+    """Make a dimension's index. That outlasts a small run, so those that count from 0 are kept."""
+    if len(values) <= _LONGEST_CACHED_INDEX and values.tolist() == list(range(len(values))):
+        return _counting_index(name, len(values), values.dtype)
+    return xr.Coordinates({name: values})
+
+
+def _indexed(coordinates: Mapping[str, Variable]) -> xr.Coordinates:
+    """Make xarray's coordinates, with an index for each that is a dimension."""
+    variables = {}
+    indexes = {}
+    for name, (dims, values, attributes) in coordinates.items():
+        if dims == (name,):
+            index = _index(name, values)
+            indexes[name] = index.xindexes[name]
+            variables[name] = index.variables[name].copy(deep=False)
+            variables[name].attrs = attributes
+        else:
             variables[name] = xr.Variable(dims, values, attributes)
-            continue
-        counts = len(values) <= 10_000 and values.tolist() == list(range(len(values)))
-        own = (
-            _counting_index(name, len(values), values.dtype)
-            if counts
-            else xr.Coordinates({name: values})
-        )
-        variables[name], indexes[name] = own.variables[name].copy(deep=False), own.xindexes[name]
-        variables[name].attrs = attributes
     return xr.Coordinates(variables, indexes)
-
-
-def in_memory(study: Study, arrays: Mapping[str, Array], environment: Environment) -> xr.Dataset:
-    """The dataset that the study's file would load as."""
-    dims, runs = study.dims, (study.design.condition_count, len(study.design.seeds))
-    described = {
-        name: each._replace(values=each.values.astype(str)) if each.values.dtype == object else each
-        for name, each in layout.coordinate_variables(study).items()
-    }
-    labels = layout.labels_along((*dims, *study.sizes), described)
-    coordinates = {n: each for n, each in described.items() if n in labels or each.dims == (n,)}
-    variables = {n: xr.Variable(*each) for n, each in described.items() if n not in coordinates}
-    for output in study.outputs:
-        values = _decoded(arrays[output.name], output)
-        variables[output.name] = xr.Variable(
-            layout.output_dims(output, dims),
-            values if output.is_event else values.reshape(*runs, *values.shape[1:]),
-            layout.output_attributes(study, output),
-            fastpath=True,
-        )
-    attributes = layout.file_attributes(study, environment)
-    return xr.Dataset(variables, _coordinates(coordinates), attributes)

@@ -1,44 +1,193 @@
-"""Which of a study's runs are on disk, and where."""
+"""Which of a study's runs are on disk: reading them, and saving more within seconds."""
 
-from collections.abc import Iterable
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT
-from ennui.store.block import Block, Environment, combined
-from ennui.store.reading import UniqueRuns
+from ennui.store.folder import Folder
+from ennui.store.part import Environment, Part, combined, gathered, read_part
+from ennui.store.result import parts_of_result
 from ennui.study.study import Study
+
+LARGE_BYTES = 2_000_000
+WAIT_SECONDS = 2.0
+_MOST_SMALL_FILES = 16
+
+
+class RunReader:
+    """Reads each run of a study once, from an earlier result and from parts' files.
+
+    It yields a file, and a part with its runs in rising order. A damaged file holds nothing.
+    Several threads may iterate over one reader, and then share its files among themselves.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        result: Path | None,
+        files: Collection[Path],
+        names: Collection[str],
+        event_counts: Array | None = None,
+    ) -> None:
+        """It reads the outputs in `names`, and passes over a run with other `event_counts`."""
+        self.is_read = np.zeros(study.design.run_count, bool)
+        self._study = study
+        self._names = names
+        self._event_counts = event_counts
+        self._result = result
+        self._from_result = parts_of_result(result, study, names) if result else iter(())
+        self._files = iter(list(files))
+        self._lock = threading.Lock()
+
+    def __iter__(self) -> Iterator[tuple[Path, Part]]:
+        while True:
+            with self._lock:
+                part = next(self._from_result, None)
+                path = self._result if part else next(self._files, None)
+            if path is None:
+                return
+            part = part or read_part(path, self._study, self._names)
+            if part:
+                part = self._unread_runs(part)
+            if part and len(part.numbers):
+                yield path, part
+            del part  # to free it before the next is read
+
+    def _unread_runs(self, part: Part) -> Part:
+        numbers = part.numbers
+        is_usable = numbers >= 0
+        if self._event_counts is not None:
+            is_usable &= part.arrays[EVENT_COUNT.name] == self._event_counts[numbers]
+        with self._lock:
+            rows = np.flatnonzero(is_usable & ~self.is_read[numbers])
+            self.is_read[numbers[rows]] = True
+        in_order = rows[numbers[rows].argsort(kind="stable")]
+        return part.select(in_order, self._study.outputs)
 
 
 class Inventory:
-    def __init__(self, study: Study, result: Path | None, parts: Iterable[Path]) -> None:
-        self.study, self.result = study, result
-        self.parts: dict[Path, None] = {}
-        self.done = np.zeros(study.design.run_count, bool)
-        self.event_counts = np.zeros(len(self.done) if study.event_outputs else 0, np.int64)
+    """The runs of a study that its folder and an earlier result hold. Any thread may add to it."""
+
+    def __init__(self, study: Study, folder: Folder, result: Path | None) -> None:
+        self.study = study
+        self.folder = folder
+        self.result = result
+        self.is_done = np.zeros(study.design.run_count, bool)
+        self.event_counts = np.zeros(len(self.is_done) if study.event_outputs else 0, np.int64)
         self.environment: Environment = {}
+        self._files: dict[Path, None] = {}  # as a set that keeps its order
+        self._lock = threading.RLock()
         names = [EVENT_COUNT.name] if study.event_outputs else []
-        for found in UniqueRuns(study, result, parts, names):
-            self.add(*found)
+        for path, part in RunReader(study, result, folder.parts(study), names):
+            self._note(path, part)
 
-    def add(self, path: Path, numbers: Array, block: Block) -> None:
-        if path != self.result:
-            self.parts[path] = None
-        self.done[numbers] = True
-        if len(self.event_counts):
-            self.event_counts[numbers] = block.arrays[EVENT_COUNT.name]
-        self.environment = combined(self.environment, block.environment)
-
-    def runs(self) -> UniqueRuns:
-        names = [output.name for output in self.study.outputs]
-        runs = UniqueRuns(self.study, self.result, list(self.parts), names)
-        runs.event_counts = self.event_counts if len(self.event_counts) else None
-        return runs
+        # Parts that are too small for a file of their own. See `saving`.
+        self._unsaved: list[Part] = []
+        self._small: dict[Path, Part] = {}
+        self._small_bytes = 0  # of both
+        self._small_files_written = 0
+        self._timer: threading.Timer | None = None
+        self._error: OSError | None = None  # which may arise on the timer's thread
+        self._is_saving = False
 
     @property
     def file_bytes(self) -> int:
         """The size of the joined file, counting only the events that are known."""
+        study = self.study
         events = int(self.event_counts.sum())
-        return len(self.done) * self.study.bytes_per_run + events * self.study.bytes_per_event
+        return len(self.is_done) * study.bytes_per_run + events * study.bytes_per_event
+
+    def reader(self) -> RunReader:
+        """Make a reader of all outputs of these runs."""
+        names = [output.name for output in self.study.outputs]
+        event_counts = self.event_counts if self.study.event_outputs else None
+        return RunReader(self.study, self.result, self._files, names, event_counts)
+
+    def _note(self, path: Path, part: Part) -> None:
+        with self._lock:
+            if path != self.result:
+                self._files[path] = None
+            self.is_done[part.numbers] = True
+            if len(self.event_counts):
+                self.event_counts[part.numbers] = part.arrays[EVENT_COUNT.name]
+            self.environment = combined(self.environment, part.environment)
+
+    @functools.cached_property
+    def _stem(self) -> str:
+        return self.folder.stem(self.study)
+
+    def _write(self, part: Part) -> Path:
+        path = self.folder.save(part, self.study, self._stem)
+        self._note(path, part)
+        return path
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[Callable[[Part], None]]:
+        """Give a function that saves a part. All that it was given is on disk afterwards.
+
+        A large part gets a file at once, and so do a study's first few. Other small ones wait a
+        moment for company. Their files are later written again as one, so that a long study leaves
+        about one file for each 2 MB.
+        """
+        self._is_saving = True
+        try:
+            yield self._save
+        finally:
+            with self._lock:
+                self._is_saving = False
+                self._write_small()
+        if self._error:
+            raise self._error
+
+    def _save(self, part: Part) -> None:
+        if self._error:
+            raise self._error
+        size = max(part.nbytes, len(part.numbers) * self.study.bytes_per_run)  # once it is padded
+        if size >= LARGE_BYTES and self._is_saving:
+            self._write(part)
+            return
+        with self._lock:
+            if not self._is_saving:  # a worker outlasted an interruption
+                return
+            self._unsaved.append(part)
+            self._small_bytes += size
+            if self._small_files_written < _MOST_SMALL_FILES or self._small_bytes >= LARGE_BYTES:
+                self._write_small()
+            elif not self._timer:
+                self._timer = threading.Timer(WAIT_SECONDS, self._write_small)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _write_small(self) -> None:
+        """Write the unsaved parts as one, with the earlier small ones if they are enough."""
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if not self._unsaved:
+                return
+            is_large = self._small_bytes >= LARGE_BYTES
+            are_many = len(self._small) >= _MOST_SMALL_FILES and self._is_saving
+            superseded = dict(self._small) if is_large or are_many else {}
+            part = gathered([*superseded.values(), *self._unsaved], self.study.outputs)
+            try:
+                path = self._write(part)
+                for earlier in superseded:
+                    del self._small[earlier]
+                    del self._files[earlier]
+                    earlier.unlink(missing_ok=True)
+            except OSError as error:
+                self._error = error
+                return
+            self._unsaved = []
+            self._small_files_written += 1
+            if is_large:
+                self._small_bytes = 0
+            else:
+                self._small[path] = part

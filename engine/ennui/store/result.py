@@ -1,29 +1,49 @@
-"""Opening a result file of any format version, and reading its study."""
+"""Opening a result file of any format version: its study, its runs, and its checksums.
+
+The attribute `checksums` has a CRC-32 for each segment of each output, and one for all else that
+Ennui wrote: the header and the labels.
+"""
 
 import contextlib
 import dataclasses
 import itertools
+import json
 import math
-from collections.abc import Iterator
+import os
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.declare.output import EVENT, PHASE
+from ennui.declare.output import EVENT, EVENT_COUNT, PHASE, Output, output_bytes
 from ennui.errors import BadInput
-from ennui.store.block import ENVIRONMENT_KEYS, Environment
-from ennui.store.checksums import ATTRIBUTE, Verifier, damaged
 from ennui.store.header import described_study, read_header
-from ennui.store.layout import FORMAT_VERSION, PHASE_NAME
+from ennui.store.part import ENVIRONMENT_KEYS, Part
 from ennui.study.design import Axis
 from ennui.study.study import RUN_DIMS, Study
 
+FORMAT_VERSION = 2
+PHASE_NAME = "phase_name"
+CHECKSUMS = "checksums"
+SEGMENT_BYTES = 1 << 24
 DAMAGE = OSError, KeyError, RuntimeError, UnicodeError
 """What h5py raises where a file's own structure is broken."""
 DRIVER = "sec2"
 """HDF5's usual driver, whatever HDF5_DRIVER says. Checksums are read through its descriptor."""
+WINDOW_BYTES = 4_000_000
+_BOOKKEEPING_BYTES = 128  # a run's number, id, seed and the like
+_READ_BYTES = 1 << 21
+_DESCRIPTION = "/"  # the key of the checksum of the header and the labels
+
+
+def damaged(path: object, what: str) -> BadInput:
+    """Make the error for a result that is damaged."""
+    return BadInput(
+        f"{path} is damaged: {what}. Restore a copy, or run its study again with --overwrite."
+    )
 
 
 def _version(file: h5py.File) -> int:
@@ -32,18 +52,19 @@ def _version(file: h5py.File) -> int:
 
 @contextlib.contextmanager
 def open_result(path: Path) -> Iterator[h5py.File]:
+    """Open a result to read it. Damage that shows while it is open becomes a clear error."""
     try:
         file = h5py.File(path, "r", driver=DRIVER)
     except OSError as error:
         known = {FileNotFoundError: "there is no such file", IsADirectoryError: "it is a folder"}
-        raise BadInput(
-            f"cannot read {path} as a result: {known.get(type(error), error)}."
-        ) from None
+        reason = known.get(type(error), error)
+        raise BadInput(f"cannot read {path} as a result: {reason}.") from None
     try:
         with file:
             if "format_version" not in file.attrs or "study" not in file.attrs:
                 raise BadInput(f"{path} is HDF5, but not a result of Ennui's.")
-            if (version := _version(file)) > FORMAT_VERSION:
+            version = _version(file)
+            if version > FORMAT_VERSION:
                 raise BadInput(f"{path} has format version {version}, which needs a newer Ennui.")
             yield file
     except DAMAGE as error:
@@ -51,23 +72,25 @@ def open_result(path: Path) -> Iterator[h5py.File]:
 
 
 def is_original(file: h5py.File) -> bool:
-    """False once another program has saved it anew, or repacked it.
+    """Tell whether a file is Ennui's own, and not one that another program saved anew or repacked.
 
-    Its runs may then stand in any order, and only its coordinates say which they are.
+    In such a copy the runs may stand in any order, and only its coordinates say which they are.
     """
     if "_NCProperties" in file.attrs:
         return False
-    outputs = (output.name for output in read_header(file.attrs)["outputs"])
-    return not any(file[name].chunks for name in outputs if name in file)
+    names = [output.name for output in read_header(file.attrs)["outputs"]]
+    return not any(file[name].chunks for name in names if name in file)
 
 
 def _own_labels(file: h5py.File) -> set[str]:
-    """The variables that Ennui wrote beside the outputs and their dimension `event`."""
+    """Find the variables that Ennui wrote, besides the outputs and their dimension `event`."""
     header = read_header(file.attrs)
     if not header["fit"]:
-        columns = (column for axis in header["axes"] for column in axis["columns"])
-        labels = {*RUN_DIMS, *header["sizes"], *header["participants"], *columns}
-        return labels | {PHASE_NAME} if header["phases"] and PHASE in header["sizes"] else labels
+        labels = {*RUN_DIMS, *header["sizes"], *header["participants"]}
+        labels.update(*(axis["columns"] for axis in header["axes"]))
+        if header["phases"] and PHASE in header["sizes"]:
+            labels.add(PHASE_NAME)
+        return labels
     # A fit's header does not list them. But they are written first, and HDF5 keeps that order.
     names = list(file)
     outputs = {output.name for output in header["outputs"]}
@@ -77,25 +100,93 @@ def _own_labels(file: h5py.File) -> set[str]:
 
 
 def additions(file: h5py.File) -> list[str]:
-    """The variables and groups that someone added to an original."""
+    """List the variables and groups that someone added to an original."""
     outputs = read_header(file.attrs)["outputs"]
     own = _own_labels(file) | {output.name for output in outputs}
-    own |= {EVENT for output in outputs if output.is_event}
+    if any(output.is_event for output in outputs):
+        own.add(EVENT)
     return [name for name in file if name not in own]
 
 
-def verifier_of(file: h5py.File) -> Verifier:
+def segments(first: int, end: int) -> range:
+    """Find the segments of an output that its bytes from `first` up to `end` lie in."""
+    return range(first // SEGMENT_BYTES, math.ceil(end / SEGMENT_BYTES))
+
+
+def segment_checksum(descriptor: int, start: int, size: int, segment: int) -> int:
+    """Sum one segment of the output that has `size` bytes from `start`, without the GIL."""
+    first = start + segment * SEGMENT_BYTES
+    end = min(start + size, first + SEGMENT_BYTES)
+    checksum = 0
+    for offset in range(first, end, _READ_BYTES):
+        content = os.pread(descriptor, min(_READ_BYTES, end - offset), offset)
+        checksum = zlib.crc32(content, checksum)
+    return checksum
+
+
+def _description_checksum(file: h5py.File, labels: Iterable[str]) -> int:
+    checksum = zlib.crc32(file.attrs["study"].encode())
+    for name in sorted(labels):
+        values = np.asarray(file[name][()])
+        content = b"\0".join(values.ravel()) if values.dtype == object else values.data
+        checksum = zlib.crc32(content, checksum)
+    return checksum
+
+
+def store_checksums(file: h5py.File, of_outputs: Mapping[str, list[int]]) -> None:
+    """Store the checksums of the outputs in a new file, with that of all else in it."""
+    labels = set(file) - {*of_outputs, EVENT}
+    checksums = {_DESCRIPTION: _description_checksum(file, labels), **of_outputs}
+    file.attrs[CHECKSUMS] = json.dumps(checksums)
+
+
+def unchecked_segments(file: h5py.File) -> dict[str, dict[int, int]]:
+    """Check a file's header and labels, and give the checksums by output and segment.
+
+    A file of format version 1 has none, and those of a copy no longer apply.
+    """
+    if _version(file) == 1 or not is_original(file):
+        return {}
     try:
-        is_sealed = _version(file) > 1 and is_original(file)
-        return Verifier(file, _own_labels(file) if is_sealed else None)
-    except (ValueError, TypeError) as error:
-        raise error if isinstance(error, BadInput) else damaged(file.filename, ATTRIBUTE) from None
+        stored = json.loads(file.attrs[CHECKSUMS])
+        is_whole = stored.pop(_DESCRIPTION) == _description_checksum(file, _own_labels(file))
+        by_segment = {name: dict(enumerate(checksums)) for name, checksums in stored.items()}
+    except (ValueError, TypeError):
+        raise damaged(file.filename, CHECKSUMS) from None
+    if not is_whole:
+        raise damaged(file.filename, "its study or its labels fail their checksum")
+    return by_segment
+
+
+def check_numbers(
+    dataset: h5py.Dataset, first: int, end: int, unchecked: Mapping[str, dict[int, int]]
+) -> None:
+    """Refuse an output if its numbers from `first` to `end`, counted through all, are damaged.
+
+    A segment that passes is taken out of `unchecked`, so that it is summed only once.
+    """
+    name = dataset.name.removeprefix("/")
+    checksums = unchecked.get(name)
+    if not checksums:
+        return
+    width = dataset.dtype.itemsize
+    descriptor = dataset.file.id.get_vfd_handle()
+    for segment in segments(first * width, end * width):
+        expected = checksums.get(segment)
+        if expected is None:
+            continue
+        found = segment_checksum(descriptor, dataset.id.get_offset(), dataset.nbytes, segment)
+        if found != expected:
+            raise damaged(dataset.file.filename, f"the numbers of {name} fail their checksum")
+        checksums.pop(segment, None)
 
 
 def verify(path: Path) -> None:
     """Read all of a result, and refuse it if it is damaged."""
     with open_result(path) as file:
-        verifier_of(file).check_all(file)
+        unchecked = unchecked_segments(file)
+        for name in unchecked:
+            check_numbers(file[name], 0, file[name].size, unchecked)
 
 
 def _column(dataset: h5py.Dataset) -> Array:
@@ -105,26 +196,82 @@ def _column(dataset: h5py.Dataset) -> Array:
 
 
 def study_in(file: h5py.File) -> Study:
+    """Read the study that an open result holds."""
     if not is_original(file):
         raise BadInput(
             f"{file.filename} was saved or changed by another program, so its study may no longer "
             "describe it. It can be summarised and plotted, but not run or extended."
         )
-    verifier_of(file)
+    unchecked_segments(file)
     header = read_header(file.attrs)
-    axes, stride = [], math.prod(axis["length"] for axis in header["axes"])
+    # The file has each column for every condition. An axis is the first round of its entries.
+    axes = []
+    round_length = math.prod(axis["length"] for axis in header["axes"])
     for axis in header["axes"]:
-        kind, length, columns = axis["kind"], axis["length"], axis["columns"]
-        span, stride = stride, stride // length
-        axes.append(Axis(kind, {name: _column(file[name])[:span:stride] for name in columns}))
+        stride = round_length // axis["length"]
+        columns = {name: _column(file[name])[:round_length:stride] for name in axis["columns"]}
+        axes.append(Axis(axis["kind"], columns))
+        round_length = stride
     study = described_study(header, axes, lambda name: _column(file[name]))
     return dataclasses.replace(study, source=file.attrs.get("model_source", ""))
 
 
-def environment_in(file: h5py.File) -> Environment:
-    return {key: file.attrs[key].split(", ") for key in ENVIRONMENT_KEYS if key in file.attrs}
-
-
 def stored_study(path: Path) -> Study:
+    """Read the study that a result file holds."""
     with open_result(path) as file:
         return study_in(file)
+
+
+def windows(
+    conditions: int, seeds: int, bytes_per_run: float
+) -> Iterator[tuple[slice, slice, Array]]:
+    """Cut all runs into rectangles of a few megabytes: their conditions, seeds and numbers."""
+    width = max(1, int(WINDOW_BYTES // (bytes_per_run + _BOOKKEEPING_BYTES)))
+    height = max(1, width // seeds)
+    for top in range(0, conditions, height):
+        bottom = min(top + height, conditions)
+        for left in range(0, seeds, width):
+            right = min(left + width, seeds)
+            numbers = np.arange(top * seeds + left, (bottom - 1) * seeds + right)
+            yield slice(top, bottom), slice(left, right), numbers
+
+
+def _in_todays_type(values: Array, stored: h5py.Dataset, output: Output) -> Array:
+    """Convert stored values to an output's type and fill value, which version 1 had otherwise."""
+    fill = stored.attrs.get("_FillValue", [None])[0]
+    if output.dtype == "int64" and fill != output.fill:
+        values[values == fill] = output.fill
+    return np.asarray(values, output.dtype)
+
+
+def parts_of_result(path: Path, study: Study, names: Collection[str]) -> Iterator[Part]:
+    """Read some outputs of a result a window at a time, with the runs numbered by `study`.
+
+    That may be a larger study than the file's. A window stays small when padded to its sizes.
+    """
+    by_run = [output for output in study.run_outputs if output.name in names]
+    by_event = [output for output in study.event_outputs if output.name in names]
+    with open_result(path) as file:
+        stored = study_in(file)
+        design = stored.design
+        unchecked = unchecked_segments(file)
+        keys = [key for key in ENVIRONMENT_KEYS if key in file.attrs]
+        environment = {key: file.attrs[key].split(", ") for key in keys}
+        event_bytes = sum(file[output.name].nbytes for output in by_event)
+        size = output_bytes(by_run, study.sizes) + event_bytes // design.run_count
+        first_event = 0
+        for conditions, seeds, numbers in windows(design.condition_count, len(design.seeds), size):
+            arrays = {}
+            for output in by_run:
+                dataset = file[output.name]
+                per_run = dataset.size // design.run_count
+                check_numbers(dataset, numbers[0] * per_run, (numbers[-1] + 1) * per_run, unchecked)
+                values = dataset[conditions, seeds].reshape(len(numbers), *dataset.shape[2:])
+                arrays[output.name] = _in_todays_type(values, dataset, output)
+            end_event = first_event + int(np.sum(arrays.get(EVENT_COUNT.name, 0)))
+            for output in by_event:
+                dataset = file[output.name]
+                check_numbers(dataset, first_event, end_event, unchecked)
+                arrays[output.name] = np.asarray(dataset[first_event:end_event], output.dtype)
+            first_event = end_event
+            yield Part(study.number_runs(*stored.name_runs(numbers)), arrays, environment)

@@ -1,4 +1,4 @@
-"""A shard: one of N shares of a study's runs."""
+"""A shard: one of N shares of a study's runs, for one job of a job array."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from ennui.errors import BadInput
 
 _MOST_SHARDS = 100_000
 _STRETCHES = 16  # each shard takes several, from all over the study, so that shards cost alike
-_WIDEST_VECTOR = 16
+_WIDEST_VECTOR = 16  # the most runs that a kernel does at once
 
 
 class Shard(NamedTuple):
@@ -20,6 +20,7 @@ class Shard(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Shard":
+        """Read "I/N"."""
         match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(text))
         if not match or not int(match[1]) < int(match[2]) <= _MOST_SHARDS:
             raise BadInput(
@@ -29,19 +30,24 @@ class Shard(NamedTuple):
         return cls(int(match[1]), int(match[2]))
 
     def mask(self, run_count: int) -> Array:
-        length = _stretch(run_count, self.of)
-        mine = np.zeros(run_count, bool)
+        """Mark the runs that are this shard's. Shards take stretches of them in turn."""
+        length = _stretch_length(run_count, self.of)
+        is_mine = np.zeros(run_count, bool)
         for first in range(self.number * length, run_count, self.of * length):
-            mine[first : first + length] = True
-        return mine
+            is_mine[first : first + length] = True
+        return is_mine
 
 
-def _stretch(run_count: int, shards: int) -> int:
+def _stretch_length(run_count: int, shards: int) -> int:
+    """Choose a whole number of vectors, unless a shard's share is too small for that."""
     share = math.ceil(run_count / shards)
-    whole_vectors = _WIDEST_VECTOR * max(1, share // (_STRETCHES * _WIDEST_VECTOR))
-    return whole_vectors if share >= _WIDEST_VECTOR * 4 else share
+    if share < 4 * _WIDEST_VECTOR:
+        return share
+    return _WIDEST_VECTOR * max(1, share // (_STRETCHES * _WIDEST_VECTOR))
 
 
-def unfinished_shards(done: Array, shards: int) -> list[int]:
-    whole = np.logical_and.reduceat(done, np.arange(0, len(done), _stretch(len(done), shards)))
-    return sorted(set((np.flatnonzero(~whole) % shards).tolist()))
+def unfinished_shards(is_done: Array, shards: int) -> list[int]:
+    """List the shards that lack any of their runs."""
+    starts = np.arange(0, len(is_done), _stretch_length(len(is_done), shards))
+    is_whole = np.logical_and.reduceat(is_done, starts)
+    return sorted(set((np.flatnonzero(~is_whole) % shards).tolist()))

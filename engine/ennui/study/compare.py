@@ -15,28 +15,14 @@ from ennui.study.study import Study, with_model
 _TWELVE_DIGITS = 1e-11
 
 
-def basis(study: Study) -> dict[str, Any]:
-    """List what two studies must share for the runs of one to serve in the other."""
-    return {
-        "the model": study.model_name,
-        "the model's revision": study.revision,
-        "root_seed": study.root_seed,
-        "paired": study.paired,
-        "the number of phases": len(study.design.phases),
-        "having participants": bool(study.design.participants),
-        "the stored outputs (record, keep)": sorted(output.name for output in study.outputs),
-    }
-
-
 def difference(old: Study, new: Study) -> str | None:
     """Say why `new` does not contain `old`. None means that it does."""
     if bool(old.fit) != bool(new.fit):
         return "it is a fit, and this is a simulation" if old.fit else "it is no fit"
     if old.fit and old.revision != new.revision:
         return _fit_difference(old.fit, new.fit)
-    new_basis = basis(new)
-    for what, was in basis(old).items():
-        now = new_basis[what]
+    for what, was in old.basis.items():
+        now = new.basis[what]
         if was != now and isinstance(was, list):
             return f"{what} differ in {', '.join(sorted(set(was) ^ set(now)))}"
         if was != now:

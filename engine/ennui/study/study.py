@@ -63,13 +63,25 @@ class Study:
     # A fit's result is laid out like a study's, with candidates by participants.
     dims: tuple[str, str] = RUN_DIMS
     fit: dict[str, Any] = field(default_factory=dict)  # how it was asked for
-    cases: Any = ()
     extras: dict[str, Variable] = field(default_factory=dict)  # stored beside the outputs
 
     @property
     def model(self) -> Model:
         assert self.loaded_model
         return self.loaded_model
+
+    @property
+    def basis(self) -> dict[str, Any]:
+        """What another study must share with this one for the runs of either to serve in both."""
+        return {
+            "the model": self.model_name,
+            "the model's revision": self.revision,
+            "root_seed": self.root_seed,
+            "paired": self.paired,
+            "the number of phases": len(self.design.phases),
+            "having participants": bool(self.design.participants),
+            "the stored outputs (record, keep)": sorted(output.name for output in self.outputs),
+        }
 
     @functools.cached_property
     def _identity(self) -> tuple[Array, Array]:
