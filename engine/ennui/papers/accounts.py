@@ -14,7 +14,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.analysis.contrasts import contrast
-from ennui.papers.common import setting, where
+from ennui.papers.results import setting, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 

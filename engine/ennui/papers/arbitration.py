@@ -7,16 +7,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.arrays import Array
+from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import (
-    AGRAWAL,
-    RATE,
-    Illustration,
-    at_usual_tau,
-    practised_rate,
-    where,
-    with_best,
-)
+from ennui.papers.panels import RATE, Illustration
+from ennui.papers.results import at_usual_tau, practised_rate, where, with_best
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 

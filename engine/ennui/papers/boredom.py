@@ -4,18 +4,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import (
-    AGRAWAL,
-    Illustration,
-    as_conditions,
-    categories,
-    courses,
-    in_order,
-    sweeps,
-    where,
-    with_best,
-)
+from ennui.papers.panels import Illustration, as_conditions, categories, courses, sweeps
+from ennui.papers.results import in_order, where, with_best
 from ennui.plots.style import COLOURS, Panel
 
 _ARMS = ["Drifting arm", "Safe arm"]

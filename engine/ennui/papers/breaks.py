@@ -5,18 +5,10 @@ from typing import Any
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import (
-    AGRAWAL,
-    RATE,
-    Illustration,
-    by_episode,
-    categories,
-    courses,
-    in_order,
-    practised_rate,
-    sweeps,
-)
+from ennui.papers.panels import RATE, Illustration, by_episode, categories, courses, sweeps
+from ennui.papers.results import in_order, practised_rate
 from ennui.plots import marks
 from ennui.plots.style import Panel
 

@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ennui.papers.citations import MATTAR
 from ennui.papers.claims import MARGIN, Claim
-from ennui.papers.common import MATTAR, Illustration, maze_panel
+from ennui.papers.panels import Illustration, maze_panel
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ennui.dispatch.progress import Progress
 from ennui.errors import BadInput
-from ennui.papers.common import TAU
+from ennui.papers.citations import TAU
 from ennui.running.sources import prepare
 from ennui.running.to_file import run_study
 from ennui.store.folder import Folder

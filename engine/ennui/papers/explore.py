@@ -4,15 +4,9 @@ import functools
 
 import xarray as xr
 
+from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import (
-    AGRAWAL,
-    RATE,
-    Illustration,
-    by_episode,
-    categories,
-    maze_panel,
-)
+from ennui.papers.panels import RATE, Illustration, by_episode, categories, maze_panel
 from ennui.plots.style import Panel
 
 

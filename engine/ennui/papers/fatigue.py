@@ -11,19 +11,10 @@ from scipy.ndimage import gaussian_filter1d
 from ennui.analysis.views import events
 from ennui.arrays import Array
 from ennui.models.mazes import plots as maze_plots
+from ennui.papers.citations import AGRAWAL, TAU
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import (
-    AGRAWAL,
-    TAU,
-    Illustration,
-    at_usual_tau,
-    by_episode,
-    in_order,
-    maze_marks,
-    maze_panel,
-    practised_rate,
-    where,
-)
+from ennui.papers.panels import Illustration, by_episode, maze_panel
+from ennui.papers.results import at_usual_tau, in_order, maze_marks, practised_rate, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 

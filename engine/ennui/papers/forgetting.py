@@ -5,8 +5,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.arrays import Array
+from ennui.papers.citations import LI
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import LI, Illustration, as_conditions, courses, setting
+from ennui.papers.panels import Illustration, as_conditions, courses
+from ennui.papers.results import setting
 from ennui.plots import marks
 from ennui.plots.style import Panel, ordered_colours
 

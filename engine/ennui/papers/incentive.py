@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ennui.papers.citations import LI
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import LI, Illustration, courses, setting, sweeps
 from ennui.papers.forgetting import (
     CUMULATED,
     SEARCHED,
@@ -15,6 +15,8 @@ from ennui.papers.forgetting import (
     times,
     under_each_controller,
 )
+from ennui.papers.panels import Illustration, courses, sweeps
+from ennui.papers.results import setting
 from ennui.plots.style import Panel, ordered_colours
 
 _METRICS = {

@@ -28,9 +28,9 @@ from ennui.papers import (
     similarity,
 )
 from ennui.papers.claims import Claim, Judgement, judge
-from ennui.papers.common import Illustration
 from ennui.papers.experiments import Experiment, Showing, experiments, run_experiments
 from ennui.papers.page import page_html
+from ennui.papers.panels import Illustration
 from ennui.papers.report import Drawing, Report
 from ennui.plots.style import check_image_name, compose, save
 from ennui.store.dataset import load

@@ -2,9 +2,10 @@
 
 import xarray as xr
 
+from ennui.papers.citations import LI
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.common import LI, Illustration, sweeps
 from ennui.papers.forgetting import CUMULATED, under_each_controller
+from ennui.papers.panels import Illustration, sweeps
 from ennui.plots.style import Panel
 
 

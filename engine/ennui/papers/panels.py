@@ -1,23 +1,17 @@
-"""What the papers' figures and claims are written with."""
+"""The panels that several of the papers' figures share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.arrays import Array
 from ennui.models.mazes import plots as maze_plots
+from ennui.papers.results import maze_marks
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
-from ennui.store.header import read_header
 
-AGRAWAL = "Agrawal et al. (2022)"
-LI = "Li et al. (2024)"
-MATTAR = "Mattar & Daw (2018)"
-TAU = 0.04  # the estimate of Agrawal et al.
 RATE = "Reward per step of time"
 
 
@@ -30,52 +24,6 @@ class Illustration:
     caption: str
     experiments: tuple[str, ...]
     panels: Callable[..., list[Panel]]
-
-
-def where(result: xr.Dataset, **values: Any) -> xr.Dataset:
-    """The conditions with these values; a list allows any of its own."""
-    matches = [np.isin(result[name].values, value) for name, value in values.items()]
-    return result.isel(condition=np.flatnonzero(np.all(matches, axis=0)))
-
-
-def setting(result: xr.Dataset, name: str) -> Any:
-    """A parameter's value: by condition, if it varies."""
-    return result[name] if name in result.coords else read_header(result.attrs)["params"][name]
-
-
-def at_usual_tau(result: xr.Dataset) -> xr.Dataset:
-    return where(result, tau=TAU) if "tau" in result.coords else result
-
-
-def in_order(result: xr.Dataset, name: str, *values: Any) -> xr.Dataset:
-    """The conditions with the first of these values, then those with the next."""
-    positions = [np.flatnonzero(result[name].values == value) for value in values]
-    return result.isel(condition=np.concatenate(positions))
-
-
-def with_best(values: xr.DataArray, groups: Sequence[xr.Dataset]) -> xr.DataArray:
-    """Each group's best condition. If there is a choice, half of the seeds are spent on it."""
-    half = values.sizes["seed"] // 2 * any(group.sizes["condition"] > 1 for group in groups)
-    trial = values.isel(seed=slice(half or None)).mean("seed").fillna(-np.inf)
-    best = [trial.sel(condition=group["condition"]).idxmax().item() for group in groups]
-    return values.sel(condition=best).isel(seed=slice(half, None))
-
-
-def maze_marks(result: xr.Dataset) -> Array:
-    """Of the first condition."""
-    name = str(np.ravel(setting(result, "maze"))[0])
-    return maze_plots.maze_marks([read_header(result.attrs)["documents"]["maze"][name]])
-
-
-def practised_rate(result: xr.Dataset) -> xr.DataArray:
-    """Reward per unit time from the second episode on. The first is a random walk."""
-    later = (
-        result[["reward", "steps", "replays"]]
-        .isel(episode=slice(1, None))
-        .sum("episode", skipna=False)
-    )
-    time: xr.DataArray = later["steps"] + setting(result, "tau") * later["replays"]
-    return later["reward"] / time
 
 
 def courses(
