@@ -155,7 +155,7 @@ def test_the_margin_decides(interval, verdict):
 def test_an_amount_of_control_on_its_bound_is_flat_only_by_construction(small):
     claim = CLAIM["incentive_amount_flat"]
     found = [judge(claim, loaded(path_of(small, name))) for name in claim.experiments.values()]
-    assert [each.standing for each in found] == ["holds by construction", "fails"]
+    assert [each.conclusion for each in found] == ["holds by construction", "fails"]
 
 
 def test_the_page_holds_every_figure_claim_and_note_and_needs_no_other_file(small):
@@ -163,7 +163,7 @@ def test_the_page_holds_every_figure_claim_and_note_and_needs_no_other_file(smal
     page = (folder / "index.html").read_text()
     claims = json.loads((folder / "claims.json").read_text())
     assert [(c["id"], c["standing"]) for c in claims] == [
-        (j.claim.id, j.standing) for j in report.judgements
+        (j.claim.id, j.conclusion) for j in report.judgements
     ]
     assert sum(report.tally.values()) == len(CLAIMS)
     assert all(

@@ -14,7 +14,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.analysis.contrasts import contrast
-from ennui.papers.results import setting, where
+from ennui.papers.results import parameter_value, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 
@@ -47,7 +47,7 @@ def _mean_in_test(name: str, length: str, sign: int = 1) -> Callable[[xr.Dataset
         course = result[name]
         along, present = str(course.dims[-1]), course.notnull()
         later = present.sum(along) - present.cumsum(along)
-        return sign * course.where(later < setting(result, f"test.{length}")).mean(along)
+        return sign * course.where(later < parameter_value(result, f"test.{length}")).mean(along)
 
     return measure
 

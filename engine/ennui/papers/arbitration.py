@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from ennui.arrays import Array
 from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.panels import RATE, Illustration
-from ennui.papers.results import at_usual_tau, practised_rate, where, with_best
+from ennui.papers.panels import RATE_LABEL, PaperFigure
+from ennui.papers.results import at_usual_tau, best_of_each, practised_rate, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 
@@ -32,7 +32,9 @@ def _arbitration(result: xr.Dataset) -> list[Panel]:
             range(len(names)), mean, 0.7, yerr=margin, color=colours, capsize=2, tick_label=names
         )
         axes.set(
-            title=f"τ = {tau:g}", xlabel="Way to rest, or replays in a fixed bout", ylabel=RATE
+            title=f"τ = {tau:g}",
+            xlabel="Way to rest, or replays in a fixed bout",
+            ylabel=RATE_LABEL,
         )
         axes.set_ylim(0, top)
 
@@ -40,7 +42,7 @@ def _arbitration(result: xr.Dataset) -> list[Panel]:
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "arbitration",
         "Beyond the paper: is resting by EVB_C worth it?",
         "Reward rate from episode 2 on, in the hard maze. A fixed bout replays the pairs of "
@@ -56,7 +58,7 @@ def _against(rest: str, result: xr.Dataset) -> xr.DataArray:
     taus = np.unique(result["tau"]) if "tau" in result.coords else np.zeros(0)
     each = [where(result, tau=tau) for tau in taus] or [result]
     groups = [where(own, rest=which) for which in ("rational", rest) for own in each]
-    return with_best(practised_rate(result), groups)
+    return best_of_each(practised_rate(result), groups)
 
 
 def _least_lead(means: Array) -> float:

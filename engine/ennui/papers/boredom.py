@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.panels import Illustration, as_conditions, categories, courses, sweeps
-from ennui.papers.results import in_order, where, with_best
+from ennui.papers.panels import PaperFigure, as_conditions, bar_panel, course_panel, sweep_panel
+from ennui.papers.results import best_of_each, in_order, where
 from ennui.plots.style import COLOURS, Panel
 
 _ARMS = ["Drifting arm", "Safe arm"]
@@ -28,7 +28,7 @@ def _neglect(result: xr.Dataset) -> list[Panel]:
 
     q_voi = as_conditions(result["q_voi"], "arm")
     title = "Value while the safe arm is pulled"
-    return [walks, courses(q_voi, trials, _ARMS, title, "Trial", _Q_VOI, COLOURS[1::-1])]
+    return [walks, course_panel(q_voi, trials, _ARMS, title, "Trial", _Q_VOI, COLOURS[1::-1])]
 
 
 def _first_choice(result: xr.Dataset, trials: int) -> xr.DataArray:
@@ -40,7 +40,7 @@ def _horizon(result: xr.Dataset) -> list[Panel]:
         f"{trials} trials": _first_choice(result, trials) for trials in np.unique(result["trials"])
     }
     labels = "Its mean less the safe arm's", "Probability of choosing it"
-    return [sweeps(lines, "arm_mean_0", "The uncertain arm, on the first trial", *labels)]
+    return [sweep_panel(lines, "arm_mean_0", "The uncertain arm, on the first trial", *labels)]
 
 
 def _free_agent(
@@ -48,7 +48,7 @@ def _free_agent(
 ) -> list[Panel]:
     rules = [_RULES[rule] for rule in switching["choice"].values]
     trials = stimulation["trial"].values + 1
-    voi = courses(stimulation["voi"][..., 0], trials, [], "VOI of a task", "Trial", "VOI")
+    voi = course_panel(stimulation["voi"][..., 0], trials, [], "VOI of a task", "Trial", "VOI")
 
     rewards = {_RULES[c]: where(temperature, choice=c)["total_reward"] for c in ("voi", "mean")}
 
@@ -58,16 +58,16 @@ def _free_agent(
         axes.legend(axes.lines, stimulation["label"].values)
 
     return [
-        categories(
+        bar_panel(
             switching["switches"], rules, "Switching", "Softmax over", "Switches in 100 trials"
         ),
-        sweeps(rewards, "beta", "Reward", "Inverse temperature β", "Reward in 100 trials"),
+        sweep_panel(rewards, "beta", "Reward", "Inverse temperature β", "Reward in 100 trials"),
         stimulated,
     ]
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "agrawal_5",
         f"{AGRAWAL}, Fig. 5: boredom grows with neglect",
         "The agent is held to the safe arm. The other's mean stays at 0, and its VOI grows with "
@@ -75,14 +75,14 @@ FIGURES = [
         ("boredom",),
         _neglect,
     ),
-    Illustration(
+    PaperFigure(
         "agrawal_6",
         f"{AGRAWAL}, Fig. 6: a longer horizon invites exploration",
         "The uncertain arm has drifted unseen 20 times. The probabilities are exact.",
         ("horizon",),
         _horizon,
     ),
-    Illustration(
+    PaperFigure(
         "switching",
         "Switching between tasks, and tasks too easy or too hard",
         "The free agent in the paper's bandit under each choice rule, at β = 5 and across β; and "
@@ -172,7 +172,7 @@ CLAIMS = [
         "That switching earns more in the long run",
         "Relative lead in reward of Q_VOI over the means alone, each at its best β",
         "temperature",
-        lambda r: with_best(r["total_reward"], [where(r, choice=c) for c in ("voi", "mean")]),
+        lambda r: best_of_each(r["total_reward"], [where(r, choice=c) for c in ("voi", "mean")]),
         lambda m: relative(m[0], m[1]),
         above=MARGIN,
         compares=["choice", "beta"],

@@ -7,7 +7,14 @@ from matplotlib.axes import Axes
 
 from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.panels import RATE, Illustration, by_episode, categories, courses, sweeps
+from ennui.papers.panels import (
+    RATE_LABEL,
+    PaperFigure,
+    bar_panel,
+    course_panel,
+    episode_panels,
+    sweep_panel,
+)
 from ennui.papers.results import in_order, practised_rate
 from ennui.plots import marks
 from ennui.plots.style import Panel
@@ -23,28 +30,30 @@ def _rest_break(result: xr.Dataset) -> list[Panel]:
     names, episodes = [name.capitalize() for name in _BREAKS], result["episode"].values + 1
 
     def steps(axes: Axes) -> None:
-        courses(result["steps"], episodes, names, "Path length", "Episode", "Steps")(axes)
+        course_panel(result["steps"], episodes, names, "Path length", "Episode", "Steps")(axes)
         marks.phase_lines(axes, ["0", "1"], [len(episodes) // 2] * 2, first=1)
 
     rate, fatigue = (_after(result, name, *_BREAKS) for name in ("overall_rate", "total_fatigue"))
     return [
         steps,
-        categories(rate, names, "Performance afterwards", "In between", RATE),
-        categories(fatigue, names, "Fatigue afterwards", "In between", "Summed EVB_C"),
+        bar_panel(rate, names, "Performance afterwards", "In between", RATE_LABEL),
+        bar_panel(fatigue, names, "Fatigue afterwards", "In between", "Summed EVB_C"),
     ]
 
 
 def _disruption(result: xr.Dataset) -> list[Panel]:
     along, chance = "replay_success", "Chance that a replay succeeds"
     return [
-        by_episode(result, along, chance)[0],
-        sweeps({"": result["total_fatigue"]}, along, "Fatigue", chance, "Summed EVB_C"),
-        sweeps({"": practised_rate(result)}, along, "Reward rate from episode 2 on", chance, RATE),
+        episode_panels(result, along, chance)[0],
+        sweep_panel({"": result["total_fatigue"]}, along, "Fatigue", chance, "Summed EVB_C"),
+        sweep_panel(
+            {"": practised_rate(result)}, along, "Reward rate from episode 2 on", chance, RATE_LABEL
+        ),
     ]
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "rest_break",
         "Beyond the paper: a break, empty or filled",
         "After Helton & Russell (2015). The agent may not pause during its episodes. At the dotted "
@@ -52,7 +61,7 @@ FIGURES = [
         ("rest_break",),
         _rest_break,
     ),
-    Illustration(
+    PaperFigure(
         "disruption",
         "Beyond the paper: disrupted replay",
         "A replay that fails takes its time and changes nothing, so the agent tries it again.",

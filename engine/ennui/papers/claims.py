@@ -16,7 +16,7 @@ MARGIN = 0.05
 RESAMPLES = 2000
 HOLDS, FAILS, UNCLEAR = "holds", "fails", "unclear"
 BY_CONSTRUCTION, DEPENDS = "holds by construction", "depends"
-STANDINGS = HOLDS, BY_CONSTRUCTION, DEPENDS, FAILS, UNCLEAR
+CONCLUSIONS = HOLDS, BY_CONSTRUCTION, DEPENDS, FAILS, UNCLEAR
 
 Measure = Callable[[xr.Dataset], xr.DataArray]
 
@@ -68,7 +68,7 @@ class Finding:
         return FAILS if high <= claim.above or low >= claim.below else UNCLEAR
 
     @property
-    def standing(self) -> str:
+    def conclusion(self) -> str:
         return BY_CONSTRUCTION if self.by_construction and self.verdict == HOLDS else self.verdict
 
     def to_json(self) -> dict[str, Any]:
@@ -92,8 +92,8 @@ class Judgement:
     as_bundled: bool = True
 
     @property
-    def standing(self) -> str:
-        standings = {finding.standing for finding in self.findings.values()}
+    def conclusion(self) -> str:
+        standings = {finding.conclusion for finding in self.findings.values()}
         return standings.pop() if len(standings) == 1 else DEPENDS
 
     @property
@@ -110,7 +110,7 @@ class Judgement:
             "statistic": claim.statistic,
             "margin": claim.margin,
             **next(iter(each.values())),
-            "standing": self.standing,
+            "standing": self.conclusion,
             "under": each if len(each) > 1 else {},
             "reason": self.reason,
         }

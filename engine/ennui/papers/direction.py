@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from ennui.papers.citations import MATTAR
 from ennui.papers.claims import MARGIN, Claim
-from ennui.papers.panels import Illustration, maze_panel
+from ennui.papers.panels import PaperFigure, maze_panel
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 
@@ -37,7 +37,7 @@ def _direction(result: xr.Dataset) -> list[Panel]:
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "direction",
         f"{MATTAR}: forward and reverse replay",
         "A chain is five or more backups in a row that run one way along the track.",

@@ -6,24 +6,24 @@ import xarray as xr
 
 from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.panels import RATE, Illustration, by_episode, categories, maze_panel
+from ennui.papers.panels import RATE_LABEL, PaperFigure, bar_panel, episode_panels, maze_panel
 from ennui.plots.style import Panel
 
 
 def _explore(result: xr.Dataset) -> list[Panel]:
     names = [f"{hazard:g}" for hazard in result["hazard"].values]
-    overall = categories(
-        result["overall_rate"], names, "Reward rate of the whole run", "Hazard k", RATE
+    overall = bar_panel(
+        result["overall_rate"], names, "Reward rate of the whole run", "Hazard k", RATE_LABEL
     )
     return [
         functools.partial(maze_panel, result, "The T-maze"),
-        *by_episode(result, "hazard", "Hazard k"),
+        *episode_panels(result, "hazard", "Hazard k"),
         overall,
     ]
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "agrawal_7",
         f"{AGRAWAL}, Fig. 7: replaying to explore",
         "A and B pay 1 and 5, and are shuffled every five episodes. The hazard k is how fast the "

@@ -13,7 +13,7 @@ from ennui.arrays import Array
 from ennui.models.mazes import plots as maze_plots
 from ennui.papers.citations import AGRAWAL, TAU
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.panels import Illustration, by_episode, maze_panel
+from ennui.papers.panels import PaperFigure, episode_panels, maze_panel
 from ennui.papers.results import at_usual_tau, in_order, maze_marks, practised_rate, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
@@ -39,7 +39,7 @@ def _maze_figure(name: str, result: xr.Dataset, logged: xr.Dataset) -> list[Pane
         axes.set(ylabel="Replays per step of time", ylim=(0, None))
 
     maze = functools.partial(maze_panel, result, f"The {name} maze")
-    return [maze, *by_episode(result, "tau", "τ"), spikes, smoothed]
+    return [maze, *episode_panels(result, "tau", "τ"), spikes, smoothed]
 
 
 def _rest_map(result: xr.Dataset) -> list[Panel]:
@@ -60,21 +60,21 @@ _MAZE_CAPTION = (
     "a tenth or two less than the right one, which β = 5 hardly tells apart, and paths lengthen."
 )
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "agrawal_2",
         f"{AGRAWAL}, Fig. 2: fatigue in a hard maze",
         _MAZE_CAPTION,
         ("fatigue", "raster"),
         functools.partial(_maze_figure, "hard"),
     ),
-    Illustration(
+    PaperFigure(
         "agrawal_3",
         f"{AGRAWAL}, Fig. 3: less of it in an easy one",
         f"{_MAZE_CAPTION} A run has 40 episodes here.",
         ("difficulty", "raster"),
         functools.partial(_maze_figure, "easy"),
     ),
-    Illustration(
+    PaperFigure(
         "agrawal_4",
         f"{AGRAWAL}, Fig. 4: where the agent rests",
         "Mean replays made while standing in each cell, over the 20 episodes of a run.",

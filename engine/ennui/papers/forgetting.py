@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from ennui.arrays import Array
 from ennui.papers.citations import LI
 from ennui.papers.claims import MARGIN, Claim, relative
-from ennui.papers.panels import Illustration, as_conditions, courses
-from ennui.papers.results import setting
+from ennui.papers.panels import PaperFigure, as_conditions, course_panel
+from ennui.papers.results import parameter_value
 from ennui.plots import marks
 from ennui.plots.style import Panel, ordered_colours
 
@@ -24,16 +24,18 @@ def under_each_controller(experiment: str) -> dict[str, str]:
 
 
 def times(result: xr.Dataset) -> Array:
-    return np.asarray(result["time"].values * setting(result, "dt"))
+    return np.asarray(result["time"].values * parameter_value(result, "dt"))
 
 
 def cumulated_course(result: xr.Dataset, name: str) -> xr.DataArray:
-    cumulated: xr.DataArray = result[name].cumulative_integrate("time") * setting(result, "dt")
+    cumulated: xr.DataArray = result[name].cumulative_integrate("time") * parameter_value(
+        result, "dt"
+    )
     return cumulated.where(result["status"] == 0)
 
 
 def _controlled(result: xr.Dataset) -> xr.Dataset:
-    return result.isel(condition=[int(np.argmax(np.ravel(setting(result, "iterations"))))])
+    return result.isel(condition=[int(np.argmax(np.ravel(parameter_value(result, "iterations"))))])
 
 
 def _experiment_1(result: xr.Dataset) -> list[Panel]:
@@ -54,17 +56,19 @@ def _experiment_1(result: xr.Dataset) -> list[Panel]:
         return draw
 
     return [
-        courses(result["fatigue_rate"], time, names, "All past tasks", TIME, "Fatigue rate"),
-        courses(rates, time, tasks, "Each past task, under control", TIME, "Fatigue rate", shades),
+        course_panel(result["fatigue_rate"], time, names, "All past tasks", TIME, "Fatigue rate"),
+        course_panel(
+            rates, time, tasks, "Each past task, under control", TIME, "Fatigue rate", shades
+        ),
         single(0),
-        courses(total, time, names, "All past tasks", TIME, CUMULATED),
-        courses(sums, time, tasks, "Each past task, under control", TIME, CUMULATED, shades),
+        course_panel(total, time, names, "All past tasks", TIME, CUMULATED),
+        course_panel(sums, time, tasks, "Each past task, under control", TIME, CUMULATED, shades),
         single(1),
     ]
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "li_2",
         f"{LI}, Fig. 2: fatigue as forgetting, under Adam",
         "The network has learned three tasks, and now learns a fourth. Fatigue is how far the old "
@@ -74,7 +78,7 @@ FIGURES = [
         ("forgetting",),
         _experiment_1,
     ),
-    Illustration(
+    PaperFigure(
         "li_2_ascent",
         f"{LI}, Fig. 2: the same, under plain ascent",
         f"G takes 100 steps of gradient ascent of size 0.3. {SEARCHED}",

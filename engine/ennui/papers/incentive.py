@@ -15,8 +15,8 @@ from ennui.papers.forgetting import (
     times,
     under_each_controller,
 )
-from ennui.papers.panels import Illustration, courses, sweeps
-from ennui.papers.results import setting
+from ennui.papers.panels import PaperFigure, course_panel, sweep_panel
+from ennui.papers.results import parameter_value
 from ennui.plots.style import Panel, ordered_colours
 
 _METRICS = {
@@ -28,7 +28,7 @@ _METRICS = {
 
 def _experiment_2(result: xr.Dataset) -> list[Panel]:
     ratios = [f"{ratio:g}" for ratio in result["reward_ratio"].values]
-    over_time = courses(
+    over_time = course_panel(
         cumulated_course(result, "fatigue_rate"),
         times(result),
         ratios,
@@ -41,7 +41,7 @@ def _experiment_2(result: xr.Dataset) -> list[Panel]:
     scaled = {
         label: result[name] / result[name].mean("seed").max() for name, label in _METRICS.items()
     }
-    metrics = sweeps(
+    metrics = sweep_panel(
         scaled,
         "reward_ratio",
         "Three metrics of fatigue",
@@ -52,7 +52,7 @@ def _experiment_2(result: xr.Dataset) -> list[Panel]:
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "li_3",
         f"{LI}, Fig. 3: incentives, under Adam",
         "Two tasks. The ratio is the present task's reward over the past one's. These are not the "
@@ -60,7 +60,7 @@ FIGURES = [
         ("incentive",),
         _experiment_2,
     ),
-    Illustration(
+    PaperFigure(
         "li_3_ascent",
         f"{LI}, Fig. 3: incentives, under plain ascent",
         f"The paper's fall and rise in forgetting appear, and its two metabolic shapes do not. "
@@ -77,7 +77,7 @@ _ON_THE_BOUND = 0.9
 def _sits_on_its_bound(result: xr.Dataset) -> bool:
     """Whether the amount of control is near the most that the bound on G allows."""
     inputs, hidden, outputs, steps, dt, bound = (
-        setting(result, name)
+        parameter_value(result, name)
         for name in ("inputs", "hidden", "outputs", "steps", "dt", "gain_bound")
     )
     most = steps * dt * bound * (np.sqrt(hidden * inputs) + np.sqrt(outputs * hidden))

@@ -10,7 +10,7 @@ from string import Template
 import ennui
 from ennui.papers.accounts import effect_rows, telling_apart
 from ennui.papers.claims import RESAMPLES, Finding, Judgement
-from ennui.papers.report import CAUTION, Drawing, Report, number
+from ennui.papers.report import CAUTION, Report, ReportFigure, number
 from ennui.plots.style import PANEL_INCHES, add_letter, compose, write
 
 _SIGNS = {"holds": "✓", "fails": "✗", "unclear": "?", "depends": "±"}
@@ -23,7 +23,7 @@ def _verdict(standing: str) -> str:
 
 def _estimate(label: str, found: Finding) -> str:
     low, high = map(number, found.interval)
-    under = f"<small>{escape(label)}: {found.standing}</small>" * bool(label)
+    under = f"<small>{escape(label)}: {found.conclusion}</small>" * bool(label)
     return f"<div>{under}{number(found.estimate)} <small>{low} to {high}</small></div>"
 
 
@@ -34,7 +34,7 @@ def _claim_row(report: Report, judgement: Judgement) -> str:
     runs, flagged = (
         sum(getattr(f, name) for f in findings.values()) for name in ("runs", "flagged")
     )
-    return f"""<tr id="{escape(claim.id)}"><td class="verdict">{_verdict(judgement.standing)}</td>
+    return f"""<tr id="{escape(claim.id)}"><td class="verdict">{_verdict(judgement.conclusion)}</td>
 <td class="claim"><strong>{escape(claim.claim)}</strong> <code>{escape(claim.id)}</code>
 <p>{escape(claim.statistic)}.</p>{reasons}</td>
 <td data-name="Estimate">{"".join(_estimate(*each) for each in findings.items())}</td>
@@ -56,7 +56,7 @@ def _claim_tables(report: Report) -> str:
     )
 
 
-def _panel_html(drawing: Drawing, index: int) -> str:
+def _panel_html(drawing: ReportFigure, index: int) -> str:
     """Each panel is its own image, so that panels wrap on a narrow screen and stay legible."""
     figure, image = compose([drawing.panels[index]], inches=drawing.inches), io.BytesIO()
     axes = figure.axes[0]
@@ -68,7 +68,7 @@ def _panel_html(drawing: Drawing, index: int) -> str:
     return f'<img alt="{escape(text)}" src="data:image/svg+xml;base64,{content}">'
 
 
-def _figure_html(drawing: Drawing) -> str:
+def _figure_html(drawing: ReportFigure) -> str:
     images = "".join(_panel_html(drawing, index) for index in range(len(drawing.panels)))
     made = "".join(
         f'<li><a href="{escape(each.file)}">{escape(each.file)}</a>, {result.sizes["seed"]:,} '

@@ -12,11 +12,11 @@ from ennui.papers.results import maze_marks
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
 
-RATE = "Reward per step of time"
+RATE_LABEL = "Reward per step of time"
 
 
 @dataclass(frozen=True)
-class Illustration:
+class PaperFigure:
     """A figure. `panels` takes the results of `experiments`."""
 
     name: str
@@ -26,7 +26,7 @@ class Illustration:
     panels: Callable[..., list[Panel]]
 
 
-def courses(
+def course_panel(
     values: xr.DataArray,
     x: Any,
     names: Sequence[str],
@@ -50,7 +50,7 @@ def courses(
     return draw
 
 
-def sweeps(
+def sweep_panel(
     lines: Mapping[str, xr.DataArray], along: str, title: str, xlabel: str, ylabel: str
 ) -> Panel:
     """Outcomes against a parameter, a line each."""
@@ -67,7 +67,7 @@ def sweeps(
     return draw
 
 
-def categories(
+def bar_panel(
     values: xr.DataArray, names: Sequence[str], title: str, xlabel: str, ylabel: str
 ) -> Panel:
     def draw(axes: Axes) -> None:
@@ -92,11 +92,13 @@ def maze_panel(result: xr.Dataset, title: str, axes: Axes) -> None:
     axes.set_title(title)
 
 
-def by_episode(result: xr.Dataset, along: str, legend: str) -> list[Panel]:
+def episode_panels(result: xr.Dataset, along: str, legend: str) -> list[Panel]:
     result = result.isel(episode=result["steps"].notnull().any(("condition", "seed")))
     names, episodes = [f"{value:g}" for value in result[along].values], result["episode"].values + 1
     look = ordered_colours(len(names)), legend
     return [
-        courses(result["replays"], episodes, names, "Replay", "Episode", "Replays", *look),
-        courses(result["reward_rate"], episodes, names, "Reward rate", "Episode", RATE, *look),
+        course_panel(result["replays"], episodes, names, "Replay", "Episode", "Replays", *look),
+        course_panel(
+            result["reward_rate"], episodes, names, "Reward rate", "Episode", RATE_LABEL, *look
+        ),
     ]

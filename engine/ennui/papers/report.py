@@ -11,7 +11,7 @@ import xarray as xr
 
 from ennui.analysis.tables import aligned
 from ennui.papers.accounts import Effects, effect_rows, telling_apart
-from ennui.papers.claims import STANDINGS, Finding, Judgement
+from ennui.papers.claims import CONCLUSIONS, Finding, Judgement
 from ennui.papers.experiments import Experiment
 from ennui.papers.robustness import Robustness
 from ennui.plots.style import PANEL_INCHES, Panel
@@ -28,7 +28,7 @@ def number(value: float) -> str:
 
 
 @dataclass(frozen=True)
-class Drawing:
+class ReportFigure:
     name: str
     title: str
     caption: str
@@ -49,12 +49,12 @@ class Report:
     judgements: list[Judgement] = field(default_factory=list)
     tried: dict[str, Robustness] = field(default_factory=dict)  # by claim
     effects: Effects = field(default_factory=dict)
-    drawings: list[Drawing] = field(default_factory=list)
+    drawings: list[ReportFigure] = field(default_factory=list)
 
     @property
     def tally(self) -> dict[str, int]:
-        counts = Counter(judgement.standing for judgement in self.judgements)
-        return {standing: counts[standing] for standing in STANDINGS if counts[standing]}
+        counts = Counter(judgement.conclusion for judgement in self.judgements)
+        return {standing: counts[standing] for standing in CONCLUSIONS if counts[standing]}
 
     def by_paper(self) -> list[tuple[str, list[Judgement]]]:
         groups = itertools.groupby(self.judgements, lambda judgement: judgement.claim.paper)
@@ -73,7 +73,7 @@ def _finding_line(label: str, found: Finding) -> str:
     estimate = f"{number(found.estimate)} [{', '.join(map(number, found.interval))}]"
     counts = f"{found.runs:,} runs, {found.flagged:,} flagged"
     return (
-        f"{label}: {found.standing}, " * bool(label)
+        f"{label}: {found.conclusion}, " * bool(label)
         + f"{estimate}, needs {found.claim.margin}; {counts}"
     )
 
@@ -83,7 +83,7 @@ def report_lines(report: Report) -> list[str]:
     for paper, group in report.by_paper():
         lines += ["", paper]
         for judgement in group:
-            claim, (verdict, _, how) = judgement.claim, judgement.standing.partition(" ")
+            claim, (verdict, _, how) = judgement.claim, judgement.conclusion.partition(" ")
             lines.append(f"  {verdict:<9}{claim.claim}{f' [{how}]' * bool(how)} ({claim.id})")
             lines += [indent + _finding_line(*each) for each in judgement.findings.items()]
             for text in (report.robustness(judgement), judgement.reason):

@@ -30,19 +30,19 @@ from ennui.papers import (
 from ennui.papers.claims import Claim, Judgement, judge
 from ennui.papers.experiments import Experiment, Showing, experiments, run_experiments
 from ennui.papers.page import page_html
-from ennui.papers.panels import Illustration
-from ennui.papers.report import Drawing, Report
+from ennui.papers.panels import PaperFigure
+from ennui.papers.report import Report, ReportFigure
 from ennui.plots.style import check_image_name, compose, save
 from ennui.store.dataset import load
 from ennui.study.keys import Keys
 from ennui.study.settings import parse_setting
 
-_PARTS = (
+_TOPICS = (
     *(fatigue, boredom, explore, arbitration, breaks),
     *(forgetting, incentive, similarity, direction),
 )
-FIGURES: list[Illustration] = [figure for part in _PARTS for figure in part.FIGURES]
-CLAIMS: list[Claim] = [claim for part in _PARTS for claim in part.CLAIMS]
+FIGURES: list[PaperFigure] = [figure for part in _TOPICS for figure in part.FIGURES]
+CLAIMS: list[Claim] = [claim for part in _TOPICS for claim in part.CLAIMS]
 ACCOUNTS = "accounts"
 _OF_ANY_STUDY = "seeds", "root_seed", "paired"
 _ROBUSTNESS = (
@@ -161,22 +161,24 @@ class Reproduction:
         for figure in self.figures:
             panels = figure.panels(*(results[name] for name in figure.experiments))
             made = sources(figure.experiments)
-            report.drawings.append(Drawing(figure.name, figure.title, figure.caption, panels, made))
+            report.drawings.append(
+                ReportFigure(figure.name, figure.title, figure.caption, panels, made)
+            )
         if self.compares_accounts:
             report.effects = accounts.find_effects(results)
             panels, title = accounts.panels(report.effects), "The accounts side by side"
             made = sources([account.experiment for account in accounts.ACCOUNTS])
             report.drawings.append(
-                Drawing(ACCOUNTS, title, accounts.CAPTION, panels, made, _WIDE_INCHES)
+                ReportFigure(ACCOUNTS, title, accounts.CAPTION, panels, made, _WIDE_INCHES)
             )
         if tried := list(report.tried.values()):
             panels, title = robustness.share_panels(tried), "How robust each claim is"
             report.drawings.append(
-                Drawing("robustness", title, _ROBUSTNESS, panels, [], _WIDE_INCHES)
+                ReportFigure("robustness", title, _ROBUSTNESS, panels, [], _WIDE_INCHES)
             )
         if panels := robustness.setting_panels(tried):
             title = "The settings that decide them"
-            report.drawings.append(Drawing("robustness_settings", title, _DECIDED, panels, []))
+            report.drawings.append(ReportFigure("robustness_settings", title, _DECIDED, panels, []))
         return report
 
     def _write(self, report: Report) -> None:

@@ -18,7 +18,7 @@ def where(result: xr.Dataset, **values: Any) -> xr.Dataset:
     return result.isel(condition=np.flatnonzero(np.all(matches, axis=0)))
 
 
-def setting(result: xr.Dataset, name: str) -> Any:
+def parameter_value(result: xr.Dataset, name: str) -> Any:
     """A parameter's value: by condition, if it varies."""
     return result[name] if name in result.coords else read_header(result.attrs)["params"][name]
 
@@ -33,7 +33,7 @@ def in_order(result: xr.Dataset, name: str, *values: Any) -> xr.Dataset:
     return result.isel(condition=np.concatenate(positions))
 
 
-def with_best(values: xr.DataArray, groups: Sequence[xr.Dataset]) -> xr.DataArray:
+def best_of_each(values: xr.DataArray, groups: Sequence[xr.Dataset]) -> xr.DataArray:
     """Each group's best condition. If there is a choice, half of the seeds are spent on it."""
     half = values.sizes["seed"] // 2 * any(group.sizes["condition"] > 1 for group in groups)
     trial = values.isel(seed=slice(half or None)).mean("seed").fillna(-np.inf)
@@ -43,7 +43,7 @@ def with_best(values: xr.DataArray, groups: Sequence[xr.Dataset]) -> xr.DataArra
 
 def maze_marks(result: xr.Dataset) -> Array:
     """Of the first condition."""
-    name = str(np.ravel(setting(result, "maze"))[0])
+    name = str(np.ravel(parameter_value(result, "maze"))[0])
     return maze_plots.maze_marks([read_header(result.attrs)["documents"]["maze"][name]])
 
 
@@ -54,5 +54,5 @@ def practised_rate(result: xr.Dataset) -> xr.DataArray:
         .isel(episode=slice(1, None))
         .sum("episode", skipna=False)
     )
-    time: xr.DataArray = later["steps"] + setting(result, "tau") * later["replays"]
+    time: xr.DataArray = later["steps"] + parameter_value(result, "tau") * later["replays"]
     return later["reward"] / time

@@ -70,7 +70,7 @@ def sampled(usual: Experiment, asked: Mapping[str, Any]) -> Experiment | None:
     return usual.changed(sizes | dict(asked) | {"sample": {"count": SETTINGS, **ranges}})
 
 
-class Rule(NamedTuple):
+class Cut(NamedTuple):
     parameter: str
     cut: str
     inside: Array  # which settings meet it
@@ -79,14 +79,14 @@ class Rule(NamedTuple):
         return f"{self.parameter} {self.cut}"
 
 
-def _rules(name: str, values: Array) -> list[Rule]:
+def _rules(name: str, values: Array) -> list[Cut]:
     """Every way to cut the settings in two by this parameter."""
     levels = np.unique(values)
     if values.dtype.kind != "f":
-        return [Rule(name, f"= {level}", values == level) for level in levels]
+        return [Cut(name, f"= {level}", values == level) for level in levels]
     cuts = [float(f"{cut:.3g}") for cut in (levels[1:] + levels[:-1]) / 2]
-    above = [Rule(name, f"> {cut:g}", values > cut) for cut in cuts]
-    return above + [Rule(name, f"< {cut:g}", values < cut) for cut in cuts]
+    above = [Cut(name, f"> {cut:g}", values > cut) for cut in cuts]
+    return above + [Cut(name, f"< {cut:g}", values < cut) for cut in cuts]
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,10 @@ class Robustness:
     def holds(self) -> Array:
         """A claim that a setting makes vacuous does not hold there."""
         counted = BY_CONSTRUCTION if self.claim.by_construction is True else HOLDS
-        return np.array([finding.standing == counted for finding in self.findings])
+        return np.array([finding.conclusion == counted for finding in self.findings])
 
     @functools.cached_property
-    def deciding(self) -> Rule | None:
+    def deciding(self) -> Cut | None:
         """The cut that goes best with holding, if 19 shuffles in 20 have none as good."""
         every = (rule for name, values in self.settings.items() for rule in _rules(name, values))
         rules = [rule for rule in every if rule.inside.std()]
@@ -127,7 +127,7 @@ class Robustness:
         return {
             "share": float(self.holds.mean()),
             "settings": len(self.holds),
-            "standings": Counter(finding.standing for finding in self.findings),
+            "standings": Counter(finding.conclusion for finding in self.findings),
             "flagged": sum(finding.flagged for finding in self.findings),
             "decided_by": self.deciding and self.deciding.parameter,
             "holds_where": self.deciding and str(self.deciding),
@@ -146,7 +146,7 @@ def try_claim(claim: Claim, experiment: Experiment, result: xr.Dataset) -> Robus
 def _shares(tried: Sequence[Robustness], axes: Axes) -> None:
     rows, left, bars = np.arange(len(tried)), np.zeros(len(tried)), []
     for standing, colour in _COLOURS.items():
-        shares = np.array([np.mean([f.standing == standing for f in r.findings]) for r in tried])
+        shares = np.array([np.mean([f.conclusion == standing for f in r.findings]) for r in tried])
         bars.append(axes.barh(rows, shares, 0.7, left, color=colour))
         left += shares
     for row, each in enumerate(tried):
@@ -160,7 +160,7 @@ def _shares(tried: Sequence[Robustness], axes: Axes) -> None:
 def _against_its_setting(tried: Robustness, axes: Axes) -> None:
     assert tried.deciding
     claim, values = tried.claim, tried.settings[tried.deciding.parameter]
-    colours = [_COLOURS[finding.standing] for finding in tried.findings]
+    colours = [_COLOURS[finding.conclusion] for finding in tried.findings]
     if values.dtype.kind == "f":
         marks.log_x_if_wide(axes, values)
     else:

@@ -5,14 +5,14 @@ import xarray as xr
 from ennui.papers.citations import LI
 from ennui.papers.claims import MARGIN, Claim, relative
 from ennui.papers.forgetting import CUMULATED, under_each_controller
-from ennui.papers.panels import Illustration, sweeps
+from ennui.papers.panels import PaperFigure, sweep_panel
 from ennui.plots.style import Panel
 
 
 def _similarity(adam: xr.Dataset, ascent: xr.Dataset) -> list[Panel]:
     labels = "Similarity ρ of the two tasks", CUMULATED
     return [
-        sweeps(
+        sweep_panel(
             {"Adam": adam["fatigue"], "Plain ascent": ascent["fatigue"]},
             "similarity",
             "Forgetting",
@@ -22,7 +22,7 @@ def _similarity(adam: xr.Dataset, ascent: xr.Dataset) -> list[Panel]:
 
 
 FIGURES = [
-    Illustration(
+    PaperFigure(
         "li_similarity",
         f"{LI}: the prediction about similarity",
         "The paper predicts, without simulating it, most fatigue at moderate similarity.",
