@@ -1,10 +1,11 @@
-"""Each verdict can turn, and the page is whole."""
+"""The papers' claims: each verdict can turn, the statistics are right, and the page is whole."""
 
 import dataclasses
 import html
 import json
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import ennui
 import numpy as np
@@ -15,7 +16,7 @@ from ennui.papers import accounts, robustness
 from ennui.papers.claims import Finding, Judgement, judge
 from ennui.papers.experiments import experiments
 from ennui.papers.page import page_html
-from ennui.papers.report import Report
+from ennui.papers.report import Report, ReportFigure
 from ennui.papers.reproduce import CLAIMS, FIGURES, Reproduction
 from helpers import ROOT, cli, loaded
 
@@ -30,52 +31,69 @@ NOT_REPRODUCED = {
 }
 
 
+SEEDS = 200
+
+
+class Reproduced(NamedTuple):
+    reproduction: Reproduction
+    report: Report
+
+    def path(self, experiment):
+        return self.reproduction.folder / self.reproduction.planned[experiment].file
+
+
+def few_seeds(experiment):
+    """Choose how many seeds to run. The control model is slow, so it gets the fewest."""
+    if experiment.model != "control":
+        return SEEDS
+    return 32 if experiment.name.startswith("forgetting") else 4
+
+
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """The whole reproduction, with few seeds."""
-    asked = Reproduction(tmp_path_factory.mktemp("reproduction"))
-    for name, each in asked.planned.items():
-        few = 32 if name.startswith("forgetting") else 4
-        asked.planned[name] = each.changed({"seeds": few if each.model == "control" else 200})
-    return asked, asked.run(None, showing_progress)
+    """Run the whole reproduction, with few seeds."""
+    reproduction = Reproduction(tmp_path_factory.mktemp("reproduction"))
+    for name, experiment in reproduction.planned.items():
+        reproduction.planned[name] = experiment.changed({"seeds": few_seeds(experiment)})
+    return Reproduced(reproduction, reproduction.run(None, showing_progress))
 
 
-def path_of(small, experiment):
-    return small[0].folder / small[0].planned[experiment].file
+# Three ways to change a result. Each gives a function from the result's path to the changed one.
 
 
 def rerun(**settings):
-    """The experiment again, with its mechanism switched off."""
+    """Run the experiment again, under settings that switch its mechanism off."""
     return lambda path: loaded(ennui.run(path, "changed.h5", settings=settings))
 
 
 def relabel(name, order):
-    """The same runs, with a parameter's values swapped among the conditions."""
+    """Keep the runs, and swap a parameter's values: its i-th becomes its `order[i]`-th."""
 
     def change(path):
         result = loaded(path)
-        levels = list(dict.fromkeys(result[name].values))
-        return result.assign_coords(
-            {name: ("condition", [levels[order[levels.index(v)]] for v in result[name].values])}
-        )
+        values = result[name].values
+        levels = list(dict.fromkeys(values))
+        swapped = [levels[order[levels.index(value)]] for value in values]
+        return result.assign_coords({name: ("condition", swapped)})
 
     return change
 
 
-def imposed(name, values, dims):
-    """An output with this shape, and a little of its own noise."""
+def imposed(name, values, dim):
+    """Replace an output by `values` along `dim`, with a little noise."""
 
     def change(path):
         result = loaded(path)
         noise = 1 + 0.005 * np.random.default_rng(0).normal(size=result[name].shape)
-        return result.assign(
-            {name: xr.full_like(result[name], 1.0) * noise * xr.DataArray(values, dims=dims)}
-        )
+        output = xr.full_like(result[name], 1.0) * noise * xr.DataArray(values, dims=dim)
+        return result.assign({name: output})
 
     return change
 
 
-NO_REST, TIME = rerun(rest="never"), np.linspace(0, 1, 201)
+NO_REST = rerun(rest="never")
+TIME = np.linspace(0, 1, 201)
+# For each claim, a change that makes it fail; or hold, if it is not reproduced.
 TURNS = {
     "phase_1": rerun(known_map=True, voi_max=1),
     "phase_2": NO_REST,
@@ -119,84 +137,118 @@ TURNS = {
 
 @pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.id)
 def test_each_verdict_can_turn(claim, small):
-    path = path_of(small, next(iter(claim.experiments.values())))
-    before, after = judge(claim, loaded(path)).verdict, judge(claim, TURNS[claim.id](path)).verdict
+    path = small.path(claim.default_experiment)
+    before = judge(claim, loaded(path)).verdict
+    after = judge(claim, TURNS[claim.id](path)).verdict
     if claim.id in NOT_REPRODUCED:
         assert claim.why_not
         assert after == "holds"
     else:
-        assert (before != "fails", after) == (True, "fails")
+        assert before != "fails"
+        assert after == "fails"
 
 
 def test_an_interval_is_that_of_the_paired_difference_and_flagged_runs_are_counted(small):
-    result = loaded(path_of(small, "switching"))
+    result = loaded(small.path("switching"))
     result["status"][0, :3] = 1
     found = judge(CLAIM["switching"], result)
+
+    pairs = SEEDS - 3
     differences = (result.switches[0] - result.switches[1]).values[3:]
-    assert (found.runs, found.flagged) == (2 * 197, 3)
+    standard_error = differences.std() / np.sqrt(pairs)
+    assert found.runs == 2 * pairs
+    assert found.flagged == 3
     assert found.estimate == pytest.approx(differences.mean())
-    assert np.ptp(found.interval) == pytest.approx(
-        2 * 1.96 * differences.std() / np.sqrt(197), rel=0.1
-    )
+    assert np.ptp(found.interval) == pytest.approx(2 * 1.96 * standard_error, rel=0.1)
+
+
+def test_with_every_run_flagged_a_claim_is_unclear_and_its_json_has_no_nan(small):
+    result = loaded(small.path("switching"))
     result["status"][:] = 1
-    assert (
-        json.dumps(judge(CLAIM["switching"], result).to_json(), allow_nan=False).count('"unclear"')
-        == 1
-    )
+    text = json.dumps(judge(CLAIM["switching"], result).to_json(), allow_nan=False)
+    assert json.loads(text)["verdict"] == "unclear"
 
 
 @pytest.mark.parametrize(
     ("interval", "verdict"), [((1.1, 2), "holds"), ((0.9, 2), "unclear"), ((0, 1), "fails")]
 )
 def test_the_margin_decides(interval, verdict):
-    assert Finding(CLAIM["switching"], 1, interval, 10, 0).verdict == verdict
+    finding = Finding(CLAIM["switching"], estimate=1, interval=interval, runs=10, flagged=0)
+    assert finding.verdict == verdict
 
 
 def test_an_amount_of_control_on_its_bound_is_flat_only_by_construction(small):
     claim = CLAIM["incentive_amount_flat"]
-    found = [judge(claim, loaded(path_of(small, name))) for name in claim.experiments.values()]
-    assert [each.conclusion for each in found] == ["holds by construction", "fails"]
+    findings = [judge(claim, loaded(small.path(name))) for name in claim.experiments.values()]
+    assert [finding.conclusion for finding in findings] == ["holds by construction", "fails"]
+
+
+def test_the_json_and_the_tally_hold_every_claim(small):
+    entries = json.loads((small.reproduction.folder / "claims.json").read_text())
+    for entry, judgement in zip(entries, small.report.judgements, strict=True):
+        assert entry["id"] == judgement.claim.id
+        assert entry["standing"] == judgement.conclusion
+        assert entry.keys() >= {"paper", "claim", "verdict", "estimate", "interval", "runs"}
+    assert sum(small.report.tally.values()) == len(CLAIMS)
 
 
 def test_the_page_holds_every_figure_claim_and_note_and_needs_no_other_file(small):
-    folder, report = small[0].folder, small[1]
+    folder = small.reproduction.folder
     page = (folder / "index.html").read_text()
-    claims = json.loads((folder / "claims.json").read_text())
-    assert [(c["id"], c["standing"]) for c in claims] == [
-        (j.claim.id, j.conclusion) for j in report.judgements
-    ]
-    assert sum(report.tally.values()) == len(CLAIMS)
-    assert all(
-        {"paper", "claim", "verdict", "estimate", "interval", "runs"} <= c.keys() for c in claims
-    )
-    names = [*CLAIM, "figure_accounts", *(f"figure_{figure.name}" for figure in FIGURES)]
-    assert all(page.count(f'id="{name}"') == 1 for name in names)
-    assert all(html.escape(claim.note) in page for claim in CLAIMS)
-    assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)"', page))
-    assert all((folder / link).exists() for link in re.findall(r'href="([^#"]+)"', page))
+    figure_ids = [f"figure_{figure.name}" for figure in FIGURES]
+    for name in [*CLAIM, *figure_ids, "figure_accounts"]:
+        assert page.count(f'id="{name}"') == 1
+    text = html.unescape(page)
+    for claim in CLAIMS:
+        assert claim.note in text
+    for source in re.findall(r'src="([^"]*)"', page):
+        assert source.startswith("data:")
+    for link in re.findall(r'href="([^#"]+)"', page):
+        assert (folder / link).exists()
+    for anchor in re.findall(r'href="#([^"]+)"', page):
+        assert f'id="{anchor}"' in page
 
 
-def test_a_claims_text_stays_text():
-    claim = dataclasses.replace(CLAIMS[0], claim='<script>"x"</script>')
+def test_text_stays_text_on_the_page():
+    markup = '<script>"x"</script>'
+    claim = dataclasses.replace(CLAIMS[0], text=markup, note=markup)
+    finding = Finding(claim, estimate=0, interval=(0, 0), runs=1, flagged=0)
+    figure = ReportFigure(markup, markup, markup, panels=[lambda axes: axes.set_xlabel(markup)])
     report = Report(
-        "--set maze=<script>", [Judgement(claim, {"": Finding(claim, 0, (0, 0), 1, 0)})]
+        command=f"--set maze={markup}",
+        judgements=[Judgement(claim, {markup: finding})],
+        paper_figures=[figure],
     )
-    assert "<script>" not in page_html(report)
+    page = page_html(report)
+    assert "<script>" not in page
+    assert '"x"' not in page
+    assert f"--set maze={markup}" in html.unescape(page)
 
 
 def test_an_accounts_effect_is_the_standardised_difference_in_its_last_phase(small):
-    result, effects = loaded(path_of(small, "accounts_resource")), small[1].effects
+    result = loaded(small.path("accounts_resource"))
+    # The test is the last 30 trials. It follows 30 others, and in condition 2 a break of 15.
     rested = result.fatigue[2, :, 45:75].mean("trial")
     straight = result.fatigue[0, :, 30:60].mean("trial")
-    size = (rested - straight).mean() / np.sqrt((rested.var(ddof=1) + straight.var(ddof=1)) / 2)
-    found = effects["A break", "resource", "fatigue"]
-    assert found.low < found.size == pytest.approx(size.item())
-    assert sum(row.count("no prediction") for row in accounts.effect_rows(effects)) == 4
+    sd = np.sqrt((rested.var(ddof=1) + straight.var(ddof=1)) / 2)
+    size = (rested - straight).mean() / sd
+
+    found = small.report.effects["A break", "resource", "fatigue"]
+    assert found.size == pytest.approx(size.item())
+    assert found.low < found.size
+
+
+def test_only_the_two_switches_of_the_resource_account_have_no_prediction(small):
+    rows = accounts.effect_rows(small.report.effects)
+    assert sum(row.count("no prediction") for row in rows) == 2 * len(accounts.MEASURES)
 
 
 def test_only_clear_differences_tell_accounts_apart():
-    sizes = {"replay": (1, 0.5, 1.5), "forgetting": (-1, -2, 0), "resource": (0, -0.1, 0.1)}
-    effects = {("A break", name, "fatigue"): accounts.Effect(*each) for name, each in sizes.items()}
+    effects = {
+        ("A break", "replay", "fatigue"): accounts.Effect(size=1, low=0.5, high=1.5),
+        ("A break", "forgetting", "fatigue"): accounts.Effect(size=-1, low=-2, high=0),
+        ("A break", "resource", "fatigue"): accounts.Effect(size=0, low=-0.1, high=0.1),
+    }
     assert accounts.telling_apart(effects) == [
         "A break: fatigue rises under replay, and stays under resource."
     ]
@@ -205,30 +257,30 @@ def test_only_clear_differences_tell_accounts_apart():
 
 
 def test_one_claim_is_tested_under_a_researchers_own_settings():
-    verdicts = []
-    for gamma in (0.95, 0.8):
-        cli(
-            "reproduce",
-            "--only",
-            "hard_maze_fatigue",
-            "--set",
-            f"gamma={gamma}",
-            "--set",
-            "seeds=400",
-        )
-        (claim,) = json.loads(Path("reproduction/claims.json").read_text())
-        verdicts.append(claim["standing"])
-    assert verdicts == ["holds", "fails"]
+    # Both go to one folder, where the second must not take the first one's result.
+    for gamma, conclusion in [(0.95, "holds"), (0.8, "fails")]:
+        settings = ["--set", f"gamma={gamma}", "--set", "seeds=400"]
+        cli("reproduce", "--only", "hard_maze_fatigue", *settings)
+        (entry,) = json.loads(Path("reproduction/claims.json").read_text())
+        assert entry["standing"] == conclusion
+
+
+def test_a_setting_may_not_undo_a_manipulation_of_the_accounts():
+    with pytest.raises(ennui.BadInput, match="would undo a manipulation"):
+        Reproduction(Path("out"), only=["accounts"], assignments=["teacher_sd=0.4"])
 
 
 def test_robustness_finds_the_setting_that_decides(monkeypatch):
     monkeypatch.setattr(robustness, "SETTINGS", 16)
-    asked = Reproduction(
+    reproduction = Reproduction(
         Path("out"), robust=True, only=["hard_maze_fatigue", "horizon"], assignments=["seeds=200"]
     )
-    (tried,) = asked.run(None, showing_progress).tried.values()
+    report = reproduction.run(None, showing_progress)
+
+    (tried,) = report.robustness.values()  # the paper leaves nothing of `horizon` open
     gamma = tried.settings["gamma"]
-    assert tried.holds[gamma > 0.92].all() and not tried.holds[gamma < 0.8].any()
+    assert tried.holds[gamma > 0.92].all()
+    assert not tried.holds[gamma < 0.8].any()
     assert tried.deciding.parameter == "gamma"
     assert Path("out/robustness.png").exists()
 
@@ -236,22 +288,26 @@ def test_robustness_finds_the_setting_that_decides(monkeypatch):
 def test_robustness_leaves_a_studys_own_sweep_and_what_the_paper_states():
     usual = experiments()
     assert robustness.sampled(usual["boredom"], {}) is None
-    assert [*robustness.sampled(usual["temperature"], {}).settings["sample"]] == ["count", "gamma"]
-    for name in {next(iter(claim.experiments.values())) for claim in CLAIMS} - {
-        "boredom",
-        "horizon",
-        "direction",
-    }:
-        assert robustness.sampled(usual[name], {}).prepared().design.axes[-1].kind == "sample"
+    sample = robustness.sampled(usual["temperature"], {}).settings["sample"]
+    assert list(sample) == ["count", "gamma"]
+
+
+def test_the_sample_of_settings_is_each_studys_last_axis():
+    """`robustness.try_claim` relies on this to find a setting's conditions."""
+    usual = experiments()
+    nothing_open = {"boredom", "horizon", "direction"}
+    for name in {claim.default_experiment for claim in CLAIMS} - nothing_open:
+        study = robustness.sampled(usual[name], {}).prepared()
+        assert study.design.axes[-1].kind == "sample"
 
 
 @pytest.mark.slow
 def test_reproduce_gives_the_manuals_verdicts():
     done = cli("reproduce", "-o", "out")
     assert done.returncode == 0
-    claims = json.loads(Path("out/claims.json").read_text())
-    assert {claim["id"] for claim in claims if claim["verdict"] != "holds"} == NOT_REPRODUCED
-    assert all(claim["claim"] in done.stdout for claim in claims)
+    entries = json.loads(Path("out/claims.json").read_text())
+    assert {entry["id"] for entry in entries if entry["verdict"] != "holds"} == NOT_REPRODUCED
     manual = (ROOT / "docs" / "claims.md").read_text().replace("**", "")
-    for claim in claims:
-        assert f"(`{claim['id']}`) | {claim['standing']} |" in manual
+    for entry in entries:
+        assert entry["claim"] in done.stdout
+        assert f"(`{entry['id']}`) | {entry['standing']} |" in manual

@@ -8,14 +8,14 @@ import typer
 from ennui.cli.commands import Overwrite, Workers, app, resumable
 from ennui.dispatch.progress import showing_progress
 
-_FOLDER = Path("reproduction")
+_DEFAULT_FOLDER = Path("reproduction")
 
 
 @app.command()
 def reproduce(
     out: Annotated[
         Path, typer.Option("-o", "--out", metavar="DIR", help="Where to write.")
-    ] = _FOLDER,
+    ] = _DEFAULT_FOLDER,
     full: Annotated[
         bool, typer.Option("--full", help="1,000 runs a condition of control.")
     ] = False,
@@ -34,9 +34,19 @@ def reproduce(
 ) -> None:
     """Reproduce both papers, test their claims, and compare the accounts of fatigue."""
     with resumable():
+        # These bring in xarray and Matplotlib, which other commands should not wait for.
         from ennui.papers.report import report_lines
         from ennui.papers.reproduce import Reproduction
 
-        asked = Reproduction(out, full, robustness, only or (), settings or (), overwrite)
-        report = asked.run(workers, showing_progress)
-    print(*report_lines(report), f"\nFigures and reasons: {out / 'index.html'}", sep="\n")
+        reproduction = Reproduction(
+            out,
+            full=full,
+            robust=robustness,
+            only=only or (),
+            assignments=settings or (),
+            overwrite=overwrite,
+        )
+        report = reproduction.run(workers, showing_progress)
+    for line in report_lines(report):
+        print(line)
+    print(f"\nFigures and reasons: {out / 'index.html'}")

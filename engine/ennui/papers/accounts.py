@@ -1,12 +1,13 @@
 """The three accounts of fatigue against the same manipulations, as Li et al. (2024) ask.
 
 Each account's study has a condition for each manipulation, and ends in a phase named "test".
+A manipulation's effect is its difference from a baseline condition in that phase.
 """
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.analysis.contrasts import contrast
-from ennui.papers.results import parameter_value, where
+from ennui.papers.claims import UNCLEAR, Measure
+from ennui.papers.panels import MARKERS
+from ennui.papers.results import in_last_phase, parameter_value, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 
@@ -25,102 +28,120 @@ FALLS = "falls"
 NO_CHANGE = "no change"
 NO_PREDICTION = "no prediction"
 MEASURES = "fatigue", "performance"
-MANIPULATIONS = {  # each with the labels of its condition and of the one that it is set against
-    "Time on task": ("longer", "straight"),
-    "A break": ("break", "straight"),
-    "Filling the break": ("filled", "break"),
-    "An incentive raised midway": ("incentive", "straight"),
-    "A harder task": ("straight", "easier"),
-    "A similar task, and back": ("similar", "longer"),
-    "A different task, and back": ("different", "longer"),
-}
 
 
-def _in_test(name: str) -> Callable[[xr.Dataset], xr.DataArray]:
-    return lambda result: result[f"{name}_by_phase"].isel(phase=-1, drop=True)
+class Manipulation(NamedTuple):
+    """Something done to the agent, with the labels of the two conditions that are compared."""
 
-
-def _mean_in_test(name: str, length: str, sign: int = 1) -> Callable[[xr.Dataset], xr.DataArray]:
-    """Of a course, whose last numbers are the test's."""
-
-    def measure(result: xr.Dataset) -> xr.DataArray:
-        course = result[name]
-        along, present = str(course.dims[-1]), course.notnull()
-        later = present.sum(along) - present.cumsum(along)
-        return sign * course.where(later < parameter_value(result, f"test.{length}")).mean(along)
-
-    return measure
-
-
-@dataclass(frozen=True)
-class Account:
     name: str
-    measures: Mapping[str, tuple[str, Callable[[xr.Dataset], xr.DataArray]]]
-    expressions: Sequence[str]  # of each manipulation; empty where it makes no prediction
-    references: Mapping[str, str]  # by a condition's label, where it is set against another
+    label: str
+    baseline: str
+
+
+MANIPULATIONS = [
+    Manipulation("Time on task", label="longer", baseline="straight"),
+    Manipulation("A break", label="break", baseline="straight"),
+    Manipulation("Filling the break", label="filled", baseline="break"),
+    Manipulation("An incentive raised midway", label="incentive", baseline="straight"),
+    Manipulation("A harder task", label="straight", baseline="easier"),
+    Manipulation("A similar task, and back", label="similar", baseline="longer"),
+    Manipulation("A different task, and back", label="different", baseline="longer"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """A theory of fatigue, and how its model expresses the measures and the manipulations."""
+
+    name: str
+    measures: Mapping[str, Measure]
+    """How to compute each of MEASURES."""
+    meanings: Mapping[str, str]
+    """What each of MEASURES is, in words."""
+    expressions: Mapping[str, str]
+    """What each manipulation is, in words, by its name. One that it cannot express is absent."""
+    baselines: Mapping[str, str] = field(default_factory=dict)
+    """The label of a baseline that is not the usual one, by the manipulation's name."""
 
     @property
     def experiment(self) -> str:
         return f"accounts_{self.name}"
 
 
+def _mean_in_test(result: xr.Dataset, output: str, length: str) -> xr.DataArray:
+    """Average a time course over the test phase, whose length is the parameter `length`.
+
+    Conditions end at different times, so the test is counted back from each run's last number.
+    """
+    course = result[output]
+    time = str(course.dims[-1])
+    present = course.notnull()
+    still_to_come = present.sum(time) - present.cumsum(time)
+    in_test = still_to_come < parameter_value(result, f"test.{length}")
+    return course.where(in_test).mean(time)
+
+
 ACCOUNTS = [
     Account(
-        "replay",
-        {
-            "fatigue": ("summed EVB_C", _in_test("total_fatigue")),
-            "performance": ("goals reached per step", lambda r: 1 / _in_test("total_steps")(r)),
+        name="replay",
+        measures={
+            "fatigue": lambda result: in_last_phase(result, "total_fatigue"),
+            "performance": lambda result: 1 / in_last_phase(result, "total_steps"),
         },
-        [
-            "Three more episodes",
-            "20 steps free for replay",
-            "Nine replays in ten fail",
-            "The reward, times 4",
-            "The hard maze, against the easy one",
-            "Three episodes with a detour, against three without",
-            "Three in the mirrored maze, in the same table of Q",
-        ],
-        {},
+        meanings={"fatigue": "summed EVB_C", "performance": "goals reached per step"},
+        expressions={
+            "Time on task": "Three more episodes",
+            "A break": "20 steps free for replay",
+            "Filling the break": "Nine replays in ten fail",
+            "An incentive raised midway": "The reward, times 4",
+            "A harder task": "The hard maze, against the easy one",
+            "A similar task, and back": "Three episodes with a detour, against three without",
+            "A different task, and back": "Three in the mirrored maze, in the same table of Q",
+        },
     ),
     Account(
-        "forgetting",
-        {
-            "fatigue": ("forgetting", _in_test("fatigue")),
-            "performance": ("less loss on the task", _mean_in_test("loss", "steps", -1)),
+        name="forgetting",
+        measures={
+            "fatigue": lambda result: in_last_phase(result, "fatigue"),
+            "performance": lambda result: -_mean_in_test(result, "loss", length="steps"),
         },
-        [
-            "100 more steps",
-            "50 steps of rehearsing the past task",
-            "No rehearsal: weight decay alone",
-            "The reward ratio, times 4. G foresees it",
-            "Teachers of SD 0.65, against 0.5",
-            "100 steps on the past task at similarity 0.8, against staying",
-            "The same at similarity 0",
-        ],
-        {"similar": "longer, similar"},
+        meanings={"fatigue": "forgetting", "performance": "less loss on the task"},
+        expressions={
+            "Time on task": "100 more steps",
+            "A break": "50 steps of rehearsing the past task",
+            "Filling the break": "No rehearsal: weight decay alone",
+            "An incentive raised midway": "The reward ratio, times 4. G foresees it",
+            "A harder task": "Teachers of SD 0.65, against 0.5",
+            "A similar task, and back": (
+                "100 steps on the past task at similarity 0.8, against staying"
+            ),
+            "A different task, and back": "The same at similarity 0",
+        },
+        # Similarity holds for the whole run, so the baseline must have it too.
+        baselines={"A similar task, and back": "longer, similar"},
     ),
     Account(
-        "resource",
-        {
-            "fatigue": ("the drained resource", _mean_in_test("fatigue", "trials")),
-            "performance": ("offers worked for", _in_test("work")),
+        name="resource",
+        measures={
+            "fatigue": lambda result: _mean_in_test(result, "fatigue", length="trials"),
+            "performance": lambda result: in_last_phase(result, "work"),
         },
-        [
-            "30 more offers",
-            "15 trials of imposed rest",
-            "Imposed work, at a quarter of the effort",
-            "The credits, times 4",
-            "The full effort, against half",
-            "",  # one resource serves every task
-            "",
-        ],
-        {},
+        meanings={"fatigue": "the drained resource", "performance": "offers worked for"},
+        # One resource serves every task, so it predicts nothing about a switch of tasks.
+        expressions={
+            "Time on task": "30 more offers",
+            "A break": "15 trials of imposed rest",
+            "Filling the break": "Imposed work, at a quarter of the effort",
+            "An incentive raised midway": "The credits, times 4",
+            "A harder task": "The full effort, against half",
+        },
     ),
 ]
+EXPERIMENTS = [account.experiment for account in ACCOUNTS]
 
 
 class Effect(NamedTuple):
-    """In SDs between runs, with its 95% interval."""
+    """A difference of two conditions' means, in SDs between runs, with its 95% interval."""
 
     size: float
     low: float
@@ -128,115 +149,172 @@ class Effect(NamedTuple):
 
     @property
     def sign(self) -> str:
-        if self.low > SMALLEST or self.high < -SMALLEST:
-            return RISES if self.size > 0 else FALLS
-        return NO_CHANGE if self.low >= -SMALLEST and self.high <= SMALLEST else "unclear"
+        """Whether the interval lies above ±SMALLEST, below it, within it, or across an edge."""
+        if self.low > SMALLEST:
+            return RISES
+        if self.high < -SMALLEST:
+            return FALLS
+        if self.low >= -SMALLEST and self.high <= SMALLEST:
+            return NO_CHANGE
+        return UNCLEAR
 
 
 Effects = dict[tuple[str, str, str], Effect]
-"""By manipulation, account and measure. What an account does not predict is absent."""
-
-
-def _effect(result: xr.Dataset, values: xr.DataArray, labels: Sequence[str]) -> Effect:
-    """Pairing narrows the interval. The SD is that between runs, which pairing does not shrink."""
-    measured = result[["status"]].assign(measured=values)
-    found = contrast(measured, "measured", {"label": labels[0]}, {"label": labels[1]})
-    sd = np.sqrt(where(measured, label=labels)["measured"].var("seed", ddof=1).mean())
-    return Effect(
-        *(float(found[name] / sd) if sd else 0.0 for name in ("difference", "low", "high"))
-    )
+"""By the names of manipulation, account and measure. What an account cannot predict is absent."""
 
 
 def find_effects(results: Mapping[str, xr.Dataset]) -> Effects:
+    """Find every effect that the accounts predict. `results` are by the experiment's name."""
     effects = {}
     for account, measure in itertools.product(ACCOUNTS, MEASURES):
         result = results[account.experiment]
-        values = account.measures[measure][1](result)
-        for name, expressed in zip(MANIPULATIONS, account.expressions, strict=True):
-            label, usual = MANIPULATIONS[name]
-            if expressed:
-                labels = [label, account.references.get(label, usual)]
-                effects[name, account.name, measure] = _effect(result, values, labels)
+        measured = result[["status"]].assign(measured=account.measures[measure](result))
+        for manipulation in MANIPULATIONS:
+            if manipulation.name in account.expressions:
+                baseline = account.baselines.get(manipulation.name, manipulation.baseline)
+                effect = _effect(measured, manipulation.label, baseline)
+                effects[manipulation.name, account.name, measure] = effect
     return effects
 
 
+def _effect(result: xr.Dataset, label: str, baseline: str) -> Effect:
+    """Standardise the difference in the output "measured" between two labelled conditions.
+
+    Pairing narrows the interval. The SD is that between runs, which pairing does not shrink.
+    """
+    found = contrast(result, "measured", {"label": label}, {"label": baseline})
+    variances = where(result, label=[label, baseline])["measured"].var("seed", ddof=1)
+    sd = np.sqrt(variances.mean())
+    if sd == 0:
+        return Effect(size=0.0, low=0.0, high=0.0)
+    return Effect(
+        size=float(found["difference"] / sd),
+        low=float(found["low"] / sd),
+        high=float(found["high"] / sd),
+    )
+
+
 def telling_apart(effects: Effects) -> list[str]:
-    """A sentence for each manipulation and measure on which two accounts clearly differ."""
+    """Write a sentence for each manipulation and measure on which accounts clearly differ."""
+    verbs = {RISES: "rises", FALLS: "falls", NO_CHANGE: "stays"}
     sentences = []
-    for name, measure in itertools.product(MANIPULATIONS, MEASURES):
-        signs = {a: e.sign for (n, a, m), e in effects.items() if (n, m) == (name, measure)}
-        groups = {
-            verb: [account for account in signs if signs[account] == sign]
-            for sign, verb in {RISES: RISES, FALLS: FALLS, NO_CHANGE: "stays"}.items()
-        }
-        clauses = [f"{verb} under {' and '.join(each)}" for verb, each in groups.items() if each]
+    for manipulation, measure in itertools.product(MANIPULATIONS, MEASURES):
+        signs = _signs_by_account(effects, manipulation.name, measure)
+        clauses = []
+        for sign, verb in verbs.items():
+            agreeing = [account for account in signs if signs[account] == sign]
+            if agreeing:
+                clauses.append(f"{verb} under {' and '.join(agreeing)}")
         if len(clauses) > 1:
-            sentences.append(f"{name}: {measure} {', and '.join(clauses)}.")
+            sentences.append(f"{manipulation.name}: {measure} {', and '.join(clauses)}.")
     return sentences
 
 
-def effect_rows(effects: Effects) -> list[list[str]]:
-    def cell(effect: Effect | None) -> str:
-        return (
-            "{}, {:+.2f} ({:+.2f} to {:+.2f})".format(effect.sign, *effect)
-            if effect
-            else NO_PREDICTION
-        )
+def _signs_by_account(effects: Effects, manipulation: str, measure: str) -> dict[str, str]:
+    """Collect the sign of one effect from each account that predicts it."""
+    signs = {}
+    for account in ACCOUNTS:
+        effect = effects.get((manipulation, account.name, measure))
+        if effect is not None:
+            signs[account.name] = effect.sign
+    return signs
 
-    rows = [["Manipulation", "Account", "As we express it", *map(str.capitalize, MEASURES)]]
-    for (index, name), account in itertools.product(enumerate(MANIPULATIONS), ACCOUNTS):
-        cells = (cell(effects.get((name, account.name, measure))) for measure in MEASURES)
-        rows.append([name, account.name, account.expressions[index], *cells])
+
+def effect_rows(effects: Effects) -> list[list[str]]:
+    """Tabulate the effects as text: the headings, then a row for each manipulation and account."""
+    headings = ["Manipulation", "Account", "As we express it"]
+    headings += [measure.capitalize() for measure in MEASURES]
+    rows = [headings]
+    for manipulation, account in itertools.product(MANIPULATIONS, ACCOUNTS):
+        row = [manipulation.name, account.name, account.expressions.get(manipulation.name, "")]
+        for measure in MEASURES:
+            row.append(_effect_text(effects.get((manipulation.name, account.name, measure))))
+        rows.append(row)
     return rows
 
 
+def _effect_text(effect: Effect | None) -> str:
+    if effect is None:
+        return NO_PREDICTION
+    return f"{effect.sign}, {effect.size:+.2f} ({effect.low:+.2f} to {effect.high:+.2f})"
+
+
 def to_json(effects: Effects) -> dict[str, Any]:
-    keys = "manipulation", "account", "measure"
-    cells = []
-    for place in itertools.product(MANIPULATIONS, (a.name for a in ACCOUNTS), MEASURES):
-        effect = effects.get(place)
-        numbers = {"effect": effect.size, "interval": effect[1:]} if effect else {}
-        sign = effect.sign if effect else NO_PREDICTION
-        cells.append(dict(zip(keys, place, strict=True)) | {"sign": sign, **numbers})
-    return {"effects": cells, "rows": effect_rows(effects), "tell_apart": telling_apart(effects)}
+    """Make the contents of accounts.json."""
+    entries = []
+    for manipulation, account, measure in itertools.product(MANIPULATIONS, ACCOUNTS, MEASURES):
+        entry: dict[str, Any] = {
+            "manipulation": manipulation.name,
+            "account": account.name,
+            "measure": measure,
+        }
+        effect = effects.get((manipulation.name, account.name, measure))
+        if effect is None:
+            entry["sign"] = NO_PREDICTION
+        else:
+            entry["sign"] = effect.sign
+            entry["effect"] = effect.size
+            entry["interval"] = [effect.low, effect.high]
+        entries.append(entry)
+    return {"effects": entries, "rows": effect_rows(effects), "tell_apart": telling_apart(effects)}
 
 
-def _draw(effects: Effects, measure: str, axes: Axes) -> None:
-    handles = []
-    axes.axvspan(-SMALLEST, SMALLEST, color="#e8e8e8", linewidth=0)
-    for index, (account, colour, marker) in enumerate(zip(ACCOUNTS, COLOURS, "osD", strict=False)):
-        for row, name in enumerate(MANIPULATIONS):
-            y, effect = row + 0.26 * (index - 1), effects.get((name, account.name, measure))
-            if effect:
-                axes.hlines(y, effect.low, effect.high, colour, linewidth=1.2)
-                (point,) = axes.plot(effect.size, y, marker, color=colour)
-            else:
-                axes.text(0, y, NO_PREDICTION, color=colour, fontsize=7, ha="center", va="center")
-        handles.append(point)
-    axes.set_xscale("symlog", linthresh=1)
-    ticks = [x for x in (-10, -3, -1, 0, 1, 3, 10) if abs(x) <= 3 * max(map(abs, axes.get_xlim()))]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.set_yticks(range(len(MANIPULATIONS)), list(MANIPULATIONS))
-    axes.set_yticks(np.arange(len(MANIPULATIONS)) - 0.5, minor=True)
-    axes.grid(axis="y", which="minor", color="#dddddd")
-    axes.tick_params(which="minor", length=0)
-    axes.set(ylim=(len(MANIPULATIONS) - 0.5, -0.5), title=f"Effect on {measure}")
-    axes.set(xlabel="SDs between runs (logarithmic past 1)", ylabel="Manipulation")
-    marks.legend_above(axes, handles, [account.name for account in ACCOUNTS])
+# The figure
+
+
+def caption() -> str:
+    """Write the figure's caption, which ends with what each account measures."""
+    sentences = [
+        "Each account works, perhaps does something else, and works again; the effect is measured "
+        "in that last stretch. How each manipulation is expressed in each model is our choice, "
+        "and was fixed before any outcome was seen. The models' units differ, so only signs and "
+        f"standardised effects can be compared. An effect within ±{SMALLEST}, the grey band, "
+        "counts as no change."
+    ]
+    for account in ACCOUNTS:
+        sentences.append(
+            f"Under {account.name}, fatigue is {account.meanings['fatigue']} and performance is "
+            f"{account.meanings['performance']}."
+        )
+    return " ".join(sentences)
 
 
 def panels(effects: Effects) -> list[Panel]:
-    return [functools.partial(_draw, effects, measure) for measure in MEASURES]
+    """Make a panel for each measure."""
+    return [functools.partial(_draw_effects, effects, measure) for measure in MEASURES]
 
 
-CAPTION = (
-    "Each account works, perhaps does something else, and works again; the effect is measured in "
-    "that last stretch. How each manipulation is expressed in each model is our choice, and was "
-    "fixed before any outcome was seen. The models' units differ, so only signs and standardised "
-    f"effects can be compared. An effect within ±{SMALLEST}, the grey band, counts as no change. "
-    + " ".join(
-        f"Under {a.name}, fatigue is {a.measures['fatigue'][0]} and performance is "
-        f"{a.measures['performance'][0]}."
-        for a in ACCOUNTS
-    )
-)
+def _draw_effects(effects: Effects, measure: str, axes: Axes) -> None:
+    """Draw a row for each manipulation, and in it each account's effect with its interval."""
+    axes.axvspan(-SMALLEST, SMALLEST, color="#e8e8e8", linewidth=0)
+    point_of = {}  # one of each account's, for the legend
+    for index, account in enumerate(ACCOUNTS):
+        colour = COLOURS[index]
+        offset = 0.26 * (index - 1)
+        for row, manipulation in enumerate(MANIPULATIONS):
+            y = row + offset
+            effect = effects.get((manipulation.name, account.name, measure))
+            if effect is None:
+                axes.text(0, y, NO_PREDICTION, color=colour, fontsize=7, ha="center", va="center")
+            else:
+                axes.hlines(y, effect.low, effect.high, colour, linewidth=1.2)
+                (point,) = axes.plot(effect.size, y, MARKERS[index], color=colour)
+                point_of[account.name] = point
+    _label_effect_axes(axes, measure)
+    marks.legend_above(axes, list(point_of.values()), list(point_of))
+
+
+def _label_effect_axes(axes: Axes, measure: str) -> None:
+    """Scale the effects, name the rows, and rule a line between one row and the next."""
+    axes.set_xscale("symlog", linthresh=1)
+    farthest = max(abs(limit) for limit in axes.get_xlim())
+    ticks = [tick for tick in (-10, -3, -1, 0, 1, 3, 10) if abs(tick) <= 3 * farthest]
+    axes.set_xticks(ticks, [str(tick) for tick in ticks])
+
+    rows = np.arange(len(MANIPULATIONS))
+    axes.set_yticks(rows, [manipulation.name for manipulation in MANIPULATIONS])
+    axes.set_yticks(rows - 0.5, minor=True)
+    axes.grid(axis="y", which="minor", color="#dddddd")
+    axes.tick_params(which="minor", length=0)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), title=f"Effect on {measure}")
+    axes.set(xlabel="SDs between runs (logarithmic past 1)", ylabel="Manipulation")

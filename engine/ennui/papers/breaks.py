@@ -1,12 +1,13 @@
 """Breaks and disrupted replay, whose effects Agrawal et al. (2022) explain and do not simulate."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.papers.citations import AGRAWAL
-from ennui.papers.claims import MARGIN, Claim, relative
+from ennui.papers.claims import MARGIN, Claim
+from ennui.papers.estimates import first_over_last, last_over_first
 from ennui.papers.panels import (
     RATE_LABEL,
     PaperFigure,
@@ -15,134 +16,158 @@ from ennui.papers.panels import (
     episode_panels,
     sweep_panel,
 )
-from ennui.papers.results import in_order, practised_rate
+from ennui.papers.results import in_last_phase, in_order, practised_rate
 from ennui.plots import marks
 from ennui.plots.style import Panel
 
 _BREAKS = "no break", "break", "filled break"
+_FATIGUE_LABEL = "Summed EVB_C"
 
 
-def _after(result: xr.Dataset, outcome: str, *labels: str) -> xr.DataArray:
-    return in_order(result, "label", *labels)[f"{outcome}_by_phase"].isel(phase=-1)
+def _afterwards(result: xr.Dataset, outcome: str, labels: Sequence[str]) -> xr.DataArray:
+    """Get an outcome of the phase after the break, in the conditions with these labels."""
+    return in_last_phase(in_order(result, "label", *labels), outcome)
 
 
-def _rest_break(result: xr.Dataset) -> list[Panel]:
-    names, episodes = [name.capitalize() for name in _BREAKS], result["episode"].values + 1
+def _break_panels(result: xr.Dataset) -> list[Panel]:
+    """Show the path's length across a break, and the performance and fatigue after it."""
+    names = [label.capitalize() for label in _BREAKS]
+    episodes = result["episode"].values + 1
+    draw_steps = course_panel(
+        result["steps"],
+        episodes,
+        title="Path length",
+        xlabel="Episode",
+        ylabel="Steps",
+        names=names,
+    )
 
-    def steps(axes: Axes) -> None:
-        course_panel(result["steps"], episodes, names, "Path length", "Episode", "Steps")(axes)
-        marks.phase_lines(axes, ["0", "1"], [len(episodes) // 2] * 2, first=1)
+    def draw_steps_and_break(axes: Axes) -> None:
+        draw_steps(axes)
+        half = len(episodes) // 2
+        # A phase that is named by a number gets a line and no label.
+        marks.phase_lines(axes, ["0", "1"], [half, half], first=1)
 
-    rate, fatigue = (_after(result, name, *_BREAKS) for name in ("overall_rate", "total_fatigue"))
-    return [
-        steps,
-        bar_panel(rate, names, "Performance afterwards", "In between", RATE_LABEL),
-        bar_panel(fatigue, names, "Fatigue afterwards", "In between", "Summed EVB_C"),
-    ]
+    performance = bar_panel(
+        _afterwards(result, "overall_rate", _BREAKS),
+        names,
+        title="Performance afterwards",
+        xlabel="In between",
+        ylabel=RATE_LABEL,
+    )
+    fatigue = bar_panel(
+        _afterwards(result, "total_fatigue", _BREAKS),
+        names,
+        title="Fatigue afterwards",
+        xlabel="In between",
+        ylabel=_FATIGUE_LABEL,
+    )
+    return [draw_steps_and_break, performance, fatigue]
 
 
-def _disruption(result: xr.Dataset) -> list[Panel]:
-    along, chance = "replay_success", "Chance that a replay succeeds"
-    return [
-        episode_panels(result, along, chance)[0],
-        sweep_panel({"": result["total_fatigue"]}, along, "Fatigue", chance, "Summed EVB_C"),
-        sweep_panel(
-            {"": practised_rate(result)}, along, "Reward rate from episode 2 on", chance, RATE_LABEL
-        ),
-    ]
+def _disruption_panels(result: xr.Dataset) -> list[Panel]:
+    """Show replay, fatigue and reward rate against the chance that a replay succeeds."""
+    chance = "Chance that a replay succeeds"
+    replay, _ = episode_panels(result, along="replay_success", legend_title=chance)
+    fatigue = sweep_panel(
+        {"": result["total_fatigue"]},
+        along="replay_success",
+        title="Fatigue",
+        xlabel=chance,
+        ylabel=_FATIGUE_LABEL,
+    )
+    reward_rate = sweep_panel(
+        {"": practised_rate(result)},
+        along="replay_success",
+        title="Reward rate from episode 2 on",
+        xlabel=chance,
+        ylabel=RATE_LABEL,
+    )
+    return [replay, fatigue, reward_rate]
 
 
 FIGURES = [
     PaperFigure(
-        "rest_break",
-        "Beyond the paper: a break, empty or filled",
-        "After Helton & Russell (2015). The agent may not pause during its episodes. At the dotted "
-        "line it gets no break, one of 20 steps, or one as long in which nine replays in ten fail.",
-        ("rest_break",),
-        _rest_break,
+        name="rest_break",
+        title="Beyond the paper: a break, empty or filled",
+        caption="After Helton & Russell (2015). The agent may not pause during its episodes. At "
+        "the dotted line it gets no break, one of 20 steps, or one as long in which nine replays "
+        "in ten fail.",
+        experiments=["rest_break"],
+        panels=_break_panels,
     ),
     PaperFigure(
-        "disruption",
-        "Beyond the paper: disrupted replay",
-        "A replay that fails takes its time and changes nothing, so the agent tries it again.",
-        ("disruption",),
-        _disruption,
+        name="disruption",
+        title="Beyond the paper: disrupted replay",
+        caption="A replay that fails takes its time and changes nothing, so the agent tries it "
+        "again.",
+        experiments=["disruption"],
+        panels=_disruption_panels,
     ),
 ]
 
-
-def _of_breaks(name: str, text: str, statistic: str, outcome: str, *labels: str) -> Claim:
-    return Claim(
-        name,
-        AGRAWAL,
-        text,
-        statistic,
-        "rest_break",
-        lambda r: _after(r, outcome, *labels),
-        lambda m: relative(m[0], m[1]),
+_BREAK_PARAMETERS = "break_time", "replay_success"
+_OUR_CHOICE = "The paper explains this in words. The break's length and filling are our choice."
+CLAIMS = [
+    Claim(
+        id="break_restores",
+        paper=AGRAWAL,
+        text="A break restores performance",
+        statistic="Relative lead in reward rate after a break over none",
+        experiment="rest_break",
+        measure=lambda result: _afterwards(result, "overall_rate", ["break", "no break"]),
+        estimate=first_over_last,
         above=MARGIN,
-        compares=["break_time", "replay_success"],
-        note="The paper explains this in words. The break's length and filling are our choice.",
-    )
-
-
-def _of_disruption(
-    name: str, text: str, statistic: str, measure: Any, estimate: Any, **rest: Any
-) -> Claim:
-    return Claim(
-        name,
-        AGRAWAL,
-        text,
-        statistic,
-        "disruption",
-        lambda r: measure(r).sortby("replay_success"),
-        estimate,
+        compares=_BREAK_PARAMETERS,
+        note=_OUR_CHOICE,
+    ),
+    Claim(
+        id="break_relieves",
+        paper=AGRAWAL,
+        text="A break lowers the fatigue that follows",
+        statistic="Relative excess of fatigue after no break over a break",
+        experiment="rest_break",
+        measure=lambda result: _afterwards(result, "total_fatigue", ["no break", "break"]),
+        estimate=first_over_last,
+        above=MARGIN,
+        compares=_BREAK_PARAMETERS,
+        note=_OUR_CHOICE,
+    ),
+    Claim(
+        id="filled_break",
+        paper=AGRAWAL,
+        text="A filled break restores less",
+        statistic="Relative lead in reward rate after an empty break over a filled one",
+        experiment="rest_break",
+        measure=lambda result: _afterwards(result, "overall_rate", ["break", "filled break"]),
+        estimate=first_over_last,
+        above=MARGIN,
+        compares=_BREAK_PARAMETERS,
+        note=_OUR_CHOICE,
+    ),
+    Claim(
+        id="disruption_fatigue",
+        paper=AGRAWAL,
+        text="Failing replay brings more fatigue",
+        statistic="Relative excess of fatigue where replay fails most over where it never does",
+        experiment="disruption",
+        measure=lambda result: result["total_fatigue"].sortby("replay_success"),
+        estimate=first_over_last,
         above=MARGIN,
         compares=["replay_success"],
-        **rest,
-    )
-
-
-CLAIMS = [
-    _of_breaks(
-        "break_restores",
-        "A break restores performance",
-        "Relative lead in reward rate after a break over none",
-        "overall_rate",
-        "break",
-        "no break",
-    ),
-    _of_breaks(
-        "break_relieves",
-        "A break lowers the fatigue that follows",
-        "Relative excess of fatigue after no break over a break",
-        "total_fatigue",
-        "no break",
-        "break",
-    ),
-    _of_breaks(
-        "filled_break",
-        "A filled break restores less",
-        "Relative lead in reward rate after an empty break over a filled one",
-        "overall_rate",
-        "break",
-        "filled break",
-    ),
-    _of_disruption(
-        "disruption_fatigue",
-        "Failing replay brings more fatigue",
-        "Relative excess of fatigue where replay fails most over where it never does",
-        lambda r: r["total_fatigue"],
-        lambda m: relative(m[0], m[-1]),
         by_construction=True,
         note="The agent tries a failed replay again, and each try adds the same EVB_C.",
     ),
-    _of_disruption(
-        "disruption_benefit",
-        "Failing replay brings less benefit",
-        "Relative loss of reward rate where replay fails most, from episode 2 on",
-        practised_rate,
-        lambda m: relative(m[-1], m[0]),
+    Claim(
+        id="disruption_benefit",
+        paper=AGRAWAL,
+        text="Failing replay brings less benefit",
+        statistic="Relative loss of reward rate where replay fails most, from episode 2 on",
+        experiment="disruption",
+        measure=lambda result: practised_rate(result).sortby("replay_success"),
+        estimate=last_over_first,
+        above=MARGIN,
+        compares=["replay_success"],
         note="The agent rests until its replays succeed, so it learns as much and loses only time.",
     ),
 ]

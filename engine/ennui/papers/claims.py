@@ -1,81 +1,123 @@
-"""A paper's claim as a statistic with a margin, and its verdict on a result."""
+"""A paper's claim as a statistic with a margin, and its verdict on a result.
+
+A `Claim` says what to compute. `judge` computes it on one result, which gives a `Finding`.
+Some claims are tested under two settings, so a `Judgement` holds all the findings of one claim.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ennui.arrays import Array
-from ennui.store.header import read_header
+from ennui.papers.results import is_paired
 
 MARGIN = 0.05
 """The least relative effect that counts."""
 RESAMPLES = 2000
-HOLDS, FAILS, UNCLEAR = "holds", "fails", "unclear"
-BY_CONSTRUCTION, DEPENDS = "holds by construction", "depends"
+
+# A verdict says only where an interval lies against the margin.
+HOLDS = "holds"
+FAILS = "fails"
+UNCLEAR = "unclear"
+
+# A conclusion is a verdict, or one of these two.
+BY_CONSTRUCTION = "holds by construction"
+DEPENDS = "depends"
 CONCLUSIONS = HOLDS, BY_CONSTRUCTION, DEPENDS, FAILS, UNCLEAR
 
 Measure = Callable[[xr.Dataset], xr.DataArray]
+"""Takes a result, and gives a number or an array for each run, along `condition` and `seed`."""
+Estimate = Callable[[Array], Any]
+"""Takes a measure's means over seeds, with a row for each condition, and gives one number."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Claim:
-    """`measure` gives numbers for each run, and `estimate` a statistic of conditions' means."""
+    """Something that a paper says, as a statistic that must lie `above` or `below` a margin."""
 
     id: str
     paper: str
-    claim: str
+    text: str
     statistic: str
-    experiment: str | Mapping[str, str]  # or one for each setting of `turns_on`, by its label
+    """What `measure` and `estimate` compute, in words."""
+    experiment: str | Mapping[str, str]
+    """The experiment that tests it; or one for each value of `turns_on`, by a label."""
     measure: Measure
-    estimate: Callable[[Array], Any]
-    _: KW_ONLY
+    estimate: Estimate
     above: float = -math.inf
     below: float = math.inf
-    compares: Sequence[str] = ()  # the parameters that its study must go on varying
+    compares: Sequence[str] = ()
+    """The parameters whose values it compares, which `--set` may therefore not fix."""
     turns_on: str = ""
+    """The parameter in which its experiments differ, if it has several."""
     by_construction: bool | Callable[[xr.Dataset], bool] = False
+    """Whether the equations or a bound make it hold: always, or in a given result."""
     note: str = ""
-    why_not: str = ""  # shown when it does not hold
+    why_not: str = ""
+    """An explanation that is shown only when it does not hold."""
 
     @property
     def experiments(self) -> dict[str, str]:
-        """By the setting's label. The first is at the model's defaults."""
-        return {"": self.experiment} if isinstance(self.experiment, str) else dict(self.experiment)
+        """The names of its experiments, by label. A sole experiment has the empty label."""
+        if isinstance(self.experiment, str):
+            return {"": self.experiment}
+        return dict(self.experiment)
+
+    @property
+    def default_experiment(self) -> str:
+        """The name of its first experiment, which is the one at the model's defaults."""
+        return next(iter(self.experiments.values()))
 
     @property
     def margin(self) -> str:
-        return f"> {self.above:g}" if self.below == math.inf else f"< {self.below:g}"
+        """What the statistic needs, such as "> 0.05"."""
+        if self.below == math.inf:
+            return f"> {self.above:g}"
+        return f"< {self.below:g}"
+
+    def is_by_construction_in(self, result: xr.Dataset) -> bool:
+        if callable(self.by_construction):
+            return self.by_construction(result)
+        return self.by_construction
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A claim's statistic in one result, with its 95% interval."""
+
     claim: Claim
     estimate: float
     interval: tuple[float, float]
     runs: int
+    """How many runs were used."""
     flagged: int
     by_construction: bool = False
 
     @property
     def verdict(self) -> str:
-        (low, high), claim = self.interval, self.claim
-        if claim.above < low and high < claim.below:
+        """Whether the interval is wholly past the margin, wholly short of it, or neither."""
+        low, high = self.interval
+        if self.claim.above < low and high < self.claim.below:
             return HOLDS
-        return FAILS if high <= claim.above or low >= claim.below else UNCLEAR
+        if high <= self.claim.above or low >= self.claim.below:
+            return FAILS
+        return UNCLEAR
 
     @property
     def conclusion(self) -> str:
-        return BY_CONSTRUCTION if self.by_construction and self.verdict == HOLDS else self.verdict
+        """The verdict, with a claim that holds by construction set apart."""
+        if self.verdict == HOLDS and self.by_construction:
+            return BY_CONSTRUCTION
+        return self.verdict
 
     def to_json(self) -> dict[str, Any]:
-        numbers = (x if math.isfinite(x) else None for x in (self.estimate, *self.interval))
         return {
-            "estimate": next(numbers),
-            "interval": list(numbers),
+            "estimate": _finite_or_none(self.estimate),
+            "interval": [_finite_or_none(end) for end in self.interval],
             "runs": self.runs,
             "flagged": self.flagged,
             "verdict": self.verdict,
@@ -83,75 +125,94 @@ class Finding:
         }
 
 
+def _finite_or_none(number: float) -> float | None:
+    """Replace NaN and infinity, which JSON lacks."""
+    return number if math.isfinite(number) else None
+
+
 @dataclass(frozen=True)
 class Judgement:
-    """A claim, counted once, with its finding under each of its settings."""
+    """A claim with its finding in each of its experiments, so that it is counted once."""
 
     claim: Claim
     findings: dict[str, Finding]
+    """By the experiment's label."""
     as_bundled: bool = True
+    """False under a user's own settings, where the claim's `why_not` may be untrue."""
 
     @property
     def conclusion(self) -> str:
-        standings = {finding.conclusion for finding in self.findings.values()}
-        return standings.pop() if len(standings) == 1 else DEPENDS
+        """The conclusion that the findings share. If they disagree, the claim "depends"."""
+        conclusions = {finding.conclusion for finding in self.findings.values()}
+        if len(conclusions) == 1:
+            return conclusions.pop()
+        return DEPENDS
 
     @property
     def reason(self) -> str:
-        doubted = any(finding.verdict != HOLDS for finding in self.findings.values())
-        return f"{self.claim.why_not * (doubted and self.as_bundled)} {self.claim.note}".strip()
+        """The claim's note, preceded by why it does not hold, if it does not."""
+        always_holds = all(finding.verdict == HOLDS for finding in self.findings.values())
+        if always_holds or not self.as_bundled:
+            return self.claim.note
+        return f"{self.claim.why_not} {self.claim.note}".strip()
 
     def to_json(self) -> dict[str, Any]:
-        claim, each = self.claim, {label: f.to_json() for label, f in self.findings.items()}
+        """Make the claim's entry in claims.json, where the conclusion is called "standing"."""
+        findings = {label: finding.to_json() for label, finding in self.findings.items()}
+        at_defaults = next(iter(findings.values()))
         return {
-            "id": claim.id,
-            "paper": claim.paper,
-            "claim": claim.claim,
-            "statistic": claim.statistic,
-            "margin": claim.margin,
-            **next(iter(each.values())),
+            "id": self.claim.id,
+            "paper": self.claim.paper,
+            "claim": self.claim.text,
+            "statistic": self.claim.statistic,
+            "margin": self.claim.margin,
+            **at_defaults,
             "standing": self.conclusion,
-            "under": each if len(each) > 1 else {},
+            "under": findings if len(findings) > 1 else {},
             "reason": self.reason,
         }
 
 
-def relative(value: Any, base: Any) -> Any:
-    """Their difference over their mean size: from -2 to 2, and 0 where both are 0."""
-    size = (abs(value) + abs(base)) / 2
-    return (value - base) / np.where(size > 0, size, 1.0)
+def judge(claim: Claim, result: xr.Dataset, resamples: int = RESAMPLES) -> Finding:
+    """Estimate a claim's statistic, with a 95% percentile bootstrap interval over seeds.
+
+    Flagged runs are left out; in a paired study, so are their partners. If that leaves a
+    condition fewer than two runs, the estimate is NaN and the verdict is unclear.
+    """
+    measured = claim.measure(result).transpose("condition", "seed", ...)
+    status = result["status"].sel(condition=measured["condition"], seed=measured["seed"]).values
+    flagged = int(np.count_nonzero(status))
+
+    paired = is_paired(result)
+    usable = status == 0
+    if paired:
+        usable = np.broadcast_to(usable.all(axis=0), usable.shape)
+    runs = int(usable.sum())
+    if usable.sum(axis=1).min() < 2:
+        return Finding(claim, math.nan, (math.nan, math.nan), runs, flagged)
+
+    values = measured.values.astype(float)
+    values[~usable] = np.nan
+    estimate = float(claim.estimate(np.nanmean(values, axis=1)))
+    resampled = [claim.estimate(means) for means in _resampled_means(values, paired, resamples)]
+    low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+    return Finding(claim, estimate, (low, high), runs, flagged, claim.is_by_construction_in(result))
 
 
 def _resampled_means(values: Array, paired: bool, resamples: int) -> Array:
-    """`values` has a row for each seed, of the same seeds in every condition."""
-    generator, means = np.random.default_rng(0), []
-    weights = None
-    for runs in values:
-        runs = runs[np.isfinite(runs.reshape(len(runs), -1)).all(axis=1)]
-        if weights is None or not paired:
-            draws = generator.integers(len(runs), size=(resamples, len(runs)))
-            weights = np.array([np.bincount(row, minlength=len(runs)) for row in draws], float)
-        means.append(np.tensordot(weights, runs, 1) / len(runs))
-    return np.stack(means, axis=1)
+    """Bootstrap each condition's mean over its finite runs.
 
-
-def judge(claim: Claim, result: xr.Dataset, resamples: int = RESAMPLES) -> Finding:
-    """The estimate, with a 95% percentile bootstrap interval over seeds.
-
-    Flagged runs are left out; in a paired study, with their partners.
+    `values` lies along condition and seed, and the means along resample and condition.
+    In a paired study every condition takes the same draws, which keeps partners together.
     """
-    measured = claim.measure(result).transpose("condition", "seed", ...)
-    good = result["status"].sel(condition=measured["condition"], seed=measured["seed"]).values == 0
-    paired, flagged = read_header(result.attrs)["paired"], int((~good).sum())
-    if paired:
-        good = np.broadcast_to(good.all(axis=0), good.shape)
-    if good.sum(axis=1).min() < 2:
-        return Finding(claim, math.nan, (math.nan, math.nan), int(good.sum()), flagged)
-    values = measured.values.astype(float)
-    values[~good] = np.nan
-    estimates = [claim.estimate(means) for means in _resampled_means(values, paired, resamples)]
-    low, high = np.quantile(estimates, [0.025, 0.975]).tolist()
-    estimate = float(claim.estimate(np.nanmean(values, axis=1)))
-    built_in = claim.by_construction
-    built_in = built_in(result) if callable(built_in) else built_in
-    return Finding(claim, estimate, (low, high), int(good.sum()), flagged, built_in)
+    generator = np.random.default_rng(0)
+    times_drawn = None
+    means = []
+    for every_run in values:
+        finite = np.isfinite(every_run.reshape(len(every_run), -1)).all(axis=1)
+        runs = every_run[finite]
+        if times_drawn is None or not paired:
+            draws = generator.integers(len(runs), size=(resamples, len(runs)))
+            times_drawn = np.array([np.bincount(row, minlength=len(runs)) for row in draws], float)
+        means.append(np.tensordot(times_drawn, runs, 1) / len(runs))
+    return np.stack(means, axis=1)

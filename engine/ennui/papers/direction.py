@@ -1,6 +1,4 @@
-"""Mattar & Daw (2018): which way replay runs."""
-
-import functools
+"""Mattar & Daw (2018): replay runs forward before a run on a track, and in reverse after it."""
 
 import numpy as np
 import xarray as xr
@@ -13,51 +11,61 @@ from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 
 
-def _direction(result: xr.Dataset) -> list[Panel]:
-    def chains(axes: Axes) -> None:
-        for offset, way, colour in zip(
-            (-0.18, 0.18), ("forward", "reverse"), COLOURS, strict=False
-        ):
-            counts = [result[f"{way}_{when}"].mean("episode") for when in ("before", "after")]
-            mean, margin = marks.mean_and_margin(xr.concat(counts, "condition"))
-            axes.bar(
-                np.arange(2) + offset,
-                mean,
-                0.34,
-                yerr=margin,
-                color=colour,
-                capsize=3,
-                label=way.title(),
-            )
+def _direction_panels(result: xr.Dataset) -> list[Panel]:
+    """Show the track, and the chains of replay that run each way, before a run and after it."""
+
+    def draw_bars(axes: Axes, direction: str, offset: float, colour: str) -> None:
+        before = result[f"{direction}_before"].mean("episode")
+        after = result[f"{direction}_after"].mean("episode")
+        mean, margin = marks.mean_and_margin(xr.concat([before, after], "condition"))
+        x = np.arange(2) + offset
+        axes.bar(x, mean, width=0.34, yerr=margin, color=colour, capsize=3, label=direction.title())
+
+    def draw_chains(axes: Axes) -> None:
+        draw_bars(axes, "forward", offset=-0.18, colour=COLOURS[0])
+        draw_bars(axes, "reverse", offset=0.18, colour=COLOURS[1])
         axes.set_xticks([0, 1], ["Before a run", "After a run"])
         axes.set(title="Direction of replay", xlabel="Bout", ylabel="Chains per episode")
         axes.legend()
 
-    return [functools.partial(maze_panel, result, "The linear track, one row each way"), chains]
+    return [maze_panel(result, "The linear track, one row each way"), draw_chains]
 
 
 FIGURES = [
     PaperFigure(
-        "direction",
-        f"{MATTAR}: forward and reverse replay",
-        "A chain is five or more backups in a row that run one way along the track.",
-        ("direction",),
-        _direction,
+        name="direction",
+        title=f"{MATTAR}: forward and reverse replay",
+        caption="A chain is five or more backups in a row that run one way along the track.",
+        experiments=["direction"],
+        panels=_direction_panels,
     )
 ]
 
 
-def _prevails(way: str, other: str, when: str) -> Claim:
-    return Claim(
-        f"{way}_{when}",
-        MATTAR,
-        f"Replay runs {'forward' if way == 'forward' else 'in reverse'} {when} a run",
-        f"{way.title()} chains less {other} ones, per episode",
-        "direction",
-        lambda r: (r[f"{way}_{when}"] - r[f"{other}_{when}"]).mean("episode"),
-        lambda m: m[0],
+def _excess(result: xr.Dataset, chains: str, over: str) -> xr.DataArray:
+    """Average over episodes how many more chains there are of one kind than of another."""
+    return (result[chains] - result[over]).mean("episode")
+
+
+CLAIMS = [
+    Claim(
+        id="forward_before",
+        paper=MATTAR,
+        text="Replay runs forward before a run",
+        statistic="Forward chains less reverse ones, per episode",
+        experiment="direction",
+        measure=lambda result: _excess(result, "forward_before", over="reverse_before"),
+        estimate=lambda means: means[0],
         above=MARGIN,
-    )
-
-
-CLAIMS = [_prevails("forward", "reverse", "before"), _prevails("reverse", "forward", "after")]
+    ),
+    Claim(
+        id="reverse_after",
+        paper=MATTAR,
+        text="Replay runs in reverse after a run",
+        statistic="Reverse chains less forward ones, per episode",
+        experiment="direction",
+        measure=lambda result: _excess(result, "reverse_after", over="forward_after"),
+        estimate=lambda means: means[0],
+        above=MARGIN,
+    ),
+]

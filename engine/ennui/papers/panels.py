@@ -1,4 +1,8 @@
-"""The panels that several of the papers' figures share."""
+"""The panels that several of the papers' figures share.
+
+A panel is a function that draws on one `Axes`. Lines and bars are means over seeds, and bands and
+whiskers are their 95% confidence intervals.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,53 +17,58 @@ from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
 
 RATE_LABEL = "Reward per step of time"
+MARKERS = "osD^v<>p"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PaperFigure:
-    """A figure. `panels` takes the results of `experiments`."""
+    """How to make one figure from the results of some experiments."""
 
     name: str
+    """The stem of its files."""
     title: str
     caption: str
-    experiments: tuple[str, ...]
+    experiments: Sequence[str]
     panels: Callable[..., list[Panel]]
+    """Takes the result of each of `experiments`, in their order."""
 
 
 def course_panel(
     values: xr.DataArray,
     x: Any,
-    names: Sequence[str],
+    *,
     title: str,
     xlabel: str,
     ylabel: str,
+    names: Sequence[str] = (),
     colours: Sequence[Any] = COLOURS,
-    legend: str | None = None,
+    legend_title: str | None = None,
 ) -> Panel:
-    """A line and a band for each condition."""
+    """Make a panel of a time course, with a line for each condition. `names` gives it a legend."""
 
     def draw(axes: Axes) -> None:
-        lines = [
-            marks.band(axes, x, mean, margin, colour)
-            for mean, margin, colour in zip(*marks.mean_and_margin(values), colours, strict=False)
-        ]
+        means, margins = marks.mean_and_margin(values)
+        lines = []
+        for mean, margin, colour in zip(means, margins, colours, strict=False):
+            lines.append(marks.band(axes, x, mean, margin, colour))
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
         if names:
-            marks.legend_above(axes, lines, [literal(name) for name in names], legend)
+            marks.legend_above(axes, lines, [literal(name) for name in names], legend_title)
 
     return draw
 
 
 def sweep_panel(
-    lines: Mapping[str, xr.DataArray], along: str, title: str, xlabel: str, ylabel: str
+    lines: Mapping[str, xr.DataArray], along: str, *, title: str, xlabel: str, ylabel: str
 ) -> Panel:
-    """Outcomes against a parameter, a line each."""
+    """Make a panel of outcomes against the parameter `along`. `lines` has them by name."""
 
     def draw(axes: Axes) -> None:
-        for (name, values), colour, marker in zip(lines.items(), COLOURS, "osD^v<>p", strict=False):
-            marks.log_x_if_wide(axes, values[along].values)
+        for (name, values), colour, marker in zip(lines.items(), COLOURS, MARKERS, strict=False):
+            x = values[along].values
+            marks.log_x_if_wide(axes, x)
             mean, margin = marks.mean_and_margin(values)
-            marks.band(axes, values[along].values, mean, margin, colour, marker=marker, label=name)
+            marks.band(axes, x, mean, margin, colour, marker=marker, label=name)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
         if len(lines) > 1:
             marks.legend_above(axes, axes.lines, list(lines))
@@ -68,37 +77,52 @@ def sweep_panel(
 
 
 def bar_panel(
-    values: xr.DataArray, names: Sequence[str], title: str, xlabel: str, ylabel: str
+    values: xr.DataArray, names: Sequence[str], *, title: str, xlabel: str, ylabel: str
 ) -> Panel:
+    """Make a panel of one outcome, with a bar for each condition."""
+
     def draw(axes: Axes) -> None:
         mean, margin = marks.mean_and_margin(values)
-        axes.bar(
-            range(len(names)), mean, 0.6, yerr=margin, color=COLOURS[0], capsize=3, tick_label=names
-        )
+        x = range(len(names))
+        axes.bar(x, mean, width=0.6, yerr=margin, color=COLOURS[0], capsize=3, tick_label=names)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
 
     return draw
 
 
+def maze_panel(result: xr.Dataset, title: str) -> Panel:
+    """Make a panel of the first condition's maze."""
+
+    def draw(axes: Axes) -> None:
+        maze_plots.draw_maze(axes, maze_marks(result))
+        axes.set_title(title)
+
+    return draw
+
+
+def episode_panels(result: xr.Dataset, along: str, legend_title: str) -> tuple[Panel, Panel]:
+    """Make two panels by episode, of replays and of reward rate, for each value of `along`."""
+    # A result is as long as its longest condition, which may not be among those selected.
+    was_played = result["steps"].notnull().any(("condition", "seed"))
+    played = result.isel(episode=was_played)
+    names = [f"{value:g}" for value in played[along].values]
+
+    def panel(output: str, title: str, ylabel: str) -> Panel:
+        return course_panel(
+            played[output],
+            played["episode"].values + 1,
+            title=title,
+            xlabel="Episode",
+            ylabel=ylabel,
+            names=names,
+            colours=ordered_colours(len(names)),
+            legend_title=legend_title,
+        )
+
+    return panel("replays", "Replay", "Replays"), panel("reward_rate", "Reward rate", RATE_LABEL)
+
+
 def as_conditions(values: xr.DataArray, dim: str) -> xr.DataArray:
-    """One condition's entries along `dim`, to be drawn as if each were a condition."""
-    return xr.DataArray(values.isel(condition=0).transpose(dim, "seed", ...).values).rename(
-        dim_0="condition", dim_1="seed"
-    )
-
-
-def maze_panel(result: xr.Dataset, title: str, axes: Axes) -> None:
-    maze_plots.draw_maze(axes, maze_marks(result))
-    axes.set_title(title)
-
-
-def episode_panels(result: xr.Dataset, along: str, legend: str) -> list[Panel]:
-    result = result.isel(episode=result["steps"].notnull().any(("condition", "seed")))
-    names, episodes = [f"{value:g}" for value in result[along].values], result["episode"].values + 1
-    look = ordered_colours(len(names)), legend
-    return [
-        course_panel(result["replays"], episodes, names, "Replay", "Episode", "Replays", *look),
-        course_panel(
-            result["reward_rate"], episodes, names, "Reward rate", "Episode", RATE_LABEL, *look
-        ),
-    ]
+    """Recast the first condition's entries along `dim` as conditions, so that each gets a line."""
+    entries = values.isel(condition=0).transpose(dim, "seed", ...)
+    return xr.DataArray(entries.values).rename(dim_0="condition", dim_1="seed")

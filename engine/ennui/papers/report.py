@@ -3,6 +3,7 @@
 import itertools
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,84 +21,148 @@ CAUTION = (
     "The papers leave settings out, and we had to choose them. A claim that fails under our "
     "settings is not refuted, and one that depends on them is not confirmed."
 )
-NOT_TRIED = "no setting of it is left open"
-
-
-def number(value: float) -> str:
-    return f"{round(value, 12) + 0.0:.4g}"
+IMAGE_KINDS = "png", "pdf"
+_WIDTH = 100
+_INDENT = " " * 11  # to where a claim's text begins
 
 
 @dataclass(frozen=True)
 class ReportFigure:
+    """A figure that is ready to be drawn."""
+
     name: str
+    """The stem of its files."""
     title: str
     caption: str
     panels: list[Panel]
-    sources: list[tuple[Experiment, xr.Dataset]]
+    sources: Sequence[tuple[Experiment, xr.Dataset]] = ()
+    """The experiments that it shows, each with its result."""
     inches: tuple[float, float] = PANEL_INCHES
+    """The size of one panel."""
 
     @property
     def remark(self) -> str:
-        counts = {each.name: np.count_nonzero(result["status"]) for each, result in self.sources}
-        flagged = ", ".join(f"{count:,} of {name}" for name, count in counts.items() if count)
-        return f"Flagged runs are left out: {flagged}." * bool(flagged)
+        """A sentence that counts the flagged runs of its sources. It is empty if none is."""
+        counts = []
+        for experiment, result in self.sources:
+            flagged = np.count_nonzero(result["status"])
+            if flagged:
+                counts.append(f"{flagged:,} of {experiment.name}")
+        if not counts:
+            return ""
+        return f"Flagged runs are left out: {', '.join(counts)}."
 
 
 @dataclass
 class Report:
+    """What a reproduction found. Whatever was not asked for stays empty."""
+
     command: str
     judgements: list[Judgement] = field(default_factory=list)
-    tried: dict[str, Robustness] = field(default_factory=dict)  # by claim
+    robustness: dict[str, Robustness] = field(default_factory=dict)
+    """By the claim's id. A claim with no open setting is absent."""
     effects: Effects = field(default_factory=dict)
-    drawings: list[ReportFigure] = field(default_factory=list)
+    paper_figures: list[ReportFigure] = field(default_factory=list)
+    accounts_figure: ReportFigure | None = None
+    robustness_figures: list[ReportFigure] = field(default_factory=list)
+
+    @property
+    def figures(self) -> list[ReportFigure]:
+        """The figures of every kind."""
+        figures = self.paper_figures + self.robustness_figures
+        if self.accounts_figure is not None:
+            figures.append(self.accounts_figure)
+        return figures
 
     @property
     def tally(self) -> dict[str, int]:
+        """How many claims came to each conclusion, for the conclusions that occur."""
         counts = Counter(judgement.conclusion for judgement in self.judgements)
-        return {standing: counts[standing] for standing in CONCLUSIONS if counts[standing]}
+        return {name: counts[name] for name in CONCLUSIONS if name in counts}
 
     def by_paper(self) -> list[tuple[str, list[Judgement]]]:
+        """Group the judgements by paper, keeping their order."""
         groups = itertools.groupby(self.judgements, lambda judgement: judgement.claim.paper)
         return [(paper, list(group)) for paper, group in groups]
 
-    def robustness(self, judgement: Judgement) -> str:
-        tried = self.tried.get(judgement.claim.id)
-        return f"Robustness: {tried.text if tried else NOT_TRIED}." * bool(self.tried)
+    def robustness_sentence(self, judgement: Judgement) -> str:
+        """Say how robust a claim is, or nothing if no claim's robustness was tried."""
+        if not self.robustness:
+            return ""
+        tried = self.robustness.get(judgement.claim.id)
+        if tried is None:
+            return "Robustness: no setting of it is left open."
+        return f"Robustness: {tried.text}."
 
     def claims_json(self) -> list[dict[str, Any]]:
-        tried = {name: {"robustness": each.to_json()} for name, each in self.tried.items()}
-        return [each.to_json() | tried.get(each.claim.id, {}) for each in self.judgements]
+        """Make the contents of claims.json."""
+        entries = []
+        for judgement in self.judgements:
+            entry = judgement.to_json()
+            if judgement.claim.id in self.robustness:
+                entry["robustness"] = self.robustness[judgement.claim.id].to_json()
+            entries.append(entry)
+        return entries
 
 
-def _finding_line(label: str, found: Finding) -> str:
-    estimate = f"{number(found.estimate)} [{', '.join(map(number, found.interval))}]"
-    counts = f"{found.runs:,} runs, {found.flagged:,} flagged"
-    return (
-        f"{label}: {found.conclusion}, " * bool(label)
-        + f"{estimate}, needs {found.claim.margin}; {counts}"
-    )
+def number_text(value: float) -> str:
+    """Show four digits. What is zero but for rounding error is shown as 0."""
+    rounded = round(value, 12) + 0.0  # adding zero turns -0.0 into 0.0
+    return f"{rounded:.4g}"
 
 
 def report_lines(report: Report) -> list[str]:
-    lines, indent = list[str](), " " * 11
-    for paper, group in report.by_paper():
+    """Write the report for a terminal: the claims by paper, their tally, and the accounts."""
+    lines = []
+    for paper, judgements in report.by_paper():
         lines += ["", paper]
-        for judgement in group:
-            claim, (verdict, _, how) = judgement.claim, judgement.conclusion.partition(" ")
-            lines.append(f"  {verdict:<9}{claim.claim}{f' [{how}]' * bool(how)} ({claim.id})")
-            lines += [indent + _finding_line(*each) for each in judgement.findings.items()]
-            for text in (report.robustness(judgement), judgement.reason):
-                lines += textwrap.wrap(text, 100, initial_indent=indent, subsequent_indent=indent)
+        for judgement in judgements:
+            lines += _claim_lines(report, judgement)
     if report.judgements:
-        tally = ", ".join(f"{standing} {count}" for standing, count in report.tally.items())
-        lines += ["", f"Of {len(report.judgements)} claims: {tally}.", *textwrap.wrap(CAUTION, 100)]
+        tally = ", ".join(f"{conclusion} {count}" for conclusion, count in report.tally.items())
+        lines += ["", f"Of {len(report.judgements)} claims: {tally}."]
+        lines += textwrap.wrap(CAUTION, _WIDTH)
     if report.effects:
-        rows = [[*row[:2], *row[3:]] for row in effect_rows(report.effects)]
-        lines += [
-            "",
-            "The accounts, in SDs between runs. The page says how we express each cell.",
-            "",
-        ]
-        lines += [*aligned(rows, left=True), "", "These would tell the accounts apart:"]
-        lines += [f"  {sentence}" for sentence in telling_apart(report.effects) or ["None."]]
+        lines += _account_lines(report.effects)
     return lines
+
+
+def _claim_lines(report: Report, judgement: Judgement) -> list[str]:
+    """Write a claim with its conclusion, and under it the findings and the reasons."""
+    claim = judgement.claim
+    word, _, qualifier = judgement.conclusion.partition(" ")  # "holds", "by construction"
+    text = f"{claim.text} [{qualifier}]" if qualifier else claim.text
+    lines = [f"  {word:<9}{text} ({claim.id})"]
+    for label, finding in judgement.findings.items():
+        lines.append(_INDENT + _finding_line(label, finding))
+    for remark in (report.robustness_sentence(judgement), judgement.reason):
+        lines += textwrap.wrap(remark, _WIDTH, initial_indent=_INDENT, subsequent_indent=_INDENT)
+    return lines
+
+
+def _finding_line(label: str, finding: Finding) -> str:
+    """Write a finding's numbers. One of several has a label, and its own conclusion."""
+    low, high = finding.interval
+    estimate = f"{number_text(finding.estimate)} [{number_text(low)}, {number_text(high)}]"
+    counts = f"{finding.runs:,} runs, {finding.flagged:,} flagged"
+    line = f"{estimate}, needs {finding.claim.margin}; {counts}"
+    if label:
+        return f"{label}: {finding.conclusion}, {line}"
+    return line
+
+
+def _account_lines(effects: Effects) -> list[str]:
+    """Write the table of effects, without its wide column of expressions, and what follows."""
+    rows = []
+    for manipulation, account, _expression, *measures in effect_rows(effects):
+        rows.append([manipulation, account, *measures])
+    sentences = telling_apart(effects) or ["None."]
+    return [
+        "",
+        "The accounts, in SDs between runs. The page says how we express each cell.",
+        "",
+        *aligned(rows, left=True),
+        "",
+        "These would tell the accounts apart:",
+        *(f"  {sentence}" for sentence in sentences),
+    ]

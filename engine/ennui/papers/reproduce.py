@@ -1,11 +1,9 @@
 """`ennui reproduce`: the bundled studies, their figures, and the verdicts on the papers' claims."""
 
 import contextlib
-import functools
 import json
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,6 @@ import xarray as xr
 
 from ennui.errors import BadInput, suggestion
 from ennui.exports import check_export, exporting
-from ennui.models import find_model
 from ennui.papers import (
     accounts,
     arbitration,
@@ -28,171 +25,286 @@ from ennui.papers import (
     similarity,
 )
 from ennui.papers.claims import Claim, Judgement, judge
-from ennui.papers.experiments import Experiment, Showing, experiments, run_experiments
+from ennui.papers.experiments import Experiment, ShowProgress, experiments, run_experiments
 from ennui.papers.page import page_html
 from ennui.papers.panels import PaperFigure
-from ennui.papers.report import Report, ReportFigure
+from ennui.papers.report import IMAGE_KINDS, Report, ReportFigure
 from ennui.plots.style import check_image_name, compose, save
 from ennui.store.dataset import load
-from ennui.study.keys import Keys
 from ennui.study.settings import parse_setting
 
+# In the order of the report, which needs the topics of one paper to be together.
 _TOPICS = (
-    *(fatigue, boredom, explore, arbitration, breaks),
-    *(forgetting, incentive, similarity, direction),
+    fatigue,
+    boredom,
+    explore,
+    arbitration,
+    breaks,
+    forgetting,
+    incentive,
+    similarity,
+    direction,
 )
-FIGURES: list[PaperFigure] = [figure for part in _TOPICS for figure in part.FIGURES]
-CLAIMS: list[Claim] = [claim for part in _TOPICS for claim in part.CLAIMS]
-ACCOUNTS = "accounts"
-_OF_ANY_STUDY = "seeds", "root_seed", "paired"
-_ROBUSTNESS = (
-    f"Each claim at {robustness.SETTINGS} settings of what its paper leaves out, from a Sobol "
-    "sample. Beside a bar is the one cut through one setting that goes best with its holding."
-)
-_DECIDED = "Each point is one setting, coloured by its verdict as above. The line is the margin."
+FIGURES: list[PaperFigure] = [figure for topic in _TOPICS for figure in topic.FIGURES]
+CLAIMS: list[Claim] = [claim for topic in _TOPICS for claim in topic.CLAIMS]
+
+_ACCOUNTS = "accounts"  # a choice of --only, and the name of their figure
+_SHARES_FIGURE = "robustness"
+_SETTINGS_FIGURE = "robustness_settings"
+_KEYS_OF_ANY_STUDY = "seeds", "root_seed", "paired"
 _WIDE_INCHES = 5.8, 5.2
 
+_Results = Mapping[str, xr.Dataset]  # by the name of the file
 
-@dataclass
+
 class Reproduction:
-    """What is asked for. With `only` or `assignments`, the papers' figures are left out."""
+    """One use of `ennui reproduce`. Making it checks what is asked for, and `run` does the work.
 
-    folder: Path
-    full: bool = False
-    robust: bool = False
-    only: Sequence[str] = ()
-    assignments: Sequence[str] = ()
-    overwrite: bool = False
-    settings: dict[str, Any] = field(init=False)
+    `only` names claims, or "accounts". `assignments` are the KEY=VALUE texts of `--set`. With
+    either, the papers' figures are left out.
+    """
 
-    def __post_init__(self) -> None:
-        self.settings = dict(map(parse_setting, self.assignments))
-        self.only = [name.strip() for given in self.only for name in given.split(",")]
-        known = [*(claim.id for claim in CLAIMS), ACCOUNTS]
-        if unknown := [name for name in self.only if name not in known]:
-            raise BadInput(f'"{unknown[0]}" is not a claim. {suggestion(unknown[0], known)}')
-        self.claims = [claim for claim in CLAIMS if not self.only or claim.id in self.only]
-        self.compares_accounts = ACCOUNTS in self.only or not (self.only or self.settings)
-        self.figures = [] if self.only or self.settings else FIGURES
-        usual = experiments(self.full)
-        names = [name for claim in self.claims for name in self._experiments_of(claim).values()]
-        names += [name for figure in self.figures for name in figure.experiments]
-        names += [account.experiment for account in accounts.ACCOUNTS if self.compares_accounts]
-        self.planned = {
-            n: usual[n].changed(self._settings_of(usual[n])) for n in dict.fromkeys(names)
-        }
-        self._check_settings()
-        firsts = dict.fromkeys(self._first(claim) for claim in self.claims if self.robust)
-        each = {n: robustness.sampled(usual[n], self._settings_of(usual[n])) for n in firsts}
-        self.sampled = {name: experiment for name, experiment in each.items() if experiment}
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        full: bool = False,
+        robust: bool = False,
+        only: Sequence[str] = (),
+        assignments: Sequence[str] = (),
+        overwrite: bool = False,
+    ) -> None:
+        self.folder = folder
+        self.full = full
+        self.robust = robust
+        self.overwrite = overwrite
+        self.assignments = assignments
+        self.settings = dict(parse_setting(text) for text in assignments)
+        self.only = _chosen_names(only)
 
-    def _first(self, claim: Claim) -> str:
-        return next(iter(claim.experiments.values()))
+        everything = not self.only and not self.settings
+        self.figures = FIGURES if everything else []
+        self.compares_accounts = everything or _ACCOUNTS in self.only
+        self.claims = [claim for claim in CLAIMS if claim.id in self.only] if self.only else CLAIMS
 
-    def _experiments_of(self, claim: Claim) -> dict[str, str]:
-        return {"": self._first(claim)} if claim.turns_on in self.settings else claim.experiments
-
-    def _settings_of(self, experiment: Experiment) -> dict[str, Any]:
-        """Those that its model has."""
-        model = find_model(experiment.model)
-        known = {*_OF_ANY_STUDY, *(parameter.name for parameter in model.parameters)}
-        return {k: v for k, v in self.settings.items() if Keys(model, []).whole(k) in known}
-
-    def _check_settings(self) -> None:
-        models = [find_model(each.model) for each in self.planned.values()]
-        for key in self.settings:
-            if not any(key in self._settings_of(each) for each in self.planned.values()):
-                hint = suggestion(key, (p.name for model in models for p in model.parameters))
-                raise BadInput(
-                    f'--set: "{key}" is a parameter of no model that is run here. {hint}'
-                )
-        for claim in self.claims:
-            experiment = self.planned[self._first(claim)]
-            asked, keys = self._settings_of(experiment), Keys(find_model(experiment.model), [])
-            if lost := [key for key in asked if keys.whole(key) in claim.compares]:
-                raise BadInput(
-                    f"--set: the claim {claim.id} compares values of {lost[0]}, so that cannot be "
-                    "set. Choose other claims with --only."
-                )
-        for name, each in self.planned.items():
-            asked, varying = self._settings_of(each), each.prepared().design.coordinates
-            if swept := [key for key in asked if key in varying]:
-                raise BadInput(f"--set: a claim is tested at one value of {swept[0]}, not several.")
-            labelled = "label" in experiments()[name].prepared().design.coordinates
-            if name.startswith(ACCOUNTS) and labelled and "label" not in varying:
-                raise BadInput(f"--set would undo a manipulation. Copy and change {name} instead.")
+        usual = experiments(full)
+        self.planned = self._plan(usual)
+        self._refuse_unknown_settings()
+        self._refuse_settings_that_claims_compare()
+        self._refuse_settings_that_change_a_design(usual)
+        self.sampled = self._plan_robustness(usual) if robust else {}
 
     @property
     def command(self) -> str:
-        words = ["ennui", "reproduce", *["--full"] * self.full, *["--robustness"] * self.robust]
-        words += [word for name in self.only for word in ("--only", name)]
-        return shlex.join(words + [word for text in self.assignments for word in ("--set", text)])
+        """The shell command that asks for the same."""
+        words = ["ennui", "reproduce"]
+        if self.full:
+            words.append("--full")
+        if self.robust:
+            words.append("--robustness")
+        for name in self.only:
+            words += ["--only", name]
+        for text in self.assignments:
+            words += ["--set", text]
+        return shlex.join(words)
 
-    def run(self, workers: int | None, showing: Showing) -> Report:
-        images = [figure.name for figure in self.figures] + [ACCOUNTS] * self.compares_accounts
-        for name in images + ["robustness", "robustness_settings"] * self.robust:
-            for kind in ("png", "pdf"):
-                check_image_name(self.folder / f"{name}.{kind}", self.overwrite)
-        for name in ["index.html", "claims.json"] + ["accounts.json"] * self.compares_accounts:
-            check_export(self.folder / name, self.overwrite)
-        planned = [*self.planned.values(), *self.sampled.values()]
-        run_experiments(planned, self.folder, workers, showing, self.overwrite)
+    def run(self, workers: int | None, show_progress: ShowProgress) -> Report:
+        """Run the experiments, judge the claims, and write the figures and the page."""
+        self._check_outputs()
+        to_run = [*self.planned.values(), *self.sampled.values()]
+        run_experiments(to_run, self.folder, workers, show_progress, self.overwrite)
+        # Results are read lazily, so they stay open until the figures are drawn.
         with contextlib.ExitStack() as opened:
-            report = self._report(
-                functools.cache(lambda file: opened.enter_context(load(self.folder / file)))
-            )
+            results = {}
+            for experiment in to_run:
+                results[experiment.file] = opened.enter_context(load(self.folder / experiment.file))
+            report = self._report(results)
             self._write(report)
         return report
 
-    def _report(self, read: Callable[[str], xr.Dataset]) -> Report:
-        results = {name: read(each.file) for name, each in self.planned.items()}
+    # Planning
+
+    def _plan(self, usual: Mapping[str, Experiment]) -> dict[str, Experiment]:
+        """Gather by name the experiments that are needed, each with the user's settings."""
+        names: list[str] = []
+        for claim in self.claims:
+            names += self._experiments_of(claim).values()
+        for figure in self.figures:
+            names += figure.experiments
+        if self.compares_accounts:
+            names += accounts.EXPERIMENTS
+        return {name: usual[name].changed(self._settings_for(usual[name])) for name in names}
+
+    def _plan_robustness(self, usual: Mapping[str, Experiment]) -> dict[str, Experiment]:
+        """Cross each claim's default experiment with a sample of what is left open, if any is."""
+        sampled = {}
+        for name in dict.fromkeys(claim.default_experiment for claim in self.claims):
+            experiment = robustness.sampled(usual[name], self._settings_for(usual[name]))
+            if experiment is not None:
+                sampled[name] = experiment
+        return sampled
+
+    def _experiments_of(self, claim: Claim) -> dict[str, str]:
+        """Name a claim's experiments, by label. If the user sets what they differ in, one does."""
+        if claim.turns_on in self.settings:
+            return {"": claim.default_experiment}
+        return claim.experiments
+
+    def _settings_for(self, experiment: Experiment) -> dict[str, Any]:
+        """Pick those of the user's settings that an experiment can take."""
+        settings = {}
+        for key, value in self.settings.items():
+            known = [*_KEYS_OF_ANY_STUDY, *experiment.parameter_names()]
+            if experiment.parameter_set_by(key) in known:
+                settings[key] = value
+        return settings
+
+    # Checking, before anything is run
+
+    def _refuse_unknown_settings(self) -> None:
+        """Refuse a setting that no planned experiment takes."""
+        taken: set[str] = set()
+        parameters: list[str] = []
+        for experiment in self.planned.values():
+            taken.update(self._settings_for(experiment))
+            parameters += experiment.parameter_names()
+        for key in self.settings:
+            if key not in taken:
+                hint = suggestion(key, parameters)
+                raise BadInput(
+                    f'--set: "{key}" is a parameter of no model that is run here. {hint}'
+                )
+
+    def _refuse_settings_that_claims_compare(self) -> None:
+        """Refuse to fix a parameter whose values a claim compares."""
+        for claim in self.claims:
+            experiment = self.planned[claim.default_experiment]
+            for key in self._settings_for(experiment):
+                if experiment.parameter_set_by(key) in claim.compares:
+                    raise BadInput(
+                        f"--set: the claim {claim.id} compares values of {key}, so that cannot be "
+                        "set. Choose other claims with --only."
+                    )
+
+    def _refuse_settings_that_change_a_design(self, usual: Mapping[str, Experiment]) -> None:
+        """Refuse a setting that adds a sweep, or that removes the accounts' manipulations."""
+        for name, experiment in self.planned.items():
+            varied = experiment.varied()
+            for key in self._settings_for(experiment):
+                if key in varied:
+                    raise BadInput(f"--set: a claim is tested at one value of {key}, not several.")
+            # Setting a parameter that a manipulation varies drops the conditions' labels.
+            if name in accounts.EXPERIMENTS and "label" in usual[name].varied() - varied:
+                raise BadInput(f"--set would undo a manipulation. Copy and change {name} instead.")
+
+    def _check_outputs(self) -> None:
+        """Refuse now, and not after minutes of work, to write over a file of the user's."""
+        images = [figure.name for figure in self.figures]
+        texts = ["index.html", "claims.json"]
+        if self.compares_accounts:
+            images.append(_ACCOUNTS)
+            texts.append("accounts.json")
+        if self.robust:
+            images += [_SHARES_FIGURE, _SETTINGS_FIGURE]
+        for name in images:
+            for kind in IMAGE_KINDS:
+                check_image_name(self.folder / f"{name}.{kind}", self.overwrite)
+        for name in texts:
+            check_export(self.folder / name, self.overwrite)
+
+    # Reporting
+
+    def _report(self, results: _Results) -> Report:
+        """Judge the claims and lay out the figures."""
         report = Report(self.command)
         for claim in self.claims:
-            each = {
-                k: judge(claim, results[name]) for k, name in self._experiments_of(claim).items()
-            }
-            report.judgements.append(Judgement(claim, each, as_bundled=not self.settings))
-            if sample := self.sampled.get(self._first(claim)):
-                report.tried[claim.id] = robustness.try_claim(claim, sample, read(sample.file))
-
-        def sources(names: Sequence[str]) -> list[tuple[Experiment, xr.Dataset]]:
-            return [(self.planned[name], results[name]) for name in names]
-
-        for figure in self.figures:
-            panels = figure.panels(*(results[name] for name in figure.experiments))
-            made = sources(figure.experiments)
-            report.drawings.append(
-                ReportFigure(figure.name, figure.title, figure.caption, panels, made)
-            )
+            report.judgements.append(self._judge(claim, results))
+            sample = self.sampled.get(claim.default_experiment)
+            if sample is not None:
+                tried = robustness.try_claim(claim, sample, results[sample.file])
+                report.robustness[claim.id] = tried
+        report.paper_figures = [self._paper_figure(figure, results) for figure in self.figures]
+        report.robustness_figures = _robustness_figures(list(report.robustness.values()))
         if self.compares_accounts:
-            report.effects = accounts.find_effects(results)
-            panels, title = accounts.panels(report.effects), "The accounts side by side"
-            made = sources([account.experiment for account in accounts.ACCOUNTS])
-            report.drawings.append(
-                ReportFigure(ACCOUNTS, title, accounts.CAPTION, panels, made, _WIDE_INCHES)
+            sources = self._sources(accounts.EXPERIMENTS, results)
+            by_name = {experiment.name: result for experiment, result in sources}
+            report.effects = accounts.find_effects(by_name)
+            report.accounts_figure = ReportFigure(
+                name=_ACCOUNTS,
+                title="The accounts side by side",
+                caption=accounts.caption(),
+                panels=accounts.panels(report.effects),
+                sources=sources,
+                inches=_WIDE_INCHES,
             )
-        if tried := list(report.tried.values()):
-            panels, title = robustness.share_panels(tried), "How robust each claim is"
-            report.drawings.append(
-                ReportFigure("robustness", title, _ROBUSTNESS, panels, [], _WIDE_INCHES)
-            )
-        if panels := robustness.setting_panels(tried):
-            title = "The settings that decide them"
-            report.drawings.append(ReportFigure("robustness_settings", title, _DECIDED, panels, []))
         return report
 
+    def _judge(self, claim: Claim, results: _Results) -> Judgement:
+        """Judge a claim in each of its experiments."""
+        findings = {}
+        for label, name in self._experiments_of(claim).items():
+            findings[label] = judge(claim, results[self.planned[name].file])
+        return Judgement(claim, findings, as_bundled=not self.settings)
+
+    def _sources(
+        self, names: Sequence[str], results: _Results
+    ) -> list[tuple[Experiment, xr.Dataset]]:
+        """Pair each named experiment with its result."""
+        named = [self.planned[name] for name in names]
+        return [(experiment, results[experiment.file]) for experiment in named]
+
+    def _paper_figure(self, figure: PaperFigure, results: _Results) -> ReportFigure:
+        """Make a figure's panels from the results of its experiments."""
+        sources = self._sources(figure.experiments, results)
+        panels = figure.panels(*(result for _, result in sources))
+        return ReportFigure(figure.name, figure.title, figure.caption, panels, sources)
+
     def _write(self, report: Report) -> None:
-        for drawing in report.drawings:
-            whole = compose(drawing.panels, len(drawing.panels) > 1, drawing.remark, drawing.inches)
-            for kind in ("png", "pdf"):
-                save(whole, self.folder / f"{drawing.name}.{kind}", self.overwrite)
-        data: Mapping[str, Any] = {
-            "claims.json": report.claims_json(),
-            **({"accounts.json": accounts.to_json(report.effects)} if report.effects else {}),
-        }
-        texts = {
-            name: json.dumps(each, indent=2, ensure_ascii=False) for name, each in data.items()
-        }
-        for name, text in (texts | {"index.html": page_html(report)}).items():
+        """Write the images, the JSON files and the page."""
+        for figure in report.figures:
+            lettered = len(figure.panels) > 1
+            image = compose(figure.panels, lettered, figure.remark, figure.inches)
+            for kind in IMAGE_KINDS:
+                save(image, self.folder / f"{figure.name}.{kind}", self.overwrite)
+
+        texts = {"claims.json": _json_text(report.claims_json())}
+        if report.effects:
+            texts["accounts.json"] = _json_text(accounts.to_json(report.effects))
+        texts["index.html"] = page_html(report)
+        for name, text in texts.items():
             with exporting(self.folder / name, self.overwrite) as temporary:
                 temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def _chosen_names(options: Sequence[str]) -> list[str]:
+    """Split the values of `--only` at commas, and refuse a name that is not known."""
+    names = []
+    for option in options:
+        names += [name.strip() for name in option.split(",")]
+    known = [claim.id for claim in CLAIMS] + [_ACCOUNTS]
+    for name in names:
+        if name not in known:
+            raise BadInput(f'"{name}" is not a claim. {suggestion(name, known)}')
+    return names
+
+
+def _robustness_figures(tried: Sequence[robustness.Robustness]) -> list[ReportFigure]:
+    """Lay out the two figures of robustness, leaving out one that has nothing to show."""
+    shares = ReportFigure(
+        name=_SHARES_FIGURE,
+        title="How robust each claim is",
+        caption=robustness.SHARES_CAPTION,
+        panels=robustness.share_panels(tried),
+        inches=_WIDE_INCHES,
+    )
+    settings = ReportFigure(
+        name=_SETTINGS_FIGURE,
+        title="The settings that decide them",
+        caption=robustness.SETTINGS_CAPTION,
+        panels=robustness.setting_panels(tried),
+    )
+    return [figure for figure in (shares, settings) if figure.panels]
+
+
+def _json_text(data: Any) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False)
