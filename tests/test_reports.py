@@ -11,8 +11,7 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from ennui.analysis.moments import Moments
-from ennui.analysis.summaries import summarise
+from ennui.analysis.summaries import Moments, summarise
 from ennui.analysis.tables import with_error
 from ennui.dispatch.progress import logging_progress
 from ennui.plots.style import save

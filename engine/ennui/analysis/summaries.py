@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ennui.analysis.moments import Moments
 from ennui.analysis.outcomes import Outcomes, of_dataset, read_outcomes
 from ennui.arrays import Array
+from ennui.declare.parameter import Columns
 from ennui.store.folder import Folder
 
 if TYPE_CHECKING:
@@ -17,6 +17,35 @@ if TYPE_CHECKING:
 
 WORST = "integration_error"
 """An outcome of this name, in any model, is summarised by its largest value too."""
+
+
+class Moments:
+    """NaN counts as missing. Blocks combine as in Chan et al. (1979), which keeps the digits."""
+
+    def __init__(self, conditions: int, shape: tuple[int, ...] = ()) -> None:
+        self.count, self._mean, self._squares = np.zeros((3, conditions, *shape))
+
+    def add(self, conditions: Array, values: Array) -> None:
+        """`conditions` does not fall, and has an entry for each row of `values`."""
+        firsts = np.flatnonzero(np.diff(conditions, prepend=-1))
+        rows, present = conditions[firsts], ~np.isnan(values)
+        count = np.add.reduceat(present, firsts, dtype=float)
+        mean = np.add.reduceat(np.where(present, values, 0), firsts) / count.clip(min=1)
+        spread = values - mean.repeat(np.diff(firsts, append=len(values)), axis=0)
+        squares = np.add.reduceat(np.where(present, spread, 0) ** 2, firsts)
+        shift, share = mean - self._mean[rows], count / (self.count[rows] + count).clip(min=1)
+        self._squares[rows] += squares + shift**2 * self.count[rows] * share
+        self._mean[rows] += shift * share
+        self.count[rows] += count
+
+    @property
+    def mean(self) -> Array:
+        return np.where(self.count > 0, self._mean, np.nan)
+
+    @property
+    def sem(self) -> Array:
+        pairs = self.count * (self.count - 1)
+        return np.asarray(np.sqrt(self._squares / np.where(pairs > 0, pairs, np.nan)))
 
 
 def flag_notes(flags: Mapping[str, str], counts: Array) -> list[str]:
@@ -39,7 +68,7 @@ class Summary:
     def notes(self) -> list[str]:
         return flag_notes(self.outcomes.flags, self.statuses.sum(axis=0))
 
-    def heading_columns(self) -> dict[str, Array]:
+    def heading_columns(self) -> Columns:
         counts = {"runs": self.statuses.sum(axis=1), "flagged": self.statuses[:, 1:].sum(axis=1)}
         return self.outcomes.conditions | counts
 
@@ -47,7 +76,7 @@ class Summary:
         """The good runs that have no value."""
         return np.asarray((self.statuses[:, 0] - self.moments[name].count).clip(min=0), np.int64)
 
-    def table(self) -> dict[str, Array]:
+    def table(self) -> Columns:
         columns = self.heading_columns()
         for name, moments in self.moments.items():
             columns |= {f"{name}_mean": moments.mean, f"{name}_sem": moments.sem}

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
-from ennui.analysis.moments import Moments
+from ennui.analysis.summaries import Moments
 from ennui.arrays import Array
 from ennui.plots.style import COLOURS
 from ennui.store.result import windows
