@@ -1,4 +1,7 @@
-"""Outcomes by condition."""
+"""A result's summary: each outcome's mean and standard error in each condition.
+
+The runs are read a block at a time, so a result of any size is summarised in little memory.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,102 +12,143 @@ import numpy as np
 
 from ennui.analysis.outcomes import Outcomes, of_dataset, read_outcomes
 from ennui.arrays import Array
-from ennui.declare.parameter import Columns
 from ennui.store.folder import Folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
-WORST = "integration_error"
+INTEGRATION_ERROR = "integration_error"
 """An outcome of this name, in any model, is summarised by its largest value too."""
 
 
 class Moments:
-    """NaN counts as missing. Blocks combine as in Chan et al. (1979), which keeps the digits."""
+    """The count, mean and standard error of an output in each condition, over the runs so far.
+
+    NaN counts as missing. Blocks combine as in Chan et al. (1979), which keeps the digits that a
+    plain sum of squares would lose. `shape` is that of one run's value.
+    """
 
     def __init__(self, conditions: int, shape: tuple[int, ...] = ()) -> None:
-        self.count, self._mean, self._squares = np.zeros((3, conditions, *shape))
+        self.count = np.zeros((conditions, *shape))
+        self._mean = np.zeros_like(self.count)
+        self._squares = np.zeros_like(self.count)  # of the deviations from the mean, summed
 
     def add(self, conditions: Array, values: Array) -> None:
-        """`conditions` does not fall, and has an entry for each row of `values`."""
-        firsts = np.flatnonzero(np.diff(conditions, prepend=-1))
-        rows, present = conditions[firsts], ~np.isnan(values)
-        count = np.add.reduceat(present, firsts, dtype=float)
-        mean = np.add.reduceat(np.where(present, values, 0), firsts) / count.clip(min=1)
-        spread = values - mean.repeat(np.diff(firsts, append=len(values)), axis=0)
-        squares = np.add.reduceat(np.where(present, spread, 0) ** 2, firsts)
-        shift, share = mean - self._mean[rows], count / (self.count[rows] + count).clip(min=1)
-        self._squares[rows] += squares + shift**2 * self.count[rows] * share
-        self._mean[rows] += shift * share
+        """Take in a block of runs. `conditions` has each run's condition, and must be sorted."""
+        starts = np.flatnonzero(np.diff(conditions, prepend=-1))
+        lengths = np.diff(starts, append=len(values))
+        present = ~np.isnan(values)
+
+        # The moments of the block alone, for each condition in it.
+        count = np.add.reduceat(present, starts, dtype=float)
+        mean = np.add.reduceat(np.where(present, values, 0), starts) / count.clip(min=1)
+        deviations = values - mean.repeat(lengths, axis=0)
+        squares = np.add.reduceat(np.where(present, deviations, 0) ** 2, starts)
+
+        # Combine them with those of the earlier blocks.
+        rows = conditions[starts]
+        shift = mean - self._mean[rows]
+        weight = count / (self.count[rows] + count).clip(min=1)
+        self._squares[rows] += squares + shift**2 * self.count[rows] * weight
+        self._mean[rows] += shift * weight
         self.count[rows] += count
 
     @property
     def mean(self) -> Array:
+        """The mean, or NaN where there is no value."""
         return np.where(self.count > 0, self._mean, np.nan)
 
     @property
     def sem(self) -> Array:
-        pairs = self.count * (self.count - 1)
-        return np.asarray(np.sqrt(self._squares / np.where(pairs > 0, pairs, np.nan)))
+        """The standard error of the mean, or NaN where there are fewer than two values."""
+        divisor = np.where(self.count > 1, self.count * (self.count - 1), np.nan)
+        return np.asarray(np.sqrt(self._squares / divisor))
 
 
 def flag_notes(flags: Mapping[str, str], counts: Array) -> list[str]:
-    """`counts` has the number of runs of each status."""
-    return [
-        f"{count:,} of {counts.sum():,} runs ended {flag}, and their outputs are fill "
-        f"values: {advice}."
-        for count, (flag, advice) in zip(counts[1:], flags.items(), strict=False)
-        if count
-    ]
+    """Write a sentence, with the model's advice, for each flag that some run ended with.
+
+    `counts` has the number of runs of each status, beginning with the good ones.
+    """
+    notes = []
+    for count, (flag, advice) in zip(counts[1:], flags.items(), strict=False):
+        if count:
+            notes.append(
+                f"{count:,} of {counts.sum():,} runs ended {flag}, and their outputs are fill "
+                f"values: {advice}."
+            )
+    return notes
 
 
 @dataclass(frozen=True)
 class Summary:
+    """What the runs of each condition add up to."""
+
     outcomes: Outcomes
-    statuses: Array  # runs, by condition and status
-    moments: dict[str, Moments]
-    worst: Array | None
+    status_counts: Array  # runs by (condition, status), where status 0 is a good run
+    moments: dict[str, Moments]  # by outcome
+    worst_error: Array | None  # the largest integration error by condition, if there is one
 
     def notes(self) -> list[str]:
-        return flag_notes(self.outcomes.flags, self.statuses.sum(axis=0))
+        """Say how many runs were flagged, if any were, and what to do about it."""
+        return flag_notes(self.outcomes.flags, self.status_counts.sum(axis=0))
 
-    def heading_columns(self) -> Columns:
-        counts = {"runs": self.statuses.sum(axis=1), "flagged": self.statuses[:, 1:].sum(axis=1)}
-        return self.outcomes.conditions | counts
-
-    def missing(self, name: str) -> Array:
-        """The good runs that have no value."""
-        return np.asarray((self.statuses[:, 0] - self.moments[name].count).clip(min=0), np.int64)
-
-    def table(self) -> Columns:
-        columns = self.heading_columns()
-        for name, moments in self.moments.items():
-            columns |= {f"{name}_mean": moments.mean, f"{name}_sem": moments.sem}
-        columns |= {} if self.worst is None else {f"{WORST}_worst": self.worst}
-        return columns | {
-            f"{name}_missing": n for name in self.moments if (n := self.missing(name)).any()
+    def run_counts(self) -> dict[str, Array]:
+        """Count each condition's finished runs, and the flagged ones among them."""
+        return {
+            "runs": self.status_counts.sum(axis=1),
+            "flagged": self.status_counts[:, 1:].sum(axis=1),
         }
 
+    def missing(self, name: str) -> Array:
+        """Count each condition's good runs that have no value of this outcome."""
+        lacking = self.status_counts[:, 0] - self.moments[name].count
+        return np.asarray(lacking.clip(min=0), np.int64)
 
-def gather(outcomes: Outcomes) -> Summary:
-    count, seeds = outcomes.shape
-    statuses = np.zeros((count, len(outcomes.flags) + 1), np.int64)
-    moments = {name: Moments(count) for name in outcomes.names}
-    worst = np.full(count, np.nan) if WORST in moments else None
-    for numbers, status, values in outcomes.blocks():
-        conditions = numbers // seeds
-        np.add.at(statuses.ravel(), conditions * statuses.shape[1] + status, 1)
-        for name, gathered in moments.items():
-            gathered.add(conditions, values[name])
-        if worst is not None:
-            np.fmax.at(worst, conditions, values[WORST])
-    return Summary(outcomes, statuses, moments, worst)
+    def table(self) -> dict[str, Array]:
+        """Give the summary as named columns, with a row for each condition."""
+        columns = self.outcomes.conditions | self.run_counts()
+        for name, moments in self.moments.items():
+            columns[f"{name}_mean"] = moments.mean
+            columns[f"{name}_sem"] = moments.sem
+        if self.worst_error is not None:
+            columns[f"{INTEGRATION_ERROR}_worst"] = self.worst_error
+        for name in self.moments:
+            missing = self.missing(name)
+            if missing.any():
+                columns[f"{name}_missing"] = missing
+        return columns
+
+
+def _add_up(outcomes: Outcomes) -> Summary:
+    """Read every run once, and add it to its condition's summary."""
+    condition_count, seed_count = outcomes.shape
+    status_count = 1 + len(outcomes.flags)
+    status_counts = np.zeros((condition_count, status_count), np.int64)
+    moments = {name: Moments(condition_count) for name in outcomes.names}
+    worst_error = None
+    if INTEGRATION_ERROR in outcomes.names:
+        worst_error = np.full(condition_count, np.nan)
+
+    for run_numbers, statuses, values in outcomes.blocks():
+        conditions = run_numbers // seed_count
+        # With a flat index, since `at` is fast only in one dimension.
+        np.add.at(status_counts.ravel(), conditions * status_count + statuses, 1)
+        for name in outcomes.names:
+            moments[name].add(conditions, values[name])
+        if worst_error is not None:
+            np.fmax.at(worst_error, conditions, values[INTEGRATION_ERROR])
+    return Summary(outcomes, status_counts, moments, worst_error)
 
 
 def summarise(path: Path) -> Summary:
-    found = gather(read_outcomes(path))
-    ended = found.statuses.sum() < np.prod(found.outcomes.shape) and Folder(path).result.is_file()
-    return gather(read_outcomes(path)) if ended else found  # its parts went while they were read
+    """Summarise a result file, or the runs so far of a study that is unfinished."""
+    found = _add_up(read_outcomes(path))
+    lacks_runs = found.status_counts.sum() < np.prod(found.outcomes.shape)
+    if lacks_runs and Folder(path).result.is_file():
+        # The study finished meanwhile, and its parts were removed as they were being read.
+        return _add_up(read_outcomes(path))
+    return found
 
 
 def summary(result: Any) -> "pd.DataFrame":
@@ -117,8 +161,8 @@ def summary(result: Any) -> "pd.DataFrame":
 
     Returns
     -------
-    A row a condition: its values, its runs and flagged runs, and each outcome's mean and standard
-    error over the good runs. An outcome that some of those lack has a column that counts them.
+    A row for each condition: its values, its runs and flagged runs, and each outcome's mean and
+    standard error over the good runs. If some of those lack an outcome, a column counts them.
 
     Examples
     --------
@@ -126,9 +170,10 @@ def summary(result: Any) -> "pd.DataFrame":
     >>> table.runs.tolist()
     [10, 10]
     """
-    import pandas as pd
+    import pandas as pd  # not at the top, since `ennui run` needs none
 
-    found = (
-        summarise(Path(result)) if isinstance(result, str | Path) else gather(of_dataset(result))
-    )
+    if isinstance(result, str | Path):
+        found = summarise(Path(result))
+    else:
+        found = _add_up(of_dataset(result))
     return pd.DataFrame(found.table()).set_index("condition")
