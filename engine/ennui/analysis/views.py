@@ -1,4 +1,7 @@
-"""Other views of a result. Each goes by the stored coordinates, so any selection serves."""
+"""A result rearranged: by condition and seed, as a grid, or as a table of its events.
+
+Each view goes by the coordinates that the dataset holds, so it also serves for a selection.
+"""
 
 from typing import Any
 
@@ -10,59 +13,81 @@ from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT
 from ennui.errors import BadInput
 from ennui.store.dataset import Result, load
-from ennui.store.header import read_header, seed_checksum
+from ennui.store.header import Header, read_header, seed_checksum
 from ennui.store.part import event_rows
 from ennui.study.design import LABEL
 from ennui.study.study import RUN_DIMS
 
+_ENTRY = "_entry"  # ends the name of an unstacked dimension that no column can label
+
 
 def as_dataset(result: Result) -> xr.Dataset:
+    """Load a result if it is given by its path, and refuse a dataset that is no result."""
     dataset = result if isinstance(result, xr.Dataset) else load(result)
     read_header(dataset.attrs)
     return dataset
 
 
-def _with_dimension(dataset: xr.Dataset, dim: str, labels: list[str]) -> xr.Dataset:
-    """Give back a dimension that selecting one entry took away."""
-    if dim not in dataset.dims:
-        dataset = dataset.drop_dims(EVENT, errors="ignore").expand_dims(dim)
-    count = dataset.sizes[dim]
-    scalars = (
-        dataset[name] for name in labels if name in dataset.coords and not dataset[name].ndim
-    )
-    return dataset.assign_coords(
-        {x.name: (dim, np.repeat(x.values, count), x.attrs) for x in scalars}
-    )
+def condition_columns(header: Header) -> list[str]:
+    """List the coordinates that tell a study's conditions apart."""
+    return [name for axis in header["axes"] for name in axis["columns"]]
 
 
 def by_run(dataset: xr.Dataset) -> xr.Dataset:
-    """With condition and seed as the first two dimensions, however it was selected or unstacked."""
-    header = read_header(dataset.attrs) if "study" in dataset.attrs else None
-    conditions, seeds = header["dims"] if header else RUN_DIMS
-    columns = [name for axis in header["axes"] for name in axis["columns"]] if header else []
-    if seeds not in dataset.coords:
+    """Give every output `condition` and `seed` as its first two dimensions.
+
+    This undoes `unstack`, a transposition, and the selection of one condition or seed. A fit's
+    candidates become conditions, and its participants seeds.
+    """
+    if "study" in dataset.attrs:
+        header = read_header(dataset.attrs)
+        condition_dim, seed_dim = header["dims"]
+        condition_labels = condition_columns(header)
+        seed_labels = ["seed", *header["participants"]]
+    else:  # one variable of a result, which comes without the header
+        condition_dim, seed_dim = RUN_DIMS
+        condition_labels = []
+        seed_labels = ["seed"]
+    if seed_dim not in dataset.coords:
         raise BadInput("this holds no single runs: it has no seeds. Give it before it is averaged.")
-    if unstacked := [
-        d for d in dataset.dims if str(d).removesuffix("_entry") in columns and d != conditions
-    ]:
-        dataset = dataset.stack({conditions: unstacked}).reset_index(conditions)
-    dataset = _with_dimension(dataset, conditions, columns)
-    dataset = _with_dimension(dataset, seeds, ["seed", *(header["participants"] if header else ())])
+
+    dataset = _stack_again(dataset, condition_dim, condition_labels)
+    dataset = _restore_dimension(dataset, condition_dim, condition_labels)
+    dataset = _restore_dimension(dataset, seed_dim, seed_labels)
     if "condition" not in dataset.coords:
-        dataset = dataset.assign_coords(
-            condition=(conditions, np.arange(dataset.sizes[conditions]))
-        )
-    if (conditions, seeds) != RUN_DIMS:
-        dataset = dataset.swap_dims({conditions: "condition", seeds: "seed"})
-    runs = (each for each in dataset.data_vars.values() if set(RUN_DIMS) <= set(each.dims))
-    return dataset.assign(
-        {x.name: x.transpose(*RUN_DIMS, ...) for x in runs if x.dims[:2] != RUN_DIMS}
-    )
+        numbers = np.arange(dataset.sizes[condition_dim])
+        dataset = dataset.assign_coords(condition=(condition_dim, numbers))
+    if (condition_dim, seed_dim) != RUN_DIMS:
+        dataset = dataset.swap_dims({condition_dim: "condition", seed_dim: "seed"})
+
+    transposed = {}
+    for name, variable in dataset.data_vars.items():
+        if set(RUN_DIMS) <= set(variable.dims) and variable.dims[:2] != RUN_DIMS:
+            transposed[name] = variable.transpose(*RUN_DIMS, ...)
+    return dataset.assign(transposed)
 
 
-def _entries(table: pd.DataFrame) -> Array:
-    """Each row's number among the distinct rows, in the order in which they first come."""
-    return np.asarray(table.groupby(list(table), sort=False, dropna=False).ngroup())
+def _stack_again(dataset: xr.Dataset, condition_dim: str, labels: list[str]) -> xr.Dataset:
+    """Join the dimensions that `unstack` made, if it made any, into that of the conditions."""
+    unstacked = []
+    for dim in dataset.dims:
+        if dim != condition_dim and str(dim).removesuffix(_ENTRY) in labels:
+            unstacked.append(dim)
+    if not unstacked:
+        return dataset
+    return dataset.stack({condition_dim: unstacked}).reset_index(condition_dim)
+
+
+def _restore_dimension(dataset: xr.Dataset, dim: str, labels: list[str]) -> xr.Dataset:
+    """Give back a dimension that selecting one entry took away, and put its labels along it."""
+    if dim not in dataset.dims:
+        dataset = dataset.drop_dims(EVENT, errors="ignore").expand_dims(dim)
+    restored = {}
+    for name in labels:
+        if name in dataset.coords and dataset[name].ndim == 0:
+            label = dataset[name]
+            restored[name] = (dim, np.repeat(label.values, dataset.sizes[dim]), label.attrs)
+    return dataset.assign_coords(restored)
 
 
 def unstack(result: Result) -> xr.Dataset:
@@ -87,30 +112,28 @@ def unstack(result: Result) -> xr.Dataset:
     ('tau', 'gamma', 'seed')
     """
     dataset = as_dataset(result)
-    header = read_header(dataset.attrs)
-    axes = [[name for name in axis["columns"] if name in dataset.coords] for axis in header["axes"]]
     if "condition" not in dataset.dims:
         return dataset
+    header = read_header(dataset.attrs)
+    axes = []  # for each axis of the design, those of its columns that the dataset still has
+    for axis in header["axes"]:
+        axes.append([name for name in axis["columns"] if name in dataset.coords])
     if not any(axes) and dataset.sizes["condition"] == 1:
         return dataset.squeeze("condition", drop=True)
-    if not all(axes) or not axes:
+    if not axes or not all(axes):
         raise BadInput("this result has lost the coordinates that tell its conditions apart.")
-    tables = [pd.DataFrame({name: dataset[name].values for name in names}) for names in axes]
-    positions, lengths = (
-        [_entries(table) for table in tables],
-        [a["length"] for a in header["axes"]],
-    )
-    if pd.MultiIndex.from_arrays(positions).has_duplicates:  # only its number tells a repeat apart
-        numbered = np.unravel_index(dataset["condition"].values % np.prod(lengths), lengths)
-        positions = [_entries(t.assign(**{" ": n})) for t, n in zip(tables, numbered, strict=True)]
-    dims, coordinates = list[str](), dict[str, Any]()
-    for table, position in zip(tables, positions, strict=True):
-        firsts = np.unique(position, return_index=True)[1]
-        columns = {name: dataset[name].values[firsts] for name in table}
-        names = sorted(columns, key=lambda name: name != LABEL)
-        distinct = (name for name in names if len(set(columns[name])) == len(firsts))
-        dims.append(next(distinct, f"{names[0]}_entry"))
-        coordinates |= {name: (dims[-1], c, dataset[name].attrs) for name, c in columns.items()}
+
+    positions = _grid_positions(dataset, header, axes)
+    dims = []
+    coordinates = {}
+    for names, along_axis in zip(axes, positions, strict=True):
+        _, first_conditions = np.unique(along_axis, return_index=True)
+        entries = {name: dataset[name].values[first_conditions] for name in names}
+        dim = _dimension_name(entries)
+        dims.append(dim)
+        for name, values in entries.items():
+            coordinates[name] = (dim, values, dataset[name].attrs)
+
     index = pd.MultiIndex.from_arrays(positions, names=dims)
     if index.has_duplicates:
         raise BadInput("this result has a condition twice, so it makes no grid.")
@@ -119,8 +142,46 @@ def unstack(result: Result) -> xr.Dataset:
     return stacked.unstack("condition").assign_coords(coordinates).transpose(*dims, ...)
 
 
+def number_distinct(columns: list[Array]) -> Array:
+    """Number a table's rows in order of first appearance, giving equal rows the same number."""
+    table = pd.DataFrame(dict(enumerate(columns)))
+    return np.asarray(table.groupby(list(table), sort=False, dropna=False).ngroup())
+
+
+def _grid_positions(dataset: xr.Dataset, header: Header, axes: list[list[str]]) -> list[Array]:
+    """Find each condition's position along each axis of the design."""
+    values_by_axis = []
+    for names in axes:
+        values_by_axis.append([dataset[name].values for name in names])
+    positions = [number_distinct(values) for values in values_by_axis]
+    if not pd.MultiIndex.from_arrays(positions).has_duplicates:
+        return positions
+
+    # An axis repeats an entry, and only the conditions' numbers tell the repeats apart.
+    lengths = [axis["length"] for axis in header["axes"]]
+    entries_by_axis = np.unravel_index(dataset["condition"].values % np.prod(lengths), lengths)
+    return [
+        number_distinct([*values, entries])
+        for values, entries in zip(values_by_axis, entries_by_axis, strict=True)
+    ]
+
+
+def label_first(names: list[str]) -> list[str]:
+    """Move `label`, if it is among these columns, to the front."""
+    return sorted(names, key=lambda name: name != LABEL)
+
+
+def _dimension_name(entries: dict[str, Array]) -> str:
+    """Name an axis after the first of its columns whose values all differ."""
+    names = label_first(list(entries))
+    for name in names:
+        if len(set(entries[name])) == len(entries[name]):
+            return name
+    return names[0] + _ENTRY
+
+
 def has_whole_log(dataset: xr.Dataset) -> bool:
-    """Whether the runs are still all there, and in the order in which the log has them."""
+    """Tell whether the runs are all still there, in the order in which the event log has them."""
     counts = dataset[EVENT_COUNT.name]
     return bool(
         counts.dims == RUN_DIMS
@@ -131,7 +192,7 @@ def has_whole_log(dataset: xr.Dataset) -> bool:
 
 
 def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFrame:
-    """The event log as a table.
+    """Read the event log as a table.
 
     Parameters
     ----------
@@ -142,7 +203,7 @@ def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFr
 
     Returns
     -------
-    A row a decision, with its run's condition, parameters and seed.
+    A row for each decision, with its run's condition, parameters and seed.
 
     Examples
     --------
@@ -154,22 +215,43 @@ def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFr
     counts = dataset[EVENT_COUNT.name].load()
     if not has_whole_log(dataset):
         raise BadInput("events needs the whole result. Choose runs with its condition= and seed=.")
-    starts = counts.copy(data=counts.values.cumsum().reshape(counts.shape) - counts.values)
-    asked = {"condition": condition, "seed": seed}
-    chosen = {name: np.atleast_1d(value) for name, value in asked.items() if value is not None}
-    for name, values in chosen.items():
-        if len(absent := values[~np.isin(values, dataset[name].values)]):
-            raise BadInput(f"this result has no {name} {absent[0]}.")
-    counts, starts = counts.sel(chosen), starts.sel(chosen)
-    lengths, firsts = counts.values.ravel(), starts.values.ravel()
-    table = {
-        str(name): counts[name].broadcast_like(counts).values.ravel().repeat(lengths)
-        for name in dict.fromkeys(("condition", *counts.coords))
-    }
-    rows = event_rows(firsts, lengths)
-    pieces = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
-    spans = [slice(piece[0], piece[-1] + 1) if len(piece) else slice(0) for piece in pieces]
-    for variable in dataset.data_vars.values():
+
+    # The log holds the runs end to end, so each starts where those before it stop.
+    ends = counts.values.cumsum().reshape(counts.shape)
+    starts = counts.copy(data=ends - counts.values)
+    chosen = _chosen_runs(dataset, {"condition": condition, "seed": seed})
+    counts = counts.sel(chosen)
+    starts = starts.sel(chosen)
+    lengths = counts.values.ravel()
+
+    table = {}
+    for name in dict.fromkeys(["condition", *counts.coords]):
+        of_each_run = counts[name].broadcast_like(counts).values.ravel()
+        table[str(name)] = of_each_run.repeat(lengths)
+    spans = _as_slices(event_rows(starts.values.ravel(), lengths))
+    for name, variable in dataset.data_vars.items():
         if variable.dims == (EVENT,):
-            table[str(variable.name)] = np.concatenate([variable[span].values for span in spans])
+            table[str(name)] = np.concatenate([variable[span].values for span in spans])
     return pd.DataFrame(table)
+
+
+def _chosen_runs(dataset: xr.Dataset, asked: dict[str, Any]) -> dict[str, Array]:
+    """Check the conditions and seeds that were asked for, and give them as `sel` takes them."""
+    chosen = {}
+    for dim, wanted in asked.items():
+        if wanted is None:
+            continue
+        values = np.atleast_1d(wanted)
+        absent = values[~np.isin(values, dataset[dim].values)]
+        if len(absent):
+            raise BadInput(f"this result has no {dim} {absent[0]}.")
+        chosen[dim] = values
+    return chosen
+
+
+def _as_slices(rows: Array) -> list[slice]:
+    """Cover these rows with slices, so that each unbroken stretch takes one read of the file."""
+    if len(rows) == 0:
+        return [slice(0)]
+    breaks = np.flatnonzero(np.diff(rows) != 1) + 1
+    return [slice(stretch[0], stretch[-1] + 1) for stretch in np.split(rows, breaks)]
