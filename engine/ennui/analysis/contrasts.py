@@ -1,5 +1,10 @@
-"""The difference that an outcome shows between two conditions, or two phases."""
+"""Contrasts: t-tests of an outcome between two conditions, or two phases.
 
+The two things compared are the contrast's sides, `a` and `b`. Each is given as a selection of
+coordinates, such as {"tau": 1}.
+"""
+
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,56 +22,104 @@ from ennui.store.header import read_header
 from ennui.store.result import PHASE_NAME
 
 Selection = Mapping[str, Any]
+"""Coordinates, each with the value wanted or a list of those to average over."""
+
+_MOST_SUGGESTED = 50
 
 
-def _matches(labels: Array, wanted: Any, name: str) -> Array:
-    found = np.zeros(len(labels), bool)
-    for value in wanted if isinstance(wanted, list | tuple | range | np.ndarray) else [wanted]:
-        near = labels.dtype.kind == "f" and not isinstance(value, str)
-        own = np.isclose(labels, value, 1e-11, 0) if near else labels.astype(object) == value
-        if not own.any():
-            raise BadInput(
-                f"the result has no {name} {value!r}. {suggestion(value, map(str, labels[:50]))}"
-            )
-        found |= own
-    return found
+def _matches(name: str, labels: Array, wanted: Any) -> Array:
+    """Mark the labels of a coordinate that are wanted. Floats need agree only to rounding."""
+    if not isinstance(wanted, list | tuple | range | np.ndarray):
+        wanted = [wanted]
+    matches = np.zeros(len(labels), bool)
+    for value in wanted:
+        if labels.dtype.kind == "f" and not isinstance(value, str):
+            equal = np.isclose(labels, value, rtol=1e-11, atol=0)
+        else:
+            equal = labels.astype(object) == value
+        if not equal.any():
+            hint = suggestion(value, map(str, labels[:_MOST_SUGGESTED]))
+            raise BadInput(f"the result has no {name} {value!r}. {hint}")
+        matches |= equal
+    return matches
 
 
-def select(runs: xr.Dataset, outcome: str, place: Selection) -> xr.DataArray:
-    """The outcome's values at these coordinates, of which a list asks for several."""
-    if {PHASE, PHASE_NAME} & place.keys() and outcome + BY_PHASE in runs:
+def _find_outcome(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.DataArray:
+    """Find an outcome's variable: the one by phase, if the selection names a phase."""
+    names_a_phase = PHASE in selection or PHASE_NAME in selection
+    if names_a_phase and outcome + BY_PHASE in runs:
         outcome += BY_PHASE
     if outcome not in runs.data_vars:
-        raise BadInput(
-            f'the result has no outcome "{outcome}". {suggestion(outcome, map(str, runs))}'
-        )
-    values, listed = runs[outcome], set[str]()
-    for name, wanted in place.items():
-        name = PHASE_NAME if name == PHASE and isinstance(np.ravel(wanted)[0], str) else name
+        hint = suggestion(outcome, map(str, runs))
+        raise BadInput(f'the result has no outcome "{outcome}". {hint}')
+    return runs[outcome]
+
+
+def _select(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.DataArray:
+    """Take the values of an outcome that one side selects."""
+    values = _find_outcome(runs, outcome, selection)
+    settled = set()  # the coordinates and dimensions that the selection speaks for
+    for name, wanted in selection.items():
+        if name == PHASE and isinstance(np.ravel(wanted)[0], str):
+            name = PHASE_NAME
         if name not in values.coords or values[name].ndim != 1:
-            known = (str(each) for each in values.coords if values[each].ndim)
-            raise BadInput(f'"{name}" is not a coordinate of {outcome}. {suggestion(name, known)}')
-        (dim,) = values[name].dims
-        values = values.isel({dim: _matches(values[name].values, wanted, name)})
-        listed |= {name, str(dim)} if np.ndim(wanted) and dim != "condition" else {name}
-    for dim in (dim for dim in values.dims if dim != "seed" and values.sizes[dim] > 1):
-        varying = [
-            n for n, c in values.coords.items() if c.dims == (dim,) and len(set(c.values)) > 1
-        ]
-        open_ = [str(name) for name in varying if name not in listed and name != "condition"]
-        asked_for = np.prod([np.size(place[name]) for name in place if name in varying])
-        if dim not in listed and open_ and values.sizes[dim] > asked_for:
-            raise BadInput(
-                f"{open_[0]} still varies. Choose one value of it, or list those to average over."
-            )
+            known = [str(each) for each in values.coords if values[each].ndim]
+            hint = suggestion(name, known)
+            raise BadInput(f'"{name}" is not a coordinate of {values.name}. {hint}')
+        dim = str(values[name].dims[0])
+        values = values.isel({dim: _matches(name, values[name].values, wanted)})
+        settled.add(name)
+        # A list settles its whole dimension; but conditions may differ in other parameters too.
+        if np.ndim(wanted) and dim != "condition":
+            settled.add(dim)
+
+    for dim in map(str, values.dims):
+        if dim != "seed" and dim not in settled:
+            _refuse_unasked_average(values, dim, selection, settled)
     return values
 
 
+def _refuse_unasked_average(
+    values: xr.DataArray, dim: str, selection: Selection, settled: set[str]
+) -> None:
+    """Refuse a side that would average over a coordinate of `dim` that it does not mention.
+
+    A coordinate may vary along with those that were listed, as the columns of a zip do.
+    """
+    varying = []
+    for name, coordinate in values.coords.items():
+        if coordinate.dims == (dim,) and len(set(coordinate.values)) > 1:
+            varying.append(str(name))
+    unsettled = [name for name in varying if name not in settled and name != "condition"]
+    asked_for = math.prod(np.size(selection[name]) for name in varying if name in selection)
+    if unsettled and values.sizes[dim] > asked_for:
+        raise BadInput(
+            f"{unsettled[0]} still varies. Choose one value of it, or list those to average over."
+        )
+
+
+def select_sides(runs: xr.Dataset, outcome: str, a: Selection, b: Selection) -> list[xr.DataArray]:
+    """Take the outcome's values on each of the two sides."""
+    with located("a:"):
+        side_a = _select(runs, outcome, a)
+    with located("b:"):
+        side_b = _select(runs, outcome, b)
+    return [side_a, side_b]
+
+
+def mean_by_seed(side: xr.DataArray) -> Array:
+    """Average a side's values for each seed. The mean is NaN if any of that seed's values is."""
+    other_dims = [dim for dim in side.dims if dim != "seed"]
+    return side.mean(other_dims, skipna=False).values.astype(float)
+
+
 class Samples(NamedTuple):
+    """The two samples of a t-test, each with a value for every seed whose runs are good."""
+
     a: Array
     b: Array
     within: bool  # the two have the same people, in the same order
-    shares_noise: bool  # only because the study is paired
+    shares_noise: bool  # they are different runs, which pairing gave the same random streams
 
     @property
     def difference(self) -> float:
@@ -74,43 +127,64 @@ class Samples(NamedTuple):
 
     @property
     def sd(self) -> float:
-        """Of the differences within people; or else the groups', pooled."""
+        """The SD of the differences within people; or else that of the two groups, pooled."""
         if self.within:
             return float((self.a - self.b).std(ddof=1))
         return float(np.sqrt((self.a.var(ddof=1) + self.b.var(ddof=1)) / 2))
 
 
-def sides(runs: xr.Dataset, outcome: str, a: Selection, b: Selection) -> list[xr.DataArray]:
-    """The outcome's values on each side."""
-    chosen = []
-    for name, place in {"a": a, "b": b}.items():
-        with located(f"{name}:"):
-            chosen.append(select(runs, outcome, place))
-    return chosen
-
-
-def by_seed(side: xr.DataArray) -> Array:
-    """A side's mean for each seed. It is NaN if any of that seed's runs is."""
-    return side.mean([dim for dim in side.dims if dim != "seed"], skipna=False).values.astype(float)
-
-
-def samples(result: Result, outcome: str, a: Selection, b: Selection) -> Samples:
+def take_samples(result: Result, outcome: str, a: Selection, b: Selection) -> Samples:
+    """Take a contrast's two samples from a result, and find whether it is within people."""
     dataset = as_dataset(result)
-    header, chosen = read_header(dataset.attrs), sides(by_run(dataset), outcome, a, b)
-    same_seeds = np.array_equal(chosen[0]["seed"], chosen[1]["seed"])
-    same_runs = same_seeds and np.isin(chosen[0]["condition"], chosen[1]["condition"]).any()
-    paired = same_seeds and header["paired"]
-    within = same_runs or paired or (same_seeds and bool(header["participants"] or header["fit"]))
-    first, second = map(by_seed, chosen)
-    good = [np.isfinite(first + second if within else each) for each in (first, second)]
-    if min(map(np.count_nonzero, good)) < 2:
+    header = read_header(dataset.attrs)
+    side_a, side_b = select_sides(by_run(dataset), outcome, a, b)
+
+    within = False
+    shares_noise = False
+    if np.array_equal(side_a["seed"], side_b["seed"]):
+        same_runs = bool(np.isin(side_a["condition"], side_b["condition"]).any())
+        seeds_are_people = bool(header["participants"] or header["fit"])
+        within = same_runs or header["paired"] or seeds_are_people
+        shares_noise = header["paired"] and not same_runs
+
+    values_a = mean_by_seed(side_a)
+    values_b = mean_by_seed(side_b)
+    good_a = np.isfinite(values_a)
+    good_b = np.isfinite(values_b)
+    left_out = np.count_nonzero(~good_a) + np.count_nonzero(~good_b)
+    if within:
+        good_a = good_b = good_a & good_b
+    if good_a.sum() < 2 or good_b.sum() < 2:
         raise BadInput(
             "a contrast needs at least two good runs a side. Add seeds, or participants."
         )
-    if left_out := sum(np.count_nonzero(~np.isfinite(each)) for each in (first, second)):
+    if left_out:
         text = f"{left_out:,} runs are flagged or lack {outcome}: left out, with any partners."
         warnings.warn(text, RuntimeWarning, stacklevel=3)
-    return Samples(first[good[0]], second[good[1]], bool(within), bool(paired and not same_runs))
+    return Samples(values_a[good_a], values_b[good_b], within, shares_noise)
+
+
+def _t_test(samples: Samples) -> tuple[float, float, float]:
+    """Find the two ends of the difference's 95% interval, and its two-sided p-value."""
+    if not samples.sd > 0:  # nothing varies, so the difference is certain
+        p_value = 1.0 if samples.difference == 0 else 0.0
+        return samples.difference, samples.difference, p_value
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Precision loss")  # one side may be constant
+        if samples.within:
+            test = stats.ttest_rel(samples.a, samples.b)
+        else:
+            test = stats.ttest_ind(samples.a, samples.b, equal_var=False)
+    low, high = test.confidence_interval()
+    return low, high, test.pvalue
+
+
+def _effect_size(samples: Samples) -> float:
+    """Give the difference in SDs. It is infinite if the sides differ and nothing else varies."""
+    if samples.difference == 0:
+        return 0.0
+    with np.errstate(divide="ignore"):
+        return float(np.divide(samples.difference, samples.sd))
 
 
 def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dataset:
@@ -139,22 +213,15 @@ def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dat
     >>> bool(ennui.contrast(result, "total_replays", {"tau": 0.04}, {"tau": 1}).low > 0)
     True
     """
-    found = samples(result, outcome, a, b)
-    difference, sd = np.float64(found.difference), found.sd
-    low, high, p_value = difference, difference, float(difference == 0)
-    if sd > 0:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Precision loss")  # one side may be constant
-            test = (
-                stats.ttest_rel(found.a, found.b)
-                if found.within
-                else stats.ttest_ind(found.a, found.b, equal_var=False)
-            )
-        (low, high), p_value = test.confidence_interval(), test.pvalue
-    with np.errstate(divide="ignore"):
-        effect_size = difference / sd if difference else 0.0
-    numbers = {"difference": difference, "low": low, "high": high, "effect_size": effect_size}
-    numbers |= {"p_value": p_value, "runs": min(len(found.a), len(found.b))}
-    return xr.Dataset(
-        numbers, attrs={"outcome": outcome, "design": "within" if found.within else "between"}
-    )
+    samples = take_samples(result, outcome, a, b)
+    low, high, p_value = _t_test(samples)
+    numbers = {
+        "difference": samples.difference,
+        "low": low,
+        "high": high,
+        "effect_size": _effect_size(samples),
+        "p_value": p_value,
+        "runs": min(len(samples.a), len(samples.b)),
+    }
+    design = "within" if samples.within else "between"
+    return xr.Dataset(numbers, attrs={"outcome": outcome, "design": design})

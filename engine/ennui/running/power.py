@@ -1,4 +1,8 @@
-"""How many participants an experiment needs, from a simulation of it."""
+"""Power analysis: how many participants an experiment needs, from a simulation of it.
+
+The experiment is taken to be tested as `contrast` tests it, by a two-sided t-test. A paired study
+gives its conditions the same noise, which no experiment can do, so that advantage is taken out.
+"""
 
 import dataclasses
 import warnings
@@ -9,22 +13,26 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from ennui.analysis.contrasts import Selection, by_seed, samples, sides
-from ennui.analysis.views import as_dataset, by_run
+from ennui.analysis.contrasts import Selection, mean_by_seed, select_sides, take_samples
+from ennui.analysis.views import as_dataset, by_run, condition_columns
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_column, checked_value
+from ennui.dispatch.dispatcher import Dispatcher
+from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
+from ennui.running.batch import worker_count
 from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
 from ennui.store.header import described_study, read_header
 from ennui.study.design import Axis
 from ennui.study.study import with_model
 
-_POWER, _ALPHA = Parameter("power", 0.8, gt=0, lt=1), Parameter("alpha", 0.05, gt=0, lt=1)
-_COUNT = Parameter("participants", 2, ge=2)
-_MOST = 2**30
-_SURE = 4  # standard errors
+_POWER = Parameter("power", 0.8, gt=0, lt=1)
+_ALPHA = Parameter("alpha", 0.05, gt=0, lt=1)
+_PARTICIPANTS = Parameter("participants", 2, ge=2)
+_MOST_PARTICIPANTS = 2**30
+_SURE = 4  # standard errors from zero, beyond which an estimate is not put down to chance
 _NEGLIGIBLE = 0.01  # a share of the variance
 _RUN_UNPAIRED = "Run this study with paired = false: each participant is still in every condition."
 
@@ -33,8 +41,8 @@ class _Effect(NamedTuple):
     """What the power of a t-test depends on."""
 
     difference: float
-    sd: float  # of the differences within people; or else the groups', pooled
-    within: bool
+    sd: float  # of the differences within people; or else that of the two groups, pooled
+    within: bool  # each person is on both sides
     variances: Array  # of the two sides
 
 
@@ -55,53 +63,70 @@ def _simulated_again(runs: xr.Dataset, paired: bool) -> xr.Dataset:
     return again.assign_coords(condition=runs["condition"].values)
 
 
-def _as_the_model_gives(runs: xr.Dataset, given: list[xr.DataArray], paired: bool) -> list[Array]:
-    """Each side's values by seed, from running the model again."""
-    again, found = _simulated_again(runs, paired), []
-    for side in given:
+def _can_simulate_again(runs: xr.Dataset, outcome: str) -> bool:
+    """Tell whether a bundled model gave this outcome, and the result still says at what values."""
+    header = read_header(runs.attrs)
+    is_bundled = header["model"] in BUNDLED and "model_source" not in runs.attrs
+    outputs = [output.name for output in header["outputs"]]
+    coordinates = [*header["participants"], *condition_columns(header)]
+    return (
+        is_bundled
+        and outcome in outputs
+        and all(name in runs.coords for name in coordinates)
+        and runs["seed"].dtype.kind == "i"
+    )
+
+
+def _simulate_sides(runs: xr.Dataset, sides: list[xr.DataArray], paired: bool) -> list[Array]:
+    """Run the model again, and give each side's mean for each person."""
+    again = _simulated_again(runs, paired)
+    means = []
+    for side in sides:
         values = again[side.name]
-        dims = [dim for dim in values.dims if dim in side.coords]
-        place = {d: side[d].values for d in dims if not np.array_equal(side[d], values[d])}
-        found.append(by_seed(values.sel(place)))
-    return found
+        selection = {}
+        for dim in values.dims:
+            if dim in side.coords and not np.array_equal(side[dim], values[dim]):
+                selection[dim] = side[dim].values
+        means.append(mean_by_seed(values.sel(selection)))
+    return means
 
 
 def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Selection, b: Selection) -> float:
-    """The SD of the differences within people, had their conditions shared no noise.
+    """Find the SD of the differences within people, had their conditions shared no noise.
 
-    The result cannot tell that noise from the people's own differences, so the model is run again.
-    The outcome may by now be a multiple of the model's, plus noise that is each side's own. Only
-    the first is run unpaired. Of any other change, the part that pairing shares cannot be known.
+    The result cannot tell that noise from the people's own differences, so the model is run again,
+    both paired and unpaired. The user may since have changed the outcome. If it is now a multiple
+    of the model's, plus noise that is each side's own, the unpaired runs can be changed likewise.
+    Of any other change, the part that pairing shares cannot be known.
     """
-    header, runs = read_header(dataset.attrs), by_run(dataset)
-    given = sides(runs, outcome, a, b)
-    keys = [*header["participants"], *(name for axis in header["axes"] for name in axis["columns"])]
-    if not (
-        header["model"] in BUNDLED
-        and "model_source" not in dataset.attrs
-        and given[0].name in [output.name for output in header["outputs"]]
-        and all(key in runs.coords for key in keys)
-        and runs["seed"].dtype.kind == "i"
-    ):
+    runs = by_run(dataset)
+    sides = select_sides(runs, outcome, a, b)
+    if not _can_simulate_again(runs, str(sides[0].name)):
         raise BadInput(f"pairing removes noise that real people have. {_RUN_UNPAIRED}")
-    runs = runs.sel(condition=np.union1d(given[0]["condition"], given[1]["condition"]))
-    rerun = (_as_the_model_gives(runs, given, paired) for paired in (True, False))
-    values = np.array([[by_seed(side) for side in given], *rerun])
-    values = values[..., np.isfinite(values).all(axis=(0, 1))]
-    count = values.shape[2]
-    if count < 3:
+    runs = runs.sel(condition=np.union1d(sides[0]["condition"], sides[1]["condition"]))
+    versions = np.array(
+        [
+            [mean_by_seed(side) for side in sides],
+            _simulate_sides(runs, sides, paired=True),
+            _simulate_sides(runs, sides, paired=False),
+        ]
+    )
+    is_good = np.isfinite(versions).all(axis=(0, 1))
+    if is_good.sum() < 3:
         raise BadInput("power needs at least three participants whose runs are good.")
+    versions = versions[..., is_good]
 
-    # Each of these is centred, and has a row for each side.
-    shown, paired, unpaired = values - values.mean(axis=2, keepdims=True)
-    spread = (paired**2).sum(axis=1, keepdims=True)
-    slopes = (shown * paired).sum(axis=1, keepdims=True) / np.where(spread > 0, spread, 1)
-    added = shown - slopes * paired
-    variance = np.subtract(*(slopes * unpaired)).var(ddof=1) + added.var(axis=1, ddof=1).sum()
+    # Each of these is centred, and has a row for each side and a column for each person.
+    given, paired, unpaired = versions - versions.mean(axis=2, keepdims=True)
 
-    with_other_side = abs((added * shown[::-1]).mean(axis=1))  # a covariance; 0 for mere noise
-    its_error = added.std(axis=1) * shown[::-1].std(axis=1) / np.sqrt(count)
-    if (with_other_side > np.maximum(_SURE * its_error, _NEGLIGIBLE * variance)).any():
+    # Regress what was given on what the model gives: given = slope × paired + added.
+    squares = (paired**2).sum(axis=1, keepdims=True)
+    slopes = (given * paired).sum(axis=1, keepdims=True) / np.where(squares > 0, squares, 1)
+    added = given - slopes * paired
+
+    unpaired_a, unpaired_b = slopes * unpaired
+    variance = (unpaired_a - unpaired_b).var(ddof=1) + added.var(axis=1, ddof=1).sum()
+    if _is_more_than_noise(added, given, variance):
         raise BadInput(
             f"{outcome} was changed by more than its units and noise, and pairing hides what that "
             f"does to real people's differences. {_RUN_UNPAIRED}"
@@ -109,47 +134,74 @@ def _sd_without_pairing(dataset: xr.Dataset, outcome: str, a: Selection, b: Sele
     return float(np.sqrt(variance))
 
 
-def _as_people_would(result: Result, outcome: str, a: Selection, b: Selection) -> _Effect:
+def _is_more_than_noise(added: Array, given: Array, variance: float) -> bool:
+    """Tell whether what was added to a side covaries with the other side, as noise would not.
+
+    The covariance must be both sure and more than a negligible share of `variance`.
+    """
+    other_side = given[::-1]
+    covariance = (added * other_side).mean(axis=1)
+    standard_error = added.std(axis=1) * other_side.std(axis=1) / np.sqrt(given.shape[1])
+    threshold = np.maximum(_SURE * standard_error, _NEGLIGIBLE * variance)
+    return bool((abs(covariance) > threshold).any())
+
+
+def _standard_error(sd: float, within: bool, participants: ArrayLike) -> Array:
+    """Give the standard error of a difference, with so many people in all or in each group."""
+    groups = 1 if within else 2
+    return np.asarray(sd * np.sqrt(np.divide(groups, participants)))
+
+
+def _effect_in_people(result: Result, outcome: str, a: Selection, b: Selection) -> _Effect:
+    """Estimate the effect as an experiment would meet it, where conditions share no noise."""
     dataset = as_dataset(result)
-    found = samples(dataset, outcome, a, b)
-    has_people = bool(read_header(dataset.attrs)["participants"])
-    if found.shares_noise and not has_people:  # two people would not share a seed's noise
-        found = found._replace(within=False)
-    if found.difference == 0:
+    samples = take_samples(dataset, outcome, a, b)
+    has_participants = bool(read_header(dataset.attrs)["participants"])
+    if samples.shares_noise and not has_participants:
+        samples = samples._replace(within=False)  # a seed's two runs stand for two people
+    if samples.difference == 0:
         raise BadInput(
             f"{outcome} does not differ between the two, so no experiment is large enough."
         )
-    sd = found.sd
-    if abs(found.difference) < _SURE * sd * np.sqrt((1 if found.within else 2) / len(found.a)):
+
+    sd = samples.sd
+    if abs(samples.difference) < _SURE * _standard_error(sd, samples.within, len(samples.a)):
         text = (
             "the difference is under four of its standard errors, so this is rough. Simulate more."
         )
         warnings.warn(text, RuntimeWarning, stacklevel=3)
-    if found.shares_noise and has_people:
+    if samples.shares_noise and has_participants:
         sd = _sd_without_pairing(dataset, outcome, a, b)
-    return _Effect(found.difference, sd, found.within, np.array([found.a.var(), found.b.var()]))
+    variances = np.array([samples.a.var(), samples.b.var()])
+    return _Effect(samples.difference, sd, samples.within, variances)
 
 
-def _power(found: _Effect, counts: ArrayLike, alpha: float) -> Array:
-    """Of the two-sided t-test that `contrast` makes."""
-    count, variances = np.asarray(counts, float), found.variances
-    if found.sd == 0:
-        return np.ones_like(count)
-    freedom = (count - 1) * (1 if found.within else variances.sum() ** 2 / (variances**2).sum())
-    shift = abs(found.difference) / found.sd * np.sqrt(count / (1 if found.within else 2))
-    critical = stats.t.isf(alpha / 2, freedom)
-    return np.asarray(stats.ncf.sf(critical**2, 1, freedom, shift.clip(max=1e3) ** 2))
+def _power_at(effect: _Effect, participants: ArrayLike, alpha: float) -> Array:
+    """Give the power of the two-sided t-test at each of these numbers of participants."""
+    counts = np.asarray(participants, float)
+    if effect.sd == 0:
+        return np.ones_like(counts)
+    freedom = counts - 1
+    if not effect.within:  # Welch and Satterthwaite's, for groups of one size
+        freedom = freedom * (effect.variances.sum() ** 2 / (effect.variances**2).sum())
+    noncentrality = abs(effect.difference) / _standard_error(effect.sd, effect.within, counts)
+    critical_t = stats.t.isf(alpha / 2, freedom)
+    # The square of a noncentral t is a noncentral F, whose one tail holds both of the t's.
+    return np.asarray(stats.ncf.sf(critical_t**2, 1, freedom, noncentrality.clip(max=1e3) ** 2))
 
 
-def _needed(found: _Effect, wanted: float, alpha: float) -> int:
-    too_few, enough = 1, _MOST
-    if _power(found, enough, alpha) < wanted:
-        raise BadInput(f"the difference is too small: it would take over {_MOST:,} participants.")
+def _participants_needed(effect: _Effect, wanted: float, alpha: float) -> int:
+    """Find, by bisection, the fewest participants who give the power wanted."""
+    too_few = 1
+    enough = _MOST_PARTICIPANTS
+    if _power_at(effect, enough, alpha) < wanted:
+        raise BadInput(f"the difference is too small: it would take over {enough:,} participants.")
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        too_few, enough = (
-            (too_few, middle) if _power(found, middle, alpha) >= wanted else (middle, enough)
-        )
+        if _power_at(effect, middle, alpha) >= wanted:
+            enough = middle
+        else:
+            too_few = middle
     return enough
 
 
@@ -185,8 +237,10 @@ def power(
     >>> 10 < ennui.power(result, "total_steps", {"tau": 0.04}, {"tau": 1}) < 10_000
     True
     """
-    wanted, alpha = checked_value(_POWER, power), checked_value(_ALPHA, alpha)
-    return _needed(_as_people_would(result, outcome, a, b), wanted, alpha)
+    wanted = checked_value(_POWER, power)
+    alpha = checked_value(_ALPHA, alpha)
+    effect = _effect_in_people(result, outcome, a, b)
+    return _participants_needed(effect, wanted, alpha)
 
 
 def power_curve(
@@ -197,7 +251,7 @@ def power_curve(
     participants: ArrayLike | None = None,
     alpha: float = 0.05,
 ) -> xr.DataArray:
-    """The power of `contrast` against the number of participants. `plot` draws it.
+    """Find the power of `contrast` against the number of participants. `plot` draws it.
 
     Parameters
     ----------
@@ -215,15 +269,13 @@ def power_curve(
     >>> result = ennui.simulate("replay", seeds=200, grid={"tau": [0.04, 1]})
     >>> curve = ennui.power_curve(result, "total_fatigue", {"tau": 0.04}, {"tau": 1})
     """
-    found, alpha = _as_people_would(result, outcome, a, b), checked_value(_ALPHA, alpha)
+    alpha = checked_value(_ALPHA, alpha)
+    effect = _effect_in_people(result, outcome, a, b)
     if participants is None:
-        participants = np.unique(np.linspace(2, max(_needed(found, 0.99, alpha), 5), 100).round())
-    counts = checked_column(_COUNT, participants)
-    attributes = {
-        "answer": "power",
-        "outcome": outcome,
-        "design": "within" if found.within else "between",
-    }
-    return xr.DataArray(
-        _power(found, counts, alpha), {"participants": counts}, name="power", attrs=attributes
-    )
+        most = max(_participants_needed(effect, 0.99, alpha), 5)
+        participants = np.unique(np.linspace(2, most, 100).round())
+    counts = checked_column(_PARTICIPANTS, participants)
+    powers = _power_at(effect, counts, alpha)
+    design = "within" if effect.within else "between"
+    attributes = {"answer": "power", "outcome": outcome, "design": design}
+    return xr.DataArray(powers, {"participants": counts}, name="power", attrs=attributes)
