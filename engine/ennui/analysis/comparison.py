@@ -1,5 +1,9 @@
-"""Random-effects model selection (Stephan et al., 2009), protected against the chance that no
-candidate is better than another (Rigoux et al., 2014)."""
+"""Random-effects model selection, which lets participants differ in the candidate that fits them.
+
+Each participant's candidate is drawn with frequencies that have a Dirichlet prior (Stephan et al.,
+2009). The answer is protected against the chance that no candidate is more frequent than another
+(Rigoux et al., 2014). Throughout, log evidence is an array of (candidates, participants).
+"""
 
 from typing import Any
 
@@ -7,48 +11,64 @@ import numpy as np
 import xarray as xr
 from scipy import integrate, special
 
-from ennui.analysis.evidence import evidence_of
+from ennui.analysis.evidence import read_evidence
 from ennui.arrays import Array
 from ennui.errors import BadInput
 
-_PRIOR_COUNT = 1.0
+_PRIOR_COUNT = 1.0  # of the Dirichlet, for each candidate
 _MOST_ITERATIONS = 100_000
-_MEANINGS = {
-    "frequency": "Expected share of the population that each candidate describes",
-    "exceedance": "Chance that it is the most frequent",
-    "protected_exceedance": "The same, allowing that all may be equally frequent",
-}
+_TOLERANCE = 1e-10  # of the counts
 
 
-def _posterior(evidence: Array) -> tuple[Array, float]:
-    """The Dirichlet's counts by variational Bayes, and the free energy there."""
-    counts = np.full(len(evidence), _PRIOR_COUNT)
+def _log_beta(counts: Array) -> float:
+    """Give the log of the multivariate beta function, which normalises a Dirichlet."""
+    return float(special.gammaln(counts).sum() - special.gammaln(counts.sum()))
+
+
+def _posterior(log_evidence: Array) -> tuple[Array, float]:
+    """Find the posterior Dirichlet's counts by variational Bayes, and the free energy there."""
+    prior = np.full(len(log_evidence), _PRIOR_COUNT)
+    counts = prior
     for _ in range(_MOST_ITERATIONS):
-        expected_logs = special.digamma(counts) - special.digamma(counts.sum())
-        joint, before = evidence + expected_logs[:, None], counts
-        counts = _PRIOR_COUNT + special.softmax(joint, axis=0).sum(axis=1)
-        if abs(counts - before).max() < 1e-10:
+        previous = counts
+        expected_log_frequency = special.digamma(counts) - special.digamma(counts.sum())
+        log_joint = log_evidence + expected_log_frequency[:, None]
+        assignments = special.softmax(log_joint, axis=0)  # each person's chance of each candidate
+        counts = prior + assignments.sum(axis=1)
+        if abs(counts - previous).max() < _TOLERANCE:
             break
 
-    def log_beta(each: Array) -> float:
-        return float(special.gammaln(each).sum() - special.gammaln(each.sum()))
-
-    prior = np.full(len(counts), _PRIOR_COUNT)
-    divergence = log_beta(prior) - log_beta(counts) + (counts - prior) @ expected_logs
-    return counts, special.logsumexp(joint, axis=0).sum() - divergence
+    divergence = _log_beta(prior) - _log_beta(counts) + (counts - prior) @ expected_log_frequency
+    free_energy = special.logsumexp(log_joint, axis=0).sum() - divergence
+    return counts, free_energy
 
 
 def _exceedance(counts: Array) -> Array:
-    """A Dirichlet is gamma variables over their sum. This is the chance that each is largest."""
+    """Find each candidate's chance of being the most frequent.
 
-    def beats_the_others(quantile: float, own: int) -> float:
-        level = special.gammaincinv(counts[own], quantile)
-        return float(special.gammainc(np.delete(counts, own), level).prod())
+    A Dirichlet is a set of independent gamma variables, divided by their sum. So this is the chance
+    that a candidate's variable is the largest, which is one integral over its quantiles.
+    """
 
-    found = [
-        integrate.quad(beats_the_others, 0, 1, (own,), limit=200)[0] for own in range(len(counts))
-    ]
-    return np.asarray(np.divide(found, sum(found)))
+    def chance_that_others_are_lower(quantile: float, candidate: int) -> float:
+        level = special.gammaincinv(counts[candidate], quantile)
+        return float(special.gammainc(np.delete(counts, candidate), level).prod())
+
+    chances = np.empty(len(counts))
+    for candidate in range(len(counts)):
+        chance, _ = integrate.quad(chance_that_others_are_lower, 0, 1, (candidate,), limit=200)
+        chances[candidate] = chance
+    return np.asarray(chances / chances.sum())
+
+
+def _omnibus_risk(log_evidence: Array, free_energy: float) -> float:
+    """Find the posterior chance that all candidates are equally frequent, at even prior odds."""
+    by_participant = special.logsumexp(log_evidence, axis=0) - np.log(len(log_evidence))
+    return float(special.expit(by_participant.sum() - free_energy))
+
+
+def _by_candidate(values: Array, description: str) -> xr.Variable:
+    return xr.Variable("candidate", values, {"description": description, "units": "1"})
 
 
 def compare(log_evidence: Any) -> xr.Dataset:
@@ -71,16 +91,25 @@ def compare(log_evidence: Any) -> xr.Dataset:
     >>> found.frequency.values.round(1)
     array([0.8, 0.2])
     """
-    evidence, names = evidence_of(log_evidence)
-    if not np.isfinite(best := evidence.max(axis=0)).all():
-        column = np.isfinite(best).argmin()
-        raise BadInput(f"log_evidence is not a number for the participant in column {column}.")
-    counts, free_energy = _posterior(evidence - best)
-    all_alike = (special.logsumexp(evidence - best, axis=0) - np.log(len(counts))).sum()
-    risk, exceedance = special.expit(all_alike - free_energy), _exceedance(counts)
-    values = counts / counts.sum(), exceedance, (1 - risk) * exceedance + risk / len(counts)
-    variables: dict[str, Any] = {
-        name: ("candidate", each, {"description": text, "units": "1"})
-        for (name, text), each in zip(_MEANINGS.items(), values, strict=True)
+    evidence, candidates = read_evidence(log_evidence)
+    best = evidence.max(axis=0)
+    unusable = np.flatnonzero(~np.isfinite(best))
+    if len(unusable):
+        raise BadInput(f"log_evidence is not a number for the participant in column {unusable[0]}.")
+    relative = evidence - best  # only the differences within a participant count
+
+    counts, free_energy = _posterior(relative)
+    exceedance = _exceedance(counts)
+    risk = _omnibus_risk(relative, free_energy)
+    protected = (1 - risk) * exceedance + risk / len(candidates)
+    variables = {
+        "frequency": _by_candidate(
+            counts / counts.sum(), "Expected share of the population that each candidate describes"
+        ),
+        "exceedance": _by_candidate(exceedance, "Chance that it is the most frequent"),
+        "protected_exceedance": _by_candidate(
+            protected, "The same, allowing that all may be equally frequent"
+        ),
+        "omnibus_risk": risk,
     }
-    return xr.Dataset(variables | {"omnibus_risk": risk}, {"candidate": names})
+    return xr.Dataset(variables, {"candidate": candidates})

@@ -1,4 +1,8 @@
-"""Log evidence by candidate and participant, from whatever holds it."""
+"""Reading log evidence by candidate and participant from a fit, an array or a user's table.
+
+Two slips would silently give a wrong comparison, so both are looked for: a table that runs the
+other way, and a criterion such as the BIC, in which lower is better.
+"""
 
 import re
 import warnings
@@ -14,101 +18,19 @@ from ennui.errors import BadInput, bare
 from ennui.sheets.names import PARTICIPANT, is_usual_name
 from ennui.store.dataset import load
 
-_CANDIDATE, _EVIDENCE = "candidate", "log_evidence"
+_CANDIDATE = "candidate"
+_EVIDENCE = "log_evidence"
+_SAVED_INDEX = "Unnamed: 0"  # what pandas calls an index that was saved as CSV and read again
 _CRITERION = re.compile(r"(?<![a-z])(aicc?|i?bic|waic|dic|looic|nll|deviance)(?![a-z])", re.I)
 _SIGN = "In a criterion such as aic or bic lower is better: give -0.5 times it, or log_evidence."
+_POSITIVE = f"are positive, as the log evidence of choices never is. {_SIGN}"
 
 
-def _role(name: Any) -> str | None:
-    """What a column, an index or a dimension of this name runs along."""
-    if bare(str(name)).removesuffix("s") in (_CANDIDATE, "model"):
-        return _CANDIDATE
-    return PARTICIPANT if is_usual_name(str(name), PARTICIPANT) else None
+def read_evidence(given: Any) -> tuple[Array, Array]:
+    """Give the log evidence as (candidates, participants), and the candidates' names.
 
-
-def _from_long(table: pd.DataFrame, along: dict[str | None, Any]) -> xr.DataArray:
-    """A row for each candidate and participant."""
-    labels = [along[_CANDIDATE], along[PARTICIPANT]]
-    others = [name for name in table if name not in labels]
-    if _EVIDENCE not in others and len(others) != 1:
-        raise BadInput(f"this table has no column log_evidence. {_SIGN}")
-    if table.duplicated(labels).any():
-        raise BadInput("this table has several rows for one candidate and participant.")
-    name = _EVIDENCE if _EVIDENCE in others else others[0]
-    if _CRITERION.search(str(name)):
-        raise BadInput(f"{name} is no log evidence. {_SIGN}")
-    wide = table.pivot(index=labels[0], columns=labels[1], values=name)
-    return _labelled(wide.loc[table[labels[0]].unique()], name)
-
-
-def _has_candidates_in_rows(table: pd.DataFrame) -> bool:
-    """Go by the axes' names. Without those, candidates are the few with names."""
-    rows, columns = _role(table.index.name), _role(table.columns.name)
-    if rows != columns:
-        return rows == _CANDIDATE or columns == PARTICIPANT
-    rows_named, columns_named = (axis.inferred_type == "string" for axis in table.axes)
-    named, numbered = table.shape if rows_named else table.shape[::-1]
-    if rows_named != columns_named and named <= numbered:
-        return bool(rows_named)
-    if all(isinstance(axis, pd.RangeIndex) for axis in table.axes):  # a bare array
-        return True
-    raise BadInput(
-        "this table does not say which way its candidates run. Name that axis, as in "
-        'table.rename_axis(columns="candidate").'
-    )
-
-
-def _labelled(by_candidate: pd.DataFrame, name: Any) -> xr.DataArray:
-    return xr.DataArray(
-        by_candidate.to_numpy(),
-        {_CANDIDATE: by_candidate.index.tolist()},
-        (_CANDIDATE, PARTICIPANT),
-        name,
-    )
-
-
-def _from_pandas(given: pd.DataFrame | pd.Series) -> xr.DataArray:
-    table = pd.DataFrame(given)
-    if "Unnamed: 0" in table:  # an index that was saved and read again
-        table = table.set_index("Unnamed: 0").rename_axis(None)
-    if table.index.nlevels > 1:
-        table = table.reset_index()
-    along = {_role(name): name for name in reversed(table.columns)}
-    if _role(table.index.name) and (_CANDIDATE in along or PARTICIPANT in along):
-        along[_role(table.index.name)] = table.index.name
-        table = table.reset_index()
-    if _CANDIDATE in along and PARTICIPANT in along:
-        return _from_long(table, along)
-    for role in along.keys() - {None}:
-        table = table.set_index(along[role])
-    if table.columns.nlevels > 1 or {_EVIDENCE, "aic", "bic"} & set(table.columns):
-        raise BadInput(f"give one log_evidence for each candidate and participant. {_SIGN}")
-    return _labelled(table if _has_candidates_in_rows(table) else table.T, None)
-
-
-def _refuse_criteria(evidence: Array, names: list[Any]) -> None:
-    """`names` are the array's own and its candidates', if it has labels."""
-    if named := [name for name in names if _CRITERION.search(str(name))]:
-        if not (evidence < 0).all():
-            raise BadInput(f"{named[0]} is no log evidence. {_SIGN} Once it is, rename it.")
-        # xarray keeps the name through arithmetic.
-        text = f"{named[0]} is negative throughout, so it is taken to be -0.5 times the criterion."
-        warnings.warn(text, RuntimeWarning, stacklevel=4)
-    if _EVIDENCE in names:
-        return
-    all_positive = (evidence >= 0).all() and evidence.any()
-    some_apart = (evidence > 0).all(axis=1).any() and (evidence < 0).all(axis=1).any()
-    if all_positive or (names and some_apart):
-        highest = evidence.min(axis=1).argmax()
-        whose = "these values" if all_positive else f"the values of {names[1 + highest]}"
-        text = f"{whose} are positive, as the log evidence of choices never is. {_SIGN}"
-        if names:
-            raise BadInput(f"{text} If they are log evidence, subtract a constant from all.")
-        warnings.warn(text, RuntimeWarning, stacklevel=4)
-
-
-def evidence_of(given: Any) -> tuple[Array, Array]:
-    """The evidence as (candidates, participants), and the candidates' names."""
+    The candidates of an array without labels are numbered.
+    """
     if isinstance(given, str | Path):
         given = load(given)
     if isinstance(given, xr.Dataset):
@@ -116,18 +38,162 @@ def evidence_of(given: Any) -> tuple[Array, Array]:
             raise BadInput(f"this result has no log_evidence. Give a fit's. {_SIGN}")
         given = given[_EVIDENCE]
     if isinstance(given, pd.DataFrame | pd.Series):
-        given = _from_pandas(given)
-    is_labelled = isinstance(given, xr.DataArray)
-    if is_labelled and given.ndim == 2:
-        first, second = given.dims
-        if _role(first) == PARTICIPANT or _role(second) == _CANDIDATE:
+        given = _from_table(pd.DataFrame(given))
+    if isinstance(given, xr.DataArray):
+        return _read_labelled(given)
+
+    evidence = _as_numbers(given)
+    if _is_all_positive(evidence):
+        warnings.warn(f"these values {_POSITIVE}", RuntimeWarning, stacklevel=3)
+    return evidence, np.arange(len(evidence))
+
+
+def _read_labelled(given: xr.DataArray) -> tuple[Array, Array]:
+    """Read an array whose names tell which way it runs, and perhaps what it holds."""
+    if given.ndim == 2:
+        rows, columns = given.dims
+        if _role(rows) == PARTICIPANT or _role(columns) == _CANDIDATE:
             given = given.T
+    evidence = _as_numbers(given)
+    candidates = given[given.dims[0]].values
+    names = [given.name, *candidates]
+    _refuse_criterion(evidence, names)
+    if _EVIDENCE not in names:
+        _refuse_positive(evidence, candidates)
+    return evidence, candidates
+
+
+def _as_numbers(given: Any) -> Array:
+    """Convert to a two-dimensional array of floats, or refuse."""
     try:
         evidence = np.asarray(given, float)
     except (TypeError, ValueError) as error:
         raise BadInput(f"log_evidence must hold numbers alone: {error}.") from None
     if evidence.ndim != 2 or not evidence.size:
         raise BadInput(f"log_evidence must be (candidates, participants), not {evidence.shape}.")
-    names = given[given.dims[0]].values if is_labelled else np.arange(len(evidence))
-    _refuse_criteria(evidence, [given.name, *names] if is_labelled else [])
-    return evidence, names
+    return evidence
+
+
+def _is_all_positive(evidence: Array) -> bool:
+    """Tell whether no value is below zero, and some are above it."""
+    return bool((evidence >= 0).all() and evidence.any())
+
+
+def _refuse_criterion(evidence: Array, names: list[Any]) -> None:
+    """Refuse values that bear a criterion's name, unless their sign shows them converted."""
+    criteria = [name for name in names if _CRITERION.search(str(name))]
+    if not criteria:
+        return
+    if not (evidence < 0).all():
+        raise BadInput(f"{criteria[0]} is no log evidence. {_SIGN} Once it is, rename it.")
+    # xarray keeps a name through arithmetic, so -0.5 * bic is still called bic.
+    text = f"{criteria[0]} is negative throughout, so it is taken to be -0.5 times the criterion."
+    warnings.warn(text, RuntimeWarning, stacklevel=5)
+
+
+def _refuse_positive(evidence: Array, candidates: Array) -> None:
+    """Refuse values that are all positive, or a positive candidate beside a negative one.
+
+    Such a candidate is probably some other column of the user's table, such as their ages.
+    """
+    has_positive_candidate = (evidence > 0).all(axis=1).any()
+    has_negative_candidate = (evidence < 0).all(axis=1).any()
+    if _is_all_positive(evidence):
+        culprit = "these values"
+    elif has_positive_candidate and has_negative_candidate:
+        highest = evidence.min(axis=1).argmax()
+        culprit = f"the values of {candidates[highest]}"
+    else:
+        return
+    raise BadInput(f"{culprit} {_POSITIVE} If they are log evidence, subtract a constant from all.")
+
+
+def _role(name: Any) -> str | None:
+    """Tell whether a column, index or dimension of this name lists candidates or participants."""
+    if bare(str(name)).removesuffix("s") in (_CANDIDATE, "model"):
+        return _CANDIDATE
+    if is_usual_name(str(name), PARTICIPANT):
+        return PARTICIPANT
+    return None
+
+
+def _label_columns(table: pd.DataFrame) -> dict[str, Any]:
+    """Find the first column that lists candidates and the first that lists participants, if any."""
+    by_role: dict[str, Any] = {}
+    for name in table.columns:
+        role = _role(name)
+        if role:
+            by_role.setdefault(role, name)
+    return by_role
+
+
+def _from_table(table: pd.DataFrame) -> xr.DataArray:
+    """Read a table that is long, with a row for each value, or wide, in either direction."""
+    if _SAVED_INDEX in table:
+        table = table.set_index(_SAVED_INDEX).rename_axis(None)
+    if table.index.nlevels > 1:
+        table = table.reset_index()
+    labels = _label_columns(table)
+    index_role = _role(table.index.name)
+    if index_role and labels:  # a long table may have one of its labels as its index
+        labels[index_role] = table.index.name
+        table = table.reset_index()
+    if _CANDIDATE in labels and PARTICIPANT in labels:
+        return _from_long_table(table, labels[_CANDIDATE], labels[PARTICIPANT])
+
+    if labels:
+        table = table.set_index(list(labels.values()))
+    has_measures_as_columns = any(name in table.columns for name in (_EVIDENCE, "aic", "bic"))
+    if table.columns.nlevels > 1 or has_measures_as_columns:
+        raise BadInput(f"give one log_evidence for each candidate and participant. {_SIGN}")
+    if not _has_candidates_in_rows(table):
+        table = table.T
+    return _as_labelled_array(table)
+
+
+def _from_long_table(table: pd.DataFrame, candidate: Any, participant: Any) -> xr.DataArray:
+    """Read a table in which these two columns say whose value each row holds."""
+    others = [name for name in table if name not in (candidate, participant)]
+    if _EVIDENCE in others:
+        measure = _EVIDENCE
+    elif len(others) == 1:
+        measure = others[0]
+    else:
+        raise BadInput(f"this table has no column log_evidence. {_SIGN}")
+    if table.duplicated([candidate, participant]).any():
+        raise BadInput("this table has several rows for one candidate and participant.")
+    if _CRITERION.search(str(measure)):
+        raise BadInput(f"{measure} is no log evidence. {_SIGN}")
+    wide = table.pivot(index=candidate, columns=participant, values=measure)
+    in_given_order = wide.loc[table[candidate].unique()]
+    return _as_labelled_array(in_given_order, measure)
+
+
+def _has_candidates_in_rows(table: pd.DataFrame) -> bool:
+    """Tell which way a wide table runs, or refuse one that does not show it."""
+    row_role = _role(table.index.name)
+    column_role = _role(table.columns.name)
+    if row_role != column_role:
+        return row_role == _CANDIDATE or column_role == PARTICIPANT
+
+    # The axes' own names do not tell. Candidates are then the few that have names, not numbers.
+    rows_have_names = table.index.inferred_type == "string"
+    columns_have_names = table.columns.inferred_type == "string"
+    row_count, column_count = table.shape
+    if rows_have_names and not columns_have_names and row_count <= column_count:
+        return True
+    if columns_have_names and not rows_have_names and column_count <= row_count:
+        return False
+    is_bare_array = all(isinstance(axis, pd.RangeIndex) for axis in table.axes)
+    if is_bare_array:
+        return True
+    raise BadInput(
+        "this table does not say which way its candidates run. Name that axis, as in "
+        'table.rename_axis(columns="candidate").'
+    )
+
+
+def _as_labelled_array(table: pd.DataFrame, name: Any = None) -> xr.DataArray:
+    """Convert a table that has a row for each candidate."""
+    candidates = {_CANDIDATE: table.index.tolist()}
+    return xr.DataArray(table.to_numpy(), candidates, dims=(_CANDIDATE, PARTICIPANT), name=name)
