@@ -1,16 +1,24 @@
-"""Sobol indices of a Saltelli sample, of the outcomes' expected values: the seeds' noise is out.
+"""Sensitivity analysis: the Sobol indices of each outcome's expected value.
 
-SciPy's estimators (Saltelli et al., 2010) are products of the conditions' means. Noise adds to each
-product the covariance of those two means, which the spread over seeds gives, paired or not.
+A Saltelli sample is a set of points. Each point is several conditions: two independent draws of the
+parameters, A and B, and then for each parameter a cross AB, which is A with that one taken from B.
+
+SciPy's estimators (Saltelli et al., 2010) are products of these conditions' means. A mean over few
+seeds is noisy, and the noise adds to each product the covariance of its two means. The spread over
+seeds gives that covariance, whether or not the study is paired, so it is taken out again.
+
+Here an outcome's `values` are an array of (point, condition of the point, seed). Its `indices` are
+one vector: each parameter's first-order index, then each one's total index, then the seeds' share.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy import stats
 
-from ennui.analysis.outcomes import of_dataset
+from ennui.analysis.outcomes import Outcomes, of_dataset
 from ennui.analysis.views import as_dataset
 from ennui.arrays import Array
 from ennui.errors import BadInput
@@ -19,111 +27,183 @@ from ennui.store.header import read_header
 from ennui.study.sections import SALTELLI
 
 _RESAMPLES = 499
-_AT_ONCE = 25
-_MEANINGS = {
-    "first_order": "Share of the expected outcome's variance that a parameter explains alone",
-    "total_order": "The same, with all its interactions",
-}
+_REWEIGHTINGS_AT_ONCE = 25
+_FIRST_ORDER = "Share of the expected outcome's variance that a parameter explains alone"
+_TOTAL_ORDER = "The same, with all its interactions"
+
+# A point's conditions.
+_A = slice(0, 1)
+_B = slice(1, 2)
+_A_AND_B = slice(0, 2)
+_CROSSES = slice(2, None)
 
 
-def _moments(values: Array) -> Array:
-    """From (point, group member, seed): each point's means, and their noise's covariances."""
-    seeds, means = values.shape[2], values.mean(axis=2)
+class _Points(NamedTuple):
+    """What the indices are estimated from, with a row for each point of the sample."""
+
+    means: Array  # over seeds, of each of its conditions
+    explained_bias: Array  # what the means' noise adds to each index's numerator
+    variance_bias: Array  # what it adds to their denominator, the variance of the means
+    seed_variance: Array  # of single runs
+
+    def take(self, rows: Array) -> "_Points":
+        """Resample the points."""
+        return _Points(*(field.take(rows, axis=0) for field in self))
+
+
+def _reduce_seeds(values: Array) -> _Points:
+    """Average over the seeds, and estimate from their spread how noisy the averages are."""
+    seed_count = values.shape[2]
+    freedom = max(seed_count - 1, 1)
+    means = values.mean(axis=2)
     noise = values - means[..., None]
-    own = noise[:, :2].var(axis=2).mean(axis=1) * seeds / max(seeds - 1, 1)
-    noise = noise - noise[:, :2].mean(axis=(0, 1))  # what a seed adds everywhere moves no index
-    a = noise[:, :1]
-    b = noise[:, 1:2]
-    crossed = noise[:, 2:]
-    scale = seeds * max(seeds - 1, 1)
-    spread = ((a**2 + b**2) / 2).sum(axis=2) / scale
-    first = (b * (crossed - a)).sum(axis=2) / scale
-    total = ((a - crossed) ** 2).sum(axis=2) / scale / 2
-    return np.column_stack([means, first, total, spread, own])
+    seed_variance = noise[:, _A_AND_B].var(axis=2).mean(axis=1) * seed_count / freedom
+
+    def covariance_of_means(first: Array, second: Array) -> Array:
+        return np.asarray((first * second).sum(axis=2) / (seed_count * freedom))
+
+    noise = noise - noise[:, _A_AND_B].mean(axis=(0, 1))  # a shift of all points moves no index
+    change = noise[:, _CROSSES] - noise[:, _A]
+    first_order_bias = covariance_of_means(noise[:, _B], change)
+    total_order_bias = covariance_of_means(change, change) / 2
+    variance_bias = covariance_of_means(noise[:, _A_AND_B], noise[:, _A_AND_B]).mean(axis=1)
+    explained_bias = np.hstack([first_order_bias, total_order_bias])
+    return _Points(means, explained_bias, variance_bias, seed_variance)
 
 
-def _indices(moments: Array) -> Array:
-    """First and total order of each parameter, and last the seeds' share of all variance."""
-    count = (moments.shape[1] - 4) // 3
-    means, noise = moments[:, : count + 2].T, moments[:, count + 2 :].mean(axis=0)
-    variance = means[:2].var()
+def _indices(points: _Points) -> Array:
+    """Estimate the indices. They are NaN if the expected outcome does not vary."""
+    means = points.means.T
+    seed_variance = points.seed_variance.mean()
+    shares = np.full(points.explained_bias.shape[1], np.nan)
+    variance = means[_A_AND_B].var()
     if variance == 0:
-        return np.append(np.full(2 * count, np.nan), 1.0 if noise[-1] else np.nan)
-    given = {"f_A": means[:1], "f_B": means[1:2], "f_AB": means[2:, None]}
-    raw = stats.sobol_indices(func={k: v.copy() for k, v in given.items()}, n=len(moments))
-    explained = np.concatenate([np.ravel(raw.first_order), np.ravel(raw.total_order)]) * variance
-    signal = max(variance - noise[-2], 0.0)
-    shares = (explained - noise[:-2]) / signal if signal else np.full(2 * count, np.nan)
-    return np.append(shares, noise[-1] / (noise[-1] + signal))
+        seed_share = 1.0 if seed_variance else np.nan
+        return np.append(shares, seed_share)
+
+    # Copies, since SciPy centres them in place.
+    given = {"f_A": means[_A].copy(), "f_B": means[_B].copy(), "f_AB": means[_CROSSES, None].copy()}
+    biased = stats.sobol_indices(func=given, n=len(points.means))
+    explained = np.append(biased.first_order, biased.total_order) * variance
+    true_variance = max(variance - points.variance_bias.mean(), 0.0)
+    if true_variance:
+        shares = (explained - points.explained_bias.mean(axis=0)) / true_variance
+    seed_share = seed_variance / (seed_variance + true_variance)
+    return np.append(shares, seed_share)
 
 
-def _with_other_seeds(
-    values: Array, moments: Array, generator: np.random.Generator
-) -> Iterator[Array]:
-    """The moments again and again, each time with the seeds weighted anew at random.
+def _reweight_seeds(
+    values: Array, points: _Points, generator: np.random.Generator
+) -> Iterator[_Points]:
+    """Yield the points again and again, each time with the seeds weighted anew at random.
 
     Normal weights would shift the means by as much as the choice of seeds does. Scaled by a
     chi-square they follow Student's t, which suits few seeds. The shift is then noise of its own,
     `added` times that of the seeds, so it is taken out of the indices along with that.
     """
-    _, members, seeds = values.shape
+    seed_count = values.shape[2]
+    freedom = seed_count - 1
     noise = values - values.mean(axis=2, keepdims=True)
-    seed_variances = (noise[:, :2] ** 2).mean(axis=(0, 1))
+    variance_by_seed = (noise[:, _A_AND_B] ** 2).mean(axis=(0, 1))
     while True:
-        added = (seeds - 1) / generator.chisquare(seeds - 1, _AT_ONCE)  # in units of the noise
-        weights = generator.normal(size=(seeds, _AT_ONCE))
-        weights = (weights - weights.mean(axis=0)) * np.sqrt(added / (seeds * (seeds - 1)))
+        added = freedom / generator.chisquare(freedom, _REWEIGHTINGS_AT_ONCE)
+        weights = generator.normal(size=(seed_count, _REWEIGHTINGS_AT_ONCE))
+        weights = (weights - weights.mean(axis=0)) * np.sqrt(added / (seed_count * freedom))
         shifts = noise @ weights
         # The same weights move the variance over seeds; on a log scale, so that it stays positive.
-        growth = np.exp((seed_variances @ weights / seed_variances.mean()).clip(max=100))
-        for index in range(_AT_ONCE):
-            others = moments.copy()
-            others[:, :members] += shifts[..., index]  # the means
-            others[:, members:-1] *= 1 + added[index]  # their noise's covariances
-            others[:, -1] *= growth[index]  # the variance over seeds
-            yield others
+        log_growth = variance_by_seed @ weights / variance_by_seed.mean()
+        growth = np.exp(log_growth.clip(max=100))
+        for draw in range(_REWEIGHTINGS_AT_ONCE):
+            yield _Points(
+                means=points.means + shifts[..., draw],
+                explained_bias=points.explained_bias * (1 + added[draw]),
+                variance_bias=points.variance_bias * (1 + added[draw]),
+                seed_variance=points.seed_variance * growth[draw],
+            )
 
 
-def _with_intervals(values: Array, share_seeds: bool) -> Array:
-    """The indices, and the low and the high ends of their intervals.
+def _indices_with_intervals(values: Array, points_share_seeds: bool) -> Array:
+    """Give three rows: the indices, and the low and high ends of their 95% bootstrap intervals."""
+    points = _reduce_seeds(values)
+    indices = _indices(points)
+    if np.isnan(indices[0]):
+        return np.array([indices, indices, indices])
 
-    Resampling the points resamples their seeds too, unless all points share the same ones.
-    """
-    moments, generator = _moments(values), np.random.default_rng(0)
-    found = _indices(moments)
-    if np.isnan(found[0]):
-        return np.array([found] * 3)
-    rows = generator.integers(len(moments), size=(_RESAMPLES, len(moments)))
-    if not (share_seeds and np.ptp(values[:, :2], axis=2).any()):
-        resampled = np.array([_indices(moments[each]) for each in rows])
-        return np.array([found, *np.nanquantile(resampled, [0.025, 0.975], axis=0)])
-    others = _with_other_seeds(values, moments, generator)
-    resampled = np.array([_indices(next(others)[each]) for each in rows])
-    # Where noise drowns the parameters' effects, an index may be any share.
-    least, most = np.minimum(found, 0), np.maximum(found, 1)
-    low = np.quantile(np.fmax(resampled, least), 0.025, axis=0)
-    high = np.quantile(np.fmin(resampled, most), 0.975, axis=0)
-    return np.array([found, low, high])
+    generator = np.random.default_rng(0)
+    resamples = generator.integers(len(values), size=(_RESAMPLES, len(values)))
+    if points_share_seeds and np.ptp(values[:, _A_AND_B], axis=2).any():
+        # Resampling the points would keep the same noisy seeds, so those are weighted anew too.
+        reweighted = _reweight_seeds(values, points, generator)
+        resampled = np.array([_indices(next(reweighted).take(rows)) for rows in resamples])
+        # Where noise drowns the parameters' effects an index is NaN, and may be any share.
+        least = np.minimum(indices, 0)
+        most = np.maximum(indices, 1)
+        low = np.quantile(np.fmax(resampled, least), 0.025, axis=0)
+        high = np.quantile(np.fmin(resampled, most), 0.975, axis=0)
+    else:
+        resampled = np.array([_indices(points.take(rows)) for rows in resamples])
+        low, high = np.nanquantile(resampled, [0.025, 0.975], axis=0)
+    return np.array([indices, low, high])
 
 
-def _sampled(dataset: xr.Dataset) -> tuple[list[str], Array]:
-    """The parameters, and the conditions' positions in the order in which they were drawn."""
-    axes = read_header(dataset.attrs)["axes"]
-    sample = next((axis for axis in axes if axis["kind"] == SALTELLI), None)
-    if sample is None:
+def _is_saltelli_sample(conditions: Array) -> bool:
+    """Tell whether these rows of parameter values are whole points: A, B and their crosses."""
+    condition_count, parameter_count = conditions.shape
+    if condition_count % (parameter_count + 2):
+        return False
+    points = conditions.reshape(-1, parameter_count + 2, parameter_count)
+    from_b = np.eye(parameter_count, dtype=bool)
+    crosses = np.where(from_b, points[:, _B], points[:, _A])
+    return bool((points[:, _CROSSES] == crosses).all())
+
+
+def _find_sample(dataset: xr.Dataset) -> tuple[list[str], Array]:
+    """Find the sampled parameters, and the order that puts the conditions as they were drawn."""
+    samples = [axis for axis in read_header(dataset.attrs)["axes"] if axis["kind"] == SALTELLI]
+    if not samples:
         raise BadInput('sensitivity needs a study whose [sample] has method = "saltelli".')
-    if "condition" not in dataset.dims or dataset.sizes["condition"] != sample["length"]:
+    if dataset.sizes.get("condition") != samples[0]["length"]:
         raise BadInput(
             "sensitivity needs the whole sample, once. If it is crossed with another design, "
             "first select one of that design's entries."
         )
-    order, count = dataset["condition"].values.argsort(), len(sample["columns"])
-    points = np.array([dataset[name].values[order] for name in sample["columns"]], object).T
-    if not sample["length"] % (count + 2):
-        a, b, crossed = np.split(points.reshape(-1, count + 2, count), [1, 2], axis=1)
-        if (crossed == np.where(np.eye(count, dtype=bool), b, a)).all():
-            return sample["columns"], order
-    raise BadInput("these conditions are no longer a Saltelli sample. Run the study from its file.")
+    parameters = samples[0]["columns"]
+    order = dataset["condition"].values.argsort()
+    conditions = np.array([dataset[name].values[order] for name in parameters], object).T
+    if not _is_saltelli_sample(conditions):
+        raise BadInput(
+            "these conditions are no longer a Saltelli sample. Run the study from its file."
+        )
+    return parameters, order
+
+
+def _read_good_runs(outcomes: Outcomes) -> list[dict[str, Array]]:
+    """Read the outcomes of all runs, in blocks, and refuse a result in which any is flagged."""
+    blocks = []
+    flagged = 0
+    for _, statuses, values in outcomes.blocks():
+        flagged += int(np.count_nonzero(statuses))
+        blocks.append(values)
+    if flagged:
+        advice = "; or ".join(outcomes.flags.values())
+        raise BadInput(
+            f"{flagged:,} runs are flagged, and leaving them out would bias the indices. Narrow "
+            f"the ranges, or {advice}."
+        )
+    return blocks
+
+
+def _labelled_indices(found: Array, outcomes: list[str], parameters: list[str]) -> xr.Dataset:
+    """Make a dataset of an array of (estimate or end of its interval, outcome, index)."""
+    coordinates = {"outcome": outcomes, "parameter": parameters}
+    answer = xr.Dataset(coords=coordinates, attrs={"answer": "sensitivity"})
+    dims = ("outcome", "parameter")
+    for suffix, indices in zip(("", "_low", "_high"), found, strict=True):
+        first_order, total_order = np.split(indices[:, :-1], 2, axis=1)
+        answer["first_order" + suffix] = (dims, first_order, {"description": _FIRST_ORDER})
+        answer["total_order" + suffix] = (dims, total_order, {"description": _TOTAL_ORDER})
+        answer["seed_share" + suffix] = ("outcome", indices[:, -1])
+    return answer
 
 
 def sensitivity(result: Result) -> xr.Dataset:
@@ -148,33 +228,21 @@ def sensitivity(result: Result) -> xr.Dataset:
     ('outcome', 'parameter')
     """
     dataset = as_dataset(result)
-    (parameters, order), outcomes = _sampled(dataset), of_dataset(dataset)
-    seeds = outcomes.shape[1]
     header = read_header(dataset.attrs)
-    share_seeds = header["paired"] or bool(header["participants"])
-    if seeds < 2 and header["random"]:
+    parameters, order = _find_sample(dataset)
+    outcomes = of_dataset(dataset)
+    seed_count = outcomes.shape[1]
+    if seed_count < 2 and header["random"]:
         raise BadInput(
             "to tell the seeds' noise from the parameters' effects, run at least 2 seeds."
         )
-    _, status, blocks = zip(*outcomes.blocks(), strict=True)
-    if flagged := np.count_nonzero(np.concatenate(status)):
-        raise BadInput(
-            f"{flagged:,} runs are flagged, and leaving them out would bias the indices. Narrow "
-            f"the ranges, or {'; or '.join(outcomes.flags.values())}."
-        )
+    points_share_seeds = header["paired"] or bool(header["participants"])
+    blocks = _read_good_runs(outcomes)
+
     found = np.full((3, len(outcomes.names), 2 * len(parameters) + 1), np.nan)
-    count = len(parameters)
-    for index, name in enumerate(outcomes.names):
-        values = np.concatenate([block[name] for block in blocks]).reshape(-1, seeds)[order]
+    for position, name in enumerate(outcomes.names):
+        by_condition = np.concatenate([block[name] for block in blocks]).reshape(-1, seed_count)
+        values = by_condition[order].reshape(-1, len(parameters) + 2, seed_count)
         if np.isfinite(values).all():
-            found[:, index] = _with_intervals(values.reshape(-1, count + 2, seeds), share_seeds)
-    answer = xr.Dataset(
-        coords={"outcome": outcomes.names, "parameter": parameters}, attrs={"answer": "sensitivity"}
-    )
-    for suffix, each in zip(("", "_low", "_high"), found, strict=True):
-        for (name, text), shares in zip(
-            _MEANINGS.items(), np.split(each[:, :-1], 2, axis=1), strict=True
-        ):
-            answer[name + suffix] = ("outcome", "parameter"), shares, {"description": text}
-        answer["seed_share" + suffix] = "outcome", each[:, -1]
-    return answer
+            found[:, position] = _indices_with_intervals(values, points_share_seeds)
+    return _labelled_indices(found, outcomes.names, parameters)
