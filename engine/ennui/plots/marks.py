@@ -1,6 +1,10 @@
-"""The marks that figures are made of: bands, intervals and legends."""
+"""What panels are made of: means with their 95% intervals, legends, and the lines between phases.
 
-from collections.abc import Sequence
+A margin is half the width of an interval.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,90 +15,143 @@ from scipy.special import stdtrit
 
 from ennui.analysis.summaries import Moments
 from ennui.arrays import Array
-from ennui.plots.style import COLOURS
+from ennui.plots.style import BLUE, GREY
 from ennui.store.result import windows
+
+_LEGEND_CHARACTERS = 52  # that fit across a panel
+_LEGEND_HANDLE_CHARACTERS = 6  # the room that an entry takes besides its name
+_LEGEND_ROW_HEIGHT = 0.07  # as a share of the panel's
+_MOST_LEGEND_COLUMNS = 4
+
+
+def _read_in_blocks(values: xr.DataArray) -> Iterator[tuple[Array, Array]]:
+    """Yield an output a few megabytes at a time: each run's condition, and a row for each run."""
+    condition_count, seed_count, *shape = values.shape
+    bytes_per_run = 8 * math.prod(shape)
+    for conditions, seeds, run_numbers in windows(condition_count, seed_count, bytes_per_run):
+        block = values.variable[conditions, seeds].values.astype(float)
+        yield run_numbers // seed_count, block.reshape(len(run_numbers), *shape)
 
 
 def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
-    """Each condition's mean over its good seeds, and half of the 95% confidence interval."""
+    """Find each condition's mean over its good runs, and the margin of its 95% interval."""
     values = values.transpose("condition", "seed", ...)
-    conditions, seeds, *shape = values.shape
-    moments = Moments(conditions, tuple(shape))
-    for rows, columns, numbers in windows(conditions, seeds, 8 * int(np.prod(shape))):
-        block = values.variable[rows, columns].values.astype(float)
-        moments.add(numbers // seeds, block.reshape(len(numbers), *shape))
-    return moments.mean, moments.sem * stdtrit((moments.count - 1).clip(min=1), 0.975)
+    moments = Moments(values.sizes["condition"], values.shape[2:])
+    for conditions, block in _read_in_blocks(values):
+        moments.add(conditions, block)
+    freedom = (moments.count - 1).clip(min=1)
+    critical_t = stdtrit(freedom, 0.975)
+    return moments.mean, moments.sem * critical_t
 
 
-def empty_runs(values: xr.DataArray) -> Array:
-    """How many of each condition's runs have no number."""
-    conditions, seeds, *shape = values.shape
-    counts = np.zeros(conditions, int)
-    for rows, columns, numbers in windows(conditions, seeds, 8 * int(np.prod(shape))):
-        block = values.variable[rows, columns].isnull().values.reshape(len(numbers), -1)
-        np.add.at(counts, numbers // seeds, block.all(axis=1))
+def count_empty_runs(values: xr.DataArray) -> Array:
+    """Count each condition's runs in which this output holds no number at all."""
+    counts = np.zeros(values.sizes["condition"], int)
+    for conditions, block in _read_in_blocks(values):
+        is_empty = np.isnan(block).reshape(len(block), -1).all(axis=1)
+        np.add.at(counts, conditions, is_empty)
     return counts
 
 
+def is_constant(mean: Array, margin: Array) -> bool:
+    """Tell whether every run that has a value has the same one."""
+    known = mean[~np.isnan(mean)]
+    return len(known) > 0 and known.min() == known.max() and np.nansum(margin) == 0
+
+
+def spread_evenly(count: int, most: int) -> Array:
+    """Choose at most `most` of `count` positions, evenly from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
+
+
 def band(axes: Axes, x: Any, mean: Array, margin: Array, colour: Any, **line: Any) -> Any:
+    """Draw a line of means inside the band of their intervals, and give the line for a legend."""
     axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
     if np.asarray(x).dtype.kind == "i" and axes.get_xscale() == "linear":
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if len(x) == 1:
-        line.setdefault("marker", "o")
+        line.setdefault("marker", "o")  # or nothing would show
     return axes.plot(x, mean, color=colour, **line)[0]
+
+
+def intervals(axes: Axes, names: Sequence[str], mean: Array, margin: Array) -> None:
+    """Draw a mean with its error bar above each name. Names that would collide are turned."""
+    positions = range(len(names))
+    axes.errorbar(positions, mean, margin, fmt="o", color=BLUE, capsize=3)
+    longest = max(map(len, names))
+    if len(names) > 8:
+        axes.set_xticks(positions, names, rotation=90, fontsize=7)
+    elif len(names) * longest > 42:
+        axes.set_xticks(positions, names, rotation=40, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(positions, names)
+    axes.set_xlim(-0.6, len(names) - 0.4)
 
 
 def legend_above(
     axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str | None = None
 ) -> None:
-    """In room made for it over the data, so that it covers none."""
-    lines = -(-len(names) // max(1, min(4, 52 // (max(map(len, names)) + 6))))
-    columns, rows = -(-len(names) // lines), lines + bool(title)
+    """Add a legend to a panel, and raise the top of the y axis so that it covers no data."""
+    entry_characters = max(map(len, names)) + _LEGEND_HANDLE_CHARACTERS
+    columns_that_fit = max(_LEGEND_CHARACTERS // entry_characters, 1)
+    rows = math.ceil(len(names) / min(columns_that_fit, _MOST_LEGEND_COLUMNS))
+    columns = math.ceil(len(names) / rows)  # the fewest that need no more rows
+    if title:
+        rows += 1
+
     bottom, top = axes.get_ylim()
-    axes.set_ylim(bottom, bottom + (top - bottom) / (1 - 0.07 * rows))
+    share_for_data = 1 - _LEGEND_ROW_HEIGHT * rows
+    axes.set_ylim(bottom, bottom + (top - bottom) / share_for_data)
     axes.legend(
-        handles, names, title=title, loc="upper right", ncols=columns, borderaxespad=0,
-        borderpad=0, columnspacing=1.2, handlelength=1.6, labelspacing=0.3,
-    )  # fmt: skip
-
-
-def intervals(axes: Axes, names: Sequence[str], mean: Array, margin: Array) -> None:
-    axes.errorbar(range(len(names)), mean, margin, fmt="o", color=COLOURS[0], capsize=3)
-    slant: dict[str, Any] = {}
-    if len(names) > 8:
-        slant = {"rotation": 90, "fontsize": 7}
-    elif len(names) * max(map(len, names)) > 42:
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(names)), names, **slant)
-    axes.set_xlim(-0.6, len(names) - 0.4)
+        handles,
+        names,
+        title=title,
+        loc="upper right",
+        ncols=columns,
+        borderaxespad=0,
+        borderpad=0,
+        columnspacing=1.2,
+        handlelength=1.6,
+        labelspacing=0.3,
+    )
 
 
 def phase_lines(axes: Axes, names: Sequence[str], lengths: Sequence[int], first: float = 0) -> None:
-    """Where each phase begins, on a course whose first point is at `first`."""
-    starts = first - 0.5 + np.cumsum([0, *lengths[:-1]])
-    for start in np.unique(starts):
-        here = [
-            name
-            for name, at in zip(names, starts, strict=True)
-            if at == start and not name.isdigit()
-        ]
+    """Mark where each phase begins, on a course whose first point is at x = `first`.
+
+    A phase of no length shares its line with the next. One that has only a number is not named.
+    """
+    names_by_start: dict[float, list[str]] = {}
+    start = first - 0.5
+    for name, length in zip(names, lengths, strict=True):
+        names_here = names_by_start.setdefault(start, [])
+        if not name.isdigit():
+            names_here.append(name)
+        start += length
+
+    for start, names_here in names_by_start.items():
         if start > first:
-            axes.axvline(start, color=COLOURS[7], linewidth=0.8, linestyle=":")
-        style: dict[str, Any] = {"rotation": 90, "va": "top", "fontsize": 7, "color": "#555555"}
+            axes.axvline(start, color=GREY, linewidth=0.8, linestyle=":")
         axes.text(
             start,
             0.99,
-            "\n" + ", ".join(here),
+            "\n" + ", ".join(names_here),  # the empty line keeps the text off the dotted one
             transform=axes.get_xaxis_transform(),
             linespacing=0.4,
-            **style,
+            rotation=90,
+            va="top",
+            fontsize=7,
+            color="#555555",
         )
 
 
 def log_x_if_wide(axes: Axes, x: Array) -> None:
-    if x.min() > 0 and x.max() >= 20 * x.min() and np.median(x) < 0.3 * x.max():
-        axes.set_xscale("log")
-        if len(ticks := np.unique(x)) <= 8:
-            axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
-            axes.xaxis.set_minor_locator(NullLocator())
+    """Make the x axis logarithmic if these values span a wide range and crowd at its low end."""
+    is_wide = x.min() > 0 and x.max() >= 20 * x.min()
+    if not (is_wide and np.median(x) < 0.3 * x.max()):
+        return
+    axes.set_xscale("log")
+    ticks = np.unique(x)
+    if len(ticks) <= 8:
+        axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())

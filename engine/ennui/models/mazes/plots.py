@@ -1,94 +1,131 @@
-"""The special plots of the models that walk a maze. A `view` is the plotter of one result."""
+"""The special plots of the models that walk a maze: where the agent rests, and when it replays.
+
+A model lists them in `Model.plots`, by the output that each draws. Each is called with a
+`PlottedResult` (see `ennui.plots.plotted`) and that output, and gives a list of panels: functions
+that draw into a matplotlib `Axes`. Nothing here imports matplotlib, so a model loads without it.
+"""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ennui.arrays import Array
 
-RASTER_RUNS = 10
-_MOST_SPIKES = 20_000
-_INK = "#0072B2"
+RASTER_RUNS = 10  # the most that a raster shows
+_MOST_SPIKES = 20_000  # in one run of a raster
+_MOST_LETTERS = 200  # that are written into a maze
+_WIDEST_WITH_GRID = 30  # cells
+_REPLAY = 1  # as `event_kind` has it
+_WALL = "#"
+_OPEN = "."
+_BLUE = "#0072B2"
+_WALL_COLOUR = "#4d4d4d"
+_RESTS_LABEL = "Replays in a run"
 
 
 def maze_marks(texts: list[str]) -> Array:
-    """By row and column: those of the first maze, but open wherever a later one is."""
-    grids = np.array([[list(row) for row in t.splitlines() if "=" not in row] for t in texts])
-    return np.where((grids[0] == "#") & (grids != "#").any(axis=0), ".", grids[0])
+    """Give the character of each cell by row and column, for mazes that follow each other.
+
+    They are those of the first maze, except that a wall is open if it is open in any later one.
+    """
+    grids = []
+    for text in texts:
+        rows = [line for line in text.splitlines() if "=" not in line]  # the others set rewards
+        grids.append([list(row) for row in rows])
+    mazes = np.array(grids)
+    is_ever_open = (mazes != _WALL).any(axis=0)
+    return np.where((mazes[0] == _WALL) & is_ever_open, _OPEN, mazes[0])
 
 
 def draw_maze(axes: Any, marks: Array, rests: Array | None = None) -> None:
+    """Draw a maze with its letters. If `rests` is given, shade each cell by its replays."""
     height, width = marks.shape
-    heat = np.zeros(marks.shape) if rests is None else np.nan_to_num(rests[:height, :width])
-    top = heat.max() or 1.0
+    if rests is None:
+        shades = np.zeros(marks.shape)
+        colour_map = "binary"
+    else:
+        shades = np.nan_to_num(rests[:height, :width])  # it is padded to the study's largest maze
+        colour_map = "Oranges"
+    darkest = shades.max() or 1.0
+
+    axes.set_facecolor(_WALL_COLOUR)  # which shows where the cells are masked
     image = axes.pcolormesh(
         np.arange(width + 1) - 0.5,
         np.arange(height + 1) - 0.5,
-        np.ma.masked_where(marks == "#", heat),
-        cmap="binary" if rests is None else "Oranges",
+        np.ma.masked_where(marks == _WALL, shades),
+        cmap=colour_map,
         vmin=0,
-        vmax=top,
+        vmax=darkest,
         edgecolors="#cccccc",
-        linewidth=0.4 * (width <= 30),
+        linewidth=0.4 if width <= _WIDEST_WITH_GRID else 0.0,
     )
-    for row, column in np.argwhere(np.char.isalpha(marks))[:200]:
-        ink = "white" if heat[row, column] > 0.6 * top else "black"
-        axes.text(
-            column, row, marks[row, column], ha="center", va="center", weight="bold", color=ink
-        )
+    for row, column in np.argwhere(np.char.isalpha(marks))[:_MOST_LETTERS]:
+        letter = marks[row, column]
+        ink = "white" if shades[row, column] > 0.6 * darkest else "black"
+        axes.text(column, row, letter, ha="center", va="center", weight="bold", color=ink)
+
     axes.set(xlabel="Column", ylabel="Row", aspect="equal", ylim=(height - 0.5, -0.5))
-    axes.set_facecolor("#4d4d4d")  # the walls
     axes.spines[:].set_visible(True)
     axes.locator_params(nbins=10, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     if rests is not None:
-        axes.figure.colorbar(
-            image, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label="Replays in a run"
-        )
+        beside = axes.inset_axes((1.04, 0, 0.04, 1))
+        axes.figure.colorbar(image, cax=beside, label=_RESTS_LABEL)
 
 
 def replay_times(log: Any, from_episode: int = 0) -> list[Array]:
-    """When each run of a table of events replayed, counted from the start of `from_episode`."""
-    runs = (run for _, run in log.groupby("seed", sort=False))
-    later = (run[run.event_episode >= from_episode] if from_episode else run for run in runs)
-    return [
-        (run.event_time - run.event_time.min())[run.event_kind == 1].to_numpy() for run in later
-    ]
+    """Find when each run in a table of events replayed, from the start of `from_episode`."""
+    times = []
+    for _, run in log.groupby("seed", sort=False):
+        if from_episode:  # otherwise keep the breaks too, whose episode is -1
+            run = run[run.event_episode >= from_episode]
+        elapsed = run.event_time - run.event_time.min()
+        times.append(elapsed[run.event_kind == _REPLAY].to_numpy())
+    return times
 
 
 def draw_raster(axes: Any, times: list[Array]) -> None:
+    """Draw a row for each run, with a spike at each of its times."""
     for run, spikes in enumerate(times, start=1):
         # Spikes closer together than any screen can show are drawn once.
-        grain = max(spikes.max(initial=0), 1) / _MOST_SPIKES
-        drawn = np.unique(np.round(spikes / grain)) * grain
-        axes.vlines(drawn, run - 0.4, run + 0.4, _INK, linewidth=0.5)
+        resolution = max(spikes.max(initial=0), 1) / _MOST_SPIKES
+        distinct = np.unique(np.round(spikes / resolution)) * resolution
+        axes.vlines(distinct, run - 0.4, run + 0.4, _BLUE, linewidth=0.5)
     axes.set(ylabel="Run", yticks=range(1, len(times) + 1), ylim=(len(times) + 0.6, 0.4))
     axes.set_xlim(left=0)
 
 
-def rest_maps(view: Any, variable: Any) -> Iterator[Callable[[Any], None]]:
+def rest_maps(plotted: Any, variable: Any) -> list[Callable[[Any], None]]:
+    """Give a panel for each of a few conditions, which shows where the agent replayed."""
+
     def draw(position: int, axes: Any) -> None:
-        rests = view.mean(variable, position)
-        if any(view.documents("world", position)):
-            axes.bar(variable["column"].values, np.nan_to_num(rests[0]), 0.9, color=_INK)
+        rests = plotted.mean(variable, position)
+        if any(plotted.documents("world", position)):  # a world's states lie on no map
+            states = variable["column"].values
+            axes.bar(states, np.nan_to_num(rests[0]), width=0.9, color=_BLUE)
             axes.locator_params("x", integer=True)
-            axes.set(xlabel="State", ylabel="Replays in a run")
+            axes.set(xlabel="State", ylabel=_RESTS_LABEL)
         else:
-            draw_maze(axes, maze_marks(view.documents("maze", position)), rests)
-        axes.set(title=view.title("Rests", position), anchor="W")
+            draw_maze(axes, maze_marks(plotted.documents("maze", position)), rests)
+        axes.set(title=plotted.title("Rests", position), anchor="W")
 
-    return (functools.partial(draw, position) for position in view.some_conditions)
+    return [functools.partial(draw, position) for position in plotted.examples]
 
 
-def rasters(view: Any, variable: Any) -> Iterator[Callable[[Any], None]]:
+def rasters(plotted: Any, variable: Any) -> list[Callable[[Any], None]]:
+    """Give a panel for each of a few conditions, which shows when its first runs replayed."""
+    if not plotted.has_events("event_time"):
+        return []
+
     def draw(position: int, axes: Any) -> None:
-        draw_raster(axes, replay_times(view.events(position, RASTER_RUNS)))
-        axes.set(xlabel="Time (steps)", title=view.title("Replays", position))
+        log = plotted.events(position, RASTER_RUNS)
+        draw_raster(axes, replay_times(log))
+        axes.set(xlabel="Time (steps)", title=plotted.title("Replays", position))
 
-    drawable = view.has_events("event_time")
-    return (functools.partial(draw, position) for position in view.some_conditions if drawable)
+    return [functools.partial(draw, position) for position in plotted.examples]
 
 
-def nothing(view: Any, variable: Any) -> Iterator[Callable[[Any], None]]:
-    return iter(())
+def nothing(plotted: Any, variable: Any) -> list[Callable[[Any], None]]:
+    """Give no panel, for an output that the usual plots would not make clear."""
+    return []
