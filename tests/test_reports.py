@@ -1,6 +1,7 @@
 """Summaries, plans and plots."""
 
 import csv
+import dataclasses
 import io
 import tracemalloc
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 from ennui.analysis.summaries import Moments, summarise
 from ennui.analysis.tables import with_error
 from ennui.dispatch.progress import logging_progress
+from ennui.models import find_model
 from ennui.plots.style import save
 from helpers import cli, loaded, walk_study
 
@@ -92,6 +94,15 @@ def test_users_text_stays_text():
     assert rows[0]["reward_scale"] == "-1"
     assert cli("plot", "out.h5", "-o", "out.svg").returncode == 0
     assert AWKWARD[1] in [element.text for element in ElementTree.parse("out.svg").iter()]
+
+
+def test_a_notebook_shows_a_models_text_as_text():
+    bandit = find_model("bandit")
+    outputs = [dataclasses.replace(output, description=AWKWARD[1]) for output in bandit.outputs]
+    model = dataclasses.replace(bandit, description=AWKWARD[1], outputs=outputs)
+    page = ElementTree.fromstring(f"<div>{ennui.describe_model(model)._repr_html_()}</div>")
+    assert page.find("p").text.endswith(AWKWARD[1])
+    assert AWKWARD[1] in [element.text for element in page.iter("td")]
 
 
 def test_a_summary_does_not_depend_on_the_locale():

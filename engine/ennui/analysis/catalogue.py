@@ -1,11 +1,11 @@
 """The models and the bundled studies as tables: for a terminal, a notebook, and the manual."""
 
-import html
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ennui.analysis.tables import aligned
+from ennui.declare.likelihood import Column
 from ennui.declare.model import Model
 from ennui.declare.parameter import allowed
 from ennui.errors import BadInput, suggestion
@@ -13,76 +13,107 @@ from ennui.models import BUNDLED, find_model
 from ennui.study.file import bundled_texts
 
 Rows = list[list[str]]
+"""A table of texts. Its first row holds the headings."""
+
+_HTML = """\
+<p>{{ title }}</p>
+{% for rows in tables %}
+<table>
+  <tr>{% for text in rows[0] %}<th style="text-align:left">{{ text }}</th>{% endfor %}</tr>
+  {% for row in rows[1:] %}
+  <tr>{% for text in row %}<td style="text-align:left">{{ text }}</td>{% endfor %}</tr>
+  {% endfor %}
+</table>
+{% endfor %}
+"""
 
 
 @dataclass(frozen=True, repr=False)
 class Listing:
-    """It prints as text, and shows as tables in a notebook. Each table's first row is its head."""
+    """Tables under a title, which print as text and show as HTML in a notebook."""
 
     title: str
     tables: Sequence[Rows]
 
     @property
     def names(self) -> list[str]:
+        """The names of what the first table lists."""
         return [row[0] for row in self.tables[0][1:]]
 
     def __repr__(self) -> str:
-        blocks = ["\n".join(aligned(rows, left=True)) for rows in self.tables]
-        return "\n\n".join(filter(None, [self.title, *blocks]))
+        paragraphs = [self.title] if self.title else []
+        for rows in self.tables:
+            paragraphs.append("\n".join(aligned(rows, left=True)))
+        return "\n\n".join(paragraphs)
 
     def _repr_html_(self) -> str:
-        def row(cells: list[str], tag: str) -> str:
-            return (
-                "<tr>"
-                + "".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells)
-                + "</tr>"
-            )
+        import jinja2  # only a notebook needs it
 
-        tables = (
-            row(head, "th") + "".join(row(each, "td") for each in body)
-            for head, *body in self.tables
-        )
-        return f"<p>{html.escape(self.title)}</p>" + "".join(
-            f"<table>{each}</table>" for each in tables
-        )
+        template: jinja2.Template = jinja2.Template(_HTML, autoescape=True)
+        return template.render(title=self.title, tables=self.tables)
 
 
 class Text(str):
-    """Shown as it is in a notebook, and not in quotation marks."""
+    """A string that a notebook shows as it is, without quotation marks."""
 
     __repr__ = str.__str__
 
 
 def parameter_rows(model: Model) -> Rows:
-    rows = [[p.name, json.dumps(p.default), allowed(p), p.description] for p in model.parameters]
-    return [["Parameter", "Default", "Values", "Meaning"], *rows]
+    """Tabulate a model's parameters."""
+    rows = [["Parameter", "Default", "Values", "Meaning"]]
+    for parameter in model.parameters:
+        default = json.dumps(parameter.default)
+        rows.append([parameter.name, default, allowed(parameter), parameter.description])
+    return rows
 
 
 def output_rows(model: Model) -> Rows:
-    rows = [
-        [o.name, ", ".join(o.dims) or "(outcome)", o.record or "", o.description]
-        for o in model.outputs
-    ]
-    return [["Output", "Along", "Record", "Meaning"], *rows]
+    """Tabulate a model's outputs."""
+    rows = [["Output", "Along", "Record", "Meaning"]]
+    for output in model.outputs:
+        along = ", ".join(output.dims) or "(outcome)"
+        rows.append([output.name, along, output.record or "", output.description])
+    return rows
+
+
+def _data_column_rows(columns: Sequence[Column]) -> Rows:
+    """Tabulate the columns of data that a model is fitted to."""
+    rows = [["Data column", "Meaning"]]
+    for column in columns:
+        rows.append([column.name, column.description])
+    return rows
+
+
+def _study_rows(heading: str, texts: Mapping[str, str]) -> Rows:
+    """Tabulate study files by the comment that each opens with."""
+    rows = [[heading, "Question"]]
+    for name, text in texts.items():
+        question = text.splitlines()[0].lstrip("# ")
+        rows.append([name, question])
+    return rows
 
 
 def list_models() -> Listing:
-    """The bundled models.
+    """List the bundled models.
 
     Returns
     -------
-    A table to show. Its `names` are the models'.
+    A table to show. Its `names` lists the models.
 
     Examples
     --------
     >>> ennui.list_models().names[0]
     'replay'
     """
-    return Listing("", [[["Model", "Account"], *([n, find_model(n).description] for n in BUNDLED)]])
+    rows = [["Model", "Account"]]
+    for name in BUNDLED:
+        rows.append([name, find_model(name).description])
+    return Listing("", [rows])
 
 
 def describe_model(model: str | Model) -> Listing:
-    """A model's parameters and outputs, and the data that it can be fitted to.
+    """List a model's parameters and outputs, and the data that it can be fitted to.
 
     Parameters
     ----------
@@ -91,7 +122,7 @@ def describe_model(model: str | Model) -> Listing:
 
     Returns
     -------
-    Tables to show. Their `names` are the parameters'.
+    Tables to show. Their `names` lists the parameters.
 
     Examples
     --------
@@ -101,40 +132,29 @@ def describe_model(model: str | Model) -> Listing:
     found = find_model(model)
     tables = [parameter_rows(found), output_rows(found)]
     if found.likelihood and found.likelihood.columns:
-        tables.append(
-            [
-                ["Data column", "Meaning"],
-                *([c.name, c.description] for c in found.likelihood.columns),
-            ]
-        )
+        tables.append(_data_column_rows(found.likelihood.columns))
     return Listing(f"{found.name}, revision {found.revision}: {found.description}", tables)
 
 
 def list_studies() -> Listing:
-    """The bundled studies, and the bundled fits.
+    """List the bundled studies, and the bundled fits.
 
     Returns
     -------
-    Tables to show. Their `names` are the studies'.
+    Tables to show. Their `names` lists the studies.
 
     Examples
     --------
     >>> "fatigue" in ennui.list_studies().names
     True
     """
-
-    def table(kind: str, folder: str) -> Rows:
-        texts = bundled_texts(folder).items()
-        return [
-            [kind, "Question"],
-            *([name, text.splitlines()[0].lstrip("# ")] for name, text in texts),
-        ]
-
-    return Listing("", [table("Study", ""), table("Fit", "fits")])
+    studies = _study_rows("Study", bundled_texts())
+    fits = _study_rows("Fit", bundled_texts("fits"))
+    return Listing("", [studies, fits])
 
 
 def show_study(name: str) -> Text:
-    """The text of a bundled study or fit, to start your own from.
+    """Give the text of a bundled study or fit, to start your own from.
 
     Parameters
     ----------
