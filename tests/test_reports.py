@@ -105,6 +105,34 @@ def test_a_notebook_shows_a_models_text_as_text():
     assert AWKWARD[1] in [element.text for element in page.iter("td")]
 
 
+def test_a_model_lists_its_rules_and_a_variant_marks_those_replaced():
+    def bonus(run, sd):
+        """Give the bonus for doubt.
+
+        This line is not listed.
+        """
+
+    def decay(run, mean):
+        pass
+
+    def rules_of(**changes):
+        model = dataclasses.replace(find_model("bandit"), **changes)
+        tables = ennui.describe_model(model).tables
+        return [rows for rows in tables if rows[0][0] == "Rule"]
+
+    rules = {"bonus": bonus, "decay": decay}
+    assert rules_of(rules={}) == []
+    assert rules_of(rules=rules) == [
+        [
+            ["Rule", "Meaning"],
+            ["bonus(run, sd)", "Give the bonus for doubt."],
+            ["decay(run, mean)", ""],
+        ]
+    ]
+    (rows,) = rules_of(rules=rules, replaced={"decay": decay})
+    assert [row[-1] for row in rows] == ["Replaced", "no", "yes"]
+
+
 def test_a_summary_does_not_depend_on_the_locale():
     ennui.run({"model": "replay", "zip": {"label": ["τ", "é"]}}, "out.h5")
     assert "τ" in cli("summary", "out.h5", env={"PYTHONIOENCODING": "latin-1"}).stdout

@@ -1,5 +1,6 @@
 """The models and the bundled studies as tables: for a terminal, a notebook, and the manual."""
 
+import inspect
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,22 @@ def output_rows(model: Model) -> Rows:
     return rows
 
 
+def rule_rows(model: Model) -> Rows:
+    """Tabulate the rules that a variant may replace and, for a variant, those that it has."""
+    from ennui.declare.variants import signature_of  # it needs Numba, which is slow to import
+
+    rows = [["Rule", "Meaning"]]
+    if model.replaced:
+        rows[0].append("Replaced")
+    for name, function in model.rules.items():
+        docstring = inspect.getdoc(function) or ""
+        row = [signature_of(name, function), docstring.partition("\n")[0]]
+        if model.replaced:
+            row.append("yes" if name in model.replaced else "no")
+        rows.append(row)
+    return rows
+
+
 def _data_column_rows(columns: Sequence[Column]) -> Rows:
     """Tabulate the columns of data that a model is fitted to."""
     rows = [["Data column", "Meaning"]]
@@ -113,7 +130,7 @@ def list_models() -> Listing:
 
 
 def describe_model(model: str | Model) -> Listing:
-    """List a model's parameters and outputs, and the data that it can be fitted to.
+    """List a model's parameters, outputs and replaceable rules, and the data that it is fitted to.
 
     Parameters
     ----------
@@ -131,6 +148,8 @@ def describe_model(model: str | Model) -> Listing:
     """
     found = find_model(model)
     tables = [parameter_rows(found), output_rows(found)]
+    if found.rules:
+        tables.append(rule_rows(found))
     if found.likelihood and found.likelihood.columns:
         tables.append(_data_column_rows(found.likelihood.columns))
     return Listing(f"{found.name}, revision {found.revision}: {found.description}", tables)
