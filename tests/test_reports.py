@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import json
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
@@ -251,6 +252,19 @@ def test_a_sweep_is_drawn_with_its_means_and_its_maps_and_rasters():
     np.testing.assert_allclose(
         [line.get_ydata() for line in course.lines], result.replays.mean("seed")
     )
+
+
+def test_a_variant_gets_its_bases_plots_and_a_namesake_does_not():
+    result = ennui.simulate("replay", 2, record=["events", "rest_map"])
+
+    def as_if_from_a_file(**header):
+        study = json.dumps(json.loads(result.study) | header)
+        return result.assign_attrs(study=study, model_source="# a researcher's file")
+
+    variant = as_if_from_a_file(model="COSTLY", base="replay")
+    assert labels(ennui.plot(variant)) == labels(ennui.plot(result))
+    assert ("Column", "Row") in labels(ennui.plot(variant))
+    assert ("Column", "Row") not in labels(ennui.plot(as_if_from_a_file(model="replay")))
 
 
 def test_two_parameters_make_a_heat_map_and_a_sample_a_scatter():

@@ -84,13 +84,18 @@ def _is_drawable(variable: xr.DataArray) -> bool:
 
 
 def _special_plots(plotted: PlottedResult) -> Mapping[str, Callable[..., Any]]:
-    """Find the plots that a bundled model has for some of its outputs, by the output's name."""
+    """Find the plots that a bundled model has for some of its outputs, by the output's name.
+
+    A variant has those of its base. A user's own model has none, whatever it is called.
+    """
     header = plotted.header
     if header is None:
         return {}
-    if header["model"] not in BUNDLED or "model_source" in plotted.runs.attrs:
-        return {}
-    return find_model(header["model"]).plots
+    if header["base"] in BUNDLED:
+        return find_model(header["base"]).plots
+    if header["model"] in BUNDLED and "model_source" not in plotted.runs.attrs:
+        return find_model(header["model"]).plots
+    return {}
 
 
 def _flag_remark(plotted: PlottedResult) -> str:
