@@ -267,6 +267,13 @@ def test_a_variant_gets_its_bases_plots_and_a_namesake_does_not():
     assert ("Column", "Row") not in labels(ennui.plot(as_if_from_a_file(model="replay")))
 
 
+def test_conditions_that_have_lost_their_values_are_drawn_by_number():
+    result = ennui.simulate("bandit", 2, grid={"beta": [1, 3]})
+    (axes,) = ennui.plot(result.switches.drop_vars("beta")).axes
+    assert axes.get_xlabel() == "condition"
+    assert [tick.get_text() for tick in axes.get_xticklabels()] == ["0", "1"]
+
+
 def test_two_parameters_make_a_heat_map_and_a_sample_a_scatter():
     result = ennui.simulate(
         "bandit", 2, grid={"beta": [3, 1], "gamma": [0.1, 0.5, 0.9]}, keep=["switches"]

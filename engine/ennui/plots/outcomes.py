@@ -65,7 +65,11 @@ def outcome_panels(
         panels = _scatter_panels(plotted, means, along=samples, coloured_by=crossed_with)
     elif plotted.condition_count > _MOST_CATEGORIES:
         panels = _scatter_panels(plotted, means, along=factors, coloured_by=[])
-    return panels or [functools.partial(_draw_categories, leading, means)]
+    if panels:
+        return panels
+    if not factors and plotted.condition_count > 1:  # only their numbers tell the conditions apart
+        leading = [plotted.runs["condition"]]
+    return [functools.partial(_draw_categories, leading, means)]
 
 
 def _scatter_panels(
