@@ -4,7 +4,6 @@ import contextlib
 import difflib
 import logging
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 
 
@@ -40,26 +39,6 @@ def printable(text: str) -> str:
 def bare(name: str) -> str:
     """A name without its case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
-
-
-def near_miss(given: str, known: Iterable[str]) -> str | None:
-    """The known name that `given` is one slip of the keyboard from, or the Greek letter of."""
-    typed = bare(re.sub(r"\(.*\)|\[.*\]", "", given))
-    if len(typed) == 1:
-        typed = unicodedata.name(typed, "").removeprefix("GREEK SMALL LETTER ").lower()
-    for name in known:
-        short, long = sorted((typed, bare(name)), key=len)
-        at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
-        swapped = long[:at] + long[at : at + 2][::-1] + long[at + 2 :]
-        slips = (
-            long,
-            long[:at] + long[at + 1 :],
-            swapped,
-            long[:at] + short[at : at + 1] + long[at + 1 :],
-        )
-        if len(short) > 2 and short in slips:
-            return name
-    return None
 
 
 @contextlib.contextmanager

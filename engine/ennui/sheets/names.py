@@ -1,6 +1,8 @@
 """The names that labs usually give to the columns of their data."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 
 from ennui.errors import bare
 
@@ -26,3 +28,23 @@ def is_usual_name(header: str, role: str) -> bool:
 def is_labs_own_id(header: str) -> bool:
     """Whether a header names the id that a lab gave someone, and not their name or account."""
     return bool(re.fullmatch(_OWN_ID, bare(header)))
+
+
+def near_miss(given: str, known: Iterable[str]) -> str | None:
+    """The known name that `given` is one slip of the keyboard from, or the Greek letter of."""
+    typed = bare(re.sub(r"\(.*\)|\[.*\]", "", given))
+    if len(typed) == 1:
+        typed = unicodedata.name(typed, "").removeprefix("GREEK SMALL LETTER ").lower()
+    for name in known:
+        short, long = sorted((typed, bare(name)), key=len)
+        at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+        swapped = long[:at] + long[at : at + 2][::-1] + long[at + 2 :]
+        slips = (
+            long,
+            long[:at] + long[at + 1 :],
+            swapped,
+            long[:at] + short[at : at + 1] + long[at + 1 :],
+        )
+        if len(short) > 2 and short in slips:
+            return name
+    return None

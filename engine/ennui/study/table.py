@@ -14,9 +14,9 @@ from ennui.arrays import Array
 from ennui.declare.model import RESERVED
 from ennui.declare.output import PHASE
 from ennui.declare.parameter import Parameter, checked_column, plain
-from ennui.errors import BadInput, bare, located, near_miss, note, suggestion
+from ennui.errors import BadInput, bare, located, note, suggestion
 from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
-from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name
+from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name, near_miss
 from ennui.sheets.sheet import NUMERAL
 from ennui.study.design import LABEL
 from ennui.study.keys import Keys
