@@ -12,6 +12,7 @@ from ennui import limits
 from ennui.declare.likelihood import Likelihood
 from ennui.errors import BadInput, bare, located, suggestion
 from ennui.sheets import Sheet, is_path, place_of, read_sheet
+from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.folders import common_folder, files_named, stacked, stems
 from ennui.sheets.names import PARTICIPANT, is_usual_name
 
@@ -136,7 +137,7 @@ def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -
         sheet.columns = {header: np.full(len(sheet), stem, object)} | sheet.columns
         headers[PARTICIPANT] = [header]
     labels = {*LABELS, *roles.optional} - {TRIAL}
-    sheet.settle_decimal_mark(headers[role][0] for role in headers if role not in labels)
+    settle_decimal_mark(sheet, (headers[role][0] for role in headers if role not in labels))
     says_who = PARTICIPANT in headers or PARTICIPANT in roles.named
     if not is_path(given):
         return DataTable(sheet, headers, [], folder, says_who)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ennui.errors import BadInput
-from ennui.sheets.sheet import ROW_NAME, Cells, Sheet, merely_counts, named_apart, object_array
+from ennui.sheets.rows import merely_counts, named_apart
+from ennui.sheets.sheet import ROW_NAME, Cells, Sheet, object_array
 
 
 def _align(given: dict[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ennui.errors import BadInput, bare
-from ennui.sheets.sheet import NUMERAL, ROW_NAME, Cells, Sheet, merely_counts, named_apart
+from ennui.sheets.sheet import NUMERAL, ROW_NAME, Cells, Sheet, as_text
 
 ROWS_ABOVE_HEADER = 200
 NO_ROWS = "needs a row of names, and rows of values under it."
@@ -64,3 +64,26 @@ def sheet_of(header: Sequence[str], given: Sequence[Cells], numbers: Cells, most
         columns.append(column)
     names, repeated = named_apart(names)
     return Sheet(dict(zip(names, columns, strict=True)), numbers, repeated=repeated)
+
+
+def merely_counts(column: Cells) -> bool:
+    """Whether a column only numbers the rows, from 0 or from 1."""
+    if as_text(column[0]) not in ("0", "1"):
+        return False
+    with contextlib.suppress(TypeError, ValueError):
+        return bool((np.diff(column.astype(float)) == 1).all())
+    return False
+
+
+def named_apart(headers: list[str]) -> tuple[list[str], frozenset[str]]:
+    """The headers, with a number after any that came before; and those that did."""
+    names: dict[str, None] = {}
+    repeated = set()
+    for header in headers:
+        name, number = header, 1
+        while name in names:
+            repeated.add(header)
+            number += 1
+            name = f"{header} ({number})"
+        names[name] = None
+    return list(names), frozenset(repeated)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -25,7 +25,6 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "off"), False)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 NUMERAL = re.compile(r"[+−-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500: a thousand, or a decimal?
 _SAMPLE = 2000
 _STRAY = 4  # a label is taken for a slip if one that looks like it has so many times its rows
 
@@ -227,43 +226,6 @@ class Sheet:
                     return _whole_if_all_are(self.numbers(header))
         return np.asarray(_composed(texts)[codes])
 
-    def settle_decimal_mark(self, headers: Iterable[str]) -> None:
-        """Take the one mark that the numbers of these columns use."""
-        if self.separator == ",":
-            return
-        headers = [header for header in headers if self.columns[header].dtype == object]
-        uses = {mark: use for mark in ".," if (use := self._use_of(mark, headers))}
-        if len(uses) == 2:
-            raise BadInput(
-                f"{uses['.'][0]}, but {uses[','][0]}. Use one decimal mark, and none for thousands."
-            )
-        usual = usual_decimal_mark(self.separator)
-        self.decimal_mark = next(iter(uses), usual)
-        if self.decimal_mark != usual and not uses[self.decimal_mark][1]:
-            raise BadInput(
-                f"{uses[self.decimal_mark][0]}, which is ambiguous. Leave out a thousands mark; "
-                "for a decimal, add a 0."
-            )
-
-    def _use_of(self, mark: str, headers: list[str]) -> tuple[str, bool] | None:
-        """Where a number has this mark, and whether it surely marks decimals there."""
-        doubtful = None
-        for header in headers:
-            column = self.columns[header].tolist()
-            if mark not in "".join(column):
-                continue
-            for row, cell in enumerate(map(str.strip, column)):
-                if mark in cell and NUMERAL.fullmatch(cell):
-                    where = f'{self.row_name(row)} has {header} "{cell}"'
-                    if not _GROUPED.fullmatch(cell):
-                        return where, True
-                    doubtful = doubtful or (where, False)
-        return doubtful
-
-
-def usual_decimal_mark(separator: str) -> str:
-    return "," if separator == ";" else "."
-
 
 def object_array(items: Any) -> Cells:
     return np.fromiter(items, object, len(items))
@@ -298,26 +260,3 @@ def natural_order(text: str) -> list[Any]:
     """A key that sorts s2 before s10."""
     pieces = re.split("([0-9]{1,18})", text)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
-
-
-def merely_counts(column: Cells) -> bool:
-    """Whether a column only numbers the rows, from 0 or from 1."""
-    if as_text(column[0]) not in ("0", "1"):
-        return False
-    with contextlib.suppress(TypeError, ValueError):
-        return bool((np.diff(column.astype(float)) == 1).all())
-    return False
-
-
-def named_apart(headers: list[str]) -> tuple[list[str], frozenset[str]]:
-    """The headers, with a number after any that came before; and those that did."""
-    names: dict[str, None] = {}
-    repeated = set()
-    for header in headers:
-        name, number = header, 1
-        while name in names:
-            repeated.add(header)
-            number += 1
-            name = f"{header} ({number})"
-        names[name] = None
-    return list(names), frozenset(repeated)

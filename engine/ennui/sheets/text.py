@@ -11,15 +11,17 @@ import numpy as np
 
 from ennui.errors import BadInput
 from ennui.files import read_text
+from ennui.sheets.decimals import usual_decimal_mark
 from ennui.sheets.rows import (
     NO_ROWS,
     ROWS_ABOVE_HEADER,
     are_blank,
+    merely_counts,
     refuse_values_as_names,
     sheet_of,
     too_many_rows,
 )
-from ennui.sheets.sheet import NO_VALUE, Cells, Sheet, merely_counts, usual_decimal_mark
+from ennui.sheets.sheet import NO_VALUE, Cells, Sheet
 
 _SEPARATORS = ",;\t| "
 _LONGEST_HEADER = 100_000

@@ -16,6 +16,7 @@ from ennui.declare.output import PHASE
 from ennui.declare.parameter import Parameter, checked_column, plain
 from ennui.errors import BadInput, bare, located, note, suggestion
 from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
+from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name, near_miss
 from ennui.sheets.sheet import NUMERAL
 from ennui.study.design import LABEL
@@ -141,7 +142,7 @@ def _read(sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None
     for header, parameter in parameters.items():
         if header in sheet.repeated or taken.count(parameter.name) > 1:
             raise BadInput(f"has two columns for {parameter.name}.")
-    sheet.settle_decimal_mark(h for h, p in parameters.items() if p.kind in (int, float))
+    settle_decimal_mark(sheet, (h for h, p in parameters.items() if p.kind in (int, float)))
     label = sheet.find(LABEL)
     others = [header for header in sheet.columns if header not in (*parameters, label)]
     named = {sheet.require(name, advice="It is named under carry."): name for name in carry or ()}

@@ -18,6 +18,7 @@ from ennui.declare.parameter import Document, plain
 from ennui.errors import BadInput, bare, located
 from ennui.models.mazes.maze import reachable
 from ennui.sheets import read_sheet
+from ennui.sheets.decimals import settle_decimal_mark
 
 _COLUMNS = {
     "state": ("state", "from"),
@@ -269,7 +270,7 @@ def read_world(given: str, folder: Path) -> str:
     with located(f'"{given}"'):
         sheet = read_sheet(given, folder, lambda name: bare(name) in names, limits.WORLD_OUTCOMES)
         header = {key: sheet.require(*each) for key, each in _COLUMNS.items() if key != "start"}
-        sheet.settle_decimal_mark([header["probability"], header["reward"]])
+        settle_decimal_mark(sheet, [header["probability"], header["reward"]])
         for name in header.values():
             if name != header["done"]:
                 sheet.refuse(sheet.is_empty(name), lambda row: f"{name} is empty.")  # noqa: B023
