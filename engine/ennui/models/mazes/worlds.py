@@ -3,10 +3,7 @@
 import functools
 import hashlib
 import json
-import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +13,7 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.parameter import Document, plain
 from ennui.errors import BadInput, bare, located
-from ennui.models.mazes.maze import reachable
+from ennui.models.mazes.outcomes import Outcome, check_size, world_text
 from ennui.sheets import read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
 
@@ -29,16 +26,6 @@ _COLUMNS = {
     "done": ("done", "terminated", "terminal", "ends", "end"),
     "start": ("start",),
 }
-_SUM_TOLERANCE = 1e-6
-
-
-class Outcome(NamedTuple):
-    state: Any
-    action: Any
-    probability: float
-    next: Any
-    reward: float
-    done: bool
 
 
 class Tabular(NamedTuple):
@@ -84,7 +71,7 @@ def under_one_numbering(texts: tuple[str, ...]) -> list[Tabular]:
         return worlds
     states = list(dict.fromkeys(label for world in worlds for label in world.states))
     actions = list(dict.fromkeys(label for world in worlds for label in world.actions))
-    _check_size(states, actions)
+    check_size(states, actions)
     return [_renumbered(world, states, actions) for world in worlds]
 
 
@@ -101,89 +88,6 @@ def refuse_guessed_change_of_start(texts: Sequence[str]) -> None:
                 f'Another of the same run begins in "{min(other, key=str)}". Give each file a '
                 "start column."
             )
-
-
-def _check_size(states: list[Any], actions: list[Any]) -> None:
-    if len(states) > limits.WORLD_STATES:
-        raise BadInput(f"its states go past the limit of {limits.WORLD_STATES:,}.")
-    if len(states) * len(actions) > limits.WORLD_PAIRS:
-        raise BadInput(f"its states times its actions go past the limit of {limits.WORLD_PAIRS:,}.")
-
-
-def _labels(given: Iterable[Any], what: str) -> list[Any]:
-    """Whole numbers from 0 stand for themselves. Other labels are numbered as they first come."""
-    labels = list(dict.fromkeys(given))
-    counted = all(type(label) is int and label >= 0 for label in labels)
-    if (max(labels) + 1 if counted else len(labels)) > limits.WORLD_STATES:
-        raise BadInput(f"its {what} go past the limit of {limits.WORLD_STATES:,}.")
-    return list(range(max(labels) + 1)) if counted else labels
-
-
-def _check_outcomes(outcomes: list[Outcome]) -> dict[tuple[Any, Any], float]:
-    """Gives each pair's total probability."""
-    totals: dict[tuple[Any, Any], float] = defaultdict(float)
-    for state, action, probability, _, reward, _ in outcomes:
-        if not (isinstance(probability, Real) and 0 <= probability <= 1 + _SUM_TOLERANCE):
-            raise BadInput(f"state {state}, action {action} has the probability {probability!r}.")
-        if not (isinstance(reward, Real) and abs(reward) <= limits.MAGNITUDE):
-            raise BadInput(f"state {state}, action {action} has the reward {reward!r}.")
-        totals[state, action] += probability
-    for (state, action), total in totals.items():
-        if abs(total - 1) > _SUM_TOLERANCE:
-            raise BadInput(
-                f"the probabilities of state {state}, action {action} sum to {total:.8g}, not 1."
-            )
-    return totals
-
-
-def _check_states(outcomes: list[Outcome], listed: set[Any], starts: Sequence[Any]) -> None:
-    acting = {outcome.state for outcome in outcomes}
-    ending = {outcome.next for outcome in outcomes if outcome.done}
-    # An end needs no entry of its own, if its number follows on from the others'.
-    numbered = all(type(state) is int for state in listed)
-    highest = max(listed) + len(ending - listed) if numbered else math.inf
-    for state, action, _, arrival, _, done in outcomes:
-        stray = numbered and not (type(arrival) is int and 0 <= arrival <= highest)
-        if arrival not in listed and (not done or stray):
-            raise BadInput(
-                f"state {state}, action {action} leads to the unknown next state {arrival}, which "
-                "has no action. Give it its outcomes."
-            )
-    continuing = {outcome.next for outcome in outcomes if not outcome.done} | set(starts)
-    if idle := listed - acting - (ending - continuing):
-        raise BadInput(f"state {min(idle, key=str)} has no action. Give it one, or end there.")
-    origins = defaultdict(list)
-    for outcome in outcomes:
-        origins[outcome.next].append(outcome.state)
-    ways_out = reachable({o.state for o in outcomes if o.done}, origins.__getitem__)
-    for start in starts:
-        if start not in listed:
-            raise BadInput(f"the start {start} is not one of its states.")
-        if start not in ways_out:
-            raise BadInput(f"the start {start} can reach no end: no outcome on the way is done.")
-
-
-def _text(outcomes: list[Outcome], listed: Sequence[Any], starts: Sequence[Any]) -> str:
-    """The same for every way of giving this world."""
-    if not 0 < len(outcomes) <= limits.WORLD_OUTCOMES:
-        most = f"from 1 to the limit of {limits.WORLD_OUTCOMES:,}"
-        raise BadInput(f"has {len(outcomes):,} outcomes, and may have {most}.")
-    if not starts:
-        raise BadInput("has no start.")
-    totals = _check_outcomes(outcomes)
-    outcomes = [outcome for outcome in outcomes if outcome.probability > 0]
-    _check_states(outcomes, set(listed), starts)
-    states = _labels([*listed, *(outcome.next for outcome in outcomes)], "states")
-    actions = _labels((outcome.action for outcome in outcomes), "actions")
-    _check_size(states, actions)
-    state, action = ({label: i for i, label in enumerate(each)} for each in (states, actions))
-    # Rounded, so that a third is the same from Python and from a file.
-    rows = sorted(
-        (state[s], action[a], float(f"{p / totals[s, a]:.12g}"), state[to], r + 0.0, int(done))
-        for s, a, p, to, r, done in outcomes
-    )
-    numbers = sorted({state[start] for start in starts})
-    return json.dumps({"states": states, "actions": actions, "starts": numbers, "outcomes": rows})
 
 
 def _items(entries: Any) -> Iterable[tuple[Any, Any]]:
@@ -256,7 +160,7 @@ def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
                         )
                     outcomes.append(Outcome(state, action, *entry))
         listed = [state for state, _ in _items(table)]
-        text = _text(outcomes, listed, starts if isinstance(starts, list) else [starts])
+        text = world_text(outcomes, listed, starts if isinstance(starts, list) else [starts])
     named = Document(f"world_{hashlib.sha256(text.encode()).hexdigest()[:8]}")
     named.text = text
     return named
@@ -288,7 +192,7 @@ def read_world(given: str, folder: Path) -> str:
         outcomes = list(map(Outcome, *columns))
         if start := sheet.find("start"):
             starts = [states[row] for row in np.flatnonzero(sheet.flags(start))]
-            return _text(outcomes, states, starts)
+            return world_text(outcomes, states, starts)
         if 0 in states:
-            return _text(outcomes, states, [0])
-        return GuessedStart(_text(outcomes, states, states[:1]))
+            return world_text(outcomes, states, [0])
+        return GuessedStart(world_text(outcomes, states, states[:1]))
