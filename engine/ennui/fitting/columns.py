@@ -11,9 +11,9 @@ import numpy as np
 from ennui import limits
 from ennui.declare.likelihood import Likelihood
 from ennui.errors import BadInput, bare, located, suggestion
-from ennui.sheets import Sheet, is_path, place_of, read_sheet
+from ennui.sheets import Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
-from ennui.sheets.folders import common_folder, files_named, stacked, stems
+from ennui.sheets.folders import common_folder, list_files, stack_sheets, unique_stems
 from ennui.sheets.names import PARTICIPANT, is_usual_name
 
 BLOCK, TRIAL, CHOICE, FORCED = "block", "trial", "choice", "forced"
@@ -162,13 +162,13 @@ def _under_the_same_headers(table: DataTable, first: DataTable) -> Sheet:
 
 def read_data_table(given: Any, folder: Path, roles: Roles) -> DataTable:
     """Read a file, a folder or a pattern of files, or a table from Python."""
-    files = files_named(given, folder) if is_path(given) else None
+    files = list_files(given, folder) if is_path(given) else None
     if files is None:
-        with located(place_of(given)):
+        with located(location_of(given)):
             return _read_one(given, folder, roles)
     home, first = common_folder(files), None
     sheets, rows = {}, 0
-    for path, stem in zip(files, stems(files), strict=True):
+    for path, stem in zip(files, unique_stems(files), strict=True):
         with located(f"{path}:"):
             table = _read_one(path, Path(), roles, stem)
             first = first or table
@@ -177,4 +177,4 @@ def read_data_table(given: Any, folder: Path, roles: Roles) -> DataTable:
         if rows > limits.DATA_ROWS:
             raise BadInput(f"{given} has more than the limit of {limits.DATA_ROWS:,} rows.")
     assert first
-    return DataTable(stacked(sheets), first.headers, files, home, says_who=True)
+    return DataTable(stack_sheets(sheets), first.headers, files, home, says_who=True)

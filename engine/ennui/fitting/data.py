@@ -15,7 +15,7 @@ from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
 from ennui.fitting.columns import BLOCK, CHOICE, TRIAL, DataTable, Roles, read_data_table
 from ennui.fitting.order import Order, time_order
-from ennui.sheets import place_of
+from ennui.sheets import location_of
 from ennui.sheets.names import PARTICIPANT
 from ennui.sheets.sheet import NO_VALUE, Sheet, object_array
 
@@ -79,7 +79,7 @@ def _labelling(sheet: Sheet, headers: list[str], within: Array | None = None) ->
 def _lacks_value(sheet: Sheet, header: str) -> Array:
     if sheet.columns[header].dtype == float:
         return np.asarray(np.isnan(sheet.columns[header]))
-    return sheet.is_among(header, NO_VALUE.__contains__)
+    return sheet.matches(header, NO_VALUE.__contains__)
 
 
 def _trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
@@ -99,11 +99,11 @@ def _trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
     for header in values:
         silent &= _lacks_value(sheet, header)
     if CHOICE in headers:
-        silent |= sheet.is_among(headers[CHOICE][0], coding.is_missed)
+        silent |= sheet.matches(headers[CHOICE][0], coding.is_missed)
     unplaced = np.zeros(len(sheet), bool)
     for header, lacks in lacks_place.items():
         codes = sheet.distinct(header)[0]
-        is_a_label = np.isin(codes, codes[~silent]) & ~sheet.is_empty(header)  # as "None" may be
+        is_a_label = np.isin(codes, codes[~silent]) & ~sheet.lacks_label(header)  # as "None" may be
         unplaced |= lacks & ~is_a_label
     if (silent & unplaced).all():
         raise BadInput("has no trials: no row has a response, or says where it belongs.")
@@ -127,7 +127,7 @@ def read_data(
     if coding.codes and CHOICE not in roles.names:
         raise BadInput("missed lists codes of choices, and this model reads none. Leave it out.")
     table = read_data_table(given, folder, roles)
-    with located(place_of(given)):
+    with located(location_of(given)):
         rows = _trial_rows(table, roles, coding)
         sheet = table.sheet if len(rows) == len(table.sheet) else table.sheet.select(rows)
         people = _labelling(sheet, table.headers.get(PARTICIPANT, []))
@@ -136,4 +136,4 @@ def read_data(
         sheet = dataclasses.replace(sheet, columns=by_role, repeated=frozenset())
         trials = _trial_numbers(sheet) if TRIAL in by_role and TRIAL in roles.placing else None
     order = time_order(people.codes, blocks.codes, blocks.numbers, trials)
-    return Data(table, rows, sheet, people, blocks, trials, order, coding, place_of(given))
+    return Data(table, rows, sheet, people, blocks, trials, order, coding, location_of(given))

@@ -6,43 +6,60 @@ from collections.abc import Iterable
 from ennui.errors import BadInput
 from ennui.sheets.sheet import NUMERAL, Sheet
 
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500: a thousand, or a decimal?
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such as 1,500
 
 
 def usual_decimal_mark(separator: str) -> str:
+    """Give the mark that goes with a separator. Semicolons usually go with decimal commas."""
     return "," if separator == ";" else "."
 
 
 def settle_decimal_mark(sheet: Sheet, headers: Iterable[str]) -> None:
-    """Take the one mark that the numbers of these columns use."""
+    """Set the sheet's decimal mark to the one that the numbers in these columns use.
+
+    A sheet that uses both is refused. So is one whose mark is unusual for its separator, and may
+    everywhere be a thousands mark.
+    """
     if sheet.separator == ",":
         return
-    headers = [header for header in headers if sheet.columns[header].dtype == object]
-    uses = {mark: use for mark in ".," if (use := _use_of(sheet, mark, headers))}
-    if len(uses) == 2:
+    text_headers = [header for header in headers if sheet.columns[header].dtype == object]
+    point_example, point_is_decimal = _find_mark(sheet, text_headers, ".")
+    comma_example, comma_is_decimal = _find_mark(sheet, text_headers, ",")
+    if point_example and comma_example:
         raise BadInput(
-            f"{uses['.'][0]}, but {uses[','][0]}. Use one decimal mark, and none for thousands."
+            f"{point_example}, but {comma_example}. Use one decimal mark, and none for thousands."
         )
+
     usual = usual_decimal_mark(sheet.separator)
-    sheet.decimal_mark = next(iter(uses), usual)
-    if sheet.decimal_mark != usual and not uses[sheet.decimal_mark][1]:
+    if point_example:
+        sheet.decimal_mark = "."
+    elif comma_example:
+        sheet.decimal_mark = ","
+    else:
+        sheet.decimal_mark = usual
+    if sheet.decimal_mark != usual and not (point_is_decimal or comma_is_decimal):
         raise BadInput(
-            f"{uses[sheet.decimal_mark][0]}, which is ambiguous. Leave out a thousands mark; "
+            f"{point_example or comma_example}, which is ambiguous. Leave out a thousands mark; "
             "for a decimal, add a 0."
         )
 
 
-def _use_of(sheet: Sheet, mark: str, headers: list[str]) -> tuple[str, bool] | None:
-    """Where a number has this mark, and whether it surely marks decimals there."""
-    doubtful = None
+def _find_mark(sheet: Sheet, headers: list[str], mark: str) -> tuple[str, bool]:
+    """Describe a number that has this mark, and say whether it surely marks decimals there.
+
+    A sure example comes before a doubtful one. If no number has the mark, the description is "".
+    """
+    doubtful_example = ""
     for header in headers:
-        column = sheet.columns[header].tolist()
-        if mark not in "".join(column):
+        cells = sheet.columns[header].tolist()
+        if mark not in "".join(cells):  # spares most columns the loop
             continue
-        for row, cell in enumerate(map(str.strip, column)):
-            if mark in cell and NUMERAL.fullmatch(cell):
-                where = f'{sheet.row_name(row)} has {header} "{cell}"'
-                if not _GROUPED.fullmatch(cell):
-                    return where, True
-                doubtful = doubtful or (where, False)
-    return doubtful
+        for row, cell in enumerate(map(str.strip, cells)):
+            if mark not in cell or not NUMERAL.fullmatch(cell):
+                continue
+            example = f'{sheet.row_name(row)} has {header} "{cell}"'
+            if not _MAY_BE_THOUSANDS.fullmatch(cell):
+                return example, True
+            if not doubtful_example:
+                doubtful_example = example
+    return doubtful_example, False

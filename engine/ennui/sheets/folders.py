@@ -1,4 +1,4 @@
-"""Several files as one table."""
+"""Several files as one table, as when each participant has a file of their own."""
 
 import glob
 import os
@@ -9,74 +9,93 @@ import numpy as np
 
 from ennui.errors import BadInput, note
 from ennui.exports import is_export
-from ennui.sheets.sheet import Sheet, natural_order
-from ennui.sheets.workbook import WORKBOOK
+from ennui.sheets.sheet import Array, Sheet, natural_order
+from ennui.sheets.workbook import WORKBOOK_SUFFIX
 
-_TABLES, _PLAIN_TEXT = (".csv", ".tsv", WORKBOOK), (".txt", ".dat")
+_TABLE_SUFFIXES = (".csv", ".tsv", WORKBOOK_SUFFIX)
+_PLAIN_TEXT_SUFFIXES = (".txt", ".dat")
 
 
-def _may_be_data(path: Path) -> bool:
-    """Hidden files, Excel's lock files and Ennui's own tables are not."""
-    return path.is_file() and not path.name.startswith((".", "~$")) and not is_export(path)
+def list_files(given: str | Path, folder: Path) -> list[Path] | None:
+    """List the files of a folder, or those that match a pattern. Give None for one file's path."""
+    named = Path(given).expanduser()
+    path = folder / named
+    has_wildcards = glob.escape(str(named)) != str(named)
+    if path.is_dir():
+        files = _tables_in(path)
+        if not files:
+            suffixes = ", ".join(_TABLE_SUFFIXES + _PLAIN_TEXT_SUFFIXES)
+            raise BadInput(f"{given} has no file that ends in {suffixes}.")
+    elif not path.exists() and has_wildcards:
+        # Path.glob takes no absolute pattern.
+        matches = glob.glob(str(named), root_dir=folder, recursive=True)  # noqa: PTH207
+        files = [folder / match for match in matches if _may_be_data(folder / match)]
+        if not files:
+            raise BadInput(f"{given} matches no file.")
+    else:
+        return None
+    return sorted(files, key=lambda file: natural_order(str(file)))
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    """Plain text counts only where there is no other table, since it may be notes or mazes."""
+    """List a folder's tables. Plain text may be notes or mazes, so it counts only if alone."""
     files = sorted(filter(_may_be_data, folder.iterdir()))
-    tables = [path for path in files if path.suffix.lower() in _TABLES]
-    texts = [path for path in files if path.suffix.lower() in _PLAIN_TEXT]
+    tables = [path for path in files if path.suffix.lower() in _TABLE_SUFFIXES]
+    texts = [path for path in files if path.suffix.lower() in _PLAIN_TEXT_SUFFIXES]
     if tables and texts:
         note(f"{folder}: {texts[0].name} and other plain text files are not read as data.")
     return tables or texts
 
 
-def files_named(given: str | Path, folder: Path) -> list[Path] | None:
-    """The files of a folder, or those that match a pattern. None if `given` names one file."""
-    named = Path(given).expanduser()
-    if (folder / named).is_dir():
-        found = _tables_in(folder / named)
-        lack = f"has no file that ends in {', '.join(_TABLES + _PLAIN_TEXT)}."
-    elif not (folder / named).exists() and glob.escape(str(named)) != str(named):
-        matches = glob.glob(str(named), root_dir=folder, recursive=True)  # noqa: PTH207 (absolute too)
-        found = [folder / match for match in matches if _may_be_data(folder / match)]
-        lack = "matches no file."
-    else:
-        return None
-    if not found:
-        raise BadInput(f"{given} {lack}")
-    return sorted(found, key=lambda path: natural_order(str(path)))
+def _may_be_data(path: Path) -> bool:
+    """Say whether a path is a file, but no hidden one, lock file of Excel's or table of Ennui's."""
+    return path.is_file() and not path.name.startswith((".", "~$")) and not is_export(path)
 
 
 def common_folder(files: Sequence[Path]) -> Path:
+    """Find the deepest folder that holds all these files."""
     return Path(os.path.commonpath([path.parent for path in files]))
 
 
-def stems(files: Sequence[Path]) -> list[str]:
-    """A name for each file: its stem or, where those repeat, its path from their common folder."""
-    if len({path.stem for path in files}) == len(files):
-        return [path.stem for path in files]
-    home = common_folder(files)
-    paths: dict[str, Path] = {}
+def unique_stems(files: Sequence[Path]) -> list[str]:
+    """Name each file by its stem or, if stems repeat, by its path from their common folder."""
+    stems = [path.stem for path in files]
+    if len(set(stems)) == len(files):
+        return stems
+    folder = common_folder(files)
+    file_of: dict[str, Path] = {}
     for path in files:
-        first = paths.setdefault(str(path.relative_to(home).with_suffix("")), path)
+        name = str(path.relative_to(folder).with_suffix(""))
+        first = file_of.setdefault(name, path)
         if first != path:
             raise BadInput(f"{first} and {path} may hold the same data. Match one kind, as *.csv.")
-    return list(paths)
+    return list(file_of)
 
 
-def stacked(sheets: Mapping[str, Sheet]) -> Sheet:
-    """One sheet under another, by their files' names. A column that a file lacks is empty there."""
-    headers = dict.fromkeys(header for sheet in sheets.values() for header in sheet.columns)
-    columns = {
-        header: np.concatenate(
-            [s.columns.get(header, np.full(len(s), "", object)) for s in sheets.values()]
-        )
-        for header in headers
-    }
-    has_commas = any(sheet.decimal_mark == "," for sheet in sheets.values())
+def stack_sheets(by_file: Mapping[str, Sheet]) -> Sheet:
+    """Put the sheets of several files one under another. A column that one lacks is empty there."""
+    sheets = list(by_file.values())
+    columns = {}
+    for sheet in sheets:
+        for header in sheet.columns:
+            if header not in columns:
+                columns[header] = _stack_column(sheets, header)
+    file_names = np.array(list(by_file), object)
+    # With a comma for its mark, a sheet still reads the numbers that have a point.
+    has_commas = any(sheet.decimal_mark == "," for sheet in sheets)
     return Sheet(
         columns,
-        row_numbers=np.concatenate([sheet.row_numbers for sheet in sheets.values()]),
-        files=np.array(list(sheets), object).repeat([len(sheet) for sheet in sheets.values()]),
+        row_numbers=np.concatenate([sheet.row_numbers for sheet in sheets]),
+        files=file_names.repeat([len(sheet) for sheet in sheets]),
         decimal_mark="," if has_commas else ".",
     )
+
+
+def _stack_column(sheets: list[Sheet], header: str) -> Array:
+    pieces = []
+    for sheet in sheets:
+        if header in sheet.columns:
+            pieces.append(sheet.columns[header])
+        else:
+            pieces.append(np.full(len(sheet), "", object))
+    return np.concatenate(pieces)

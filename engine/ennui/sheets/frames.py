@@ -5,58 +5,79 @@ from typing import Any
 import numpy as np
 
 from ennui.errors import BadInput
-from ennui.sheets.rows import merely_counts, named_apart
-from ennui.sheets.sheet import ROW_NAME, Cells, Sheet, object_array
+from ennui.sheets.rows import only_numbers_rows, unique_headers
+from ennui.sheets.sheet import ROW_NAME, Array, Sheet, object_array
 
 
-def _align(given: dict[str, Any]) -> Any:
-    """Put every Series in the order of the first. Gives that one's index, or None."""
-    series = {name: column for name, column in given.items() if hasattr(column, "reindex_like")}
+def read_frame(table: Any, most_rows: int) -> Sheet:
+    """Make a sheet of a DataFrame, or of a mapping of names to lists, arrays or Series.
+
+    An index becomes a column too, unless it has no name and only numbers the rows.
+    """
+    if not hasattr(table, "items"):
+        raise BadInput("must be a file's path, a DataFrame, or a mapping of names to columns.")
+    items = list(table.items())
+    headers, repeated = unique_headers([str(name) for name, _ in items])
+    given = {header: values for header, (_, values) in zip(headers, items, strict=True)}
+    index = _align_series(given)
+    columns = {header: _as_column(header, values) for header, values in given.items()}
+    row_count = _common_length(columns, most_rows)
+    if index is None:
+        return Sheet(columns, np.arange(row_count), repeated=repeated)
+    _add_index_columns(columns, index)
+    return Sheet(columns, np.asarray(index), repeated=repeated)
+
+
+def _align_series(given: dict[str, Any]) -> Any:
+    """Put every Series in `given` in the order of the first. Give that one's index, or None."""
+    # Asking for a method of theirs finds them without importing pandas.
+    series = {name: values for name, values in given.items() if hasattr(values, "reindex_like")}
     if not series:
         return None
     first = next(iter(series))
     index = series[first].index
-    for name, column in series.items():
-        if not column.index.equals(index):
-            if not index.is_unique or not column.index.sort_values().equals(index.sort_values()):
-                raise BadInput(f"{name} has another index than {first}.")
-            given[name] = column.reindex(index)
+    for name, values in series.items():
+        if values.index.equals(index):
+            continue
+        can_be_aligned = index.is_unique and values.index.sort_values().equals(index.sort_values())
+        if not can_be_aligned:
+            raise BadInput(f"{name} has another index than {first}.")
+        given[name] = values.reindex(index)
     return index
 
 
-def _column(name: str, values: Any) -> Cells:
+def _as_column(header: str, values: Any) -> Array:
+    """Make an array of one dimension. Where the values have more, each cell holds a list."""
     if isinstance(values, str) or not hasattr(values, "__len__"):
-        raise BadInput(f"{name} must be a list of values, not {values!r}.")
+        raise BadInput(f"{header} must be a list of values, not {values!r}.")
     if not hasattr(values, "dtype"):
         return object_array(values)
     array = np.asarray(values)
+    if array.ndim == 1:
+        return array
     if array.shape[1:] == (1,):  # a column as MATLAB has it
         return array[:, 0]
-    return array if array.ndim == 1 else object_array(array.tolist())
+    return object_array(array.tolist())
 
 
-def read_frame(table: Any, most_rows: int) -> Sheet:
-    """An index becomes a column too, unless it has no name and merely counts."""
-    if not hasattr(table, "items"):
-        raise BadInput("must be a file's path, a DataFrame, or a mapping of names to columns.")
-    items = list(table.items())
-    names, repeated = named_apart([str(name) for name, _ in items])
-    given = dict(zip(names, (column for _, column in items), strict=True))
-    index = _align(given)
-    columns = {name: _column(name, values) for name, values in given.items()}
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) != 1:
-        shown = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+def _common_length(columns: dict[str, Array], most_rows: int) -> int:
+    """Count the rows, and refuse columns of unequal length."""
+    lengths = {len(column) for column in columns.values()}
+    if len(lengths) != 1:
+        shown = ", ".join(f"{header} has {len(column)}" for header, column in columns.items())
         raise BadInput(f"needs lists of equal length, but {shown or 'there is none'}.")
-    count = max(lengths.values())
+    count = lengths.pop()
     if not 0 < count <= most_rows:
         raise BadInput(f"has {count:,} rows, and may have from 1 to the limit of {most_rows:,}.")
-    if index is None:
-        return Sheet(columns, np.arange(count), repeated=repeated)
+    return count
+
+
+def _add_index_columns(columns: dict[str, Array], index: Any) -> None:
+    """Add a column for each level of the index that says something, unless its name is taken."""
     for level, name in enumerate(index.names):
         labels = np.asarray(index.get_level_values(level))
         if name is not None:
             columns.setdefault(str(name), labels)
-        elif not merely_counts(labels):
-            columns.setdefault(f"{ROW_NAME}_{level}" if level else ROW_NAME, labels)
-    return Sheet(columns, np.asarray(index), repeated=repeated)
+        elif not only_numbers_rows(labels):
+            header = ROW_NAME if level == 0 else f"{ROW_NAME}_{level}"
+            columns.setdefault(header, labels)

@@ -1,4 +1,4 @@
-"""From a file's rows of text to a sheet: what text files and workbooks have in common."""
+"""From a header and the rows under it to a sheet: what the readers of tables have in common."""
 
 import contextlib
 import math
@@ -8,82 +8,106 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ennui.errors import BadInput, bare
-from ennui.sheets.sheet import NUMERAL, ROW_NAME, Cells, Sheet, as_text
+from ennui.sheets.sheet import NUMERAL, ROW_NAME, Array, Sheet, as_text
 
 ROWS_ABOVE_HEADER = 200
+"""How far down a file its header is looked for."""
 NO_ROWS = "needs a row of names, and rows of values under it."
 
-
-def too_many_rows(most: int) -> BadInput:
-    return BadInput(f"has more than the limit of {most:,} rows.")
+_WORDS_FOR_TOTAL = ("total", "totals", "sum")
 
 
-def are_blank(rows: Cells) -> Cells:
+def make_sheet(
+    headers: Sequence[str], columns: Sequence[Array], row_numbers: Array, most_rows: int
+) -> Sheet:
+    """Make a sheet of a file's columns.
+
+    A column without a header is dropped if it is empty or only numbers the rows. Otherwise it is
+    named by its position.
+    """
+    if len(row_numbers) == 0:
+        raise BadInput(NO_ROWS)
+    if len(row_numbers) > most_rows:
+        raise too_many_rows(most_rows)
+    if _ends_in_totals(columns):
+        raise BadInput(f"row {row_numbers[-1]} is the total of those above it. Delete it.")
+
+    kept_headers = []
+    kept_columns = []
+    for index, (header, column) in enumerate(zip(headers, columns, strict=True)):
+        if _is_unnamed(header):
+            if not any(column) or only_numbers_rows(column):
+                continue
+            header = ROW_NAME if index == 0 else f"column_{index + 1}"
+        kept_headers.append(header)
+        kept_columns.append(column)
+    unique, repeated = unique_headers(kept_headers)
+    return Sheet(dict(zip(unique, kept_columns, strict=True)), row_numbers, repeated=repeated)
+
+
+def too_many_rows(most_rows: int) -> BadInput:
+    return BadInput(f"has more than the limit of {most_rows:,} rows.")
+
+
+def are_blank(rows: Array) -> Array:
+    """Say which rows have only empty cells."""
     blank = np.asarray(rows[:, 0] == "")
+    # Only the few rows that begin with an empty cell need a look at the rest.
     blank[blank] = (rows[blank] == "").all(axis=1)
     return blank
 
 
-def refuse_values_as_names(header: Sequence[str], known: Callable[[str], bool]) -> None:
-    """A first row with a number and no wanted name holds values."""
-    numbers = [cell for cell in header if NUMERAL.fullmatch(cell)]
-    if numbers and not any(map(known, header)):
+def refuse_values_as_headers(headers: Sequence[str], is_wanted: Callable[[str], bool]) -> None:
+    """Refuse a file without a header, whose first row has a number and no wanted name."""
+    numbers = [header for header in headers if NUMERAL.fullmatch(header)]
+    if numbers and not any(map(is_wanted, headers)):
         raise BadInput(
             f'the row of names is missing: the first row has values, such as "{numbers[0]}". '
             "Add a header that names each column."
         )
 
 
-def _ends_in_totals(columns: Sequence[Cells]) -> bool:
-    """As a spreadsheet adds them, under a word that says so."""
-    words = (bare(str(column[-1])) for column in columns)
-    if len(columns[0]) > 2 and any(word in ("total", "totals", "sum") for word in words):
-        for column in columns:
-            with contextlib.suppress(ValueError):
-                *above, last = (float(str(cell).replace(",", ".")) for cell in column)
-                if last and math.isclose(sum(above), last, rel_tol=1e-6):
-                    return True
-    return False
-
-
-def sheet_of(header: Sequence[str], given: Sequence[Cells], numbers: Cells, most: int) -> Sheet:
-    """Name these columns. One without a name is dropped if it says nothing."""
-    if not len(numbers):
-        raise BadInput(NO_ROWS)
-    if len(numbers) > most:
-        raise too_many_rows(most)
-    if _ends_in_totals(given):
-        raise BadInput(f"row {numbers[-1]} is the total of those above it. Delete it.")
-    names, columns = [], []
-    for index, (name, column) in enumerate(zip(header, given, strict=True)):
-        if not name or re.fullmatch(r"Unnamed: \d+", name):
-            if not any(column) or merely_counts(column):
-                continue
-            name = f"column_{index + 1}" if index else ROW_NAME
-        names.append(name)
-        columns.append(column)
-    names, repeated = named_apart(names)
-    return Sheet(dict(zip(names, columns, strict=True)), numbers, repeated=repeated)
-
-
-def merely_counts(column: Cells) -> bool:
-    """Whether a column only numbers the rows, from 0 or from 1."""
+def only_numbers_rows(column: Array) -> bool:
+    """Say whether a column only numbers the rows, from 0 or from 1."""
     if as_text(column[0]) not in ("0", "1"):
         return False
-    with contextlib.suppress(TypeError, ValueError):
-        return bool((np.diff(column.astype(float)) == 1).all())
-    return False
+    try:
+        numbers = column.astype(float)
+    except (TypeError, ValueError):
+        return False
+    return bool((np.diff(numbers) == 1).all())
 
 
-def named_apart(headers: list[str]) -> tuple[list[str], frozenset[str]]:
-    """The headers, with a number after any that came before; and those that did."""
-    names: dict[str, None] = {}
+def unique_headers(headers: list[str]) -> tuple[list[str], frozenset[str]]:
+    """Number each header that came before, as in "rt (2)". Give all, and those that repeated."""
+    unique: dict[str, None] = {}  # a set that keeps its order
     repeated = set()
     for header in headers:
-        name, number = header, 1
-        while name in names:
+        name = header
+        number = 1
+        while name in unique:
             repeated.add(header)
             number += 1
             name = f"{header} ({number})"
-        names[name] = None
-    return list(names), frozenset(repeated)
+        unique[name] = None
+    return list(unique), frozenset(repeated)
+
+
+def _is_unnamed(header: str) -> bool:
+    """Say whether a header is empty, or is what pandas writes in place of an empty one."""
+    return not header or bool(re.fullmatch(r"Unnamed: \d+", header))
+
+
+def _ends_in_totals(columns: Sequence[Array]) -> bool:
+    """Say whether the last row is a spreadsheet's totals: a word says so, and a column adds up."""
+    if len(columns[0]) <= 2:
+        return False
+    last_row = [str(column[-1]) for column in columns]
+    if not any(bare(cell) in _WORDS_FOR_TOTAL for cell in last_row):
+        return False
+    for column in columns:
+        with contextlib.suppress(ValueError):
+            *above, last = [float(str(cell).replace(",", ".")) for cell in column]
+            if last != 0 and math.isclose(sum(above), last, rel_tol=1e-6):
+                return True
+    return False

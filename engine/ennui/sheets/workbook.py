@@ -11,16 +11,42 @@ from ennui.sheets.rows import (
     NO_ROWS,
     ROWS_ABOVE_HEADER,
     are_blank,
-    refuse_values_as_names,
-    sheet_of,
+    make_sheet,
+    refuse_values_as_headers,
 )
-from ennui.sheets.sheet import Cells, Sheet
+from ennui.sheets.sheet import Array, Sheet
 
-WORKBOOK = ".xlsx"
+WORKBOOK_SUFFIX = ".xlsx"
 
 
-def _worksheets(path: Path) -> dict[str, Cells]:
-    """The cells of those that have any, as text."""
+def read_workbook(path: Path, is_wanted: Callable[[str], bool], most_rows: int) -> Sheet:
+    """Read the one worksheet that has the wanted names. Notes and the like may stand beside it."""
+    worksheets = _read_worksheets(path)
+    if not worksheets:
+        raise BadInput(NO_ROWS)
+    wanted_by_row = {name: _count_wanted(cells, is_wanted) for name, cells in worksheets.items()}
+    chosen = _choose_worksheet(worksheets, wanted_by_row)
+    if len(worksheets) > 1:
+        note(f'{path.name}: of its sheets, "{chosen}" is read.')
+
+    cells = worksheets[chosen]
+    filled_rows = np.flatnonzero(~are_blank(cells))
+    wanted = wanted_by_row[chosen]
+    header_row = np.argmax(wanted) if any(wanted) else filled_rows[0]
+    headers = [cell.strip() for cell in cells[header_row]]
+    refuse_values_as_headers(headers, is_wanted)
+
+    value_rows = filled_rows[filled_rows > header_row]
+    row_numbers = value_rows + 1
+    sheet = make_sheet(headers, list(cells[value_rows].T), row_numbers, most_rows)
+    before_gaps = np.flatnonzero(np.diff(row_numbers) > 1)
+    if len(before_gaps):
+        sheet.empty_row = int(row_numbers[before_gaps[0]]) + 1
+    return sheet
+
+
+def _read_worksheets(path: Path) -> dict[str, Array]:
+    """Read the cells of each worksheet that has any, as text."""
     import pandas as pd
     from python_calamine import CalamineError
 
@@ -34,37 +60,31 @@ def _worksheets(path: Path) -> dict[str, Cells]:
     return {name: np.asarray(frame, object) for name, frame in frames.items() if frame.size}
 
 
-def read_workbook(path: Path, known: Callable[[str], bool], most_rows: int) -> Sheet:
-    """Read the one worksheet that has the wanted names. Notes and the like may stand beside it."""
-    worksheets = _worksheets(path)
-    if not worksheets:
-        raise BadInput(NO_ROWS)
-    known_by_row = {
-        name: [sum(known(cell.strip()) for cell in row) for row in table[:ROWS_ABOVE_HEADER]]
-        for name, table in worksheets.items()
-    }
-    best = max(worksheets, key=lambda name: max(known_by_row[name]))
-    most_known = max(known_by_row[best])
+def _count_wanted(cells: Array, is_wanted: Callable[[str], bool]) -> list[int]:
+    """Count the wanted names in each row that could be the header."""
+    counts = []
+    for row in cells[:ROWS_ABOVE_HEADER]:
+        counts.append(sum(is_wanted(cell.strip()) for cell in row))
+    return counts
 
-    def is_rival(name: str) -> bool:
-        """A list of people, or of means, has fewer of the names and far fewer rows."""
-        names, is_long = max(known_by_row[name]), 4 * len(worksheets[name]) > len(worksheets[best])
-        return names == most_known > 0 or (2 * names > most_known and is_long)
 
-    if len(rivals := list(filter(is_rival, worksheets))) > 1:
+def _choose_worksheet(worksheets: dict[str, Array], wanted_by_row: dict[str, list[int]]) -> str:
+    """Name the worksheet with the most wanted names in one row, and refuse a second much like it.
+
+    A list of people, or of means, is not like it: that has fewer of the names and far fewer rows.
+    """
+    wanted = {name: max(counts) for name, counts in wanted_by_row.items()}
+    best = max(worksheets, key=lambda name: wanted[name])
+    alike = []
+    for name, cells in worksheets.items():
+        has_as_many_names = wanted[name] > 0 and wanted[name] == wanted[best]
+        has_most_names = 2 * wanted[name] > wanted[best]
+        is_long = 4 * len(cells) > len(worksheets[best])
+        if has_as_many_names or (has_most_names and is_long):
+            alike.append(name)
+    if len(alike) > 1:
         raise BadInput(
-            f"has several sheets with such columns: {', '.join(rivals)}. Save each that you mean "
+            f"has several sheets with such columns: {', '.join(alike)}. Save each that you mean "
             "as a file of its own."
         )
-    if len(worksheets) > 1:
-        note(f'{path.name}: of its sheets, "{best}" is read.')
-    table = worksheets[best]
-    filled = np.flatnonzero(~are_blank(table))
-    above = known_by_row[best].index(most_known) if most_known else filled[0]
-    names = [cell.strip() for cell in table[above]]
-    refuse_values_as_names(names, known)
-    kept = filled[filled > above]
-    sheet = sheet_of(names, list(table[kept].T), kept + 1, most_rows)
-    if len(gaps := np.flatnonzero(np.diff(kept) > 1)):
-        sheet.empty_row = int(kept[gaps[0]]) + 2
-    return sheet
+    return best

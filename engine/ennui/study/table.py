@@ -15,7 +15,7 @@ from ennui.declare.model import RESERVED
 from ennui.declare.output import PHASE
 from ennui.declare.parameter import Parameter, checked_column, plain
 from ennui.errors import BadInput, bare, located, note, suggestion
-from ennui.sheets import ROW_NAME, Sheet, is_path, place_of, read_sheet
+from ennui.sheets import ROW_NAME, Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name, near_miss
 from ennui.sheets.sheet import NUMERAL
@@ -52,7 +52,7 @@ def _typed(sheet: Sheet, parameter: Parameter, cell: str) -> Any:
     if parameter.kind is str:
         return next((choice for choice in parameter.choices if choice == cell.lower()), cell)
     if parameter.kind is bool:
-        return cell if sheet.truth(cell) is None else sheet.truth(cell)
+        return cell if sheet.flag(cell) is None else sheet.flag(cell)
     with contextlib.suppress(ValueError):
         return json.loads(cell) if cell.startswith("[") else sheet.number(cell)
     return cell
@@ -82,9 +82,9 @@ def _could_be(sheet: Sheet, header: str, parameter: Parameter) -> bool:
         if parameter.choices:
             fits = text.lower() in parameter.choices
         elif parameter.kind is bool:
-            fits = sheet.truth(text) is not None
+            fits = sheet.flag(text) is not None
         elif parameter.is_document:
-            fits = len(text) > 1 and not is_number and sheet.truth(text) is None
+            fits = len(text) > 1 and not is_number and sheet.flag(text) is None
         else:
             fits = is_number
         if fits:
@@ -183,12 +183,12 @@ def read_table(given: Any, keys: Keys, folder: Path, carry: Sequence[str] | None
     def known(header: str) -> bool:
         return bare(header) == LABEL or _parameter_named(header, keys) is not None
 
-    with located(place_of(given)):
+    with located(location_of(given)):
         sheet = read_sheet(given, folder, known, limits.CONDITIONS)
         table = _read(sheet, keys, is_path(given), carry)
     if table.carried or table.left_out:
         taken = [name for name in table.columns if name not in (*table.carried, LABEL)]
-        text = f"{place_of(given)} Taken as parameters: {', '.join(taken) or 'none'}."
+        text = f"{location_of(given)} Taken as parameters: {', '.join(taken) or 'none'}."
         text += f" Carried into the result: {', '.join(table.carried) or 'none'}."
         if table.left_out:
             text += " " + _LEFT_OUT.format(", ".join(table.left_out))

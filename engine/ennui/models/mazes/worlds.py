@@ -177,7 +177,7 @@ def read_world(given: str, folder: Path) -> str:
         settle_decimal_mark(sheet, [header["probability"], header["reward"]])
         for name in header.values():
             if name != header["done"]:
-                sheet.refuse(sheet.is_empty(name), lambda row: f"{name} is empty.")  # noqa: B023
+                sheet.refuse(sheet.lacks_label(name), lambda row: f"{name} is empty.")  # noqa: B023
         states, actions, arrivals = (
             [
                 int(float(cell)) if cell.removesuffix(".0").isdecimal() else cell
