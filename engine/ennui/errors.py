@@ -1,4 +1,4 @@
-"""The two ways in which a command is expected to fail, and how it speaks of them."""
+"""The two ways in which a command is expected to fail, and the wording of its messages."""
 
 import contextlib
 import difflib
@@ -15,15 +15,24 @@ class RunFailed(RuntimeError):
     """Something failed on the way. Finished work is kept."""
 
 
+@contextlib.contextmanager
+def located(location: str) -> Iterator[None]:
+    """Begin the message of any BadInput with where it arose, such as "choices.csv:"."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{location} {error}".lstrip()) from None
+
+
 def suggestion(given: object, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name or, with none near, all of them."""
+    """Write a sentence that offers the nearest known name or, with none near, all of them."""
     by_lower_case = {name.lower(): name for name in known}
+    if not by_lower_case:
+        return "There is none."
     near = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1)
     if near:
         return f'Did you mean "{by_lower_case[near[0]]}"?'
-    return (
-        f"Choose from: {', '.join(by_lower_case.values())}." if by_lower_case else "There is none."
-    )
+    return f"Choose from: {', '.join(by_lower_case.values())}."
 
 
 def note(text: str) -> None:
@@ -32,19 +41,17 @@ def note(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text on one line, with nothing that a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text.strip().replace("\n", "/"))
+    """Put users' text on one line, and escape anything in it that a terminal would obey."""
+    one_line = text.strip().replace("\n", "/")
+    return "".join(map(_escaped, one_line))
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable():
+        return character
+    return repr(character).strip("'")
 
 
 def bare(name: str) -> str:
-    """A name without its case, spaces or punctuation."""
+    """Strip a name of its case, spaces and punctuation, so that "Subj_ID" is "subjid"."""
     return re.sub(r"[\W_]", "", name.lower())
-
-
-@contextlib.contextmanager
-def located(place: str) -> Iterator[None]:
-    """Begin the message of any BadInput with the place where it arose."""
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{place} {error}".lstrip()) from None

@@ -12,13 +12,14 @@ from pathlib import Path
 from ennui.errors import BadInput
 from ennui.files import replacing
 
-_RECORDS = ".ennui"
-_NO_EXPORTS = ".toml", ".py", ".h5"
+_CHECKSUM_FOLDER = ".ennui"
+_RESERVED_SUFFIXES = (".toml", ".py", ".h5")  # of studies, models and results
 
 
-def _record_of(path: Path) -> Path:
+def _checksum_file(path: Path) -> Path:
+    """Give the path at which an export's checksum is kept."""
     path = path.resolve()
-    return path.parent / _RECORDS / f"{path.name}.sha256"
+    return path.parent / _CHECKSUM_FOLDER / f"{path.name}.sha256"
 
 
 def _checksum(path: Path) -> bytes:
@@ -27,9 +28,9 @@ def _checksum(path: Path) -> bytes:
 
 
 def is_export(path: Path) -> bool:
-    """Whether Ennui wrote this file, and nothing has changed it since."""
+    """Say whether Ennui wrote this file, and nothing has changed it since."""
     try:
-        return _record_of(path).read_bytes() == _checksum(path)
+        return _checksum_file(path).read_bytes() == _checksum(path)
     except OSError:
         return False
 
@@ -38,13 +39,14 @@ def check_export(path: Path, overwrite: bool = False, needed: Iterable[Path] = (
     """Refuse a path where writing would lose something. `needed` are the command's own files."""
     if any(path.resolve() == each.resolve() for each in needed):
         raise BadInput(f"this command needs {path}, so it cannot write there. Choose another name.")
-    if path.suffix.lower() in _NO_EXPORTS:
+    if path.suffix.lower() in _RESERVED_SUFFIXES:
         raise BadInput(f"{path} is named like a study, a model or a result. Choose another name.")
     if not path.exists():
         return
     if not path.is_file():
         raise BadInput(f"{path} is not a plain file. Choose another name.")
-    if path.stat().st_size and not (overwrite or is_export(path)):
+    is_empty = path.stat().st_size == 0
+    if not (is_empty or overwrite or is_export(path)):
         raise BadInput(
             f"{path} is not an earlier output of Ennui's, or was changed since, so it is left as "
             "it is. Choose another name, or replace it with --overwrite."
@@ -53,7 +55,7 @@ def check_export(path: Path, overwrite: bool = False, needed: Iterable[Path] = (
 
 @contextlib.contextmanager
 def exporting(path: Path, overwrite: bool = False) -> Iterator[Path]:
-    """A temporary file that becomes `path` once it is whole, if that loses nothing."""
+    """Give a temporary file to write, which then becomes `path` if that loses nothing."""
     check_export(path, overwrite)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,6 +65,7 @@ def exporting(path: Path, overwrite: bool = False) -> Iterator[Path]:
         yield temporary
         checksum = _checksum(temporary)
         check_export(path, overwrite)  # it may have been saved to meanwhile
-    with contextlib.suppress(OSError):  # without a record, the file is merely not replaced
-        _record_of(path).parent.mkdir(exist_ok=True)
-        _record_of(path).write_bytes(checksum)
+    with contextlib.suppress(OSError):  # without its checksum, the file is merely not replaced
+        checksum_file = _checksum_file(path)
+        checksum_file.parent.mkdir(exist_ok=True)
+        checksum_file.write_bytes(checksum)

@@ -12,7 +12,7 @@ from pathlib import Path
 from ennui import limits
 from ennui.errors import BadInput
 
-_CANNOT_SYNC = errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF)
 
 
 def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
@@ -28,6 +28,7 @@ def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
 
 
 def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
+    """Read a user's UTF-8 file, without the byte order mark that Excel puts before it."""
     check_readable(path, most_bytes)
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -35,7 +36,35 @@ def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
         raise BadInput(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
 
 
+@contextlib.contextmanager
+def replacing(path: Path, folder: Path | None = None, owner: str = "") -> Iterator[Path]:
+    """Give a temporary file to write, which becomes `path` once it is whole and on disk.
+
+    It lies in `folder`, or else beside `path`, and its name begins with a dot and `owner`. It takes
+    the permissions of the file that it replaces. After an error, `path` is as it was.
+    """
+    temporary = (folder or path.parent) / f".{owner}{uuid.uuid4().hex}.tmp"
+    try:
+        yield temporary
+        _sync(temporary, os.O_RDWR)
+        _copy_permissions(path, temporary)
+        temporary.replace(path)
+        with contextlib.suppress(PermissionError):  # not every folder can be opened
+            _sync(path.parent, os.O_RDONLY)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: Path, target: Path) -> None:
+    """Give `target` the mode and the group of `source`, if that exists and it is allowed."""
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        shutil.copymode(source, target)
+        if os.name == "posix":
+            os.chown(target, uid=-1, gid=source.stat().st_gid)  # -1 leaves the user as it is
+
+
 def _sync(path: Path, mode: int) -> None:
+    """Wait until a file or a folder is on disk, where the file system can promise that."""
     descriptor = os.open(path, mode)
     try:
         os.fsync(descriptor)
@@ -48,24 +77,3 @@ def _sync(path: Path, mode: int) -> None:
             raise
     finally:
         os.close(descriptor)
-
-
-@contextlib.contextmanager
-def replacing(path: Path, folder: Path | None = None, owner: str = "") -> Iterator[Path]:
-    """A temporary file, in `folder` or beside `path`, that becomes `path` once it is on disk.
-
-    Its name begins with a dot and `owner`. It takes the permissions of the file that it replaces.
-    """
-    temporary = (folder or path.parent) / f".{owner}{uuid.uuid4().hex}.tmp"
-    try:
-        yield temporary
-        _sync(temporary, os.O_RDWR)
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            shutil.copymode(path, temporary)
-            if os.name == "posix":
-                os.chown(temporary, -1, path.stat().st_gid)
-        temporary.replace(path)
-        with contextlib.suppress(PermissionError):  # not every folder can be opened
-            _sync(path.parent, os.O_RDONLY)
-    finally:
-        temporary.unlink(missing_ok=True)

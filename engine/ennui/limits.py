@@ -1,4 +1,4 @@
-"""The largest input that Ennui accepts, and what this machine can hold."""
+"""The largest input that Ennui accepts, and the memory and disk space that this machine has."""
 
 import contextlib
 import functools
@@ -7,69 +7,86 @@ from pathlib import Path
 
 from ennui.errors import BadInput
 
+# Counts
 MAZE_CELLS = 10_000
 WORLD_STATES = 10_000
 WORLD_OUTCOMES = 1_000_000
-WORLD_PAIRS = 1_000_000
+WORLD_PAIRS = 1_000_000  # of a state and an action
 CONDITIONS = 10_000_000
 PHASES = 1000
 DATA_ROWS = 5_000_000
 RUNS = 200_000_000
+WORKERS = 4096
+
+# Bytes
 RUN_MEMORY = 4_000_000_000
 RUN_OUTPUT = 1_000_000_000
 TEXT_FILE = 1_000_000_000
-MAGNITUDE = 1e100  # so that the product of any three parameters is finite
-WORKERS = 4096
+
+MAGNITUDE = 1e100  # of any number, so that the product of any three parameters is finite
 
 
 def in_bytes(size: float) -> str:
+    """Write a size for a message, to three digits, as in "1.25 GB"."""
     for unit in ("B", "kB", "MB", "GB", "TB"):
-        if size < 999.5:
+        if size < 999.5:  # more would round to 1000
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} PB"
 
 
-def _cgroup_limits(root: Path) -> list[int]:
-    """Those of this process's control groups and of all above them, in either version."""
-    found = []
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for folder in (Path(group), *Path(group).parents):
-                with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-                    path = root / "sys/fs/cgroup" / controllers / folder.relative_to("/") / name
-                    found.append(int(path.read_text()))
-    return found
+def memory() -> int:
+    """Give the bytes that this process may use.
+
+    They are the machine's, or fewer under SLURM, Docker or `ulimit -v`.
+    """
+    import psutil
+
+    if not hasattr(psutil, "RLIMIT_AS"):  # this system has no `ulimit -v`
+        return _machine_memory()
+    process = psutil.Process()
+    address_space, _ = process.rlimit(psutil.RLIMIT_AS)
+    if address_space == psutil.RLIM_INFINITY:
+        return _machine_memory()
+    unused = int(address_space - process.memory_info().vms)
+    return min(_machine_memory(), unused)
 
 
 @functools.cache
 def _machine_memory(root: Path = Path("/")) -> int:
+    """Give the machine's memory, or the least that a control group allows if that is less."""
     import psutil
 
-    return min([int(psutil.virtual_memory().total), *_cgroup_limits(root)])
+    installed = int(psutil.virtual_memory().total)
+    return min([installed, *_cgroup_limits(root)])
 
 
-def memory() -> int:
-    """What this process may use: the machine's, or less under SLURM, Docker or `ulimit -v`."""
-    import psutil
-
-    if hasattr(psutil, "RLIMIT_AS"):
-        process = psutil.Process()
-        if (most := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            return min(_machine_memory(), int(most - process.memory_info().vms))
-    return _machine_memory()
-
-
-def nearest_folder(path: Path) -> Path:
-    return next(folder for folder in path.resolve().parents if folder.is_dir())
+def _cgroup_limits(root: Path) -> list[int]:
+    """List the memory limits of this process's control groups, and of all the groups above them."""
+    found = []
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            # Version 1 of control groups names its controllers, and version 2 does not.
+            file_name = "memory.limit_in_bytes" if controllers else "memory.max"
+            mount = root / "sys/fs/cgroup" / controllers
+            for folder in (Path(group), *Path(group).parents):
+                with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+                    path = mount / folder.relative_to("/") / file_name
+                    found.append(int(path.read_text()))
+    return found
 
 
 def require_disk(path: Path, size: float) -> None:
+    """Refuse to begin a file of `size` bytes on a disk that has no room for it."""
     free = shutil.disk_usage(nearest_folder(path)).free
     if size > free:
         raise BadInput(
             f"{path} needs {in_bytes(size)} of disk space while it is written, and only "
             f"{in_bytes(free)} is free. Make room, write elsewhere, or store less with `keep`."
         )
+
+
+def nearest_folder(path: Path) -> Path:
+    """Find the deepest folder above `path` that exists, and so the disk that it would be on."""
+    return next(folder for folder in path.resolve().parents if folder.is_dir())
