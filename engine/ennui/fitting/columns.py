@@ -1,6 +1,11 @@
-"""Which of a table's columns fills each role, such as participant, choice or reward."""
+"""Which column of people's data fills each role, such as participant, choice or reward.
+
+A *role* is a column as the model knows it, and a *header* is what the file calls it. They are the
+same unless the fit file's [columns] says otherwise, as in `participant = "subjID"`.
+"""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,95 +21,129 @@ from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.folders import common_folder, list_files, stack_sheets, unique_stems
 from ennui.sheets.names import PARTICIPANT, is_usual_name
 
-BLOCK, TRIAL, CHOICE, FORCED = "block", "trial", "choice", "forced"
-LABELS = PARTICIPANT, BLOCK  # each may be made of several columns
-FILE = "file"
-NAME_IT = "Name the file's column under [columns]."
+BLOCK = "block"
+TRIAL = "trial"
+CHOICE = "choice"
+FORCED = "forced"
+MISSING_COLUMN_ADVICE = "Name the file's column under [columns]."
 
-
-class DataTable(NamedTuple):
-    """People's data as it was given."""
-
-    sheet: Sheet
-    headers: dict[str, list[str]]  # of each role that is filled
-    files: list[Path]
-    folder: Path  # where the files that its cells name are
-    says_who: bool  # it has participants, or is known to have none
+_LABEL_ROLES = (PARTICIPANT, BLOCK)  # each may be made of several columns
+_FILE = "file"  # under [columns], this header stands for the name of each row's file
 
 
 class Roles:
-    """The roles that some likelihoods have, and what [columns] says of them."""
+    """The columns that the models want from a CSV of choices, and what [columns] calls them.
+
+    Attributes
+    ----------
+    names
+        Every role that one of the models has.
+    optional
+        Those that a file may lack, such as forced.
+    placing
+        Those that say where a row belongs: participant, block and trial, or a model's own.
+    given
+        The headers that [columns] gives, by role. A role that it sets to false has none.
+    """
 
     def __init__(self, likelihoods: Iterable[Likelihood], columns: Any) -> None:
-        names, optional, placing = [PARTICIPANT], [PARTICIPANT], [PARTICIPANT]
+        names = [PARTICIPANT]
+        optional = [PARTICIPANT]
+        placing = [PARTICIPANT]
         numeric = []
         for likelihood in likelihoods:
-            if not likelihood.read:
+            own = [column.name for column in likelihood.columns]
+            if not likelihood.read:  # it takes choices, in the usual form
                 names += [BLOCK, TRIAL, CHOICE, FORCED]
                 optional += [BLOCK, TRIAL, FORCED]
                 placing += [BLOCK, TRIAL]
-                numeric += [TRIAL, *(column.name for column in likelihood.columns)]
-            names += [column.name for column in likelihood.columns]
+                numeric += [TRIAL, *own]
+            names += own
             optional += likelihood.optional
             placing += likelihood.placing
         self.names = list(dict.fromkeys(names))
         self.optional = list(dict.fromkeys(optional))
-        self.placing = list(dict.fromkeys(placing))  # they say where a row belongs
+        self.placing = list(dict.fromkeys(placing))
+
         if not isinstance(columns, Mapping | None):
             raise BadInput("columns must map the model's names to the file's.")
-        self.named = {role: self._checked(role, given) for role, given in (columns or {}).items()}
-        self.asked = {bare(header) for headers in self.named.values() for header in headers}
-        self._wanted = self.asked | set(map(bare, self.names))
-        textual = [role for role in self.names if role not in numeric or role in LABELS]
-        self._numeric = self._bare_headers(numeric) - self._bare_headers(textual)
+        self.given: dict[str, list[str]] = {}
+        for role, headers in (columns or {}).items():
+            self.given[role] = self._checked_headers(role, headers)
 
-    def _bare_headers(self, roles: list[str]) -> set[str]:
-        return {bare(header) for role in roles for header in self.named.get(role, [role])}
+        textual = [role for role in self.names if role not in numeric or role in _LABEL_ROLES]
+        self._given_headers = self._bare_headers(self.given)
+        self._wanted_headers = self._given_headers | {bare(role) for role in self.names}
+        self._numeric_headers = self._bare_headers(numeric) - self._bare_headers(textual)
 
-    def _checked(self, role: str, given: Any) -> list[str]:
-        """The headers that [columns] gives for a role. With `false` there are none."""
+    def _checked_headers(self, role: str, given: Any) -> list[str]:
+        """Check one line of [columns], and list the headers that it gives."""
         if role not in self.names:
             hint = suggestion(role, self.names)
             raise BadInput(f'[columns] "{role}" is no column of the model. {hint}')
         if given is False and role in self.optional:
             return []
-        is_list = role in LABELS and isinstance(given, list | tuple)
+        is_list = role in _LABEL_ROLES and isinstance(given, list | tuple)
         headers = list(given) if is_list else [given]
         if not all(isinstance(header, str) for header in headers):
             raise BadInput(f"[columns] {role} must be the name of a column, not {given!r}.")
         return headers
 
+    def _bare_headers(self, roles: Iterable[str]) -> set[str]:
+        """Give the headers to expect for these roles, without their case or punctuation."""
+        headers = []
+        for role in roles:
+            headers += self.given.get(role, [role])
+        return {bare(header) for header in headers}
+
+    def is_given(self, header: str) -> bool:
+        """Say whether [columns] names this header."""
+        return bare(header) in self._given_headers
+
     def is_wanted(self, header: str) -> bool:
-        return bare(header) in self._wanted
+        """Say whether this header is a role's own name, or one that [columns] gives."""
+        return bare(header) in self._wanted_headers
 
     def is_numeric(self, header: str) -> bool:
-        return bare(header) in self._numeric
+        """Say whether this header's column is wanted only as numbers."""
+        return bare(header) in self._numeric_headers
 
-    def headers_in(self, sheet: Sheet) -> dict[str, list[str]]:
-        """The headers of each role that the sheet fills."""
+    def find_headers(self, sheet: Sheet) -> dict[str, list[str]]:
+        """Find the headers of each role that the sheet fills, and refuse it if it is ambiguous."""
         found = {}
         for role in self.names:
-            if self.named.get(role):
-                found[role] = [sheet.require(header) for header in self.named[role]]
-            elif role not in self.named and (header := sheet.find(role)):
-                # E-Prime's Block may count the trials, and is then no block.
-                others = [other for other in self.named if other != PARTICIPANT]
-                if role not in self.optional or bare(header) not in self._bare_headers(others):
-                    found[role] = [header]
+            if role in self.given:
+                headers = [sheet.require(header) for header in self.given[role]]
+            else:
+                headers = self._find_by_own_name(role, sheet)
+            if headers:
+                found[role] = headers
         unused = unused_headers(sheet, found)
         for role in self.optional:
-            if role not in found and role not in self.named:
-                _refuse_namesakes(role, unused)
+            if role not in found and role not in self.given:
+                _refuse_usual_names(role, unused)
         return found
+
+    def _find_by_own_name(self, role: str, sheet: Sheet) -> list[str]:
+        """Find the column that is named after a role of which [columns] says nothing."""
+        header = sheet.find(role)
+        if not header:
+            return []
+        # E-Prime's Block may count the trials. Given as the trial, it is no block.
+        other_roles = [other for other in self.given if other != PARTICIPANT]
+        if role in self.optional and bare(header) in self._bare_headers(other_roles):
+            return []
+        return [header]
 
 
 def unused_headers(sheet: Sheet, headers: Mapping[str, list[str]]) -> list[str]:
-    used = {header for each in headers.values() for header in each}
+    """List the sheet's headers that fill no role."""
+    used = set(itertools.chain.from_iterable(headers.values()))
     return [header for header in sheet.columns if header not in used]
 
 
 def how_to_settle(role: str, header: str) -> str:
-    """The two lines of which one says whether a column fills a role."""
+    """Offer the two lines of [columns] that say whether or not a column fills a role."""
     quoted = json.dumps(header, ensure_ascii=False)
     return (
         f"Under [columns], add {role} = {quoted} if that is the {role}, or {role} = false if "
@@ -112,69 +151,107 @@ def how_to_settle(role: str, header: str) -> str:
     )
 
 
-def _refuse_namesakes(role: str, unused: list[str]) -> None:
-    """A role is unfilled, so a column with one of its usual names makes the table ambiguous."""
+def _refuse_usual_names(role: str, unused: list[str]) -> None:
+    """Refuse an unused column that has a usual name for an unfilled role, such as `subjID`."""
     for header in unused:
         if is_usual_name(header, role):
             advice = how_to_settle(role, header)
             raise BadInput(f'has the column "{header}", and none named "{role}". {advice}')
 
 
-def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -> DataTable:
-    """Read one table. With a `stem` it is one of several files, whose name may be a column."""
-    sheet = read_sheet(given, folder, roles.is_wanted, limits.DATA_ROWS, roles.is_numeric)
-    if stem and FILE in roles.asked and not sheet.find(FILE):
-        sheet.columns[FILE] = np.full(len(sheet), stem, object)
-    headers = roles.headers_in(sheet)
-    only_responses = not (headers.keys() & {*roles.placing} or unused_headers(sheet, headers))
-    if CHOICE in headers and only_responses and sheet.empty_row:
-        raise BadInput(
-            f"row {sheet.empty_row} has only empty cells, and may be a missed trial. If so, write "
-            "NA as its choice; if not, delete it."
-        )
-    if stem and PARTICIPANT not in headers:
-        header = next(name for name in (PARTICIPANT, FILE, "file_stem") if not sheet.find(name))
-        sheet.columns = {header: np.full(len(sheet), stem, object)} | sheet.columns
-        headers[PARTICIPANT] = [header]
-    labels = {*LABELS, *roles.optional} - {TRIAL}
-    settle_decimal_mark(sheet, (headers[role][0] for role in headers if role not in labels))
-    says_who = PARTICIPANT in headers or PARTICIPANT in roles.named
-    if not is_path(given):
-        return DataTable(sheet, headers, [], folder, says_who)
-    path = folder / Path(given).expanduser()
-    return DataTable(sheet, headers, [path], path.parent, says_who)
+class DataTable(NamedTuple):
+    """A CSV of choices as the researcher gave it: every row and column, under its own headers.
 
+    Several files are one table here. Results by trial are added to these rows.
+    """
 
-def _under_the_same_headers(table: DataTable, first: DataTable) -> Sheet:
-    """A file's sheet, with the headers that the first file has for the same roles."""
-    if uneven := sorted(table.headers.keys() ^ first.headers.keys()):
-        has = "has a" if uneven[0] in table.headers else "has no"
-        raise BadInput(
-            f'{has} column "{uneven[0]}", unlike {first.files[0].name}. If one of them holds no '
-            'trials, name the others by a pattern, such as "s*.csv".'
-        )
-    renamed: dict[str, str] = {}
-    for role, headers in table.headers.items():
-        renamed |= dict(zip(headers, first.headers[role], strict=True))
-    columns = {renamed.get(header, header): c for header, c in table.sheet.columns.items()}
-    return dataclasses.replace(table.sheet, columns=columns)
+    sheet: Sheet
+    headers: dict[str, list[str]]  # by role, for each role that is filled
+    files: list[Path]  # none, if the table came from Python
+    folder: Path  # where the files that its cells name, such as mazes, are
+    participants_are_known: bool  # it has a column for them, or [columns] says that there is none
 
 
 def read_data_table(given: Any, folder: Path, roles: Roles) -> DataTable:
     """Read a file, a folder or a pattern of files, or a table from Python."""
     files = list_files(given, folder) if is_path(given) else None
-    if files is None:
-        with located(location_of(given)):
-            return _read_one(given, folder, roles)
-    home, first = common_folder(files), None
-    sheets, rows = {}, 0
+    if files is not None:
+        return _read_several(given, files, roles)
+    with located(location_of(given)):
+        return _read_one(given, folder, roles)
+
+
+def _read_several(given: str | Path, files: list[Path], roles: Roles) -> DataTable:
+    """Read these files as one table, under the first one's headers."""
+    folder = common_folder(files)
+    tables = []
+    sheets = {}
+    row_count = 0
     for path, stem in zip(files, unique_stems(files), strict=True):
         with located(f"{path}:"):
             table = _read_one(path, Path(), roles, stem)
-            first = first or table
-            sheets[str(path.relative_to(home))] = _under_the_same_headers(table, first)
-        rows += len(table.sheet)
-        if rows > limits.DATA_ROWS:
+            tables.append(table)
+            sheets[str(path.relative_to(folder))] = _under_the_same_headers(table, tables[0])
+        row_count += len(table.sheet)
+        if row_count > limits.DATA_ROWS:
             raise BadInput(f"{given} has more than the limit of {limits.DATA_ROWS:,} rows.")
-    assert first
-    return DataTable(stack_sheets(sheets), first.headers, files, home, says_who=True)
+    headers = tables[0].headers
+    return DataTable(stack_sheets(sheets), headers, files, folder, participants_are_known=True)
+
+
+def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -> DataTable:
+    """Read one file, or a table from Python.
+
+    A file that is one of several has a `stem`. That fills the column "file" if [columns] asks for
+    it, and is the participant if no column is.
+    """
+    sheet = read_sheet(given, folder, roles.is_wanted, limits.DATA_ROWS, roles.is_numeric)
+    if stem and roles.is_given(_FILE) and not sheet.find(_FILE):
+        sheet.columns[_FILE] = np.full(len(sheet), stem, object)
+    headers = roles.find_headers(sheet)
+    _refuse_doubtful_empty_row(sheet, headers, roles)
+    if stem and PARTICIPANT not in headers:
+        header = next(name for name in (PARTICIPANT, _FILE, "file_stem") if not sheet.find(name))
+        sheet.columns = {header: np.full(len(sheet), stem, object)} | sheet.columns
+        headers[PARTICIPANT] = [header]
+
+    # In a label, such as the id 3.10, a point is no decimal mark.
+    labels = {*_LABEL_ROLES, *roles.optional} - {TRIAL}
+    settle_decimal_mark(sheet, [headers[role][0] for role in headers if role not in labels])
+
+    participants_are_known = PARTICIPANT in headers or PARTICIPANT in roles.given
+    if not is_path(given):
+        return DataTable(sheet, headers, [], folder, participants_are_known)
+    path = folder / Path(given).expanduser()
+    return DataTable(sheet, headers, [path], path.parent, participants_are_known)
+
+
+def _refuse_doubtful_empty_row(sheet: Sheet, headers: dict[str, list[str]], roles: Roles) -> None:
+    """Refuse a row of empty cells in a table of responses alone, where a missed trial looks so."""
+    if CHOICE not in headers or not sheet.empty_row:
+        return
+    has_placing_column = any(role in headers for role in roles.placing)
+    if not has_placing_column and not unused_headers(sheet, headers):
+        raise BadInput(
+            f"row {sheet.empty_row} has only empty cells, and may be a missed trial. If so, write "
+            "NA as its choice; if not, delete it."
+        )
+
+
+def _under_the_same_headers(table: DataTable, first: DataTable) -> Sheet:
+    """Give a file's sheet the headers that the first file has for the same roles."""
+    in_only_one = table.headers.keys() ^ first.headers.keys()
+    if in_only_one:
+        role = min(in_only_one)
+        has = "has a" if role in table.headers else "has no"
+        raise BadInput(
+            f'{has} column "{role}", unlike {first.files[0].name}. If one of them holds no '
+            'trials, name the others by a pattern, such as "s*.csv".'
+        )
+    renamed: dict[str, str] = {}
+    for role, headers in table.headers.items():
+        renamed.update(zip(headers, first.headers[role], strict=True))
+    columns = {}
+    for header, column in table.sheet.columns.items():
+        columns[renamed.get(header, header)] = column
+    return dataclasses.replace(table.sheet, columns=columns)

@@ -1,4 +1,13 @@
-"""People's data: which rows of a table are trials, and whose they are."""
+"""People's data: which rows of a table are trials, whose they are, and in which order they came.
+
+A CSV of choices reaches a likelihood's kernel in four steps:
+
+1. `columns.read_data_table` reads the files, and finds the column for each role.
+2. `read_data`, here, drops the rows that are no trials, and labels the others by participant and
+   by block.
+3. `order.time_order` puts each participant's rows in the order of time.
+4. `trials.observations` makes them into the records that one model's kernel takes.
+"""
 
 import dataclasses
 from collections.abc import Iterable
@@ -17,123 +26,164 @@ from ennui.fitting.columns import BLOCK, CHOICE, TRIAL, DataTable, Roles, read_d
 from ennui.fitting.order import Order, time_order
 from ennui.sheets import location_of
 from ennui.sheets.names import PARTICIPANT
-from ennui.sheets.sheet import NO_VALUE, Sheet, object_array
+from ennui.sheets.sheet import Sheet, object_array
 
 
 @dataclass(frozen=True)
-class Labelling:
-    """Rows sorted into kinds, such as people or blocks, by the labels in some columns."""
+class Grouping:
+    """The trials of a CSV grouped by participant, or by block.
 
-    codes: Array  # each row's kind. They are numbered in the order of their labels
-    columns: dict[str, Array]  # each kind's label, by header
+    The groups are numbered from 0 in the order of their labels. Several columns may make up a
+    label, such as site and id. With no column, all trials are one group.
+    """
+
+    codes: Array  # each trial's group
+    columns: dict[str, Array]  # each group's label in each of those columns, by header
 
     @property
     def labels(self) -> Array:
-        """One for each kind. With no column, all rows are of the kind 0."""
-        if len(self.columns) < 2:
-            return next(iter(self.columns.values()), np.zeros(1, np.int64))
-        parts = zip(*self.columns.values(), strict=True)
-        return object_array(["/".join(map(str, each)) for each in parts])
+        """Each group's label. Those of several columns are joined, as in "york/3"."""
+        columns = list(self.columns.values())
+        if not columns:
+            return np.zeros(1, np.int64)
+        if len(columns) == 1:
+            return columns[0]
+        joined = ["/".join(map(str, pieces)) for pieces in zip(*columns, strict=True)]
+        return object_array(joined)
 
     @property
     def numbers(self) -> Array:
-        """Each kind's label as a number, or NaN. Of several columns, it is the kind's rank."""
+        """Each group's label as a number, or NaN. Of several columns, it is the group's rank."""
         columns = list(self.columns.values()) or [self.labels]
-        numbers = np.array([pd.to_numeric(each, errors="coerce") for each in columns], float)
-        if len(numbers) == 1:
+        numbers = np.array([pd.to_numeric(column, errors="coerce") for column in columns], float)
+        if len(columns) == 1:
             return np.asarray(numbers[0])
-        ranks = np.lexsort(numbers[::-1]).argsort()
-        return np.where(np.isnan(numbers).any(axis=0), np.nan, ranks)
+        ranks = np.lexsort(numbers[::-1]).argsort()  # lexsort's last key comes first
+        has_text = np.isnan(numbers).any(axis=0)
+        return np.where(has_text, np.nan, ranks)
 
 
 @dataclass(frozen=True)
 class Data:
-    table: DataTable
-    rows: Array  # of the table: those that are trials
-    sheet: Sheet  # those rows, with each column under its role's name
-    people: Labelling
-    blocks: Labelling
-    trials: Array | None  # their numbers
+    """The trials in a CSV of choices, with whose each is and when it came.
+
+    Trials stay in the file's order here, and all the candidates of a fit share them.
+    """
+
+    table: DataTable  # all that was given, instructions and unused columns included
+    rows: Array  # the table's rows that are trials
+    sheet: Sheet  # those rows alone, with each column under its role's name
+    people: Grouping
+    blocks: Grouping
+    trial_numbers: Array | None  # if there is a column of them
     order: Order
     coding: Coding
-    place: str  # how a message about the data begins
+    place: str  # the words that begin a message about the data
 
     @property
     def labels(self) -> Array:
-        """The participants', sorted."""
+        """The participants' labels, sorted."""
         return self.people.labels
-
-
-def _labelling(sheet: Sheet, headers: list[str], within: Array | None = None) -> Labelling:
-    each = {header: sheet.required_labels(header, within) for header in headers}
-    if len(each) == 1:
-        ((codes, labels),) = each.values()
-        return Labelling(codes, {headers[0]: labels})
-    codes = firsts = np.zeros(len(sheet), np.int64)
-    for own, labels in each.values():
-        combined = codes * len(labels) + own
-        _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
-    return Labelling(codes, {header: labels[own[firsts]] for header, (own, labels) in each.items()})
-
-
-def _lacks_value(sheet: Sheet, header: str) -> Array:
-    if sheet.columns[header].dtype == float:
-        return np.asarray(np.isnan(sheet.columns[header]))
-    return sheet.matches(header, NO_VALUE.__contains__)
-
-
-def _trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
-    """All rows but those with no response and no place, such as instructions and surveys."""
-    sheet, headers = table.sheet, table.headers
-    placing = [header for role in roles.placing for header in headers.get(role, [])]
-    lacks_place = {header: _lacks_value(sheet, header) for header in placing}
-    if not any(lacks.any() for lacks in lacks_place.values()):
-        return np.arange(len(sheet))
-
-    values = [
-        headers[role][0]
-        for role in headers
-        if role not in (*roles.placing, *roles.optional, CHOICE)
-    ]
-    silent = np.full(len(sheet), bool(values))
-    for header in values:
-        silent &= _lacks_value(sheet, header)
-    if CHOICE in headers:
-        silent |= sheet.matches(headers[CHOICE][0], coding.is_missed)
-    unplaced = np.zeros(len(sheet), bool)
-    for header, lacks in lacks_place.items():
-        codes = sheet.distinct(header)[0]
-        is_a_label = np.isin(codes, codes[~silent]) & ~sheet.lacks_label(header)  # as "None" may be
-        unplaced |= lacks & ~is_a_label
-    if (silent & unplaced).all():
-        raise BadInput("has no trials: no row has a response, or says where it belongs.")
-    return np.flatnonzero(~(silent & unplaced))
-
-
-def _trial_numbers(sheet: Sheet) -> Array:
-    trials = sheet.numbers(TRIAL)
-    sheet.refuse(
-        ~np.isfinite(trials) | (trials != trials.round()),
-        lambda row: "trial must be a whole number. If the row is no trial, delete it.",
-    )
-    return trials
 
 
 def read_data(
     given: Any, folder: Path, likelihoods: Iterable[Likelihood], columns: Any, coding: Coding
 ) -> Data:
-    """Read the data that these likelihoods need. A path is taken from `folder`."""
+    """Read the data that these likelihoods need.
+
+    `given` is a path, which is taken from `folder`, or a table from Python. `columns` is the fit
+    file's [columns].
+    """
     roles = Roles(likelihoods, columns)
     if coding.codes and CHOICE not in roles.names:
         raise BadInput("missed lists codes of choices, and this model reads none. Leave it out.")
     table = read_data_table(given, folder, roles)
-    with located(location_of(given)):
-        rows = _trial_rows(table, roles, coding)
-        sheet = table.sheet if len(rows) == len(table.sheet) else table.sheet.select(rows)
-        people = _labelling(sheet, table.headers.get(PARTICIPANT, []))
-        blocks = _labelling(sheet, table.headers.get(BLOCK, []), within=people.codes)
-        by_role = {role: sheet.columns[headers[0]] for role, headers in table.headers.items()}
-        sheet = dataclasses.replace(sheet, columns=by_role, repeated=frozenset())
-        trials = _trial_numbers(sheet) if TRIAL in by_role and TRIAL in roles.placing else None
-    order = time_order(people.codes, blocks.codes, blocks.numbers, trials)
-    return Data(table, rows, sheet, people, blocks, trials, order, coding, location_of(given))
+    location = location_of(given)
+    with located(location):
+        rows = _find_trial_rows(table, roles, coding)
+        sheet = table.sheet
+        if len(rows) < len(sheet):
+            sheet = sheet.select(rows)
+        people = _group_by(sheet, table.headers.get(PARTICIPANT, []))
+        blocks = _group_by(sheet, table.headers.get(BLOCK, []), within=people.codes)
+        sheet = _under_role_names(sheet, table.headers)
+        trial_numbers = None
+        if TRIAL in table.headers and TRIAL in roles.placing:
+            trial_numbers = _read_trial_numbers(sheet)
+    order = time_order(people.codes, blocks.codes, blocks.numbers, trial_numbers)
+    return Data(table, rows, sheet, people, blocks, trial_numbers, order, coding, location)
+
+
+def _find_trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
+    """Find the rows that are trials.
+
+    A row is none, as instructions and surveys are, if it has no response and also lacks its
+    participant, block or trial. A missed trial has those three.
+    """
+    sheet = table.sheet
+    gaps = {}  # by placing column: the rows that lack a value there
+    for role in roles.placing:
+        for header in table.headers.get(role, []):
+            gaps[header] = sheet.lacks_value(header)
+    if not any(lacks_value.any() for lacks_value in gaps.values()):
+        return np.arange(len(sheet))
+
+    lacks_response = _lacks_response(table, roles, coding)
+    is_unplaced = np.zeros(len(sheet), bool)
+    for header, lacks_value in gaps.items():
+        # A word such as "None" is a label after all, if a row with a response has it too.
+        codes, _ = sheet.distinct(header)
+        is_a_label = np.isin(codes, codes[~lacks_response]) & ~sheet.lacks_label(header)
+        is_unplaced |= lacks_value & ~is_a_label
+    is_trial = ~(lacks_response & is_unplaced)
+    if not is_trial.any():
+        raise BadInput("has no trials: no row has a response, or says where it belongs.")
+    return np.flatnonzero(is_trial)
+
+
+def _lacks_response(table: DataTable, roles: Roles, coding: Coding) -> Array:
+    """Say which rows have no choice, or none of the model's own values, such as a reward."""
+    sheet = table.sheet
+    other_roles = (*roles.placing, *roles.optional, CHOICE)
+    own_headers = [table.headers[role][0] for role in table.headers if role not in other_roles]
+    lacks_response = np.zeros(len(sheet), bool)
+    if own_headers:
+        lacks_response |= np.all([sheet.lacks_value(header) for header in own_headers], axis=0)
+    if CHOICE in table.headers:
+        lacks_response |= sheet.matches(table.headers[CHOICE][0], coding.is_missed)
+    return lacks_response
+
+
+def _group_by(sheet: Sheet, headers: list[str], within: Array | None = None) -> Grouping:
+    """Group the rows by their labels in these columns. `within` is as for `required_labels`."""
+    labelled = {header: sheet.required_labels(header, within) for header in headers}
+    if not labelled:
+        return Grouping(np.zeros(len(sheet), np.int64), {})
+    if len(labelled) == 1:
+        codes, labels = labelled[headers[0]]
+        return Grouping(codes, {headers[0]: labels})
+
+    # Each column splits the groups so far. Numbering them anew keeps the codes small.
+    groups = np.zeros(len(sheet), np.int64)
+    for codes, labels in labelled.values():
+        combined = groups * len(labels) + codes
+        _, first_rows, groups = np.unique(combined, return_index=True, return_inverse=True)
+    columns = {}
+    for header, (codes, labels) in labelled.items():
+        columns[header] = labels[codes[first_rows]]
+    return Grouping(groups, columns)
+
+
+def _under_role_names(sheet: Sheet, headers: dict[str, list[str]]) -> Sheet:
+    """Keep each role's column, or the first of its several, under the role's own name."""
+    columns = {role: sheet.columns[headers[role][0]] for role in headers}
+    return dataclasses.replace(sheet, columns=columns, repeated=frozenset())
+
+
+def _read_trial_numbers(sheet: Sheet) -> Array:
+    numbers = sheet.numbers(TRIAL)
+    sheet.refuse(
+        ~np.isfinite(numbers) | (numbers != numbers.round()),
+        lambda row: "trial must be a whole number. If the row is no trial, delete it.",
+    )
+    return numbers

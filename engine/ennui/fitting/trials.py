@@ -1,4 +1,14 @@
-"""Each participant's trials as records, which is how a likelihood's kernel takes them."""
+"""Each participant's trials as records, which is how a likelihood's kernel takes them.
+
+A record of a choice has the model's own columns, such as `reward`, and these fields:
+
+    choice        the option's index, or MISSED
+    skipped       the trials just before it that have no row, and count as missed
+    trials_left   the trials after it in its block, missed ones included
+    begins        whether it is the first of a block
+    forced        whether the participant was told what to choose
+    scored        whether it counts in the likelihood, being neither missed nor forced
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -7,126 +17,233 @@ import numpy as np
 import pandas as pd
 
 from ennui import limits
-from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
-from ennui.declare.model import option_count
+from ennui.declare.model import Array, option_count
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
-from ennui.fitting.columns import FORCED, NAME_IT, TRIAL, how_to_settle, unused_headers
+from ennui.fitting.columns import (
+    FORCED,
+    MISSING_COLUMN_ADVICE,
+    TRIAL,
+    how_to_settle,
+    unused_headers,
+)
 from ennui.fitting.data import Data
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
 from ennui.study.study import Study
 
-_NO_ACCIDENT = 10  # a pattern in so many trials is not one of chance
+_FIELDS = [
+    ("choice", "i4"),
+    ("skipped", "i4"),
+    ("trials_left", "i4"),
+    ("begins", "?"),
+    ("forced", "?"),
+    ("scored", "?"),
+]
+_TOO_MANY_FOR_CHANCE = 10  # a pattern in so many trials is no accident
 
 
-def _records(data: Data, likelihood: Likelihood, options: int) -> Array:
-    """A record for each row, with what that row alone says."""
+def observations(data: Data, study: Study) -> list[Observed]:
+    """Give each participant's trials, for the model and the one condition of `study`."""
+    model = study.model
+    shape = study.shapes[0]
+    likelihood = model.likelihood
+    assert likelihood
+    with located(data.place):
+        if likelihood.read:  # it reads the table in its own way, as `replay` does paths
+            return likelihood.read(data.sheet, _rows_by_person(data), shape, data.table.folder)
+        return _read_choices(data, likelihood, option_count(model, shape))
+
+
+def _rows_by_person(data: Data) -> list[Array]:
+    """List each participant's rows, in the file's order."""
+    rows = data.people.codes.argsort(kind="stable")
+    ends = np.bincount(data.people.codes).cumsum()
+    return np.split(rows, ends[:-1])
+
+
+def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Observed]:
+    """Make everyone's records in the order of time, check them, and part them by participant."""
+    rows = data.order.rows
+    records = _records_by_row(data, likelihood, options).take(rows)
+    person = data.people.codes[rows]
+    block = data.blocks.codes[rows]
+    begins_person = np.diff(person, prepend=-1) != 0
+    begins_block = begins_person | (np.diff(block, prepend=-1) != 0)
+    records["begins"] = begins_block
+    if data.trial_numbers is not None:
+        trial = data.trial_numbers[rows]
+        _refuse_repeated_trials(data.sheet, rows, trial, begins_block)
+        _refuse_repeated_blocks(data, records, person, block, trial)
+        records["skipped"] = _count_skipped(trial, begins_block, person)
+    records["trials_left"] = _count_trials_left(records)
+
+    person_starts = np.flatnonzero(begins_person)
+    if not data.coding.mostly_missed:
+        _refuse_mostly_missed(data, records, person_starts)
+    spans = itertools.pairwise([*person_starts.tolist(), len(rows)])
+    return [Observed(rows[start:end], records[start:end]) for start, end in spans]
+
+
+def _records_by_row(data: Data, likelihood: Likelihood, options: int) -> Array:
+    """Make a record for each row, in the file's order, with what that row alone says."""
     sheet = data.sheet
-    fields = [(column.name, "f8") for column in likelihood.columns]
-    fields += [(name, "i4") for name in ("choice", "skipped", "trials_left")]
-    fields += [(name, "?") for name in ("begins", "forced", "scored")]
-    records = np.zeros(len(sheet), np.dtype((np.record, np.dtype(fields, align=True))))
-    records["choice"] = data.coding.choices(sheet, options)
-    chosen = records["choice"] != MISSED
+    own_fields = [(column.name, "f8") for column in likelihood.columns]
+    layout = np.dtype(own_fields + _FIELDS, align=True)
+    records = np.zeros(len(sheet), np.dtype((np.record, layout)))
+    records["choice"] = data.coding.read_choices(sheet, options)
+    chose = records["choice"] != MISSED
     if FORCED in sheet.columns:
         records["forced"] = sheet.flags(FORCED)
-    records["scored"] = chosen & ~records["forced"]
-    for name in (column.name for column in likelihood.columns):
-        records[name] = sheet.numbers(sheet.require(name, advice=NAME_IT))
-        lacking = chosen & ~(abs(records[name]) <= limits.MAGNITUDE)
-        sheet.refuse(lacking, lambda row: f"this choice has no {name}.")  # noqa: B023
+    records["scored"] = chose & ~records["forced"]
+    for column in likelihood.columns:
+        records[column.name] = _read_own_column(sheet, column.name, chose)
     return records
 
 
-def _refuse_repeats(sheet: Sheet, rows: Array, trials: Array, begins: Array) -> None:
-    repeated = ~begins & (np.diff(trials, prepend=0) <= 0)
-    if repeated.any():
-        at = int(repeated.argmax())
+def _read_own_column(sheet: Sheet, name: str, chose: Array) -> Array:
+    """Read a column of the model's own, which needs a number wherever there is a choice."""
+    numbers = sheet.numbers(sheet.require(name, advice=MISSING_COLUMN_ADVICE))
+    is_usable = abs(numbers) <= limits.MAGNITUDE  # NaN is not
+    sheet.refuse(chose & ~is_usable, lambda row: f"this choice has no {name}.")
+    return numbers
+
+
+# From here on, arrays with an entry for each trial are person by person, in the order of time.
+
+
+def _count_skipped(trial: Array, begins_block: Array, person: Array) -> Array:
+    """Count the trial numbers that are skipped before each trial.
+
+    Where all of a person's blocks count anew, one that begins late has missed its first trials.
+    """
+    skipped = np.diff(trial, prepend=0) - 1
+
+    # By block
+    first_trial = trial[begins_block]
+    last_trial = trial[np.roll(begins_block, -1)]
+    owner = person[begins_block]
+
+    # By person
+    first_blocks = np.flatnonzero(np.diff(owner, prepend=-1))
+    earliest_start = np.minimum.reduceat(first_trial, first_blocks)
+    latest_start = np.maximum.reduceat(first_trial, first_blocks)
+    earliest_end = np.minimum.reduceat(last_trial, first_blocks)
+    counts_anew = latest_start <= earliest_end
+
+    skipped[begins_block] = np.where(counts_anew[owner], first_trial - earliest_start[owner], 0)
+    trials_by_person = np.bincount(person, weights=skipped + 1)
+    if trials_by_person.max() > limits.DATA_ROWS:
+        raise BadInput(f"its trial numbers skip past the limit of {limits.DATA_ROWS:,} trials.")
+    return np.asarray(skipped)
+
+
+def _count_trials_left(records: Array) -> Array:
+    """Count the trials after each in its block, missed ones included."""
+    trials_so_far = (records["skipped"].astype(np.int64) + 1).cumsum()
+    ends_block = np.roll(records["begins"], -1)
+    trials_by_block_end = trials_so_far[ends_block]
+    block_index = records["begins"].cumsum() - 1
+    return np.asarray(trials_by_block_end[block_index] - trials_so_far)
+
+
+def _refuse_repeated_trials(sheet: Sheet, rows: Array, trial: Array, begins_block: Array) -> None:
+    """Refuse a trial number that does not rise within its block."""
+    fails_to_rise = ~begins_block & (np.diff(trial, prepend=0) <= 0)
+    if fails_to_rise.any():
+        at = int(fails_to_rise.argmax())
         raise BadInput(
-            f"{sheet.place(rows[at])} trial {trials[at]:.0f} is repeated or out of order, after "
-            f"trial {trials[at - 1]:.0f} in {sheet.row_name(rows[at - 1])}. If these are different "
+            f"{sheet.place(rows[at])} trial {trial[at]:.0f} is repeated or out of order, after "
+            f"trial {trial[at - 1]:.0f} in {sheet.row_name(rows[at - 1])}. If these are different "
             "participants, sessions or blocks, name those columns under [columns], as in "
             'block = ["session", "block"]. If they are events of one trial, keep its choice alone.'
         )
 
 
-def _refuse_repeated_blocks(data: Data, records: Array) -> None:
+def _refuse_repeated_blocks(
+    data: Data, records: Array, person: Array, block: Array, trial: Array
+) -> None:
     """Refuse a second copy of a person's rows, and several people who are taken for one.
 
-    Both look like a label that returns, with its trials numbered anew.
+    Both look like a block's label that returns with its trials numbered anew, which is allowed.
     """
-    rows, begins = data.order.rows, records["begins"]
-    assert data.trials is not None
-    places = {"person": data.people.codes[rows], "block": data.blocks.codes[rows]}
-    blocks = pd.DataFrame({name: codes[begins] for name, codes in places.items()})
+    begins_block = records["begins"]
+    blocks = pd.DataFrame({"person": person[begins_block], "block": block[begins_block]})
     if not blocks.duplicated().any():
         return
-    trials = pd.DataFrame(places).assign(trial=data.trials[rows])
-    again = trials.duplicated().to_numpy()
-    contents = [name for name in records.dtype.names or () if name != "begins"]
-    copied = trials.assign(**{f"its {name}": records[name] for name in contents}).duplicated()
-    for who in np.flatnonzero(np.bincount(places["person"], copied) >= _NO_ACCIDENT).tolist():
-        own = again & (places["person"] == who)
-        if copied[own].all() and np.ptp(records["choice"][own]) > 0:
+    trials = pd.DataFrame({"person": person, "block": block, "trial": trial})
+    comes_again = trials.duplicated().to_numpy()
+    _refuse_copied_trials(data, records, trials, comes_again)
+    if comes_again.any() and not data.table.participants_are_known:
+        _refuse_merged_people(data, trials, begins_block)
+
+
+def _refuse_copied_trials(
+    data: Data, records: Array, trials: pd.DataFrame, comes_again: Array
+) -> None:
+    """Refuse a person whose trials that come again all have the same contents as before.
+
+    `trials` has the person, block and number of each, and `comes_again` marks its duplicates.
+    """
+    fields = [name for name in records.dtype.names or () if name != "begins"]
+    contents = {f"its {name}": records[name] for name in fields}
+    is_copy = trials.assign(**contents).duplicated().to_numpy()
+    person = trials["person"].to_numpy()
+    copies_by_person = np.bincount(person, weights=is_copy)
+    for who in np.flatnonzero(copies_by_person >= _TOO_MANY_FOR_CHANCE).tolist():
+        own_repeats = comes_again & (person == who)
+        # Someone who always makes the same choice may well repeat a block exactly.
+        choices_vary = np.ptp(records["choice"][own_repeats]) > 0
+        if is_copy[own_repeats].all() and choices_vary:
+            row = data.order.rows[own_repeats.argmax()]
             raise BadInput(
-                f"{data.sheet.place(rows[own.argmax()])} from here, {own.sum():,} trials of "
+                f"{data.sheet.place(row)} from here, {own_repeats.sum():,} trials of "
                 f"participant {data.labels[who]} are a copy of earlier ones. Keep one copy."
             )
-    if again.any() and not data.table.says_who:
-        for header in unused_headers(data.table.sheet, data.table.headers):
-            codes = data.table.sheet.distinct(header)[0][data.rows][rows]
-            changes_with_blocks = not np.diff(codes)[~begins[1:]].any()
-            if changes_with_blocks and not trials.assign(other=codes).duplicated().any():
-                advice = how_to_settle(PARTICIPANT, header)
-                raise BadInput(f'blocks and trials repeat for each "{header}". {advice}')
 
 
-def _skipped(trials: Array, begins: Array, person: Array) -> Array:
-    """The trial numbers that are skipped before each row. All three are in the order of time.
+def _refuse_merged_people(data: Data, trials: pd.DataFrame, begins_block: Array) -> None:
+    """Refuse an unused column that tells the repeated trials apart, as a participant's id would."""
+    table = data.table
+    for header in unused_headers(table.sheet, table.headers):
+        codes_by_row, _ = table.sheet.distinct(header)
+        codes = codes_by_row[data.rows][data.order.rows]
+        changes_within_a_block = np.diff(codes)[~begins_block[1:]].any()
+        if changes_within_a_block:
+            continue
+        if not trials.assign(other=codes).duplicated().any():
+            advice = how_to_settle(PARTICIPANT, header)
+            raise BadInput(f'blocks and trials repeat for each "{header}". {advice}')
 
-    Where all of a person's blocks count anew, one that begins late has missed its first trials.
+
+def _refuse_mostly_missed(data: Data, records: Array, person_starts: Array) -> None:
+    """Refuse a person who would have missed most trials, or every other one.
+
+    The rows, or the trial numbers, then probably stand for events or screens.
     """
-    skipped = np.diff(trials, prepend=0) - 1
-    firsts, lasts = trials[begins], trials[np.roll(begins, -1)]
-    owner = person[begins]
-    edges = np.flatnonzero(np.diff(owner, prepend=-1))
-    origin = np.minimum.reduceat(firsts, edges)
-    counts_anew = np.maximum.reduceat(firsts, edges) <= np.minimum.reduceat(lasts, edges)
-    skipped[begins] = np.where(counts_anew[owner], firsts - origin[owner], 0)
-    if np.bincount(person, skipped + 1).max() > limits.DATA_ROWS:
-        raise BadInput(f"its trial numbers skip past the limit of {limits.DATA_ROWS:,} trials.")
-    return np.asarray(skipped)
 
+    def sum_by_person(values: Array) -> Array:
+        return np.add.reduceat(values, person_starts, dtype=np.int64)
 
-def _trials_left(records: Array) -> Array:
-    """The trials after each in its block, missed ones included."""
-    done = (records["skipped"].astype(np.int64) + 1).cumsum()
-    block = records["begins"].cumsum() - 1
-    return np.asarray(done[np.roll(records["begins"], -1)][block] - done)
+    chose = records["choice"] != MISSED
+    chose_within_block = chose & ~records["begins"]
+    chose_twice_running = chose_within_block & np.roll(chose, 1) & (records["skipped"] == 0)
 
-
-def _refuse_mostly_missed(data: Data, records: Array, firsts: Array) -> None:
-    """If most trials would be missed, or every other one, the rows are events or screens.
-
-    `firsts` has each person's first place among the records.
-    """
-    chosen = records["choice"] != MISSED
-    follows_a_choice = chosen & np.roll(chosen, 1) & ~records["begins"] & (records["skipped"] == 0)
-
-    def by_person(values: Array) -> Array:
-        return np.add.reduceat(values, firsts, dtype=np.int64)
-
-    choices, empty, skipped = by_person(chosen), by_person(~chosen), by_person(records["skipped"])
-    alternates = by_person(follows_a_choice) == 0
-    alternates &= by_person(chosen & ~records["begins"]) >= _NO_ACCIDENT
-    alternates &= 3 * (empty + skipped) > choices
-    suspect = (empty + skipped > choices) | alternates
-    if not suspect.any():
+    choices = sum_by_person(chose)
+    empty = sum_by_person(~chose)
+    skipped = sum_by_person(records["skipped"])
+    missed = empty + skipped
+    alternates = (
+        (sum_by_person(chose_twice_running) == 0)
+        & (sum_by_person(chose_within_block) >= _TOO_MANY_FOR_CHANCE)
+        & (3 * missed > choices)
+    )
+    is_suspect = (missed > choices) | alternates
+    if not is_suspect.any():
         return
-    who = int(suspect.argmax())
-    missed = empty[who] + skipped[who]
+
+    who = int(is_suspect.argmax())
     if skipped[who] > empty[who]:
         header = data.table.headers[TRIAL][0]
         cause = (
@@ -136,70 +253,45 @@ def _refuse_mostly_missed(data: Data, records: Array, firsts: Array) -> None:
     else:
         cause = "The rows may be events or screens: then keep one row for each trial."
     raise BadInput(
-        f"participant {data.labels[who]} would have missed {missed:,.0f} of "
-        f"{missed + choices[who]:,.0f} trials. {cause} If they were missed, add the line "
+        f"participant {data.labels[who]} would have missed {missed[who]:,.0f} of "
+        f"{missed[who] + choices[who]:,.0f} trials. {cause} If they were missed, add the line "
         "mostly_missed = true."
     )
 
 
-def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Observed]:
-    records = _records(data, likelihood, options)
-    trials, rows = data.trials, data.order.rows
-    records = records.take(rows)
-    person = data.people.codes[rows]
-    is_next_person = np.diff(person, prepend=-1) != 0
-    begins = is_next_person | (np.diff(data.blocks.codes[rows], prepend=-1) != 0)
-    records["begins"] = begins
-    if trials is not None:
-        _refuse_repeats(data.sheet, rows, trials[rows], begins)
-        _refuse_repeated_blocks(data, records)
-        records["skipped"] = _skipped(trials[rows], begins, person)
-    records["trials_left"] = _trials_left(records)
-    firsts = np.flatnonzero(is_next_person)
-    if not data.coding.mostly_missed:
-        _refuse_mostly_missed(data, records, firsts)
-    spans = itertools.pairwise([*firsts.tolist(), len(rows)])
-    return [Observed(rows[first:end], records[first:end]) for first, end in spans]
-
-
-def observations(data: Data, study: Study) -> list[Observed]:
-    """Each participant's trials, for the one condition of `study`."""
-    likelihood, shape = study.model.likelihood, study.shapes[0]
-    assert likelihood
-    with located(data.place):
-        if not likelihood.read:
-            return _read_choices(data, likelihood, option_count(study.model, shape))
-        rows = data.people.codes.argsort(kind="stable")  # as in the file
-        groups = np.split(rows, np.bincount(data.people.codes).cumsum()[:-1])
-        return likelihood.read(data.sheet, groups, shape, data.table.folder)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
 def account_of(data: Data, everyone: Sequence[Observed]) -> str:
-    """What was read, for the user to hold against what they ran."""
+    """Say what was read, for the user to hold against the experiment that they ran."""
     fields = everyone[0].data.dtype.names or ()
+    are_choices = "skipped" in fields  # and not what a likelihood read in its own way
 
-    def joined(field: str) -> Array:
+    def of_everyone(field: str) -> Array:
         return np.concatenate([observed.data[field] for observed in everyone])
 
     text = f"Read {_counted(len(everyone), 'participant')}"
     if len(data.table.files) > 1:
         text += f" from {len(data.table.files):,} files"
     if "begins" in fields:
-        text += (
-            f", {_counted(joined('begins').sum(), 'block' if 'skipped' in fields else 'episode')}"
-        )
-    text += f": {joined('scored').sum():,} scored"
-    if "skipped" in fields:
-        chosen = joined("choice") != MISSED
-        forced = (chosen & joined("forced")).sum()
-        text += f", {forced:,} forced and {(~chosen).sum() + joined('skipped').sum():,} missed"
+        noun = "block" if are_choices else "episode"
+        text += f", {_counted(of_everyone('begins').sum(), noun)}"
+    text += f": {of_everyone('scored').sum():,} scored"
+    if are_choices:
+        chose = of_everyone("choice") != MISSED
+        forced = (chose & of_everyone("forced")).sum()
+        missed = (~chose).sum() + of_everyone("skipped").sum()
+        text += f", {forced:,} forced and {missed:,} missed"
     text += " trials."
-    if others := len(data.table.sheet) - len(data.rows):
-        text += f" Passed over, as no trial: {_counted(others, 'row')}."
-    if unused := unused_headers(data.table.sheet, data.table.headers):
+
+    passed_over = len(data.table.sheet) - len(data.rows)
+    if passed_over:
+        text += f" Passed over, as no trial: {_counted(passed_over, 'row')}."
+    unused = unused_headers(data.table.sheet, data.table.headers)
+    if unused:
         text += f" Columns not used: {', '.join(unused)}."
     return text
+
+
+def _counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 block" and "1,200 blocks"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
