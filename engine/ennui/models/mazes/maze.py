@@ -1,4 +1,11 @@
-"""Mazes, and their text."""
+"""Mazes, and the text that they are written in.
+
+    S..#G       S is a start, . is floor and # is a wall.
+    ....A       Any other capital is a terminal cell, which ends the episode.
+    A = -2      Each of those needs its reward. G pays 1 unless a line says otherwise.
+
+Cells are numbered from 0, row by row.
+"""
 
 import functools
 import re
@@ -14,14 +21,17 @@ from ennui.arrays import Array
 from ennui.errors import BadInput, located, suggestion
 from ennui.files import read_text
 
-_MOVES = (-1, 0), (1, 0), (0, 1), (0, -1)  # up, down, right, left
-_MARKS = "Floor is . and a wall is #. S is a start, and any other capital a terminal cell."
+_MOVES = ((-1, 0), (1, 0), (0, 1), (0, -1))  # up, down, right and left, as (rows, columns)
+_LEGEND = "Floor is . and a wall is #. S is a start, and any other capital a terminal cell."
 _REWARD_LINE = re.compile(r"([A-RT-Z])\s*=\s*(.*)")
-_MOST_TEXT = 100 * limits.MAZE_CELLS
+_MOST_BYTES = 100 * limits.MAZE_CELLS
+_LONGEST_QUOTED = 40  # a message shows a typed maze up to this length
 
 
 @dataclass(frozen=True, eq=False)
 class Maze:
+    """A grid of cells, with the reward of each letter that marks a terminal one."""
+
     rows: tuple[str, ...]
     rewards: dict[str, float]
 
@@ -35,59 +45,133 @@ class Maze:
 
     @property
     def text(self) -> str:
-        """The same for every way of typing this maze."""
-        rewards = (
-            f"{letter} = {reward + 0.0!r}" for letter, reward in sorted(self.rewards.items())
-        )
-        return "\n".join((*self.rows, *rewards))
+        """The maze's text, which is the same for every way of typing it."""
+        lines = list(self.rows)
+        for letter, reward in sorted(self.rewards.items()):
+            lines.append(f"{letter} = {reward + 0.0!r}")  # adding 0.0 turns -0.0 into 0.0
+        return "\n".join(lines)
 
     @functools.cached_property
     def marks(self) -> Array:
-        """By cell."""
+        """Each cell's character."""
         return np.array(list("".join(self.rows)))
 
     @functools.cached_property
     def is_terminal(self) -> Array:
+        """Whether each cell ends the episode."""
         return np.isin(self.marks, list(self.rewards))
 
     @functools.cached_property
     def moves(self) -> Array:
-        """The cell that each action leads to from each cell."""
+        """The cell that each action leads to, by cell and action. A bump leads to the same cell."""
         cells = np.arange(len(self.marks))
-        open_cells = np.where(self.marks == "#", -1, cells).reshape(self.height, self.width)
-        fenced, (row, column) = np.pad(open_cells, 1, constant_values=-1), divmod(cells, self.width)
-        reached = np.array([fenced[row + 1 + down, column + 1 + right] for down, right in _MOVES]).T
-        return np.where((reached < 0) | (self.marks == "#")[:, None], cells[:, None], reached)
+        is_wall = self.marks == "#"
+        grid = np.where(is_wall, -1, cells).reshape(self.height, self.width)
+        walled_in = np.pad(grid, 1, constant_values=-1)
+        row, column = divmod(cells, self.width)
+        by_action = [walled_in[row + 1 + down, column + 1 + right] for down, right in _MOVES]
+        neighbours = np.array(by_action).T
+        stays = (neighbours < 0) | is_wall[:, None]
+        return np.where(stays, cells[:, None], neighbours)
 
     @functools.cached_property
     def reaches(self) -> Array:
-        """For each start, which terminal cells it can reach."""
-        moves, ends = self.moves.tolist(), np.flatnonzero(self.is_terminal).tolist()
-        regions, found = list[set[int]](), []
+        """Whether a start can reach a terminal cell, by start and terminal cell."""
+        moves = self.moves.tolist()
+        ends = np.flatnonzero(self.is_terminal).tolist()
+
+        def next_cells(cell: int) -> Iterable[int]:
+            return () if self.is_terminal[cell] else moves[cell]
+
+        regions: list[set[int]] = []  # starts that can reach each other share one
+        by_start = []
         for start in np.flatnonzero(self.marks == "S").tolist():
             region = next((known for known in regions if start in known), None)
             if region is None:
-                region = reachable(
-                    {start}, lambda cell: () if self.is_terminal[cell] else moves[cell]
-                )
+                region = reachable({start}, next_cells)
                 regions.append(region)
-            found.append([end in region for end in ends])
-        return np.array(found, bool)
-
-    def place(self, cell: int) -> str:
-        return f"row {cell // self.width}, column {cell % self.width}, counting from 0"
+            by_start.append([end in region for end in ends])
+        return np.array(by_start, bool)
 
 
-def reachable(starts: set[int], following: Callable[[int], Iterable[int]]) -> set[int]:
-    found, frontier = set(starts), list(starts)
+def reachable(starts: set[int], successors: Callable[[int], Iterable[int]]) -> set[int]:
+    """Find all the nodes of a graph that can be reached from `starts`, those included."""
+    found = set(starts)
+    frontier = list(starts)
     while frontier:
-        fresh = set(following(frontier.pop())) - found
-        found |= fresh
-        frontier += fresh
+        new = set(successors(frontier.pop())) - found
+        found |= new
+        frontier += new
     return found
 
 
-def _parse_reward(line: str, rewards: dict[str, float]) -> None:
+def read_maze(given: str, folder: Path) -> str:
+    """Give a maze's text, from a bundled name, from the text as typed, or from a file's path."""
+    bundled = _bundled_mazes()
+    if given in bundled:
+        return parse_maze(bundled[given]).text
+
+    # "HARD" could be a row of cells, but is more likely a bundled name in the wrong case.
+    is_one_row = re.fullmatch(r"[.#A-Z]+", given) and given.lower() not in bundled
+    if is_one_row or "\n" in given or "\r" in given:
+        location = "as typed" if len(given) > _LONGEST_QUOTED else repr(given)
+        with located(location):
+            return parse_maze(given).text
+
+    path = folder / Path(given).expanduser()
+    if not path.exists():
+        hint = suggestion(given, sorted(bundled))
+        raise BadInput(f'"{given}" is not a bundled maze, and there is no file {path}. {hint}')
+    text = read_text(path, _MOST_BYTES)
+    with located(f'"{given}"'):
+        return parse_maze(text).text
+
+
+@functools.cache
+def _bundled_mazes() -> dict[str, str]:
+    """Read the text of each bundled maze, by its name."""
+    texts = {}
+    for file in resources.files("ennui.runs.mazes").iterdir():
+        if file.name.endswith(".txt"):
+            texts[file.name.removesuffix(".txt")] = file.read_text()
+    return texts
+
+
+@functools.lru_cache(maxsize=1024)
+def parse_maze(text: str) -> Maze:
+    """Make a maze of its text, and check it."""
+    rows, rewards = _parse_lines(text)
+    marks = "".join(rows)
+    if "G" in marks:
+        rewards.setdefault("G", 1.0)
+    _check_marks(marks, rewards)
+    maze = Maze(tuple(rows), rewards)
+    _check_connected(maze)
+    return maze
+
+
+def _parse_lines(text: str) -> tuple[list[str], dict[str, float]]:
+    """Part a maze's lines into the rows of its grid and its rewards."""
+    rows: list[str] = []
+    rewards: dict[str, float] = {}
+    last_row_number = 0
+    for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
+        with located(f"line {number}:"):
+            if "=" in line:
+                _add_reward(line, rewards)
+            elif line:
+                if rows and number > last_row_number + 1:
+                    raise BadInput(
+                        "the grid goes on after a blank or other line, which is ambiguous: a row "
+                        "may be missing, or these may be two mazes. Keep its rows together."
+                    )
+                _add_row(line, rows)
+                last_row_number = number
+    return rows, rewards
+
+
+def _add_reward(line: str, rewards: dict[str, float]) -> None:
+    """Check a line such as "A = -2", and add it to the rewards so far."""
     match = _REWARD_LINE.fullmatch(line)
     if not match:
         raise BadInput(f'"{line}" is not a reward. Write a capital other than S, as in A = -2.')
@@ -95,92 +179,67 @@ def _parse_reward(line: str, rewards: dict[str, float]) -> None:
     if letter in rewards:
         raise BadInput(f"the reward of {letter} is given twice.")
     try:
-        rewards[letter] = float(number)
+        reward = float(number)
     except ValueError:
         raise BadInput(f'the reward "{number}" is not a number such as -2 or 0.5.') from None
-    if not abs(rewards[letter]) <= limits.MAGNITUDE:
+    if not abs(reward) <= limits.MAGNITUDE:  # NaN fails this too
         raise BadInput(f"the reward {number} must be finite, and within ±{limits.MAGNITUDE}.")
+    rewards[letter] = reward
 
 
-def _check_row(line: str, rows: list[str]) -> None:
-    if stray := re.search(r"[^.#A-Z]", line):
-        raise BadInput(f"{stray[0]!r} is not a cell. {_MARKS}")
+def _add_row(line: str, rows: list[str]) -> None:
+    """Check a row of the grid, and add it to the rows so far."""
+    stray = re.search(r"[^.#A-Z]", line)
+    if stray:
+        raise BadInput(f"{stray[0]!r} is not a cell. {_LEGEND}")
     if rows and len(line) != len(rows[0]):
         raise BadInput(
             f"the maze is ragged: this row has {len(line)} cells, the first {len(rows[0])}."
         )
     if (len(rows) + 1) * len(line) > limits.MAZE_CELLS:
         raise BadInput(f"the maze has more than the limit of {limits.MAZE_CELLS:,} cells.")
+    rows.append(line)
 
 
-def _check_ends(maze: Maze) -> None:
-    starts, ends = np.flatnonzero(maze.marks == "S"), np.flatnonzero(maze.is_terminal)
-    if len(lost := starts[~maze.reaches.any(axis=1)]):
-        raise BadInput(
-            f"has a start ({maze.place(lost[0])}) that reaches no terminal cell. Open a way from "
-            "it to a G."
-        )
-    if len(lost := ends[~maze.reaches.any(axis=0)]):
-        raise BadInput(
-            f"has a terminal cell {maze.marks[lost[0]]} ({maze.place(lost[0])}) that no start can "
-            f"reach. {_MARKS}"
-        )
-
-
-@functools.lru_cache(maxsize=1024)
-def parse_maze(text: str) -> Maze:
-    rows, rewards, last_row = list[str](), dict[str, float](), 0
-    for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
-        with located(f"line {number}:"):
-            if "=" in line:
-                _parse_reward(line, rewards)
-            elif line:
-                if rows and number > last_row + 1:
-                    raise BadInput(
-                        "the grid goes on after a blank or other line, which is ambiguous: a row "
-                        "may be missing, or these may be two mazes. Keep its rows together."
-                    )
-                _check_row(line, rows)
-                rows.append(line)
-                last_row = number
-    marks = set("".join(rows))
-    if "G" in marks:
-        rewards.setdefault("G", 1.0)
+def _check_marks(marks: str, rewards: dict[str, float]) -> None:
+    """Refuse a grid with no start, or whose terminal cells are not those that have rewards."""
     if "S" not in marks:
         raise BadInput("has no start. Mark one with S.")
-    if unpaid := sorted(marks - {*".#S", *rewards}):
-        letter = max(unpaid, key="".join(rows).count)
-        count = "".join(rows).count(letter)
-        advice = (
-            f'Add a line "{letter} = 1".' if count == 1 else f"It has {count} of them. {_MARKS}"
-        )
+    terminal = set(marks) - set(".#S")
+    unpaid = terminal - rewards.keys()
+    if unpaid:
+        # A letter that is there many times was probably meant as a wall, or as floor.
+        letter = max(sorted(unpaid), key=marks.count)
+        count = marks.count(letter)
+        if count == 1:
+            advice = f'Add a line "{letter} = 1".'
+        else:
+            advice = f"It has {count} of them. {_LEGEND}"
         raise BadInput(f"gives no reward for its terminal cell {letter}. {advice}")
-    if absent := sorted(rewards.keys() - marks):
-        raise BadInput(f"gives a reward for {absent[0]}, which is not in its grid.")
-    maze = Maze(tuple(rows), rewards)
-    _check_ends(maze)
-    return maze
+    absent = rewards.keys() - terminal
+    if absent:
+        raise BadInput(f"gives a reward for {min(absent)}, which is not in its grid.")
 
 
-@functools.cache
-def _bundled_mazes() -> dict[str, str]:
-    files = (f for f in resources.files("ennui.runs.mazes").iterdir() if f.name.endswith(".txt"))
-    return {file.name.removesuffix(".txt"): file.read_text() for file in files}
+def _check_connected(maze: Maze) -> None:
+    """Refuse a start that reaches no terminal cell, and a terminal cell that no start reaches."""
+    starts = np.flatnonzero(maze.marks == "S")
+    shut_in = starts[~maze.reaches.any(axis=1)]
+    if len(shut_in):
+        raise BadInput(
+            f"has a start ({_cell_name(maze, shut_in[0])}) that reaches no terminal cell. Open a "
+            "way from it to a G."
+        )
+    ends = np.flatnonzero(maze.is_terminal)
+    shut_off = ends[~maze.reaches.any(axis=0)]
+    if len(shut_off):
+        cell = shut_off[0]
+        raise BadInput(
+            f"has a terminal cell {maze.marks[cell]} ({_cell_name(maze, cell)}) that no start can "
+            f"reach. {_LEGEND}"
+        )
 
 
-def read_maze(given: str, folder: Path) -> str:
-    """The text of a maze given by a bundled name, by its text, or by its file's path."""
-    bundled = _bundled_mazes()
-    if given in bundled:
-        return parse_maze(bundled[given]).text
-    one_row = re.fullmatch(r"[.#A-Z]+", given) and given.lower() not in bundled
-    if one_row or "\n" in given or "\r" in given:
-        with located("as typed" if len(given) > 40 else repr(given)):
-            return parse_maze(given).text
-    path = folder / Path(given).expanduser()
-    if not path.exists():
-        hint = suggestion(given, sorted(bundled))
-        raise BadInput(f'"{given}" is not a bundled maze, and there is no file {path}. {hint}')
-    text = read_text(path, _MOST_TEXT)
-    with located(f'"{given}"'):
-        return parse_maze(text).text
+def _cell_name(maze: Maze, cell: int) -> str:
+    row, column = divmod(cell, maze.width)
+    return f"row {row}, column {column}, counting from 0"

@@ -1,4 +1,4 @@
-"""The checks of a world's outcomes, and its text."""
+"""From the outcomes of a world, as a user lists them, to its checked text."""
 
 import json
 import math
@@ -15,39 +15,100 @@ _SUM_TOLERANCE = 1e-6
 
 
 class Outcome(NamedTuple):
+    """One thing that an action may lead to, with states and actions as the user labels them."""
+
     state: Any
     action: Any
     probability: float
-    next: Any
+    next_state: Any
     reward: float
-    done: bool
+    done: bool  # whether it ends the episode
+
+
+def world_text(outcomes: list[Outcome], listed: Sequence[Any], starts: Sequence[Any]) -> str:
+    """Check a world, and write it as JSON that is the same for every way of giving it.
+
+    `listed` are the states that have an entry of their own. A state in which episodes only end
+    needs none.
+    """
+    if not 0 < len(outcomes) <= limits.WORLD_OUTCOMES:
+        allowed = f"from 1 to the limit of {limits.WORLD_OUTCOMES:,}"
+        raise BadInput(f"has {len(outcomes):,} outcomes, and may have {allowed}.")
+    if not starts:
+        raise BadInput("has no start.")
+    _check_numbers(outcomes)
+    totals = _total_probabilities(outcomes)
+    possible = [outcome for outcome in outcomes if outcome.probability > 0]
+    listed_states = set(listed)
+    _check_next_states(possible, listed_states)
+    _check_states_have_actions(possible, listed_states, starts)
+    _check_starts(possible, listed_states, starts)
+
+    next_states = [outcome.next_state for outcome in possible]
+    states = _labels_in_order([*listed, *next_states], "states")
+    actions = _labels_in_order([outcome.action for outcome in possible], "actions")
+    check_size(states, actions)
+    state_number = numbering(states)
+    action_number = numbering(actions)
+    rows = []
+    for state, action, probability, next_state, reward, done in possible:
+        # Rounded, so that a third is the same from Python and from a file.
+        rounded = float(f"{probability / totals[state, action]:.12g}")
+        row = (
+            state_number[state],
+            action_number[action],
+            rounded,
+            state_number[next_state],
+            reward + 0.0,  # one text for 0, 0.0 and -0.0
+            int(done),
+        )
+        rows.append(row)
+    start_numbers = sorted({state_number[start] for start in starts})
+    return json.dumps(
+        {"states": states, "actions": actions, "starts": start_numbers, "outcomes": sorted(rows)}
+    )
+
+
+def numbering(labels: Sequence[Any]) -> dict[Any, int]:
+    """Map each label to its index."""
+    return {label: index for index, label in enumerate(labels)}
 
 
 def check_size(states: list[Any], actions: list[Any]) -> None:
+    """Refuse a world with too many states, or too many pairs of a state and an action."""
     if len(states) > limits.WORLD_STATES:
         raise BadInput(f"its states go past the limit of {limits.WORLD_STATES:,}.")
     if len(states) * len(actions) > limits.WORLD_PAIRS:
         raise BadInput(f"its states times its actions go past the limit of {limits.WORLD_PAIRS:,}.")
 
 
-def _labels(given: Iterable[Any], what: str) -> list[Any]:
-    """Whole numbers from 0 stand for themselves. Other labels are numbered as they first come."""
+def _labels_in_order(given: Iterable[Any], noun: str) -> list[Any]:
+    """List the states, or the actions, in the order in which they are numbered.
+
+    Whole numbers from 0 stand for themselves. Other labels are numbered as they first come.
+    """
     labels = list(dict.fromkeys(given))
-    counted = all(type(label) is int and label >= 0 for label in labels)
-    if (max(labels) + 1 if counted else len(labels)) > limits.WORLD_STATES:
-        raise BadInput(f"its {what} go past the limit of {limits.WORLD_STATES:,}.")
-    return list(range(max(labels) + 1)) if counted else labels
+    are_numbers = all(type(label) is int and label >= 0 for label in labels)
+    count = max(labels) + 1 if are_numbers else len(labels)
+    if count > limits.WORLD_STATES:
+        raise BadInput(f"its {noun} go past the limit of {limits.WORLD_STATES:,}.")
+    return list(range(count)) if are_numbers else labels
 
 
-def _check_outcomes(outcomes: list[Outcome]) -> dict[tuple[Any, Any], float]:
-    """Gives each pair's total probability."""
-    totals: dict[tuple[Any, Any], float] = defaultdict(float)
+def _check_numbers(outcomes: list[Outcome]) -> None:
+    """Refuse a probability or a reward that is no number, or is out of range."""
     for state, action, probability, _, reward, _ in outcomes:
         if not (isinstance(probability, Real) and 0 <= probability <= 1 + _SUM_TOLERANCE):
             raise BadInput(f"state {state}, action {action} has the probability {probability!r}.")
         if not (isinstance(reward, Real) and abs(reward) <= limits.MAGNITUDE):
             raise BadInput(f"state {state}, action {action} has the reward {reward!r}.")
-        totals[state, action] += probability
+
+
+def _total_probabilities(outcomes: list[Outcome]) -> dict[tuple[Any, Any], float]:
+    """Sum the probabilities of each state and action, and refuse a sum that is not about 1."""
+    totals: dict[tuple[Any, Any], float] = defaultdict(float)
+    for outcome in outcomes:
+        totals[outcome.state, outcome.action] += outcome.probability
     for (state, action), total in totals.items():
         if abs(total - 1) > _SUM_TOLERANCE:
             raise BadInput(
@@ -56,51 +117,47 @@ def _check_outcomes(outcomes: list[Outcome]) -> dict[tuple[Any, Any], float]:
     return totals
 
 
-def _check_states(outcomes: list[Outcome], listed: set[Any], starts: Sequence[Any]) -> None:
-    acting = {outcome.state for outcome in outcomes}
-    ending = {outcome.next for outcome in outcomes if outcome.done}
-    # An end needs no entry of its own, if its number follows on from the others'.
-    numbered = all(type(state) is int for state in listed)
-    highest = max(listed) + len(ending - listed) if numbered else math.inf
-    for state, action, _, arrival, _, done in outcomes:
-        stray = numbered and not (type(arrival) is int and 0 <= arrival <= highest)
-        if arrival not in listed and (not done or stray):
+def _check_next_states(outcomes: list[Outcome], listed: set[Any]) -> None:
+    """Refuse an outcome that leads to a state with no entry, unless the episode ends there.
+
+    Where states are numbered, such an end's number must follow on from the others'.
+    """
+    are_numbered = all(type(state) is int for state in listed)
+    unlisted_ends = {outcome.next_state for outcome in outcomes if outcome.done} - listed
+    highest = max(listed) + len(unlisted_ends) if are_numbered else math.inf
+    for state, action, _, next_state, _, done in outcomes:
+        if next_state in listed:
+            continue
+        follows_on = type(next_state) is int and 0 <= next_state <= highest
+        if not done or (are_numbered and not follows_on):
             raise BadInput(
-                f"state {state}, action {action} leads to the unknown next state {arrival}, which "
-                "has no action. Give it its outcomes."
+                f"state {state}, action {action} leads to the unknown next state {next_state}, "
+                "which has no action. Give it its outcomes."
             )
-    continuing = {outcome.next for outcome in outcomes if not outcome.done} | set(starts)
-    if idle := listed - acting - (ending - continuing):
-        raise BadInput(f"state {min(idle, key=str)} has no action. Give it one, or end there.")
-    origins = defaultdict(list)
+
+
+def _check_states_have_actions(
+    outcomes: list[Outcome], listed: set[Any], starts: Sequence[Any]
+) -> None:
+    """Refuse a listed state that has no action, unless episodes only ever end there."""
+    with_actions = {outcome.state for outcome in outcomes}
+    ended_in = {outcome.next_state for outcome in outcomes if outcome.done}
+    passed_through = {outcome.next_state for outcome in outcomes if not outcome.done}
+    only_ended_in = ended_in - passed_through - set(starts)
+    stuck = listed - with_actions - only_ended_in
+    if stuck:
+        raise BadInput(f"state {min(stuck, key=str)} has no action. Give it one, or end there.")
+
+
+def _check_starts(outcomes: list[Outcome], listed: set[Any], starts: Sequence[Any]) -> None:
+    """Refuse a start that is no state, or from which no episode could end."""
+    predecessors = defaultdict(list)
     for outcome in outcomes:
-        origins[outcome.next].append(outcome.state)
-    ways_out = reachable({o.state for o in outcomes if o.done}, origins.__getitem__)
+        predecessors[outcome.next_state].append(outcome.state)
+    can_end_at_once = {outcome.state for outcome in outcomes if outcome.done}
+    can_end = reachable(can_end_at_once, lambda state: predecessors[state])
     for start in starts:
         if start not in listed:
             raise BadInput(f"the start {start} is not one of its states.")
-        if start not in ways_out:
+        if start not in can_end:
             raise BadInput(f"the start {start} can reach no end: no outcome on the way is done.")
-
-
-def world_text(outcomes: list[Outcome], listed: Sequence[Any], starts: Sequence[Any]) -> str:
-    """The same for every way of giving this world."""
-    if not 0 < len(outcomes) <= limits.WORLD_OUTCOMES:
-        most = f"from 1 to the limit of {limits.WORLD_OUTCOMES:,}"
-        raise BadInput(f"has {len(outcomes):,} outcomes, and may have {most}.")
-    if not starts:
-        raise BadInput("has no start.")
-    totals = _check_outcomes(outcomes)
-    outcomes = [outcome for outcome in outcomes if outcome.probability > 0]
-    _check_states(outcomes, set(listed), starts)
-    states = _labels([*listed, *(outcome.next for outcome in outcomes)], "states")
-    actions = _labels((outcome.action for outcome in outcomes), "actions")
-    check_size(states, actions)
-    state, action = ({label: i for i, label in enumerate(each)} for each in (states, actions))
-    # Rounded, so that a third is the same from Python and from a file.
-    rows = sorted(
-        (state[s], action[a], float(f"{p / totals[s, a]:.12g}"), state[to], r + 0.0, int(done))
-        for s, a, p, to, r, done in outcomes
-    )
-    numbers = sorted({state[start] for start in starts})
-    return json.dumps({"states": states, "actions": actions, "starts": numbers, "outcomes": rows})

@@ -1,9 +1,14 @@
-"""Tabular worlds: for each state and action, its outcomes. Their text is JSON."""
+"""Worlds: tasks other than mazes, given by the outcomes of each action in each state.
+
+A world comes from a CSV file (`read_world`) or from Python (`world`). Either way it becomes a text
+in JSON, which is what a study and its result hold. `parse_world` makes arrays of that text.
+"""
 
 import functools
 import hashlib
+import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,113 +18,84 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.parameter import Document, plain
 from ennui.errors import BadInput, bare, located
-from ennui.models.mazes.outcomes import Outcome, check_size, world_text
-from ennui.sheets import read_sheet
+from ennui.models.mazes.outcomes import Outcome, check_size, numbering, world_text
+from ennui.sheets import Sheet, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
 
-_COLUMNS = {
+_HEADERS = {  # those that a file may have for each field of an outcome
     "state": ("state", "from"),
     "action": ("action",),
     "probability": ("probability", "prob", "p"),
-    "next": ("next_state", "next", "to"),
+    "next_state": ("next_state", "next", "to"),
     "reward": ("reward",),
     "done": ("done", "terminated", "terminal", "ends", "end"),
-    "start": ("start",),
 }
+_START = "start"  # an optional column, which is true in the rows of a starting state
+_BARE_HEADERS = {bare(header) for header in itertools.chain([_START], *_HEADERS.values())}
 
 
-class Tabular(NamedTuple):
-    """States and actions are numbered by their places in these two lists of labels."""
-
-    states: list[Any]
-    actions: list[Any]
-    starts: list[int]
-    outcomes: Array  # a row of Outcome's fields each, by state and action
+# From a file
 
 
 class GuessedStart(str):
     """The text of a world whose file names no start, so that its first row's state was taken."""
 
 
-@functools.lru_cache(maxsize=64)
-def parse_world(text: str) -> Tabular:
-    fields = json.loads(text)
-    return Tabular(
-        fields["states"], fields["actions"], fields["starts"], np.array(fields["outcomes"])
-    )
+def read_world(given: str, folder: Path) -> str:
+    """Give the text of the world in a CSV file, which has a row an outcome. "" is no world.
+
+    Without a start column, episodes begin in state 0 or, if there is none, in the first row's.
+    """
+    if not given:
+        return ""
+    with located(f'"{given}"'):
+        sheet = read_sheet(given, folder, _is_wanted, limits.WORLD_OUTCOMES)
+        outcomes = _outcomes_in_sheet(sheet)
+        states = [outcome.state for outcome in outcomes]
+        start_header = sheet.find(_START)
+        if start_header:
+            start_rows = np.flatnonzero(sheet.flags(start_header))
+            return world_text(outcomes, states, starts=[states[row] for row in start_rows])
+        if 0 in states:
+            return world_text(outcomes, states, starts=[0])
+        return GuessedStart(world_text(outcomes, states, starts=[states[0]]))
 
 
-def _renumbered(world: Tabular, states: list[Any], actions: list[Any]) -> Tabular:
-    def places(own: list[Any], among: list[Any]) -> Array:
-        place = {label: index for index, label in enumerate(among)}
-        return np.array([place[label] for label in own])
-
-    state, action = places(world.states, states), places(world.actions, actions)
-    outcomes = world.outcomes.copy()
-    for field, numbers in {"state": state, "action": action, "next": state}.items():
-        column = Outcome._fields.index(field)
-        outcomes[:, column] = numbers[outcomes[:, column].astype(int)]
-    in_order = np.lexsort(outcomes.T[::-1])
-    return Tabular(states, actions, sorted(state[world.starts].tolist()), outcomes[in_order])
+def _is_wanted(header: str) -> bool:
+    """Say whether a world's file may have this header."""
+    return bare(header) in _BARE_HEADERS
 
 
-@functools.lru_cache(maxsize=64)
-def under_one_numbering(texts: tuple[str, ...]) -> list[Tabular]:
-    """The worlds of one run, in all of which a name has one number. The first keeps its own."""
-    worlds = [parse_world(text) for text in texts]
-    if len(set(texts)) == 1:
-        return worlds
-    states = list(dict.fromkeys(label for world in worlds for label in world.states))
-    actions = list(dict.fromkeys(label for world in worlds for label in world.actions))
-    check_size(states, actions)
-    return [_renumbered(world, states, actions) for world in worlds]
+def _outcomes_in_sheet(sheet: Sheet) -> list[Outcome]:
+    """Read an outcome from each row. Only `done` may be empty, and is then false."""
+    headers = {field: sheet.require(*names) for field, names in _HEADERS.items()}
+    settle_decimal_mark(sheet, [headers["probability"], headers["reward"]])
+    for field, header in headers.items():
+        if field != "done":
+            _refuse_empty_cells(sheet, header)
+    states = _read_labels(sheet, headers["state"])
+    actions = _read_labels(sheet, headers["action"])
+    next_states = _read_labels(sheet, headers["next_state"])
+    probabilities = sheet.numbers(headers["probability"]).tolist()
+    rewards = sheet.numbers(headers["reward"]).tolist()
+    done = sheet.flags(headers["done"]).tolist()
+    return list(map(Outcome, states, actions, probabilities, next_states, rewards, done))
 
 
-def refuse_guessed_change_of_start(texts: Sequence[str]) -> None:
-    """The order of a file's rows must not move the start in the middle of a run."""
-    starts = [frozenset(w.states[s] for s in w.starts) for w in map(parse_world, texts)]
-    distinct = list(dict.fromkeys(starts))
-    for text, own in zip(texts, starts, strict=True):
-        if not isinstance(text, GuessedStart):
-            continue
-        if other := next((each for each in distinct if not own <= each), None):
-            raise BadInput(
-                f'a world has no start column, and its first row has the state "{min(own)}". '
-                f'Another of the same run begins in "{min(other, key=str)}". Give each file a '
-                "start column."
-            )
+def _refuse_empty_cells(sheet: Sheet, header: str) -> None:
+    sheet.refuse(sheet.lacks_label(header), lambda row: f"{header} is empty.")
 
 
-def _items(entries: Any) -> Iterable[tuple[Any, Any]]:
-    if not isinstance(entries, Mapping | list | tuple):
-        raise BadInput("must give, for each state and action, a list of outcomes.")
-    pairs = entries.items() if isinstance(entries, Mapping) else enumerate(entries)
-    items = [(plain(label), entry) for label, entry in pairs]
-    if listed := [label for label, _ in items if isinstance(label, list)]:
-        raise BadInput(f"a state or an action must be a number or a name, not {listed[0]}.")
-    return items
+def _read_labels(sheet: Sheet, header: str) -> list[int | str]:
+    """Read a column of states or actions. Those such as "3" and "3.0" are whole numbers."""
+    labels: list[int | str] = []
+    for cell in sheet.cells(header):
+        is_whole = cell.removesuffix(".0").isdecimal()
+        labels.append(int(float(cell)) if is_whole else cell)
+    return labels
 
 
-def _starts_of(environment: Any) -> list[int]:
-    """The states in which a Gymnasium environment begins."""
-    chances = np.asarray(getattr(environment, "initial_state_distrib", ()), float)
-    starts = np.flatnonzero(chances)
-    if not len(starts):
-        raise BadInput("the environment does not say where it begins. Give starts.")
-    if not np.allclose(chances[starts], chances[starts[0]]):
-        raise BadInput(
-            "the environment's starts are not equally likely, as a world's are. Give starts."
-        )
-    return list(starts.tolist())
-
-
-def _table_of(environment: Any) -> Any:
-    """The outcomes of a Gymnasium environment."""
-    if not hasattr(environment, "P"):
-        raise BadInput(f"{type(environment).__name__} has no table of outcomes, P.")
-    if getattr(environment, "fickle_passenger", False):
-        raise BadInput("a fickle passenger is not in the environment's table of outcomes.")
-    return environment.P
+# From Python
 
 
 def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
@@ -143,56 +119,140 @@ def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
     >>> choice = ennui.world({0: {0: [(1.0, 1, 1.0, True)], 1: [(1.0, 1, 0.0, True)]}})
     >>> result = ennui.simulate("replay", world=choice)
     """
-    outcomes = []
     with located("world:"):
         if hasattr(table, "unwrapped"):
             environment = table.unwrapped
             table = _table_of(environment)
-            starts = _starts_of(environment) if starts is None else starts
+            if starts is None:
+                starts = _starts_of(environment)
         starts = [0] if starts is None else plain(starts)
-        for state, offers in _items(table):
-            for action, entries in _items(offers):
-                for entry in plain(entries) or [[0.0, state, 0.0, False]]:
-                    if not isinstance(entry, list) or len(entry) != 4:
-                        raise BadInput(
-                            f"state {state}, action {action} has the outcome {entry!r}. Give "
-                            "(probability, next state, reward, done)."
-                        )
-                    outcomes.append(Outcome(state, action, *entry))
-        listed = [state for state, _ in _items(table)]
-        text = world_text(outcomes, listed, starts if isinstance(starts, list) else [starts])
-    named = Document(f"world_{hashlib.sha256(text.encode()).hexdigest()[:8]}")
-    named.text = text
-    return named
+        if not isinstance(starts, list):
+            starts = [starts]
+        outcomes = _outcomes_in_table(table)
+        listed = [state for state, _ in _labelled_entries(table)]
+        text = world_text(outcomes, listed, starts)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    document = Document(f"world_{digest[:8]}")
+    document.text = text
+    return document
 
 
-def read_world(given: str, folder: Path) -> str:
-    """The text of the world in a CSV file, which has a row an outcome; "" is no world."""
-    if not given:
-        return ""
-    names = {bare(name) for each in _COLUMNS.values() for name in each}
-    with located(f'"{given}"'):
-        sheet = read_sheet(given, folder, lambda name: bare(name) in names, limits.WORLD_OUTCOMES)
-        header = {key: sheet.require(*each) for key, each in _COLUMNS.items() if key != "start"}
-        settle_decimal_mark(sheet, [header["probability"], header["reward"]])
-        for name in header.values():
-            if name != header["done"]:
-                sheet.refuse(sheet.lacks_label(name), lambda row: f"{name} is empty.")  # noqa: B023
-        states, actions, arrivals = (
-            [
-                int(float(cell)) if cell.removesuffix(".0").isdecimal() else cell
-                for cell in sheet.cells(header[key])
-            ]
-            for key in ("state", "action", "next")
+def _outcomes_in_table(table: Any) -> list[Outcome]:
+    """List the outcomes in `table[state][action]`."""
+    outcomes = []
+    for state, by_action in _labelled_entries(table):
+        for action, given in _labelled_entries(by_action):
+            entries = plain(given)
+            if not entries:  # so that the action is refused, for probabilities that sum to 0
+                entries = [[0.0, state, 0.0, False]]
+            for entry in entries:
+                if not isinstance(entry, list) or len(entry) != 4:
+                    raise BadInput(
+                        f"state {state}, action {action} has the outcome {entry!r}. Give "
+                        "(probability, next state, reward, done)."
+                    )
+                outcomes.append(Outcome(state, action, *entry))
+    return outcomes
+
+
+def _labelled_entries(entries: Any) -> list[tuple[Any, Any]]:
+    """Pair each entry of a mapping with its key, or each entry of a list with its index."""
+    if not isinstance(entries, Mapping | list | tuple):
+        raise BadInput("must give, for each state and action, a list of outcomes.")
+    pairs = entries.items() if isinstance(entries, Mapping) else enumerate(entries)
+    labelled = [(plain(label), entry) for label, entry in pairs]
+    for label, _ in labelled:
+        if isinstance(label, list):
+            raise BadInput(f"a state or an action must be a number or a name, not {label}.")
+    return labelled
+
+
+def _table_of(environment: Any) -> Any:
+    """Give the table of outcomes of a Gymnasium environment."""
+    if not hasattr(environment, "P"):
+        raise BadInput(f"{type(environment).__name__} has no table of outcomes, P.")
+    if getattr(environment, "fickle_passenger", False):  # an option of Taxi's
+        raise BadInput("a fickle passenger is not in the environment's table of outcomes.")
+    return environment.P
+
+
+def _starts_of(environment: Any) -> list[int]:
+    """List the states in which a Gymnasium environment begins."""
+    probabilities = np.asarray(getattr(environment, "initial_state_distrib", ()), float)
+    starts = np.flatnonzero(probabilities)
+    if len(starts) == 0:
+        raise BadInput("the environment does not say where it begins. Give starts.")
+    if not np.allclose(probabilities[starts], probabilities[starts[0]]):
+        raise BadInput(
+            "the environment's starts are not equally likely, as a world's are. Give starts."
         )
-        chances, rewards = (
-            sheet.numbers(header[key]).tolist() for key in ("probability", "reward")
-        )
-        columns = states, actions, chances, arrivals, rewards, sheet.flags(header["done"]).tolist()
-        outcomes = list(map(Outcome, *columns))
-        if start := sheet.find("start"):
-            starts = [states[row] for row in np.flatnonzero(sheet.flags(start))]
-            return world_text(outcomes, states, starts)
-        if 0 in states:
-            return world_text(outcomes, states, [0])
-        return GuessedStart(world_text(outcomes, states, states[:1]))
+    return list(starts.tolist())
+
+
+# From a world's text to arrays
+
+
+class NumberedWorld(NamedTuple):
+    """A world in which each state and action is its index in one of these two lists of labels."""
+
+    states: list[Any]
+    actions: list[Any]
+    starts: list[int]
+    outcomes: Array  # a column for each field of an `Outcome`; sorted by state and action
+
+
+@functools.lru_cache(maxsize=64)
+def parse_world(text: str) -> NumberedWorld:
+    """Make arrays of a world's text, which was checked when it was written."""
+    fields = json.loads(text)
+    outcomes = np.array(fields["outcomes"])
+    return NumberedWorld(fields["states"], fields["actions"], fields["starts"], outcomes)
+
+
+@functools.lru_cache(maxsize=64)
+def under_one_numbering(texts: tuple[str, ...]) -> list[NumberedWorld]:
+    """Parse the worlds of one run, so that a label has the same number in all of them.
+
+    The first world keeps its own numbers.
+    """
+    worlds = [parse_world(text) for text in texts]
+    if len(set(texts)) == 1:
+        return worlds
+    states = list(dict.fromkeys(label for each in worlds for label in each.states))
+    actions = list(dict.fromkeys(label for each in worlds for label in each.actions))
+    check_size(states, actions)
+    return [_renumbered(each, states, actions) for each in worlds]
+
+
+def _renumbered(old: NumberedWorld, states: list[Any], actions: list[Any]) -> NumberedWorld:
+    """Number a world by these lists of labels, which include its own."""
+    state_number = numbering(states)
+    action_number = numbering(actions)
+    new_state = np.array([state_number[label] for label in old.states])
+    new_action = np.array([action_number[label] for label in old.actions])
+    outcomes = old.outcomes.copy()
+    for field, new in (("state", new_state), ("action", new_action), ("next_state", new_state)):
+        column = Outcome._fields.index(field)
+        outcomes[:, column] = new[outcomes[:, column].astype(int)]
+    in_order = np.lexsort(outcomes.T[::-1])  # lexsort's last key comes first
+    starts = sorted(new_state[old.starts].tolist())
+    return NumberedWorld(states, actions, starts, outcomes[in_order])
+
+
+def refuse_guessed_change_of_start(texts: Sequence[str]) -> None:
+    """Refuse the worlds of a run if the mere order of a file's rows would move the start."""
+    starts_by_world = []
+    for text in texts:
+        parsed = parse_world(text)
+        starts_by_world.append(frozenset(parsed.states[start] for start in parsed.starts))
+    distinct_starts = list(dict.fromkeys(starts_by_world))
+    for text, own in zip(texts, starts_by_world, strict=True):
+        if not isinstance(text, GuessedStart):
+            continue
+        for other in distinct_starts:
+            if not own <= other:
+                raise BadInput(
+                    f'a world has no start column, and its first row has the state "{min(own)}". '
+                    f'Another of the same run begins in "{min(other, key=str)}". Give each file a '
+                    "start column."
+                )
