@@ -8,7 +8,7 @@ import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -145,14 +145,24 @@ def _outcomes_in_table(table: Any) -> list[Outcome]:
             entries = plain(given)
             if not entries:  # so that the action is refused, for probabilities that sum to 0
                 entries = [[0.0, state, 0.0, False]]
+            if not isinstance(entries, Iterable):
+                entries = [entries]
             for entry in entries:
-                if not isinstance(entry, list) or len(entry) != 4:
+                if not _is_outcome(entry):
                     raise BadInput(
                         f"state {state}, action {action} has the outcome {entry!r}. Give "
                         "(probability, next state, reward, done)."
                     )
                 outcomes.append(Outcome(state, action, *entry))
     return outcomes
+
+
+def _is_outcome(entry: Any) -> bool:
+    """Say whether an entry has the form of an outcome. Its numbers are checked later."""
+    if not isinstance(entry, list) or len(entry) != 4:
+        return False
+    _, next_state, _, done = entry
+    return isinstance(next_state, Hashable) and done in (False, True)
 
 
 def _labelled_entries(entries: Any) -> list[tuple[Any, Any]]:
