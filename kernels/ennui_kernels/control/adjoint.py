@@ -1,9 +1,9 @@
 """The adjoint of Eq. 10 to 12 at one point: how V's gradient passes back through them.
 
-Let s be ∂V/∂slope, and let V lose `span` times `reward_lost` here. With L = s ∘ (1 + G) and
-spread(E, W) the gradient of <E, W2 W1> in W, the gradient in the gained weights U is
+Let s be ∂V/∂slope, and let V lose `span` times `weighted_loss` here. With L = s ∘ (1 + G) and
+backpropagate(E, W) the gradient of <E, W2 W1> in W, the gradient in the gained weights U is
 
-    ∂V/∂U = spread(span η E - (L2 U1 + U2 L1) Σx, U) + spread(E, L).
+    ∂V/∂U = backpropagate(span η E - (L2 U1 + U2 L1) Σx, U) + backpropagate(E, L).
 
 Then ∂V/∂W = ∂V/∂U ∘ (1 + G) - λ s, and ∂V/∂G gains ∂V/∂U ∘ W + s ∘ pull. The other tasks' losses
 and weight decay's part of all the losses add their own terms.
@@ -12,35 +12,35 @@ and weight decay's part of all the losses add their own terms.
 from typing import NamedTuple
 
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.control.equations import Fit, Point, modulate, modulation
-from ennui_kernels.control.problem import Setting
+from ennui_kernels.control.equations import Intermediates, Prediction, modulate, modulation
+from ennui_kernels.control.problem import StepConstants
 from ennui_kernels.control.products import (
-    Shape,
+    LayerSizes,
     add_scaled,
+    backpropagate_into,
     fill,
     residual,
-    spread_into,
     weight_count,
 )
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 
-class Cotangents(NamedTuple):
+class Adjoints(NamedTuple):
     """V's gradient in each intermediate value of the equations."""
 
     slope: Vectors  # s, which is given
     pull: Vectors  # L
-    fit: Fit  # in `error`, that of U2 U1
+    fit: Prediction  # in `error`, that of U2 U1
     gained: Vectors
     weights: Vectors
     others: Vectors  # the other tasks' share of `weights`
     scratch: Vectors
 
 
-def new_cotangents(shape: Shape) -> Cotangents:
+def new_adjoints(shape: LayerSizes) -> Adjoints:
     slope, pull, gained, weights, others, scratch = vectors(6, weight_count(shape))
-    fit = Fit(*vectors(2, shape.outputs * shape.inputs))
-    return Cotangents(slope, pull, fit, gained, weights, others, scratch)
+    fit = Prediction(*vectors(2, shape.outputs * shape.inputs))
+    return Adjoints(slope, pull, fit, gained, weights, others, scratch)
 
 
 @helper
@@ -59,12 +59,12 @@ def to_gain(to_gained: Vector, to_slope: Vector, weight: Vector, pull: Vector) -
 
 @subroutine
 def flow_adjoint(
-    back: Cotangents,
+    back: Adjoints,
     gradient: Vectors,
-    setting: Setting,
+    setting: StepConstants,
     weights: Vectors,
     gains: Vectors,
-    point: Point,
+    point: Intermediates,
     span: Vector,
 ) -> None:
     """From `back.slope`, fill `back.weights` and add to `gradient`, which is ∂V/∂G."""
@@ -77,9 +77,9 @@ def flow_adjoint(
         add_scaled(back.fit.error, back.fit.error, others, point.others.error)
         fill(back.others, 0.0)
     else:
-        spread_into(back.others, others, weights, point.others.error, shape)
-    spread_into(back.gained, one, point.gained, back.fit.error, shape)
-    spread_into(back.scratch, one, back.pull, error, shape)
+        backpropagate_into(back.others, others, weights, point.others.error, shape)
+    backpropagate_into(back.gained, one, point.gained, back.fit.error, shape)
+    backpropagate_into(back.scratch, one, back.pull, error, shape)
     for i in rolled(len(weights)):
         gained, slope = back.gained[i] + back.scratch[i], back.slope[i]
         factor, own = modulation(gains[i]), (learned + others) * weights[i]

@@ -13,31 +13,38 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.control.problem import Setting
-from ennui_kernels.control.products import Shape, Task, dot, residual, spread_into, weight_count
+from ennui_kernels.control.problem import StepConstants
+from ennui_kernels.control.products import (
+    LayerSizes,
+    PackedTask,
+    backpropagate_into,
+    dot,
+    residual,
+    weight_count,
+)
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 
-class Fit(NamedTuple):
+class Prediction(NamedTuple):
     """How some weights do on a task."""
 
     mapping: Vectors  # W2 W1
     error: Vectors
 
 
-class Point(NamedTuple):
+class Intermediates(NamedTuple):
     """What the equations leave behind at one point of the trajectory, for the adjoint to use."""
 
     gained: Vectors
     pull: Vectors
-    learned: Fit
-    others: Fit
+    learned: Prediction
+    others: Prediction
 
 
-def new_point(shape: Shape) -> Point:
+def new_intermediates(shape: LayerSizes) -> Intermediates:
     gained, pull = vectors(2, weight_count(shape))
     learned, others = vectors(2, 2, shape.outputs * shape.inputs)
-    return Point(gained, pull, Fit(*learned), Fit(*others))
+    return Intermediates(gained, pull, Prediction(*learned), Prediction(*others))
 
 
 @helper
@@ -53,21 +60,25 @@ def modulate(gained: Vectors, weights: Vectors, gains: Vectors) -> None:
 
 
 @helper
-def find_error(fit: Fit, weights: Vectors, task: Task, shape: Shape) -> None:
+def find_error(fit: Prediction, weights: Vectors, task: PackedTask, shape: LayerSizes) -> None:
     one = splat_like(weights, 1.0)
     residual(fit.error, fit.mapping, ((weights, weights),), task, task.sigma_yx, one, shape)
 
 
 @helper
-def loss(fit: Fit, task: Task, weight_decay: Vector, squared_norm: Vector) -> Vector:
+def loss(fit: Prediction, task: PackedTask, weight_decay: Vector, squared_norm: Vector) -> Vector:
     """Eq. 4, averaged over the inputs. `squared_norm` is that of the unmodulated weights."""
     squared_error = task.trace_y[0] - dot(fit.mapping, task.sigma_yx) - dot(fit.mapping, fit.error)
     return 0.5 * squared_error + 0.5 * weight_decay * squared_norm
 
 
 @subroutine
-def reward_lost(
-    setting: Setting, weights: Vectors, gained: Vectors, learned: Fit, others: Fit
+def weighted_loss(
+    setting: StepConstants,
+    weights: Vectors,
+    gained: Vectors,
+    learned: Prediction,
+    others: Prediction,
 ) -> Vector:
     """The integrand of Eq. 10, less its sign. `learned` is given, and `others` is filled."""
     judged = gained if setting.others_modulated else weights
@@ -84,12 +95,14 @@ def weight_flow(pull: Vector, factor: Vector, weight: Vector, weight_decay: Vect
 
 
 @subroutine
-def flow(slope: Vectors, setting: Setting, weights: Vectors, gains: Vectors, point: Point) -> None:
+def flow(
+    slope: Vectors, setting: StepConstants, weights: Vectors, gains: Vectors, point: Intermediates
+) -> None:
     """Eq. 11 and 12, times τw, for all weights."""
     modulate(point.gained, weights, gains)
     find_error(point.learned, point.gained, setting.learned, setting.shape)
     one = splat_like(weights, 1.0)
-    spread_into(point.pull, one, point.gained, point.learned.error, setting.shape)
+    backpropagate_into(point.pull, one, point.gained, point.learned.error, setting.shape)
     for i in rolled(len(weights)):
         factor = modulation(gains[i])
         slope[i] = weight_flow(point.pull[i], factor, weights[i], setting.weight_decay)

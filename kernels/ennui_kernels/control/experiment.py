@@ -12,22 +12,22 @@ import numpy as np
 
 from ennui_kernels.arrays import Flags, Floats, Integers, Records
 from ennui_kernels.control import equations
-from ennui_kernels.control.drivers import Course, follow, losses
-from ennui_kernels.control.fast_sweep import improve
+from ennui_kernels.control.drivers import Trajectory, integrate, losses
+from ennui_kernels.control.fast_search import optimise
 from ennui_kernels.control.optimisers import new_search
 from ennui_kernels.control.problem import (
     INTEGRATORS,
     PRESENT,
-    Moments,
     Phase,
     Problem,
+    TaskStatistics,
     build_problem,
     halved,
     per_lane,
     powers,
     side_by_side,
 )
-from ennui_kernels.control.products import Shape, layers, padded, weight_count
+from ennui_kernels.control.products import LayerSizes, layers, padded, weight_count
 from ennui_kernels.control.teachers import draw_networks
 from ennui_kernels.simd import LANES, Vectors, vectors, vectors_like
 from ennui_kernels.streams import new_streams
@@ -38,10 +38,10 @@ PRECISIONS = ("single", "double")
 INTEGRATION_TOLERANCE = 0.05
 
 
-class World(NamedTuple):
-    shape: Shape
+class Curriculum(NamedTuple):
+    shape: LayerSizes
     problem: Problem
-    tasks: list[Moments]
+    tasks: list[TaskStatistics]
     curriculum: list[Problem]
     student: Vectors
     teachers: Floats
@@ -52,10 +52,10 @@ class Pretrained(NamedTuple):
     least_loss: Floats  # of each past task, on the way
 
 
-def build_world(phases: Records) -> World:
+def build_curriculum(phases: Records) -> Curriculum:
     """`phases` has a row a lane. The runs must have one shape."""
     runs, run = np.ascontiguousarray(phases[:, 0]), phases[0, 0]
-    shape = Shape(int(run["inputs"]), int(run["hidden"]), int(run["outputs"]))
+    shape = LayerSizes(int(run["inputs"]), int(run["hidden"]), int(run["outputs"]))
     student = vectors(weight_count(padded(shape)))
     teachers = np.zeros((run["tasks"], shape.outputs, shape.inputs, len(runs)))
     drawn = [np.zeros(layer.shape) for layer in layers(student, shape)]
@@ -69,8 +69,8 @@ def build_world(phases: Records) -> World:
     for unit in units:
         sigma_yx += teachers[:, :, unit, None] * sigma_x[unit]
     trace_y = (sigma_yx * teachers).sum(axis=(1, 2))
-    tasks = [Moments(sigma_x, yx, y) for yx, y in zip(sigma_yx, trace_y, strict=True)]
-    past = Moments(sigma_x, sigma_yx[:-1].mean(axis=0), trace_y[:-1].mean(axis=0))
+    tasks = [TaskStatistics(sigma_x, yx, y) for yx, y in zip(sigma_yx, trace_y, strict=True)]
+    past = TaskStatistics(sigma_x, sigma_yx[:-1].mean(axis=0), trace_y[:-1].mean(axis=0))
 
     settings: dict[str, Any] = {name: runs[name] for name in runs.dtype.names or ()}
     settings["integrator"] = list(INTEGRATORS)[run["integrator"]]
@@ -91,14 +91,14 @@ def build_world(phases: Records) -> World:
         build_problem(shape, task if sequential else past, past, lesson, settings)
         for task in tasks[:-1]
     ]
-    return World(shape, problem, tasks, curriculum, student, teachers)
+    return Curriculum(shape, problem, tasks, curriculum, student, teachers)
 
 
-def pretrain(world: World, stop: Integers) -> Pretrained:
+def pretrain(world: Curriculum, stop: Integers) -> Pretrained:
     weights, least = world.student, np.asarray(np.inf)
     for lesson in world.curriculum:
         no_gains = vectors(len(lesson.phase_of_step), len(weights))
-        path = follow(lesson, weights, no_gains, stop, valued=False).weights
+        path = integrate(lesson, weights, no_gains, stop, valued=False).weights
         least = np.minimum(least, losses(lesson, world.shape, world.tasks[:-1], path).min(axis=0))
         weights = per_lane(path[-1], len(weights))
     return Pretrained(weights, least)
@@ -125,7 +125,7 @@ def fits_single_precision(phases: Records) -> Flags:
 
 def search_gains(
     runs: Sequence[Records],
-    worlds: Sequence[World],
+    worlds: Sequence[Curriculum],
     starts: Sequence[Pretrained],
     single: bool,
     stop: Integers,
@@ -139,20 +139,20 @@ def search_gains(
     run, gains = runs[0][0], vectors_like(start, len(problem.phase_of_step), len(start))
     search = new_search(int(run["optimizer"]), gains, int(run["iterations"]), step_size, bound)
     if run["iterations"]:
-        improve(problem, start, search, stop)
+        optimise(problem, start, search, stop)
     return np.asarray(gains), np.asarray(search.values)
 
 
 def _fatigue(
-    world: World, start: Pretrained, gains: Vectors, stop: Integers
-) -> tuple[Course, Floats]:
-    course = follow(world.problem, start.weights, gains, stop)
+    world: Curriculum, start: Pretrained, gains: Vectors, stop: Integers
+) -> tuple[Trajectory, Floats]:
+    course = integrate(world.problem, start.weights, gains, stop)
     loss = losses(world.problem, world.shape, world.tasks[:-1], course.weights)
     return course, equations.task_fatigue_rate(loss, start.least_loss)
 
 
 def _measure(
-    phases: Records, world: World, start: Pretrained, gains: Vectors, stop: Integers
+    phases: Records, world: Curriculum, start: Pretrained, gains: Vectors, stop: Integers
 ) -> dict[str, Floats]:
     dt, shape = phases["dt"][:, 0], world.shape
     course, task_rate = _fatigue(world, start, gains, stop)
@@ -203,7 +203,7 @@ def run_control(
     vectors_of_runs: list[Records], single: bool, stop: Integers
 ) -> list[dict[str, Floats]]:
     """Every output of one vector of runs or, in single precision, of one or two."""
-    worlds = [build_world(phases) for phases in vectors_of_runs]
+    worlds = [build_curriculum(phases) for phases in vectors_of_runs]
     starts = [pretrain(world, stop) for world in worlds]
     runs = [phases[:, 0] for phases in vectors_of_runs]
     all_gains, all_values = search_gains(runs, worlds, starts, single, stop)
@@ -214,7 +214,7 @@ def run_control(
         lanes, gains = slice(index * LANES, (index + 1) * LANES), vectors(*all_gains.shape[:-1])
         trace = all_values[:, lanes].astype(float)
         if len(trace):  # the search is judged against this, so it must be exact
-            trace[0] = follow(world.problem, start.weights, gains, stop).value
+            trace[0] = integrate(world.problem, start.weights, gains, stop).value
         bound = phases["gain_bound"][:, 0]  # which single precision may have rounded up
         gains[:] = all_gains[..., lanes].astype(float).clip(-bound, bound)
         found.append(_measure(phases, world, start, gains, stop) | {"value_trace": trace})

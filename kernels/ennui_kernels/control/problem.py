@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ennui_kernels.arrays import Flags, Floats, Integers
 from ennui_kernels.compiler import helper
-from ennui_kernels.control.products import Shape, Task, padded
+from ennui_kernels.control.products import LayerSizes, PackedTask, padded
 from ennui_kernels.simd import Vector, Vectors, vectors
 
 PRACTICES = ("present", "past", "none")
@@ -32,7 +32,7 @@ INTEGRATORS = {
 
 
 class Problem(NamedTuple):
-    shape: Shape  # padded
+    shape: LayerSizes  # padded
     integrator: Integrator
     substeps: int
     past_modulated: bool
@@ -43,37 +43,37 @@ class Problem(NamedTuple):
     discount: Vectors  # at each step
     phase_of_step: Integers
     controlled: Flags  # the rest have a row a phase
-    learned: Task  # what the weights are learning
+    learned: PackedTask  # what the weights are learning
     learned_reward: Vectors  # its η
-    others: Task  # the other tasks' mean, weighted by their rewards
+    others: PackedTask  # the other tasks' mean, weighted by their rewards
     others_reward: Vectors
 
 
-class Setting(NamedTuple):
+class StepConstants(NamedTuple):
     """A problem, as it stands during one step."""
 
-    shape: Shape
+    shape: LayerSizes
     integrator: Integrator
     h: Vector  # a substep's length, in units of τw
     weight_decay: Vector
-    learned: Task
+    learned: PackedTask
     learned_reward: Vector
-    others: Task
+    others: PackedTask
     others_reward: Vector
     others_modulated: bool
 
 
 @helper
-def task_at(tasks: Task, index: int) -> Task:
-    return Task(
+def task_at(tasks: PackedTask, index: int) -> PackedTask:
+    return PackedTask(
         tasks.sigma_x[index], tasks.sigma_yx[index], tasks.trace_y[index], tasks.white[index]
     )
 
 
 @helper
-def setting_at(problem: Problem, step: int) -> Setting:
+def constants_at(problem: Problem, step: int) -> StepConstants:
     phase = problem.phase_of_step[step]
-    return Setting(
+    return StepConstants(
         problem.shape,
         problem.integrator,
         problem.dt[0] / problem.tau_w[0] / problem.substeps,
@@ -86,7 +86,7 @@ def setting_at(problem: Problem, step: int) -> Setting:
     )
 
 
-class Moments(NamedTuple):
+class TaskStatistics(NamedTuple):
     """A task, in plain arrays. Its loss is linear in these, so tasks can be averaged."""
 
     sigma_x: Floats
@@ -107,7 +107,7 @@ def per_lane(values: ArrayLike, count: int = 1) -> Vectors:
     return packed
 
 
-def pack_tasks(tasks: Sequence[Moments], shape: Shape) -> Task:
+def pack_tasks(tasks: Sequence[TaskStatistics], shape: LayerSizes) -> PackedTask:
     sizes, count = padded(shape), len(tasks)
     sigma_x = vectors(count, sizes.inputs, sizes.inputs)
     sigma_yx = vectors(count, sizes.outputs, sizes.inputs)
@@ -118,7 +118,7 @@ def pack_tasks(tasks: Sequence[Moments], shape: Shape) -> Task:
         trace_y[row] = task.trace_y
     white = np.array([(task.sigma_x == np.eye(shape.inputs)[..., None]).all() for task in tasks])
     flat: Any = (matrix.reshape(count, -1, matrix.shape[-1]) for matrix in (sigma_x, sigma_yx))
-    return Task(next(flat), next(flat), trace_y, white)
+    return PackedTask(next(flat), next(flat), trace_y, white)
 
 
 def powers(bases: ArrayLike, exponents: Floats | Integers) -> Floats:
@@ -128,7 +128,9 @@ def powers(bases: ArrayLike, exponents: Floats | Integers) -> Floats:
     return np.array([base ** np.array(x) for base, x in zip(each, columns, strict=True)]).T
 
 
-def _roles(phase: Phase, present: Moments, past: Moments) -> tuple[Moments, Any, Moments, Any]:
+def _roles(
+    phase: Phase, present: TaskStatistics, past: TaskStatistics
+) -> tuple[TaskStatistics, Any, TaskStatistics, Any]:
     """The task that is learned and its reward; the other tasks' mean and theirs."""
     if phase.practice == PRESENT:
         return present, phase.present_reward, past, phase.past_reward
@@ -136,14 +138,16 @@ def _roles(phase: Phase, present: Moments, past: Moments) -> tuple[Moments, Any,
         return past, phase.past_reward, present, phase.present_reward
     total = phase.present_reward + phase.past_reward
     share = phase.present_reward / total
-    both = Moments(*(then + share * (now - then) for now, then in zip(present, past, strict=True)))
-    return Moments(*(0 * moment for moment in present)), 0.0, both, total
+    both = TaskStatistics(
+        *(then + share * (now - then) for now, then in zip(present, past, strict=True))
+    )
+    return TaskStatistics(*(0 * moment for moment in present)), 0.0, both, total
 
 
 def build_problem(
-    shape: Shape,
-    present: Moments,
-    past: Moments,
+    shape: LayerSizes,
+    present: TaskStatistics,
+    past: TaskStatistics,
     phases: Sequence[Phase],
     settings: Mapping[str, Any],
 ) -> Problem:
@@ -183,6 +187,6 @@ def side_by_side(first: Any, second: Any) -> Any:
         both = vectors(*first.shape[:-1], width=2 * first.shape[-1], dtype=np.float32)
         both[:] = np.concatenate([first, second], axis=-1)
         return both
-    if isinstance(first, Problem | Task):
+    if isinstance(first, Problem | PackedTask):
         return type(first)(*map(side_by_side, first, second))
     return first & second if getattr(first, "dtype", None) == np.bool_ else first

@@ -23,13 +23,13 @@ Finish = Callable[[Any, int, Vector], None]
 Terms = tuple[tuple[Vectors, Vectors], ...]
 
 
-class Shape(NamedTuple):
+class LayerSizes(NamedTuple):
     inputs: int
     hidden: int
     outputs: int
 
 
-class Task(NamedTuple):
+class PackedTask(NamedTuple):
     """A task's moments. For the several tasks of a problem, each field has a row a task."""
 
     sigma_x: Vectors
@@ -46,16 +46,18 @@ class Strides(NamedTuple):
     column: int
 
 
-def padded(shape: Shape) -> Shape:
+def padded(shape: LayerSizes) -> LayerSizes:
     tiles = _WIDE, _TALL * _WIDE, _TALL
-    return Shape(*(-(-int(size) // tile) * tile for size, tile in zip(shape, tiles, strict=True)))
+    return LayerSizes(
+        *(-(-int(size) // tile) * tile for size, tile in zip(shape, tiles, strict=True))
+    )
 
 
-def weight_count(shape: Shape) -> int:
+def weight_count(shape: LayerSizes) -> int:
     return shape.hidden * (shape.inputs + shape.outputs)
 
 
-def layers(weights: Floats, shape: Shape) -> tuple[Floats, Floats]:
+def layers(weights: Floats, shape: LayerSizes) -> tuple[Floats, Floats]:
     """Views of W1 and W2, without their padding, in an array of (..., weight, lane)."""
     inputs, hidden, outputs = padded(shape)
     *before, _, lanes = weights.shape
@@ -130,10 +132,10 @@ def residual(
     out: Vectors,
     mapping: Vectors,
     terms: Terms,
-    task: Task,
+    task: PackedTask,
     target: Vectors,
     scale: Vector,
-    shape: Shape,
+    shape: LayerSizes,
 ) -> None:
     """mapping = the sum of A2 B1 over the terms (A, B), and out = scale target - mapping Σx."""
     inputs, hidden, outputs = shape
@@ -147,7 +149,9 @@ def residual(
 
 
 @helper
-def spread(finish: Finish, context: Any, terms: Terms, flipped: Terms, shape: Shape) -> None:
+def backpropagate(
+    finish: Finish, context: Any, terms: Terms, flipped: Terms, shape: LayerSizes
+) -> None:
     """The gradient of Σ <E, W2 W1> in the weights: W2ᵀ E, then E W1ᵀ.
 
     `terms` are the pairs (W, E), and `flipped` the same pairs as (E, W).
@@ -160,10 +164,10 @@ def spread(finish: Finish, context: Any, terms: Terms, flipped: Terms, shape: Sh
 
 
 @subroutine
-def spread_into(
-    out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: Shape
+def backpropagate_into(
+    out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: LayerSizes
 ) -> None:
-    spread(_store_scaled, (out, scale), ((weights, error),), ((error, weights),), shape)
+    backpropagate(_store_scaled, (out, scale), ((weights, error),), ((error, weights),), shape)
 
 
 @subroutine

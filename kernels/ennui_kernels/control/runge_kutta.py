@@ -6,29 +6,31 @@ V is integrated on the rule's own stages, as one more state, so the reverse is i
 from typing import NamedTuple
 
 from ennui_kernels.compiler import subroutine
-from ennui_kernels.control.adjoint import Cotangents, flow_adjoint
-from ennui_kernels.control.equations import Point, flow, new_point, reward_lost
-from ennui_kernels.control.problem import Problem, Setting
+from ennui_kernels.control.adjoint import Adjoints, flow_adjoint
+from ennui_kernels.control.equations import Intermediates, flow, new_intermediates, weighted_loss
+from ennui_kernels.control.problem import Problem, StepConstants
 from ennui_kernels.control.products import add_scaled, copy, fill, weight_count
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 
-class Stages(NamedTuple):
+class RungeKuttaStages(NamedTuple):
     weights: Vectors  # a row a stage; the first is where the substep starts
     slope: Vectors
     carried: Vectors
-    point: Point
+    point: Intermediates
 
 
-def new_stages(problem: Problem) -> Stages:
+def new_stages(problem: Problem) -> RungeKuttaStages:
     count = weight_count(problem.shape)
     weights = vectors(len(problem.integrator.share), count)
-    return Stages(weights, vectors(count), vectors(count), new_point(problem.shape))
+    return RungeKuttaStages(
+        weights, vectors(count), vectors(count), new_intermediates(problem.shape)
+    )
 
 
 @subroutine
-def advance(
-    weights: Vectors, setting: Setting, gains: Vectors, stages: Stages, valued: bool
+def forward_substep(
+    weights: Vectors, setting: StepConstants, gains: Vectors, stages: RungeKuttaStages, valued: bool
 ) -> Vector:
     """Move `weights` on. If `valued`, gives the mean rate at which reward is lost on the way."""
     (reach, share), point = setting.integrator, stages.point
@@ -38,7 +40,7 @@ def advance(
         here = stages.weights[n]
         flow(stages.slope, setting, here, gains, point)
         if valued:
-            rate = reward_lost(setting, here, point.gained, point.learned, point.others)
+            rate = weighted_loss(setting, here, point.gained, point.learned, point.others)
             lost = fma(share[n], rate, lost)
         add_scaled(weights, weights, setting.h * share[n], stages.slope)
         if n + 1 < len(share):
@@ -47,13 +49,13 @@ def advance(
 
 
 @subroutine
-def retreat(
+def reverse_substep(
     adjoint: Vectors,
     gradient: Vectors,
-    setting: Setting,
+    setting: StepConstants,
     gains: Vectors,
-    stages: Stages,
-    back: Cotangents,
+    stages: RungeKuttaStages,
+    back: Adjoints,
     span: Vector,
 ) -> None:
     """Carry `adjoint`, ∂V/∂W, back through the substep in `stages`, and add to `gradient`, ∂V/∂G.
@@ -66,7 +68,7 @@ def retreat(
     for n in range(len(share) - 1, -1, -1):
         here = stages.weights[n]
         flow(stages.slope, setting, here, gains, point)
-        reward_lost(setting, here, point.gained, point.learned, point.others)
+        weighted_loss(setting, here, point.gained, point.learned, point.others)
         add_scaled(back.slope, back.slope, setting.h * share[n], stages.carried)
         flow_adjoint(back, gradient, setting, here, gains, point, span * share[n])
         add_scaled(adjoint, adjoint, splat_like(adjoint, 1.0), back.weights)

@@ -62,7 +62,7 @@ def _work(columns: Columns) -> Any:
 
 
 def _memory(shape: Shape) -> float:
-    sizes = products.padded(products.Shape(shape["inputs"], shape["hidden"], shape["outputs"]))
+    sizes = products.padded(products.LayerSizes(shape["inputs"], shape["hidden"], shape["outputs"]))
     points = shape["steps"] * (shape["substeps"] + 16) + 3 * shape["pretrain_steps"] + 40
     per_task = sizes.inputs * (sizes.inputs + 3 * sizes.outputs)
     per_task += 4 * (shape["steps"] + shape["pretrain_steps"])

@@ -8,13 +8,13 @@ from ennui_kernels.control.experiment import INTEGRATION_TOLERANCE
 from ennui_kernels.control.problem import (
     INTEGRATORS,
     PRESENT,
-    Moments,
     Phase,
     Problem,
+    TaskStatistics,
     build_problem,
     halved,
 )
-from ennui_kernels.control.products import Shape, layers, padded, weight_count
+from ennui_kernels.control.products import LayerSizes, layers, padded, weight_count
 from ennui_kernels.simd import vectors
 from numpy.typing import ArrayLike
 
@@ -119,15 +119,15 @@ def evaluate_control(
     if MODEL.memory({**sizes, **use, "pretrain_steps": 0, "iterations": 1}) > limits.RUN_MEMORY:
         raise BadInput(f"this needs more than the limit of {limits.in_bytes(limits.RUN_MEMORY)}.")
 
-    shape, steps = Shape(sizes["inputs"], sizes["hidden"], sizes["outputs"]), sizes["steps"]
+    shape, steps = LayerSizes(sizes["inputs"], sizes["hidden"], sizes["outputs"]), sizes["steps"]
     start, gains = vectors(weight_count(padded(shape))), vectors(steps, weight_count(padded(shape)))
     views = (*layers(start, shape), *layers(gains, shape))
     for view, values in zip(views, (first, second, *course), strict=True):
         view[:] = values[..., None]
 
-    def mixture(weights: Array) -> Moments:
+    def mixture(weights: Array) -> TaskStatistics:
         x, xy, y = (np.tensordot(weights, moments, 1) for moments in (sxx, sxy, syy))
-        return Moments(x[..., None], xy.T[..., None], np.trace(y))
+        return TaskStatistics(x[..., None], xy.T[..., None], np.trace(y))
 
     tasks, past = [mixture(alone) for alone in np.eye(len(rewards))], np.append(rewards[:-1], 0)
     phases = [Phase(steps, PRESENT, rewards[-1], past.sum())]
@@ -137,12 +137,12 @@ def evaluate_control(
 
 @np.errstate(all="ignore")
 def _evaluate(
-    problem: Problem, tasks: list[Moments], shape: Shape, start: Any, gains: Any
+    problem: Problem, tasks: list[TaskStatistics], shape: LayerSizes, start: Any, gains: Any
 ) -> ControlEvaluation:
     stop = np.zeros(1, np.uint8)
-    course = drivers.follow(problem, start, gains, stop)
+    course = drivers.integrate(problem, start, gains, stop)
     value = float(course.value[0])
-    change = abs(float(drivers.follow(halved(problem), start, gains, stop).value[0]) - value)
+    change = abs(float(drivers.integrate(halved(problem), start, gains, stop).value[0]) - value)
     error = change / abs(value) if value else change
     exact = problem.integrator is INTEGRATORS["rk4"]
     if not np.isfinite(value) or (exact and not error <= INTEGRATION_TOLERANCE):

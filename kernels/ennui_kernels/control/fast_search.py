@@ -10,10 +10,23 @@ from typing import NamedTuple
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, kernel, subroutine
 from ennui_kernels.control.adjoint import to_gain, to_weight
-from ennui_kernels.control.equations import Fit, find_error, modulation, reward_lost, weight_flow
+from ennui_kernels.control.equations import (
+    Prediction,
+    find_error,
+    modulation,
+    weight_flow,
+    weighted_loss,
+)
 from ennui_kernels.control.optimisers import Search, climb
-from ennui_kernels.control.problem import Problem, Setting, setting_at
-from ennui_kernels.control.products import add_scaled, dot, fill, residual, spread, spread_into
+from ennui_kernels.control.problem import Problem, StepConstants, constants_at
+from ennui_kernels.control.products import (
+    add_scaled,
+    backpropagate,
+    backpropagate_into,
+    dot,
+    fill,
+    residual,
+)
 from ennui_kernels.simd import (
     Vector,
     Vectors,
@@ -27,7 +40,7 @@ from ennui_kernels.simd import (
 from ennui_kernels.stopping import stopped
 
 
-class Work(NamedTuple):
+class StageValues(NamedTuple):
     """One substep's intermediate values. The first four have a row a stage."""
 
     weights: Vectors
@@ -36,15 +49,15 @@ class Work(NamedTuple):
     error: Vectors
     gained: Vectors  # two rows, which the stages take in turn
     factor: Vectors  # 1 + G
-    others: Fit
+    others: Prediction
 
 
-class Sweep(NamedTuple):
+class StageAdjoints(NamedTuple):
     """The cotangents of `adjoint.py`."""
 
     to_pull: Vectors  # two rows, which the stages take in turn
     to_slope: Vectors
-    to_fit: Fit
+    to_fit: Prediction
     from_others: Vectors
     adjoint: Vectors
     carried: Vectors  # the adjoint at the substep's start, as it builds up
@@ -85,10 +98,12 @@ def _keep_pull(context: tuple[_Forward, Vectors], i: int, pull: Vector) -> None:
 
 
 @subroutine
-def _advance(setting: Setting, work: Work, start: Vectors, end: Vectors) -> None:
+def _forward_substep(
+    setting: StepConstants, work: StageValues, start: Vectors, end: Vectors
+) -> None:
     """One substep, from `start` to `end`. The stages share rows, which stay in cache."""
     (reach, share), h = setting.integrator, setting.h
-    weights, fit = work.weights[0], Fit(work.mapping[0], work.error[0])
+    weights, fit = work.weights[0], Prediction(work.mapping[0], work.error[0])
     for i in rolled(len(start)):
         work.gained[0][i] = start[i] * work.factor[i]
     for n in rolled(len(share)):
@@ -104,20 +119,22 @@ def _advance(setting: Setting, work: Work, start: Vectors, end: Vectors) -> None
             h * reach[min(n + 1, len(share) - 1)],
         )
         context = stage, end, end if n else start, h * share[n]
-        spread(_add_slope, context, ((gained, fit.error),), ((fit.error, gained),), setting.shape)
+        backpropagate(
+            _add_slope, context, ((gained, fit.error),), ((fit.error, gained),), setting.shape
+        )
 
 
 @subroutine
-def _redo_stages(setting: Setting, work: Work, start: Vectors) -> None:
+def _redo_stages(setting: StepConstants, work: StageValues, start: Vectors) -> None:
     """Leave each stage of the substep from `start` in its own row of `work`."""
     reach, shape = setting.integrator.reach, setting.shape
     for i in rolled(len(start)):
         work.weights[0][i], work.gained[0][i] = start[i], start[i] * work.factor[i]
     for n in rolled(len(reach)):
         gained, error, pull = work.gained[n & 1], work.error[n], work.pull[n]
-        find_error(Fit(work.mapping[n], error), gained, setting.learned, shape)
+        find_error(Prediction(work.mapping[n], error), gained, setting.learned, shape)
         if n + 1 == len(reach):
-            spread_into(pull, splat_like(pull, 1.0), gained, error, shape)
+            backpropagate_into(pull, splat_like(pull, 1.0), gained, error, shape)
             break
         stage = _Forward(
             start,
@@ -128,13 +145,13 @@ def _redo_stages(setting: Setting, work: Work, start: Vectors) -> None:
             setting.weight_decay,
             setting.h * reach[n + 1],
         )
-        spread(_keep_pull, (stage, pull), ((gained, error),), ((error, gained),), shape)
+        backpropagate(_keep_pull, (stage, pull), ((gained, error),), ((error, gained),), shape)
 
 
 class _Backward(NamedTuple):
     """What turns a stage's ∂V/∂U into the cotangents of the stage before."""
 
-    sweep: Sweep
+    sweep: StageAdjoints
     factor: Vectors
     weights: Vectors
     pull: Vectors
@@ -163,7 +180,9 @@ def _step_back(stage: _Backward, i: int, to_gained: Vector) -> None:
 
 
 @helper
-def _retreat(setting: Setting, work: Work, sweep: Sweep, span: Vector) -> Vector:
+def _reverse_substep(
+    setting: StepConstants, work: StageValues, sweep: StageAdjoints, span: Vector
+) -> Vector:
     """Carry the adjoint back through the substep in `work`. Gives the V that it loses."""
     (reach, share), shape, h = setting.integrator, setting.shape, setting.h
     last, lost, to_fit = len(share) - 1, splat_like(work.factor, 0.0), sweep.to_fit
@@ -174,14 +193,16 @@ def _retreat(setting: Setting, work: Work, sweep: Sweep, span: Vector) -> Vector
         weights, gained, to_pull = work.weights[n], work.gained[n & 1], sweep.to_pull[n & 1]
         error, duration, earlier = work.error[n], span * share[n], max(n - 1, 0)
         learned, others = duration * setting.learned_reward, duration * setting.others_reward
-        rate = reward_lost(setting, weights, gained, Fit(work.mapping[n], error), work.others)
+        rate = weighted_loss(
+            setting, weights, gained, Prediction(work.mapping[n], error), work.others
+        )
         lost = fma(duration, rate, lost)
         crossed = (to_pull, gained), (gained, to_pull)
         residual(to_fit.error, to_fit.mapping, crossed, setting.learned, error, learned, shape)
         if setting.others_modulated:
             add_scaled(to_fit.error, to_fit.error, others, work.others.error)
         else:
-            spread_into(sweep.from_others, others, weights, work.others.error, shape)
+            backpropagate_into(sweep.from_others, others, weights, work.others.error, shape)
         stage = _Backward(
             sweep,
             work.factor,
@@ -199,31 +220,36 @@ def _retreat(setting: Setting, work: Work, sweep: Sweep, span: Vector) -> Vector
         )
         terms = (gained, to_fit.error), (to_pull, error)
         flipped = (to_fit.error, gained), (error, to_pull)
-        spread(_step_back, stage, terms, flipped, shape)
+        backpropagate(_step_back, stage, terms, flipped, shape)
     return lost
 
 
 @helper
-def _set_gains(work: Work, gains: Vectors) -> None:
+def _set_gains(work: StageValues, gains: Vectors) -> None:
     for i in rolled(len(gains)):
         work.factor[i] = modulation(gains[i])
 
 
 @helper
 def _iterate(
-    problem: Problem, search: Search, path: Vectors, work: Work, sweep: Sweep, iteration: int
+    problem: Problem,
+    search: Search,
+    path: Vectors,
+    work: StageValues,
+    sweep: StageAdjoints,
+    iteration: int,
 ) -> None:
     steps, substeps = len(search.gains), problem.substeps
     for step in rolled(steps):
-        setting = setting_at(problem, step)
+        setting = constants_at(problem, step)
         _set_gains(work, search.gains[step])
         for point in range(step * substeps, (step + 1) * substeps):
-            _advance(setting, work, path[point], path[point + 1])
+            _forward_substep(setting, work, path[point], path[point + 1])
 
     value = splat_like(path, 0.0)
     fill(sweep.adjoint, 0.0)
     for step in range(steps - 1, -1, -1):
-        setting, gains = setting_at(problem, step), search.gains[step]
+        setting, gains = constants_at(problem, step), search.gains[step]
         span = problem.discount[step] * problem.dt[0]
         cost = span * problem.control_cost[0]
         value = value - cost * dot(gains, gains)
@@ -232,7 +258,7 @@ def _iterate(
             sweep.gradient[i] = -2.0 * cost * gains[i]
         for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
             _redo_stages(setting, work, path[point])
-            value = value - _retreat(setting, work, sweep, span / substeps)
+            value = value - _reverse_substep(setting, work, sweep, span / substeps)
         if problem.controlled[problem.phase_of_step[step]]:
             climb(search, step, sweep.gradient, problem.dt[0], iteration)
     search.values[iteration] = value
@@ -240,7 +266,12 @@ def _iterate(
 
 @kernel
 def _search(
-    problem: Problem, search: Search, path: Vectors, work: Work, sweep: Sweep, stop: Integers
+    problem: Problem,
+    search: Search,
+    path: Vectors,
+    work: StageValues,
+    sweep: StageAdjoints,
+    stop: Integers,
 ) -> None:
     before = flush_subnormals()
     for iteration in rolled(len(search.values)):
@@ -250,7 +281,7 @@ def _search(
     restore_subnormals(before)
 
 
-def improve(problem: Problem, start: Vectors, search: Search, stop: Integers) -> None:
+def optimise(problem: Problem, start: Vectors, search: Search, stop: Integers) -> None:
     """Improve `search.gains` in place, once for each entry of `search.values`."""
     count, entries = len(start), problem.shape.outputs * problem.shape.inputs
     stages = len(problem.integrator.share)
@@ -259,8 +290,8 @@ def improve(problem: Problem, start: Vectors, search: Search, stop: Integers) ->
     weights, pull = vectors_like(start, 2, stages, count)
     mapping, error = vectors_like(start, 2, stages, entries)
     gained, to_pull = vectors_like(start, 2, 2, count)
-    others, to_fit = (Fit(*pair) for pair in vectors_like(start, 2, 2, entries))
+    others, to_fit = (Prediction(*pair) for pair in vectors_like(start, 2, 2, entries))
     factor, to_slope, from_others, adjoint, carried, gradient = vectors_like(start, 6, count)
-    work = Work(weights, pull, mapping, error, gained, factor, others)
-    sweep = Sweep(to_pull, to_slope, to_fit, from_others, adjoint, carried, gradient)
+    work = StageValues(weights, pull, mapping, error, gained, factor, others)
+    sweep = StageAdjoints(to_pull, to_slope, to_fit, from_others, adjoint, carried, gradient)
     _search(problem, search, path, work, sweep, stop)
