@@ -1,18 +1,21 @@
 """The adjoint of Eq. 10 to 12 at one point: how V's gradient passes back through them.
 
-Let s be ∂V/∂slope, and let V lose `span` times `weighted_loss` here. With L = s ∘ (1 + G) and
-backpropagate(E, W) the gradient of <E, W2 W1> in W, the gradient in the gained weights U is
+The *adjoint* of a quantity x is ∂V/∂x, and a variable `to_x` holds it. Let s be the adjoint of the
+slope, and let V lose `duration` times `weighted_loss` at this point. The descent's adjoint is then
+D = s ∘ (1 + G). With backpropagate(E, W) for the gradient of <E, W2 W1> in W, the adjoints of the
+map M = W̃2 W̃1 and of the modulated weights are
 
-    ∂V/∂U = backpropagate(span η E - (L2 U1 + U2 L1) Σx, U) + backpropagate(E, L).
+    ∂V/∂M = duration η E - (D2 W̃1 + W̃2 D1) Σx,
+    ∂V/∂W̃ = backpropagate(∂V/∂M, W̃) + backpropagate(E, D).
 
-Then ∂V/∂W = ∂V/∂U ∘ (1 + G) - λ s, and ∂V/∂G gains ∂V/∂U ∘ W + s ∘ pull. The other tasks' losses
-and weight decay's part of all the losses add their own terms.
+Then ∂V/∂W = ∂V/∂W̃ ∘ (1 + G) - λ s, and ∂V/∂G grows by ∂V/∂W̃ ∘ W + s ∘ descent. The other tasks'
+losses, and weight decay's part of all the losses, add their own terms.
 """
 
 from typing import NamedTuple
 
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.control.equations import Intermediates, Prediction, modulate, modulation
+from ennui_kernels.control.equations import Intermediates, modulate, modulation
 from ennui_kernels.control.problem import StepConstants
 from ennui_kernels.control.products import (
     LayerSizes,
@@ -26,64 +29,98 @@ from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 
 class Adjoints(NamedTuple):
-    """V's gradient in each intermediate value of the equations."""
+    """V's gradient in each quantity of the equations, at one point."""
 
-    slope: Vectors  # s, which is given
-    pull: Vectors  # L
-    fit: Prediction  # in `error`, that of U2 U1
-    gained: Vectors
-    weights: Vectors
-    others: Vectors  # the other tasks' share of `weights`
-    scratch: Vectors
+    to_slope: Vectors  # s, from which `flow_adjoint` finds the rest
+    to_descent: Vectors  # D
+    crossed: Vectors  # D2 W̃1 + W̃2 D1
+    to_mapping: Vectors
+    via_mapping: Vectors  # the first term of ∂V/∂W̃
+    via_descent: Vectors  # its second term
+    via_others: Vectors  # the part of ∂V/∂W that the other tasks' unmodulated error adds
+    to_weights: Vectors
 
 
-def new_adjoints(shape: LayerSizes) -> Adjoints:
-    slope, pull, gained, weights, others, scratch = vectors(6, weight_count(shape))
-    fit = Prediction(*vectors(2, shape.outputs * shape.inputs))
-    return Adjoints(slope, pull, fit, gained, weights, others, scratch)
+def new_adjoints(sizes: LayerSizes) -> Adjoints:
+    count = weight_count(sizes)
+    entries = sizes.outputs * sizes.inputs
+    return Adjoints(
+        to_slope=vectors(count),
+        to_descent=vectors(count),
+        crossed=vectors(entries),
+        to_mapping=vectors(entries),
+        via_mapping=vectors(count),
+        via_descent=vectors(count),
+        via_others=vectors(count),
+        to_weights=vectors(count),
+    )
 
 
 @helper
-def to_weight(
-    to_gained: Vector, to_slope: Vector, factor: Vector, decay: Vector, own: Vector, others: Vector
+def weight_adjoint(
+    to_modulated: Vector,
+    to_slope: Vector,
+    factor: Vector,
+    weight_decay: Vector,
+    weighted: Vector,
+    via_others: Vector,
 ) -> Vector:
-    """∂V/∂W for one weight. `own` is the weight times V's stake in all the losses here."""
-    return fma(to_gained, factor, fma(0.0 - decay, own + to_slope, others))
+    """Give ∂V/∂W for one weight.
+
+    `weighted` is the weight times duration Σ η. Every task's loss has the term λ ‖W‖² / 2, so V
+    loses λ times that.
+    """
+    direct = fma(0.0 - weight_decay, weighted + to_slope, via_others)
+    return fma(to_modulated, factor, direct)
 
 
 @helper
-def to_gain(to_gained: Vector, to_slope: Vector, weight: Vector, pull: Vector) -> Vector:
-    """∂V/∂G for one weight."""
-    return fma(to_gained, weight, to_slope * pull)
+def gain_adjoint(to_modulated: Vector, to_slope: Vector, weight: Vector, descent: Vector) -> Vector:
+    """Give this point's part of ∂V/∂G, for one weight."""
+    return fma(to_modulated, weight, to_slope * descent)
 
 
 @subroutine
 def flow_adjoint(
-    back: Adjoints,
+    adjoints: Adjoints,
     gradient: Vectors,
-    setting: StepConstants,
+    constants: StepConstants,
     weights: Vectors,
     gains: Vectors,
-    point: Intermediates,
-    span: Vector,
+    intermediates: Intermediates,
+    duration: Vector,
 ) -> None:
-    """From `back.slope`, fill `back.weights` and add to `gradient`, which is ∂V/∂G."""
-    shape, one, error = setting.shape, splat_like(weights, 1.0), point.learned.error
-    learned, others = span * setting.learned_reward, span * setting.others_reward
-    modulate(back.pull, back.slope, gains)
-    crossed = (back.pull, point.gained), (point.gained, back.pull)
-    residual(back.fit.error, back.fit.mapping, crossed, setting.learned, error, learned, shape)
-    if setting.others_modulated:
-        add_scaled(back.fit.error, back.fit.error, others, point.others.error)
-        fill(back.others, 0.0)
+    """Pass `adjoints.to_slope` back through `flow` and `weighted_loss`.
+
+    It fills `adjoints.to_weights`, and adds to `gradient`, which is ∂V/∂G. `intermediates` must be
+    as those two functions left them at `weights`.
+    """
+    sizes = constants.sizes
+    modulated, descent, learned, others = intermediates
+    to_descent = adjoints.to_descent
+    to_mapping = adjoints.to_mapping
+    learned_stake = duration * constants.learned_reward  # what V loses for a unit of that loss
+    others_stake = duration * constants.others_reward
+
+    modulate(to_descent, adjoints.to_slope, gains)
+    terms = ((to_descent, modulated), (modulated, to_descent))
+    task = constants.learned
+    residual(to_mapping, adjoints.crossed, terms, task, learned.error, learned_stake, sizes)
+    if constants.others_modulated:
+        add_scaled(to_mapping, to_mapping, others_stake, others.error)
+        fill(adjoints.via_others, 0.0)
     else:
-        backpropagate_into(back.others, others, weights, point.others.error, shape)
-    backpropagate_into(back.gained, one, point.gained, back.fit.error, shape)
-    backpropagate_into(back.scratch, one, back.pull, error, shape)
+        backpropagate_into(adjoints.via_others, others_stake, weights, others.error, sizes)
+
+    one = splat_like(weights, 1.0)
+    backpropagate_into(adjoints.via_mapping, one, modulated, to_mapping, sizes)
+    backpropagate_into(adjoints.via_descent, one, to_descent, learned.error, sizes)
     for i in rolled(len(weights)):
-        gained, slope = back.gained[i] + back.scratch[i], back.slope[i]
-        factor, own = modulation(gains[i]), (learned + others) * weights[i]
-        back.weights[i] = to_weight(
-            gained, slope, factor, setting.weight_decay, own, back.others[i]
+        to_modulated = adjoints.via_mapping[i] + adjoints.via_descent[i]
+        to_slope = adjoints.to_slope[i]
+        factor = modulation(gains[i])
+        weighted = (learned_stake + others_stake) * weights[i]
+        adjoints.to_weights[i] = weight_adjoint(
+            to_modulated, to_slope, factor, constants.weight_decay, weighted, adjoints.via_others[i]
         )
-        gradient[i] = gradient[i] + to_gain(gained, slope, weights[i], point.pull[i])
+        gradient[i] = gradient[i] + gain_adjoint(to_modulated, to_slope, weights[i], descent[i])

@@ -1,4 +1,8 @@
-"""A problem from first step to last, in double precision: the weights, V and its gradient."""
+"""The plain equations, from a problem's first step to its last, in double precision.
+
+They give the weights' trajectory, V, its gradient and the tasks' losses. A kernel cannot allocate,
+so each has a Python function around it that makes its arrays.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,10 +14,11 @@ from ennui_kernels.compiler import kernel
 from ennui_kernels.control.adjoint import Adjoints, new_adjoints
 from ennui_kernels.control.equations import (
     Intermediates,
-    find_error,
     loss,
     modulate,
     new_intermediates,
+    predict,
+    value_of_step,
 )
 from ennui_kernels.control.problem import Problem, TaskStatistics, constants_at, pack_tasks, task_at
 from ennui_kernels.control.products import LayerSizes, PackedTask, add_scaled, copy, dot
@@ -28,80 +33,115 @@ from ennui_kernels.stopping import stopped
 
 
 class Trajectory(NamedTuple):
-    weights: Vectors  # at each time point; the first is given
-    step_value: Vectors  # each step's part of V; empty if V is not wanted
+    """The weights through a problem, and the V that they earn."""
+
+    weights: Vectors  # at each time point, from the first step's start to the last one's end
+    step_value: Vectors  # each step's part of V; it has no rows if V was not asked for
 
     @property
     def value(self) -> Floats:
-        return np.asarray(self.step_value).sum(axis=0)  # type: ignore[no-any-return]
+        """V (Eq. 10)."""
+        total: Floats = np.asarray(self.step_value).sum(axis=0)
+        return total
 
 
 @kernel
 def _integrate(
-    problem: Problem, gains: Vectors, course: Trajectory, stages: RungeKuttaStages, stop: Integers
+    problem: Problem,
+    gains: Vectors,
+    trajectory: Trajectory,
+    stages: RungeKuttaStages,
+    stop: Integers,
 ) -> None:
-    valued = len(course.step_value) > 0
+    """Fill `trajectory`, whose first weights are given."""
+    with_value = len(trajectory.step_value) > 0
     for step in rolled(len(gains)):
         if stopped(stop):
             return
-        setting, weights, lost = constants_at(problem, step), course.weights[step + 1], splat(0.0)
-        copy(weights, course.weights[step])
+        constants = constants_at(problem, step)
+        weights = trajectory.weights[step + 1]
+        copy(weights, trajectory.weights[step])
+        total_loss = splat(0.0)
         for _ in rolled(problem.substeps):
-            lost = lost + forward_substep(weights, setting, gains[step], stages, valued)
-        if valued:
-            cost = problem.control_cost[0] * dot(gains[step], gains[step])
-            span = problem.discount[step] * problem.dt[0]
-            course.step_value[step] = 0.0 - span * (lost / problem.substeps + cost)
+            substep_loss = forward_substep(weights, constants, gains[step], stages, with_value)
+            total_loss = total_loss + substep_loss
+        if with_value:
+            duration = problem.discount[step] * problem.dt[0]
+            mean_loss = total_loss / problem.substeps
+            value = value_of_step(duration, mean_loss, problem.control_cost[0], gains[step])
+            trajectory.step_value[step] = value
 
 
 def integrate(
-    problem: Problem, start: Floats, gains: Vectors, stop: Integers, valued: bool = True
+    problem: Problem, start: Floats, gains: Vectors, stop: Integers, with_value: bool = True
 ) -> Trajectory:
-    """The weights' trajectory from `start` under `gains`, and V (Eq. 10)."""
+    """Let the weights learn from `start` under `gains` (Eq. 11 and 12), and find V (Eq. 10)."""
     steps, count, _ = gains.shape
-    course = Trajectory(vectors(steps + 1, count), vectors(steps * valued))
-    course.weights[0] = start
-    _integrate(problem, gains, course, new_stages(problem), stop)
-    return course
+    valued_steps = steps if with_value else 0
+    trajectory = Trajectory(weights=vectors(steps + 1, count), step_value=vectors(valued_steps))
+    trajectory.weights[0] = start
+    _integrate(problem, gains, trajectory, new_stages(problem), stop)
+    return trajectory
 
 
 @kernel
-def _gradient(
+def _value_gradient(
     problem: Problem,
     gains: Vectors,
-    path: Vectors,
+    weights: Vectors,
     stages: RungeKuttaStages,
-    back: Adjoints,
-    scratch: Vectors,
+    adjoints: Adjoints,
+    substep_starts: Vectors,
+    to_weights: Vectors,
     gradient: Vectors,
+    stop: Integers,
 ) -> None:
-    adjoint, weights = scratch[0], scratch[1]
+    """Fill `gradient` from the last step to the first. It and `to_weights` begin as zeros."""
+    substeps = problem.substeps
     for step in range(len(gains) - 1, -1, -1):
-        setting, span = constants_at(problem, step), problem.discount[step] * problem.dt[0]
-        cost = -2.0 * span * problem.control_cost[0]
-        add_scaled(gradient[step], gradient[step], cost, gains[step])
-        for substep in range(problem.substeps - 1, -1, -1):
-            copy(weights, path[step * problem.substeps + substep])
-            forward_substep(weights, setting, gains[step], stages, False)
-            share = span / problem.substeps
-            reverse_substep(adjoint, gradient[step], setting, gains[step], stages, back, share)
+        if stopped(stop):
+            return
+        constants = constants_at(problem, step)
+        step_gains = gains[step]
+        step_gradient = gradient[step]
+        duration = problem.discount[step] * problem.dt[0]
+
+        # V loses duration × control_cost × ‖G‖².
+        cost_per_gain = -2.0 * duration * problem.control_cost[0]
+        add_scaled(step_gradient, step_gradient, cost_per_gain, step_gains)
+
+        # The trajectory holds only the step's start, so find its substeps' starts again.
+        copy(substep_starts[0], weights[step])
+        for substep in range(1, substeps):
+            copy(substep_starts[substep], substep_starts[substep - 1])
+            forward_substep(substep_starts[substep], constants, step_gains, stages, False)
+
+        substep_duration = duration / substeps
+        for substep in range(substeps - 1, -1, -1):
+            forward_substep(substep_starts[substep], constants, step_gains, stages, False)
+            reverse_substep(
+                to_weights, step_gradient, constants, step_gains, stages, adjoints, substep_duration
+            )
 
 
-def gradient(problem: Problem, start: Floats, gains: Vectors, stop: Integers) -> Vectors:
-    """∂V/∂G. It is 0 where there is no control."""
+def value_gradient(
+    problem: Problem, trajectory: Trajectory, gains: Vectors, stop: Integers
+) -> Vectors:
+    """Find ∂V/∂G by the adjoint method, along the `trajectory` that `gains` gave."""
     steps, count, _ = gains.shape
-    each_gains = vectors(steps * problem.substeps, count)
-    each_gains[:] = gains.repeat(problem.substeps, axis=0)
-    dt = vectors(1)
-    dt[:] = problem.dt / problem.substeps
-    each = problem._replace(
-        substeps=1, dt=dt, phase_of_step=problem.phase_of_step.repeat(problem.substeps)
+    gradient = vectors(steps, count)
+    _value_gradient(
+        problem,
+        gains,
+        trajectory.weights,
+        stages=new_stages(problem),
+        adjoints=new_adjoints(problem.sizes),
+        substep_starts=vectors(problem.substeps, count),
+        to_weights=vectors(count),
+        gradient=gradient,
+        stop=stop,
     )
-    path = integrate(each, start, each_gains, stop, valued=False).weights
-    found, back = vectors(steps, count), new_adjoints(problem.shape)
-    _gradient(problem, gains, path, new_stages(problem), back, vectors(2, count), found)
-    found[~problem.controlled[problem.phase_of_step]] = 0.0
-    return found
+    return gradient
 
 
 @kernel
@@ -110,32 +150,41 @@ def _losses(
     tasks: PackedTask,
     weights: Vectors,
     gains: Vectors,
-    point: Intermediates,
+    intermediates: Intermediates,
     out: Vectors,
 ) -> None:
+    """Fill `out` by time and task. If `gains` has no rows, the weights are not modulated."""
+    prediction = intermediates.learned
     for time in rolled(len(out)):
-        judged = weights[time]
-        squared_norm = dot(judged, judged)
-        if len(gains):
-            modulate(point.gained, judged, gains[time])
-            judged = point.gained
-        for index in rolled(len(tasks.white)):
+        acting = weights[time]
+        squared_norm = dot(acting, acting)
+        if len(gains) > 0:
+            modulate(intermediates.modulated, acting, gains[time])
+            acting = intermediates.modulated
+        for index in rolled(len(tasks.is_white)):
             task = task_at(tasks, index)
-            find_error(point.learned, judged, task, problem.shape)
-            out[time][index] = loss(point.learned, task, problem.weight_decay[0], squared_norm)
+            predict(prediction, acting, task, problem.sizes)
+            out[time][index] = loss(prediction, task, problem.weight_decay[0], squared_norm)
 
 
 def losses(
     problem: Problem,
-    shape: LayerSizes,
+    sizes: LayerSizes,
     tasks: Sequence[TaskStatistics],
     weights: Vectors,
     gains: Vectors | None = None,
 ) -> Floats:
-    """Eq. 4, as (time, task, lane): on the weights alone, or under `gains` at each step's start."""
-    found = vectors(len(weights if gains is None else gains), len(tasks))
-    gains = vectors(0, weights.shape[1]) if gains is None else gains
-    _losses(
-        problem, pack_tasks(tasks, shape), weights, gains, new_intermediates(problem.shape), found
-    )
+    """Find each task's loss along a trajectory's `weights` (Eq. 4), as (time, task, lane).
+
+    With `gains` it is the modulated loss at each step's start. Without, it is the loss of the
+    weights alone, at every time point. `sizes` are the network's own, without padding.
+    """
+    if gains is None:
+        times = len(weights)
+        gains = vectors(0, weights.shape[1])
+    else:
+        times = len(gains)
+    found = vectors(times, len(tasks))
+    intermediates = new_intermediates(problem.sizes)
+    _losses(problem, pack_tasks(tasks, sizes), weights, gains, intermediates, found)
     return np.asarray(found)

@@ -1,10 +1,12 @@
 """The equations of Li et al. (2024), under the paper's numbers.
 
-With gained weights U = W ∘ (1 + G) and the error E = Σyx - U2 U1 Σx,
+The gains G modulate the weights W to W̃ = W ∘ (1 + G). With the error E = Σyx - W̃2 W̃1 Σx on the
+task that is being learned,
 
-    τw dW1/dt = (U2ᵀ E) ∘ (1 + G1) - λ W1,    τw dW2/dt = (E U1ᵀ) ∘ (1 + G2) - λ W2.
+    τw dW1/dt = (W̃2ᵀ E) ∘ (1 + G1) - λ W1,    τw dW2/dt = (E W̃1ᵀ) ∘ (1 + G2) - λ W2.
 
-U2ᵀ E and E U1ᵀ are together called the pull.
+W̃2ᵀ E and E W̃1ᵀ are together called the *descent*: the direction in W̃ in which the squared error
+falls fastest. The *slope* is the whole right-hand side, τw dW/dt.
 """
 
 from typing import NamedTuple
@@ -26,113 +28,156 @@ from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 
 class Prediction(NamedTuple):
-    """How some weights do on a task."""
+    """The linear map that some weights compute, and its error on a task."""
 
     mapping: Vectors  # W2 W1
-    error: Vectors
+    error: Vectors  # E
 
 
 class Intermediates(NamedTuple):
-    """What the equations leave behind at one point of the trajectory, for the adjoint to use."""
+    """What the equations work out at one point of the trajectory. The adjoint reads them."""
 
-    gained: Vectors
-    pull: Vectors
-    learned: Prediction
-    others: Prediction
+    modulated: Vectors  # W̃
+    descent: Vectors
+    learned: Prediction  # on the task that is being learned
+    others: Prediction  # on the other tasks' mean
 
 
-def new_intermediates(shape: LayerSizes) -> Intermediates:
-    gained, pull = vectors(2, weight_count(shape))
-    learned, others = vectors(2, 2, shape.outputs * shape.inputs)
-    return Intermediates(gained, pull, Prediction(*learned), Prediction(*others))
+def new_prediction(sizes: LayerSizes) -> Prediction:
+    mapping, error = vectors(2, sizes.outputs * sizes.inputs)
+    return Prediction(mapping, error)
+
+
+def new_intermediates(sizes: LayerSizes) -> Intermediates:
+    modulated, descent = vectors(2, weight_count(sizes))
+    return Intermediates(modulated, descent, new_prediction(sizes), new_prediction(sizes))
 
 
 @helper
 def modulation(gain: Vector) -> Vector:
-    """What control multiplies a weight by."""
+    """Give the factor 1 + G by which control multiplies a weight (Eq. 6 and 7)."""
     return 1.0 + gain
 
 
 @subroutine
-def modulate(gained: Vectors, weights: Vectors, gains: Vectors) -> None:
+def modulate(modulated: Vectors, weights: Vectors, gains: Vectors) -> None:
+    """Fill `modulated` with W̃ (Eq. 6 and 7)."""
     for i in rolled(len(weights)):
-        gained[i] = weights[i] * modulation(gains[i])
+        modulated[i] = weights[i] * modulation(gains[i])
 
 
 @helper
-def find_error(fit: Prediction, weights: Vectors, task: PackedTask, shape: LayerSizes) -> None:
+def predict(prediction: Prediction, weights: Vectors, task: PackedTask, sizes: LayerSizes) -> None:
+    """Fill `prediction` with the map W2 W1 (Eq. 3 and 5), and its error Σyx - W2 W1 Σx."""
     one = splat_like(weights, 1.0)
-    residual(fit.error, fit.mapping, ((weights, weights),), task, task.sigma_yx, one, shape)
+    terms = ((weights, weights),)
+    residual(prediction.error, prediction.mapping, terms, task, task.sigma_yx, one, sizes)
 
 
 @helper
-def loss(fit: Prediction, task: PackedTask, weight_decay: Vector, squared_norm: Vector) -> Vector:
-    """Eq. 4, averaged over the inputs. `squared_norm` is that of the unmodulated weights."""
-    squared_error = task.trace_y[0] - dot(fit.mapping, task.sigma_yx) - dot(fit.mapping, fit.error)
+def loss(
+    prediction: Prediction, task: PackedTask, weight_decay: Vector, squared_norm: Vector
+) -> Vector:
+    """Give a task's loss, averaged over its inputs (Eq. 4).
+
+    For the map M, the mean squared error is tr Σy - 2 <M, Σyx> + <M, M Σx>, and M Σx is Σyx - E.
+    `squared_norm` is ‖W‖², of the unmodulated weights.
+    """
+    mapping, error = prediction
+    squared_error = task.trace_y[0] - dot(mapping, task.sigma_yx) - dot(mapping, error)
     return 0.5 * squared_error + 0.5 * weight_decay * squared_norm
 
 
 @subroutine
 def weighted_loss(
-    setting: StepConstants,
+    constants: StepConstants,
     weights: Vectors,
-    gained: Vectors,
+    modulated: Vectors,
     learned: Prediction,
     others: Prediction,
 ) -> Vector:
-    """The integrand of Eq. 10, less its sign. `learned` is given, and `others` is filled."""
-    judged = gained if setting.others_modulated else weights
-    find_error(others, judged, setting.others, setting.shape)
-    decay, squared_norm = setting.weight_decay, dot(weights, weights)
-    own = setting.learned_reward * loss(learned, setting.learned, decay, squared_norm)
-    return own + setting.others_reward * loss(others, setting.others, decay, squared_norm)
+    """Give Σ η L over all tasks: the integrand of Eq. 10, without its minus sign.
+
+    It reads the prediction on the learned task, and fills that on the others.
+    """
+    weights_for_others = modulated if constants.others_modulated else weights
+    predict(others, weights_for_others, constants.others, constants.sizes)
+    squared_norm = dot(weights, weights)
+    learned_loss = loss(learned, constants.learned, constants.weight_decay, squared_norm)
+    others_loss = loss(others, constants.others, constants.weight_decay, squared_norm)
+    return constants.learned_reward * learned_loss + constants.others_reward * others_loss
 
 
 @helper
-def weight_flow(pull: Vector, factor: Vector, weight: Vector, weight_decay: Vector) -> Vector:
-    """Eq. 11 and 12, times τw, for one weight. `factor` is its modulation."""
-    return fma(pull, factor, (0.0 - weight_decay) * weight)
+def value_of_step(
+    duration: Vector, mean_loss: Vector, control_cost: Vector, gains: Vectors
+) -> Vector:
+    """Give one step's part of V (Eq. 10), less a cost of control, which the paper does not have.
+
+    `duration` is the step's, discounted, and `mean_loss` is the mean of `weighted_loss` over it.
+    """
+    cost = control_cost * dot(gains, gains)
+    return 0.0 - duration * (mean_loss + cost)
+
+
+@helper
+def weight_flow(descent: Vector, factor: Vector, weight: Vector, weight_decay: Vector) -> Vector:
+    """Give τw dW/dt for one weight, whose `modulation` is `factor` (Eq. 11 and 12)."""
+    return fma(descent, factor, (0.0 - weight_decay) * weight)
 
 
 @subroutine
 def flow(
-    slope: Vectors, setting: StepConstants, weights: Vectors, gains: Vectors, point: Intermediates
+    slope: Vectors,
+    constants: StepConstants,
+    weights: Vectors,
+    gains: Vectors,
+    intermediates: Intermediates,
 ) -> None:
-    """Eq. 11 and 12, times τw, for all weights."""
-    modulate(point.gained, weights, gains)
-    find_error(point.learned, point.gained, setting.learned, setting.shape)
+    """Fill `slope` with τw dW/dt for all weights (Eq. 11 and 12), and `intermediates` on the way.
+
+    The prediction on the other tasks is left to `weighted_loss`.
+    """
+    modulated, descent, learned, _ = intermediates
+    modulate(modulated, weights, gains)
+    predict(learned, modulated, constants.learned, constants.sizes)
     one = splat_like(weights, 1.0)
-    backpropagate_into(point.pull, one, point.gained, point.learned.error, setting.shape)
+    backpropagate_into(descent, one, modulated, learned.error, constants.sizes)
     for i in rolled(len(weights)):
         factor = modulation(gains[i])
-        slope[i] = weight_flow(point.pull[i], factor, weights[i], setting.weight_decay)
+        slope[i] = weight_flow(descent[i], factor, weights[i], constants.weight_decay)
 
 
-# The measures of a whole run. Time is the first axis, and the lane the last.
+# The measures of a whole run, in NumPy. Time is the first axis, and the lane the last.
 
 
-def task_fatigue_rate(task_loss: Floats, least_before: Floats) -> Floats:
-    """Eq. 13, along time and task."""
-    return np.asarray(task_loss - np.minimum(least_before, task_loss.min(axis=0)))
+def task_fatigue_rate(task_loss: Floats, least_in_pretraining: Floats) -> Floats:
+    """Give each past task's loss above the least that it has at any time in the run (Eq. 13)."""
+    least = np.minimum(least_in_pretraining, task_loss.min(axis=0))
+    return np.asarray(task_loss - least)
 
 
 def fatigue_rate(task_rate: Floats) -> Floats:
-    """Eq. 14."""
+    """Add up the past tasks' fatigue rates (Eq. 14)."""
     return np.asarray(task_rate.sum(axis=1))
 
 
 def cumulated_fatigue(rate: Floats, dt: Floats) -> Floats:
-    """Eq. 15, by the trapezoid rule."""
+    """Integrate the fatigue rate over time, by the trapezoid rule (Eq. 15)."""
     return np.asarray(dt * (rate[1:] + rate[:-1]).sum(axis=0) / 2)
 
 
-def control_amount_rate(layers: tuple[Floats, ...]) -> Floats:
-    """Eq. 16."""
-    first, second = (np.sqrt(np.square(gains).sum(axis=(1, 2))) for gains in layers)
-    return np.asarray(first + second)
+def _frobenius_norm(matrices: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.square(matrices).sum(axis=(1, 2))))
 
 
-def control_change_rate(layers: tuple[Floats, ...], dt: Floats) -> Floats:
-    """Eq. 17."""
-    changes = tuple(np.diff(gains, axis=0, prepend=gains[:1]) for gains in layers)
-    return control_amount_rate(changes) / dt
+def control_amount_rate(g1: Floats, g2: Floats) -> Floats:
+    """Give the amount of control at each step, ‖G1‖ + ‖G2‖ (Eq. 16)."""
+    return _frobenius_norm(g1) + _frobenius_norm(g2)
+
+
+def control_change_rate(g1: Floats, g2: Floats, dt: Floats) -> Floats:
+    """Give ‖dG1/dt‖ + ‖dG2/dt‖ since the step before (Eq. 17). At the first step it is 0."""
+    change1 = np.diff(g1, axis=0, prepend=g1[:1])
+    change2 = np.diff(g2, axis=0, prepend=g2[:1])
+    return (_frobenius_norm(change1) + _frobenius_norm(change2)) / dt

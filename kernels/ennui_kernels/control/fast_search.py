@@ -1,19 +1,23 @@
-"""The search for G: `drivers.gradient` again and again, fused, in either precision.
+"""A tuned form of the search for G: V, its gradient and the optimiser in one fused loop.
 
-A product hands each entry on while it is still in a register, so the elementwise parts of the
-equations, of their adjoint and of the Runge-Kutta rule happen there. A step's G climbs as soon as
-its gradient is known, while it is still in cache: no earlier step's gradient depends on it.
+It serves either precision. A matrix product hands each entry on while it is still in a register, so
+the elementwise parts of the equations, of their adjoint and of the Runge-Kutta rule happen there.
+A step's G climbs as soon as its gradient is known, while it is still in cache: no earlier step's
+gradient depends on it.
+
+The names are those of `equations.py`, `adjoint.py` and `runge_kutta.py`, which are the ones to read
+first.
 """
 
 from typing import NamedTuple
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.control.adjoint import to_gain, to_weight
+from ennui_kernels.control.adjoint import gain_adjoint, weight_adjoint
 from ennui_kernels.control.equations import (
     Prediction,
-    find_error,
     modulation,
+    predict,
     weight_flow,
     weighted_loss,
 )
@@ -40,258 +44,312 @@ from ennui_kernels.simd import (
 from ennui_kernels.stopping import stopped
 
 
-class StageValues(NamedTuple):
-    """One substep's intermediate values. The first four have a row a stage."""
+class _StageValues(NamedTuple):
+    """One substep's intermediate values."""
 
+    # A row for each stage:
     weights: Vectors
-    pull: Vectors
+    descent: Vectors
     mapping: Vectors
     error: Vectors
-    gained: Vectors  # two rows, which the stages take in turn
+    # Two rows, one for the even stages and one for the odd:
+    modulated: Vectors
+    # The same for all stages:
     factor: Vectors  # 1 + G
     others: Prediction
 
 
-class StageAdjoints(NamedTuple):
-    """The cotangents of `adjoint.py`."""
+class _StageAdjoints(NamedTuple):
+    """One substep's adjoints."""
 
-    to_pull: Vectors  # two rows, which the stages take in turn
+    to_descent: Vectors  # two rows, one for the even stages and one for the odd
     to_slope: Vectors
-    to_fit: Prediction
-    from_others: Vectors
-    adjoint: Vectors
-    carried: Vectors  # the adjoint at the substep's start, as it builds up
-    gradient: Vectors
+    crossed: Vectors
+    to_mapping: Vectors
+    via_others: Vectors
+    to_end: Vectors  # ∂V/∂W at the substep's end, until the first stage puts its start's there
+    partial_sum: Vectors  # ∂V/∂W at the substep's start, as it builds up
+    gradient: Vectors  # ∂V/∂G of the step
 
 
 class _Forward(NamedTuple):
-    """What turns a stage's pull into the next stage's weights."""
+    """What turns a stage's descent into the next stage's weights."""
 
     start: Vectors
     factor: Vectors
     weights: Vectors
-    ahead: Vectors
-    ahead_gained: Vectors
-    decay: Vector
-    reach: Vector
+    next_weights: Vectors
+    next_modulated: Vectors
+    weight_decay: Vector
+    next_reach: Vector  # in units of τw
 
 
 @helper
-def _step_ahead(stage: _Forward, i: int, pull: Vector) -> Vector:
-    factor = stage.factor[i]
-    slope = weight_flow(pull, factor, stage.weights[i], stage.decay)
-    weight = fma(stage.reach, slope, stage.start[i])
-    stage.ahead[i], stage.ahead_gained[i] = weight, weight * factor
+def _prepare_next_stage(forward: _Forward, i: int, descent: Vector) -> Vector:
+    """Set weight `i` of the next stage, and give its slope at this one."""
+    factor = forward.factor[i]
+    slope = weight_flow(descent, factor, forward.weights[i], forward.weight_decay)
+    weight = fma(forward.next_reach, slope, forward.start[i])
+    forward.next_weights[i] = weight
+    forward.next_modulated[i] = weight * factor
     return slope
 
 
 @helper
-def _add_slope(context: tuple[_Forward, Vectors, Vectors, Vector], i: int, pull: Vector) -> None:
-    stage, end, so_far, share = context
-    end[i] = fma(share, _step_ahead(stage, i, pull), so_far[i])
+def _add_slope(context: tuple[_Forward, Vectors, Vectors, Vector], i: int, descent: Vector) -> None:
+    """Finish an entry of the descent by adding the stage's share to the substep's end."""
+    forward, end, so_far, share = context
+    slope = _prepare_next_stage(forward, i, descent)
+    end[i] = fma(share, slope, so_far[i])
 
 
 @helper
-def _keep_pull(context: tuple[_Forward, Vectors], i: int, pull: Vector) -> None:
-    _step_ahead(context[0], i, pull)
-    context[1][i] = pull
+def _keep_descent(context: tuple[_Forward, Vectors], i: int, descent: Vector) -> None:
+    """Finish an entry of the descent by storing it, for the reverse pass."""
+    forward, kept = context
+    _prepare_next_stage(forward, i, descent)
+    kept[i] = descent
 
 
 @subroutine
 def _forward_substep(
-    setting: StepConstants, work: StageValues, start: Vectors, end: Vectors
+    constants: StepConstants, stages: _StageValues, start: Vectors, end: Vectors
 ) -> None:
-    """One substep, from `start` to `end`. The stages share rows, which stay in cache."""
-    (reach, share), h = setting.integrator, setting.h
-    weights, fit = work.weights[0], Prediction(work.mapping[0], work.error[0])
+    """Fill `end` with the weights one substep after `start`.
+
+    Nothing is kept for the reverse pass, so all stages use the first rows, which stay in cache.
+    """
+    reach, share = constants.integrator
+    last = len(share) - 1
+    weights = stages.weights[0]
+    prediction = Prediction(stages.mapping[0], stages.error[0])
+    error = prediction.error
     for i in rolled(len(start)):
-        work.gained[0][i] = start[i] * work.factor[i]
-    for n in rolled(len(share)):
-        gained = work.gained[n & 1]
-        find_error(fit, gained, setting.learned, setting.shape)
-        stage = _Forward(
-            start,
-            work.factor,
-            weights if n else start,
-            weights,
-            work.gained[~n & 1],
-            setting.weight_decay,
-            h * reach[min(n + 1, len(share) - 1)],
+        stages.modulated[0][i] = start[i] * stages.factor[i]
+    for stage in rolled(len(share)):
+        modulated = stages.modulated[stage & 1]
+        predict(prediction, modulated, constants.learned, constants.sizes)
+        forward = _Forward(
+            start=start,
+            factor=stages.factor,
+            weights=start if stage == 0 else weights,
+            next_weights=weights,
+            next_modulated=stages.modulated[~stage & 1],
+            weight_decay=constants.weight_decay,
+            next_reach=constants.h * reach[min(stage + 1, last)],
         )
-        context = stage, end, end if n else start, h * share[n]
-        backpropagate(
-            _add_slope, context, ((gained, fit.error),), ((fit.error, gained),), setting.shape
-        )
+        so_far = start if stage == 0 else end
+        context = (forward, end, so_far, constants.h * share[stage])
+        terms = ((modulated, error),)
+        flipped = ((error, modulated),)
+        backpropagate(_add_slope, context, terms, flipped, constants.sizes)
 
 
 @subroutine
-def _redo_stages(setting: StepConstants, work: StageValues, start: Vectors) -> None:
-    """Leave each stage of the substep from `start` in its own row of `work`."""
-    reach, shape = setting.integrator.reach, setting.shape
+def _redo_stages(constants: StepConstants, stages: _StageValues, start: Vectors) -> None:
+    """Work out the substep from `start` again, and leave each stage in its own rows."""
+    reach = constants.integrator.reach
+    sizes = constants.sizes
     for i in rolled(len(start)):
-        work.weights[0][i], work.gained[0][i] = start[i], start[i] * work.factor[i]
-    for n in rolled(len(reach)):
-        gained, error, pull = work.gained[n & 1], work.error[n], work.pull[n]
-        find_error(Prediction(work.mapping[n], error), gained, setting.learned, shape)
-        if n + 1 == len(reach):
-            backpropagate_into(pull, splat_like(pull, 1.0), gained, error, shape)
+        weight = start[i]
+        factor = stages.factor[i]
+        stages.weights[0][i] = weight
+        stages.modulated[0][i] = weight * factor
+    for stage in rolled(len(reach)):
+        modulated = stages.modulated[stage & 1]
+        error = stages.error[stage]
+        descent = stages.descent[stage]
+        predict(Prediction(stages.mapping[stage], error), modulated, constants.learned, sizes)
+        if stage + 1 == len(reach):  # there is no next stage to prepare
+            backpropagate_into(descent, splat_like(descent, 1.0), modulated, error, sizes)
             break
-        stage = _Forward(
-            start,
-            work.factor,
-            work.weights[n],
-            work.weights[n + 1],
-            work.gained[~n & 1],
-            setting.weight_decay,
-            setting.h * reach[n + 1],
+        forward = _Forward(
+            start=start,
+            factor=stages.factor,
+            weights=stages.weights[stage],
+            next_weights=stages.weights[stage + 1],
+            next_modulated=stages.modulated[~stage & 1],
+            weight_decay=constants.weight_decay,
+            next_reach=constants.h * reach[stage + 1],
         )
-        backpropagate(_keep_pull, (stage, pull), ((gained, error),), ((error, gained),), shape)
+        terms = ((modulated, error),)
+        flipped = ((error, modulated),)
+        backpropagate(_keep_descent, (forward, descent), terms, flipped, sizes)
 
 
 class _Backward(NamedTuple):
-    """What turns a stage's ∂V/∂U into the cotangents of the stage before."""
+    """What turns a stage's ∂V/∂W̃ into the adjoints of the stage before."""
 
-    sweep: StageAdjoints
+    adjoints: _StageAdjoints
     factor: Vectors
     weights: Vectors
-    pull: Vectors
-    so_far: Vectors
-    total: Vectors
+    descent: Vectors
+    so_far: Vectors  # ∂V/∂W at the substep's start, without this stage's part
+    total: Vectors  # the same, with it
     earlier_weights: Vectors
-    earlier_gained: Vectors
-    earlier_to_pull: Vectors
-    decay: Vector
-    stake: Vector  # V's, in all the stage's losses
-    earlier_share: Vector
+    earlier_modulated: Vectors
+    earlier_to_descent: Vectors
+    weight_decay: Vector
+    stake: Vector  # the stage's discounted duration, times Σ η
+    earlier_share: Vector  # in units of τw, like `reach`
     reach: Vector
 
 
 @helper
-def _step_back(stage: _Backward, i: int, to_gained: Vector) -> None:
-    sweep = stage.sweep
-    to_slope, weight, factor = sweep.to_slope[i], stage.weights[i], stage.factor[i]
-    own, others = stage.stake * weight, sweep.from_others[i]
-    change = to_weight(to_gained, to_slope, factor, stage.decay, own, others)
-    sweep.gradient[i] = sweep.gradient[i] + to_gain(to_gained, to_slope, weight, stage.pull[i])
-    to_slope = fma(stage.reach, change, stage.earlier_share * sweep.adjoint[i])
-    stage.total[i], sweep.to_slope[i] = stage.so_far[i] + change, to_slope
-    stage.earlier_to_pull[i] = to_slope * factor
-    stage.earlier_gained[i] = stage.earlier_weights[i] * factor
+def _prepare_earlier_stage(backward: _Backward, i: int, to_modulated: Vector) -> None:
+    """Finish an entry of ∂V/∂W̃: add to ∂V/∂G and ∂V/∂W, and set up the stage before."""
+    adjoints = backward.adjoints
+    to_slope = adjoints.to_slope[i]
+    weight = backward.weights[i]
+    factor = backward.factor[i]
+    weighted = backward.stake * weight
+    to_weight = weight_adjoint(
+        to_modulated, to_slope, factor, backward.weight_decay, weighted, adjoints.via_others[i]
+    )
+    gradient = adjoints.gradient[i]
+    to_gain = gain_adjoint(to_modulated, to_slope, weight, backward.descent[i])
+    adjoints.gradient[i] = gradient + to_gain
+
+    earlier_to_slope = fma(backward.reach, to_weight, backward.earlier_share * adjoints.to_end[i])
+    backward.total[i] = backward.so_far[i] + to_weight
+    adjoints.to_slope[i] = earlier_to_slope
+    backward.earlier_to_descent[i] = earlier_to_slope * factor
+    backward.earlier_modulated[i] = backward.earlier_weights[i] * factor
 
 
 @helper
 def _reverse_substep(
-    setting: StepConstants, work: StageValues, sweep: StageAdjoints, span: Vector
+    constants: StepConstants, stages: _StageValues, adjoints: _StageAdjoints, duration: Vector
 ) -> Vector:
-    """Carry the adjoint back through the substep in `work`. Gives the V that it loses."""
-    (reach, share), shape, h = setting.integrator, setting.shape, setting.h
-    last, lost, to_fit = len(share) - 1, splat_like(work.factor, 0.0), sweep.to_fit
-    for i in rolled(len(work.factor)):
-        to_slope = h * share[last] * sweep.adjoint[i]
-        sweep.to_slope[i], sweep.to_pull[last & 1][i] = to_slope, to_slope * work.factor[i]
-    for n in range(last, -1, -1):
-        weights, gained, to_pull = work.weights[n], work.gained[n & 1], sweep.to_pull[n & 1]
-        error, duration, earlier = work.error[n], span * share[n], max(n - 1, 0)
-        learned, others = duration * setting.learned_reward, duration * setting.others_reward
-        rate = weighted_loss(
-            setting, weights, gained, Prediction(work.mapping[n], error), work.others
-        )
-        lost = fma(duration, rate, lost)
-        crossed = (to_pull, gained), (gained, to_pull)
-        residual(to_fit.error, to_fit.mapping, crossed, setting.learned, error, learned, shape)
-        if setting.others_modulated:
-            add_scaled(to_fit.error, to_fit.error, others, work.others.error)
+    """Carry `adjoints.to_end` back through the substep in `stages`, and add to the gradient.
+
+    Give what V loses in the substep, whose discounted duration is `duration`.
+    """
+    reach, share = constants.integrator
+    sizes = constants.sizes
+    h = constants.h
+    last = len(share) - 1
+    to_mapping = adjoints.to_mapping
+    others = stages.others
+    lost = splat_like(stages.factor, 0.0)
+    for i in rolled(len(stages.factor)):
+        to_slope = h * share[last] * adjoints.to_end[i]
+        factor = stages.factor[i]
+        adjoints.to_slope[i] = to_slope
+        adjoints.to_descent[last & 1][i] = to_slope * factor
+
+    for stage in range(last, -1, -1):
+        weights = stages.weights[stage]
+        modulated = stages.modulated[stage & 1]
+        to_descent = adjoints.to_descent[stage & 1]
+        error = stages.error[stage]
+        stage_duration = duration * share[stage]
+        learned_stake = stage_duration * constants.learned_reward
+        others_stake = stage_duration * constants.others_reward
+
+        learned = Prediction(stages.mapping[stage], error)
+        loss = weighted_loss(constants, weights, modulated, learned, others)
+        lost = fma(stage_duration, loss, lost)
+
+        crossed_terms = ((to_descent, modulated), (modulated, to_descent))
+        task = constants.learned
+        residual(to_mapping, adjoints.crossed, crossed_terms, task, error, learned_stake, sizes)
+        if constants.others_modulated:
+            add_scaled(to_mapping, to_mapping, others_stake, others.error)
         else:
-            backpropagate_into(sweep.from_others, others, weights, work.others.error, shape)
-        stage = _Backward(
-            sweep,
-            work.factor,
-            weights,
-            work.pull[n],
-            sweep.adjoint if n == last else sweep.carried,
-            sweep.carried if n else sweep.adjoint,
-            work.weights[earlier],
-            work.gained[~n & 1],
-            sweep.to_pull[~n & 1],
-            setting.weight_decay,
-            learned + others,
-            h * share[earlier],
-            h * reach[n],
+            backpropagate_into(adjoints.via_others, others_stake, weights, others.error, sizes)
+
+        earlier = max(stage - 1, 0)  # what the first stage prepares is never read
+        backward = _Backward(
+            adjoints=adjoints,
+            factor=stages.factor,
+            weights=weights,
+            descent=stages.descent[stage],
+            so_far=adjoints.to_end if stage == last else adjoints.partial_sum,
+            total=adjoints.to_end if stage == 0 else adjoints.partial_sum,
+            earlier_weights=stages.weights[earlier],
+            earlier_modulated=stages.modulated[~stage & 1],
+            earlier_to_descent=adjoints.to_descent[~stage & 1],
+            weight_decay=constants.weight_decay,
+            stake=learned_stake + others_stake,
+            earlier_share=h * share[earlier],
+            reach=h * reach[stage],
         )
-        terms = (gained, to_fit.error), (to_pull, error)
-        flipped = (to_fit.error, gained), (error, to_pull)
-        backpropagate(_step_back, stage, terms, flipped, shape)
+        terms = ((modulated, to_mapping), (to_descent, error))
+        flipped = ((to_mapping, modulated), (error, to_descent))
+        backpropagate(_prepare_earlier_stage, backward, terms, flipped, sizes)
     return lost
 
 
 @helper
-def _set_gains(work: StageValues, gains: Vectors) -> None:
+def _set_factors(stages: _StageValues, gains: Vectors) -> None:
     for i in rolled(len(gains)):
-        work.factor[i] = modulation(gains[i])
-
-
-@helper
-def _iterate(
-    problem: Problem,
-    search: Search,
-    path: Vectors,
-    work: StageValues,
-    sweep: StageAdjoints,
-    iteration: int,
-) -> None:
-    steps, substeps = len(search.gains), problem.substeps
-    for step in rolled(steps):
-        setting = constants_at(problem, step)
-        _set_gains(work, search.gains[step])
-        for point in range(step * substeps, (step + 1) * substeps):
-            _forward_substep(setting, work, path[point], path[point + 1])
-
-    value = splat_like(path, 0.0)
-    fill(sweep.adjoint, 0.0)
-    for step in range(steps - 1, -1, -1):
-        setting, gains = constants_at(problem, step), search.gains[step]
-        span = problem.discount[step] * problem.dt[0]
-        cost = span * problem.control_cost[0]
-        value = value - cost * dot(gains, gains)
-        _set_gains(work, gains)
-        for i in rolled(len(gains)):
-            sweep.gradient[i] = -2.0 * cost * gains[i]
-        for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
-            _redo_stages(setting, work, path[point])
-            value = value - _reverse_substep(setting, work, sweep, span / substeps)
-        if problem.controlled[problem.phase_of_step[step]]:
-            climb(search, step, sweep.gradient, problem.dt[0], iteration)
-    search.values[iteration] = value
+        stages.factor[i] = modulation(gains[i])
 
 
 @kernel
-def _search(
+def _optimise(
     problem: Problem,
     search: Search,
     path: Vectors,
-    work: StageValues,
-    sweep: StageAdjoints,
+    stages: _StageValues,
+    adjoints: _StageAdjoints,
     stop: Integers,
 ) -> None:
-    before = flush_subnormals()
+    """Run every iteration. `path` has a row for each substep's start, and the first is given."""
+    steps = len(search.gains)
+    substeps = problem.substeps
+    mode_before = flush_subnormals()
     for iteration in rolled(len(search.values)):
         if stopped(stop):
             break
-        _iterate(problem, search, path, work, sweep, iteration)
-    restore_subnormals(before)
+
+        # Forward: the weights.
+        for step in rolled(steps):
+            constants = constants_at(problem, step)
+            _set_factors(stages, search.gains[step])
+            for point in range(step * substeps, (step + 1) * substeps):
+                _forward_substep(constants, stages, path[point], path[point + 1])
+
+        # In reverse: V, its gradient, and the new G.
+        value = splat_like(path, 0.0)
+        fill(adjoints.to_end, 0.0)
+        for step in range(steps - 1, -1, -1):
+            constants = constants_at(problem, step)
+            gains = search.gains[step]
+            duration = problem.discount[step] * problem.dt[0]
+            cost = duration * problem.control_cost[0]
+            value = value - cost * dot(gains, gains)
+            _set_factors(stages, gains)
+            for i in rolled(len(gains)):
+                adjoints.gradient[i] = -2.0 * cost * gains[i]
+            for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
+                _redo_stages(constants, stages, path[point])
+                value = value - _reverse_substep(constants, stages, adjoints, duration / substeps)
+            if problem.controlled[problem.phase_of_step[step]]:
+                climb(search, step, adjoints.gradient, problem.dt[0], iteration)
+        search.values[iteration] = value
+    restore_subnormals(mode_before)
 
 
 def optimise(problem: Problem, start: Vectors, search: Search, stop: Integers) -> None:
-    """Improve `search.gains` in place, once for each entry of `search.values`."""
-    count, entries = len(start), problem.shape.outputs * problem.shape.inputs
-    stages = len(problem.integrator.share)
+    """Improve `search.gains` in place, and fill `search.values`, in the precision of `start`."""
+    count = len(start)
+    entries = problem.sizes.outputs * problem.sizes.inputs
+    stage_count = len(problem.integrator.share)
     path = vectors_like(start, len(search.gains) * problem.substeps + 1, count)
     path[0] = start
-    weights, pull = vectors_like(start, 2, stages, count)
-    mapping, error = vectors_like(start, 2, stages, entries)
-    gained, to_pull = vectors_like(start, 2, 2, count)
-    others, to_fit = (Prediction(*pair) for pair in vectors_like(start, 2, 2, entries))
-    factor, to_slope, from_others, adjoint, carried, gradient = vectors_like(start, 6, count)
-    work = StageValues(weights, pull, mapping, error, gained, factor, others)
-    sweep = StageAdjoints(to_pull, to_slope, to_fit, from_others, adjoint, carried, gradient)
-    _search(problem, search, path, work, sweep, stop)
+
+    # Arrays of one size are cut from one block, so that they lie side by side in the cache.
+    weights, descent = vectors_like(start, 2, stage_count, count)
+    mapping, error = vectors_like(start, 2, stage_count, entries)
+    modulated, to_descent = vectors_like(start, 2, 2, count)
+    others_mapping, others_error, crossed, to_mapping = vectors_like(start, 4, entries)
+    factor, to_slope, via_others, to_end, partial_sum, gradient = vectors_like(start, 6, count)
+
+    others = Prediction(others_mapping, others_error)
+    stages = _StageValues(weights, descent, mapping, error, modulated, factor, others)
+    adjoints = _StageAdjoints(
+        to_descent, to_slope, crossed, to_mapping, via_others, to_end, partial_sum, gradient
+    )
+    _optimise(problem, search, path, stages, adjoints, stop)

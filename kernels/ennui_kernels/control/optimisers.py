@@ -1,4 +1,4 @@
-"""The rules by which G climbs V."""
+"""The rules by which G climbs V's gradient. Each keeps G within its bound."""
 
 import math
 from typing import NamedTuple
@@ -7,54 +7,87 @@ from ennui_kernels.compiler import helper
 from ennui_kernels.simd import Vector, Vectors, fma, larger, rolled, smaller, sqrt, vectors_like
 
 OPTIMIZERS = ("adam", "ascent")
-ADAM, ASCENT, GRADIENT_ONLY = range(3)
-_MEMORY, _EPSILON = 0.9, 1e-8  # Adam's β1 = β2, and its ε
+ADAM, ASCENT = range(2)
+GRADIENT_ONLY = 2
+"""Leaves G as it is, and stores the gradient in `Search.mean`, so that it can be timed alone."""
+
+_BETA = 0.9  # Adam's β1 and β2
+_EPSILON = 1e-8
 
 
 class Search(NamedTuple):
+    """The state of a search for G."""
+
     optimizer: int
-    step_size: Vectors  # these two hold one vector each
-    gain_bound: Vectors
-    gains: Vectors
-    momentum: Vectors  # under GRADIENT_ONLY, the gradient
-    power: Vectors
+    step_size: Vectors  # one vector
+    gain_bound: Vectors  # one vector
+    gains: Vectors  # G, with a row for each step
+    mean: Vectors  # Adam's running mean of the gradient
+    mean_square: Vectors  # and that of its square
     values: Vectors  # V before each iteration
 
 
 def new_search(
     optimizer: int, gains: Vectors, iterations: int, step_size: Vectors, gain_bound: Vectors
 ) -> Search:
+    """Prepare a search that begins at `gains` and changes them in place, in their precision."""
     steps, count, _ = gains.shape
-    momentum = vectors_like(gains, 0 if optimizer == ASCENT else steps, count)
-    power = vectors_like(gains, steps if optimizer == ADAM else 0, count)
-    values = vectors_like(gains, iterations)
-    return Search(optimizer, step_size, gain_bound, gains, momentum, power, values)
+    mean_rows = 0 if optimizer == ASCENT else steps
+    mean_square_rows = steps if optimizer == ADAM else 0
+    return Search(
+        optimizer=optimizer,
+        step_size=step_size,
+        gain_bound=gain_bound,
+        gains=gains,
+        mean=vectors_like(gains, mean_rows, count),
+        mean_square=vectors_like(gains, mean_square_rows, count),
+        values=vectors_like(gains, iterations),
+    )
 
 
 @helper
-def _clip(gain: Vector, bound: Vector) -> Vector:
-    return smaller(bound, larger(0.0 - bound, gain))  # in this order a NaN stays a NaN
+def clip(gain: Vector, bound: Vector) -> Vector:
+    """Limit a gain to ±bound. With the arguments in this order, a NaN stays a NaN."""
+    return smaller(bound, larger(0.0 - bound, gain))
+
+
+@helper
+def adam(search: Search, step: int, gradient: Vectors, iteration: int) -> None:
+    """Move one step's G by Adam, at a rate that falls along half a cosine over the search."""
+    gains = search.gains[step]
+    bound = search.gain_bound[0]
+    means = search.mean[step]
+    mean_squares = search.mean_square[step]
+    bias_correction = 1.0 / (1.0 - _BETA ** (iteration + 1.0))
+    schedule = (1.0 + math.cos(math.pi * iteration / len(search.values))) / 2
+    rate = search.step_size[0] * (schedule * bias_correction)
+    for i in rolled(len(gains)):
+        derivative = gradient[i]
+        mean = fma(_BETA, means[i], (1.0 - _BETA) * derivative)
+        mean_square = fma(_BETA, mean_squares[i], (1.0 - _BETA) * derivative * derivative)
+        means[i] = mean
+        mean_squares[i] = mean_square
+        direction = mean / (sqrt(bias_correction * mean_square) + _EPSILON)
+        gains[i] = clip(fma(rate, direction, gains[i]), bound)
+
+
+@helper
+def ascent(search: Search, step: int, gradient: Vectors, dt: Vector) -> None:
+    """Move one step's G by `step_size` times the gradient per unit of time."""
+    gains = search.gains[step]
+    bound = search.gain_bound[0]
+    rate = search.step_size[0] / dt
+    for i in rolled(len(gains)):
+        gains[i] = clip(fma(rate, gradient[i], gains[i]), bound)
 
 
 @helper
 def climb(search: Search, step: int, gradient: Vectors, dt: Vector, iteration: int) -> None:
-    """Move one step's G."""
-    gains, bound = search.gains[step], search.gain_bound[0]
+    """Move one step's G by the search's optimiser, given V's gradient in that G."""
     if search.optimizer == ADAM:
-        momentum, power = search.momentum[step], search.power[step]
-        unbias = 1.0 / (1.0 - _MEMORY ** (iteration + 1.0))
-        schedule = (1.0 + math.cos(math.pi * iteration / len(search.values))) / 2
-        rate = search.step_size[0] * (schedule * unbias)
-        for i in rolled(len(gains)):
-            slope = gradient[i]
-            mean = fma(_MEMORY, momentum[i], (1.0 - _MEMORY) * slope)
-            square = fma(_MEMORY, power[i], (1.0 - _MEMORY) * slope * slope)
-            momentum[i], power[i] = mean, square
-            gains[i] = _clip(fma(rate, mean / (sqrt(unbias * square) + _EPSILON), gains[i]), bound)
+        adam(search, step, gradient, iteration)
     elif search.optimizer == ASCENT:
-        rate = search.step_size[0] / dt
-        for i in rolled(len(gains)):
-            gains[i] = _clip(fma(rate, gradient[i], gains[i]), bound)
-    else:
-        for i in rolled(len(gains)):
-            search.momentum[step][i] = gradient[i]
+        ascent(search, step, gradient, dt)
+    elif search.optimizer == GRADIENT_ONLY:
+        for i in rolled(len(gradient)):
+            search.mean[step][i] = gradient[i]

@@ -1,6 +1,7 @@
-"""A control problem, packed a run to a lane. This is the one place where it is set up.
+"""A control problem: the tasks, rewards and constants under which the weights move and V is earned.
 
-Plain arrays here have the lane as their last axis, and no padding.
+`build_problem` is the one place where a problem is set up. It takes plain arrays, which have the
+lane as their last axis and no padding, and packs them for the kernels.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,43 +17,70 @@ from ennui_kernels.simd import Vector, Vectors, vectors
 
 PRACTICES = ("present", "past", "none")
 PRESENT, PAST, NOTHING = range(3)
+PAST_LOSSES = ("unmodulated", "modulated")
 
 
 class Integrator(NamedTuple):
     """An explicit Runge-Kutta rule in which each stage looks only at the one before."""
 
-    reach: Floats  # how far along the previous stage's slope a stage lies
-    share: Floats  # its weight in the step
+    reach: Floats  # how far along the previous stage's slope each stage lies: Butcher's c
+    share: Floats  # what each stage counts for in the substep: Butcher's b
 
 
 INTEGRATORS = {
-    "rk4": Integrator(np.array([0, 0.5, 0.5, 1]), np.array([1, 2, 2, 1]) / 6),
-    "euler": Integrator(np.zeros(1), np.ones(1)),
+    "rk4": Integrator(reach=np.array([0, 0.5, 0.5, 1]), share=np.array([1, 2, 2, 1]) / 6),
+    "euler": Integrator(reach=np.zeros(1), share=np.ones(1)),
 }
 
 
+class TaskStatistics(NamedTuple):
+    """All that a linear network sees of a task. The loss is linear in these, so tasks average."""
+
+    sigma_x: Floats  # (inputs, inputs, lane)
+    sigma_yx: Floats  # (outputs, inputs, lane)
+    trace_y: Floats  # tr Σy
+
+
+class Phase(NamedTuple):
+    """Some steps with one kind of practice. A reward is one η, or an η for each lane."""
+
+    steps: int
+    practice: int
+    present_reward: Any
+    past_reward: Any  # of all past tasks together
+
+
 class Problem(NamedTuple):
-    shape: LayerSizes  # padded
+    """Everything that the weights' trajectory and V depend on, but the first weights and G.
+
+    However many tasks there are, a phase needs two: the one that the weights are learning, and the
+    mean of the others, weighted by their rewards.
+    """
+
+    sizes: LayerSizes  # padded
     integrator: Integrator
     substeps: int
-    past_modulated: bool
-    dt: Vectors  # these four hold one vector each
+    others_modulated: bool  # whether G acts on the other tasks' losses
+    # One vector each:
+    dt: Vectors
     tau_w: Vectors
     weight_decay: Vectors
     control_cost: Vectors
-    discount: Vectors  # at each step
+    # A row for each step:
+    discount: Vectors
     phase_of_step: Integers
-    controlled: Flags  # the rest have a row a phase
-    learned: PackedTask  # what the weights are learning
-    learned_reward: Vectors  # its η
-    others: PackedTask  # the other tasks' mean, weighted by their rewards
+    # A row for each phase:
+    controlled: Flags  # where this is false, G stays 0
+    learned: PackedTask
+    learned_reward: Vectors
+    others: PackedTask
     others_reward: Vectors
 
 
 class StepConstants(NamedTuple):
-    """A problem, as it stands during one step."""
+    """The part of a `Problem` that the equations read during one step."""
 
-    shape: LayerSizes
+    sizes: LayerSizes
     integrator: Integrator
     h: Vector  # a substep's length, in units of τw
     weight_decay: Vector
@@ -65,128 +93,127 @@ class StepConstants(NamedTuple):
 
 @helper
 def task_at(tasks: PackedTask, index: int) -> PackedTask:
+    """Pick one of several packed tasks."""
     return PackedTask(
-        tasks.sigma_x[index], tasks.sigma_yx[index], tasks.trace_y[index], tasks.white[index]
+        tasks.sigma_x[index], tasks.sigma_yx[index], tasks.trace_y[index], tasks.is_white[index]
     )
 
 
 @helper
 def constants_at(problem: Problem, step: int) -> StepConstants:
+    """Gather what holds during one step."""
     phase = problem.phase_of_step[step]
     return StepConstants(
-        problem.shape,
-        problem.integrator,
-        problem.dt[0] / problem.tau_w[0] / problem.substeps,
-        problem.weight_decay[0],
-        task_at(problem.learned, phase),
-        problem.learned_reward[phase],
-        task_at(problem.others, phase),
-        problem.others_reward[phase],
-        problem.past_modulated,
+        sizes=problem.sizes,
+        integrator=problem.integrator,
+        h=problem.dt[0] / problem.tau_w[0] / problem.substeps,
+        weight_decay=problem.weight_decay[0],
+        learned=task_at(problem.learned, phase),
+        learned_reward=problem.learned_reward[phase],
+        others=task_at(problem.others, phase),
+        others_reward=problem.others_reward[phase],
+        others_modulated=problem.others_modulated,
     )
 
 
-class TaskStatistics(NamedTuple):
-    """A task, in plain arrays. Its loss is linear in these, so tasks can be averaged."""
-
-    sigma_x: Floats
-    sigma_yx: Floats
-    trace_y: Floats
-
-
-class Phase(NamedTuple):
-    steps: int
-    practice: int
-    present_reward: Any
-    past_reward: Any  # of all past tasks together
-
-
-def per_lane(values: ArrayLike, count: int = 1) -> Vectors:
+def as_vectors(values: ArrayLike, count: int = 1) -> Vectors:
+    """Copy values into `count` new vectors, broadcasting them as NumPy does."""
     packed = vectors(count)
     packed[:] = values
     return packed
 
 
-def pack_tasks(tasks: Sequence[TaskStatistics], shape: LayerSizes) -> PackedTask:
-    sizes, count = padded(shape), len(tasks)
-    sigma_x = vectors(count, sizes.inputs, sizes.inputs)
-    sigma_yx = vectors(count, sizes.outputs, sizes.inputs)
+def pack_tasks(tasks: Sequence[TaskStatistics], sizes: LayerSizes) -> PackedTask:
+    """Pad the tasks' matrices, and lay each out by rows."""
+    inputs, _, outputs = padded(sizes)
+    count = len(tasks)
+    sigma_x = vectors(count, inputs * inputs)
+    sigma_yx = vectors(count, outputs * inputs)
     trace_y = vectors(count, 1)
+    is_white = np.zeros(count, bool)
+    identity = np.eye(sizes.inputs)[..., None]
     for row, task in enumerate(tasks):
-        sigma_x[row, : shape.inputs, : shape.inputs] = task.sigma_x
-        sigma_yx[row, : shape.outputs, : shape.inputs] = task.sigma_yx
+        sigma_x[row].reshape(inputs, inputs, -1)[: sizes.inputs, : sizes.inputs] = task.sigma_x
+        sigma_yx[row].reshape(outputs, inputs, -1)[: sizes.outputs, : sizes.inputs] = task.sigma_yx
         trace_y[row] = task.trace_y
-    white = np.array([(task.sigma_x == np.eye(shape.inputs)[..., None]).all() for task in tasks])
-    flat: Any = (matrix.reshape(count, -1, matrix.shape[-1]) for matrix in (sigma_x, sigma_yx))
-    return PackedTask(next(flat), next(flat), trace_y, white)
+        is_white[row] = (task.sigma_x == identity).all()
+    return PackedTask(sigma_x, sigma_yx, trace_y, is_white)
 
 
 def powers(bases: ArrayLike, exponents: Floats | Integers) -> Floats:
-    """Lane by lane, since NumPy's vector and scalar powers may round differently."""
-    each = np.atleast_1d(bases)
-    columns = np.broadcast_to(exponents, (*exponents.shape[:-1], len(each))).T
-    return np.array([base ** np.array(x) for base, x in zip(each, columns, strict=True)]).T
+    """Raise each lane's base to its exponents.
+
+    It goes lane by lane, since NumPy's vector and scalar powers may round differently.
+    """
+    bases = np.atleast_1d(bases)
+    exponents = np.broadcast_to(exponents, (*exponents.shape[:-1], len(bases)))
+    found = np.empty(exponents.shape)
+    for lane, base in enumerate(bases):
+        found[..., lane] = base ** exponents[..., lane].copy()
+    return found
 
 
-def _roles(
+def _learned_and_others(
     phase: Phase, present: TaskStatistics, past: TaskStatistics
 ) -> tuple[TaskStatistics, Any, TaskStatistics, Any]:
-    """The task that is learned and its reward; the other tasks' mean and theirs."""
+    """Give the task that a phase learns and its reward, then the other tasks' mean and theirs."""
     if phase.practice == PRESENT:
         return present, phase.present_reward, past, phase.past_reward
     if phase.practice == PAST:
         return past, phase.past_reward, present, phase.present_reward
-    total = phase.present_reward + phase.past_reward
-    share = phase.present_reward / total
-    both = TaskStatistics(
-        *(then + share * (now - then) for now, then in zip(present, past, strict=True))
-    )
-    return TaskStatistics(*(0 * moment for moment in present)), 0.0, both, total
+    # A task without inputs teaches nothing, and every real task is then among the others.
+    no_task = TaskStatistics(*(0 * statistic for statistic in present))
+    total_reward = phase.present_reward + phase.past_reward
+    share = phase.present_reward / total_reward
+    mixed = [old + share * (new - old) for new, old in zip(present, past, strict=True)]
+    return no_task, 0.0, TaskStatistics(*mixed), total_reward
 
 
 def build_problem(
-    shape: LayerSizes,
+    sizes: LayerSizes,
     present: TaskStatistics,
     past: TaskStatistics,
     phases: Sequence[Phase],
     settings: Mapping[str, Any],
 ) -> Problem:
-    """`settings` has the model's parameters, each one value or a value a lane."""
-    steps = [phase.steps for phase in phases]
-    learned, learned_reward, others, others_reward = zip(
-        *(_roles(phase, present, past) for phase in phases), strict=True
-    )
-    times = np.arange(sum(steps))[:, None] * settings["dt"]
+    """Set up the problem of going through `phases`.
+
+    `past` is the past tasks' mean, weighted by their rewards. `settings` has the model's
+    parameters: a choice by its name, and a number either once or for each lane.
+    """
+    learned_tasks = []
+    other_tasks = []
+    learned_rewards = vectors(len(phases))
+    others_rewards = vectors(len(phases))
+    for row, phase in enumerate(phases):
+        learned, learned_reward, others, others_reward = _learned_and_others(phase, present, past)
+        learned_tasks.append(learned)
+        other_tasks.append(others)
+        learned_rewards[row] = learned_reward
+        others_rewards[row] = others_reward
+
+    phase_of_step = np.arange(len(phases)).repeat([phase.steps for phase in phases])
+    steps = len(phase_of_step)
+    start_times = np.arange(steps)[:, None] * settings["dt"]
     return Problem(
-        shape=padded(shape),
+        sizes=padded(sizes),
         integrator=INTEGRATORS[settings["integrator"]],
         substeps=int(settings["substeps"]),
-        past_modulated=settings["past_loss"] == "modulated",
-        dt=per_lane(settings["dt"]),
-        tau_w=per_lane(settings["tau_w"]),
-        weight_decay=per_lane(settings["weight_decay"]),
-        control_cost=per_lane(settings["control_cost"]),
-        discount=per_lane(powers(settings["discount"], times), sum(steps)),
-        phase_of_step=np.arange(len(phases)).repeat(steps),
+        others_modulated=settings["past_loss"] == "modulated",
+        dt=as_vectors(settings["dt"]),
+        tau_w=as_vectors(settings["tau_w"]),
+        weight_decay=as_vectors(settings["weight_decay"]),
+        control_cost=as_vectors(settings["control_cost"]),
+        discount=as_vectors(powers(settings["discount"], start_times), steps),
+        phase_of_step=phase_of_step,
         controlled=np.array([phase.practice == PRESENT for phase in phases]),
-        learned=pack_tasks(learned, shape),
-        learned_reward=per_lane([per_lane(reward)[0] for reward in learned_reward], len(phases)),
-        others=pack_tasks(others, shape),
-        others_reward=per_lane([per_lane(reward)[0] for reward in others_reward], len(phases)),
+        learned=pack_tasks(learned_tasks, sizes),
+        learned_reward=learned_rewards,
+        others=pack_tasks(other_tasks, sizes),
+        others_reward=others_rewards,
     )
 
 
-def halved(problem: Problem) -> Problem:
-    """The same problem, integrated at half the step."""
+def refined(problem: Problem) -> Problem:
+    """Make the same problem with substeps half as long, to see the error of integration."""
     return problem._replace(substeps=2 * problem.substeps)
-
-
-def side_by_side(first: Any, second: Any) -> Any:
-    """Two problems of one shape, or two arrays, as one in single precision with twice the lanes."""
-    if isinstance(first, Vectors):
-        both = vectors(*first.shape[:-1], width=2 * first.shape[-1], dtype=np.float32)
-        both[:] = np.concatenate([first, second], axis=-1)
-        return both
-    if isinstance(first, Problem | PackedTask):
-        return type(first)(*map(side_by_side, first, second))
-    return first & second if getattr(first, "dtype", None) == np.bool_ else first

@@ -1,4 +1,4 @@
-"""Small matrix products, on a vector of runs at a time.
+"""Small matrix products and sums, on a vector of runs at a time.
 
 A network's weights are one array: W1, then W2, each by rows. Every size is padded with zeros to
 whole tiles of the product; a padded weight stays zero and adds nothing to any sum.
@@ -14,94 +14,126 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 # Ten sums and three operands fit the sixteen registers of the narrowest processors.
-_TALL, _WIDE = 5, 2
+_TILE_ROWS = 5
+_TILE_COLUMNS = 2
 
 Finish = Callable[[Any, int, Vector], None]
 Terms = tuple[tuple[Vectors, Vectors], ...]
+"""Pairs of factors, whose products are to be added up."""
 
 
 class LayerSizes(NamedTuple):
+    """The number of units in each layer of the network."""
+
     inputs: int
     hidden: int
     outputs: int
 
 
 class PackedTask(NamedTuple):
-    """A task's moments. For the several tasks of a problem, each field has a row a task."""
+    """A task's statistics, padded for the products. Several tasks have a row each in each field."""
 
     sigma_x: Vectors
     sigma_yx: Vectors
-    trace_y: Vectors  # one vector
-    white: Any  # Σx is the identity
+    trace_y: Vectors  # tr Σy, as one vector
+    is_white: Any  # whether Σx is the identity in every lane
 
 
-class Strides(NamedTuple):
-    """Where a matrix lies in its array."""
+class _Strides(NamedTuple):
+    """Where a matrix begins in its array, and how far apart its rows and its columns lie."""
 
     first: int
     row: int
     column: int
 
 
-def padded(shape: LayerSizes) -> LayerSizes:
-    tiles = _WIDE, _TALL * _WIDE, _TALL
-    return LayerSizes(
-        *(-(-int(size) // tile) * tile for size, tile in zip(shape, tiles, strict=True))
-    )
+class _Layout(NamedTuple):
+    """Where the factors of a product lie, and how large they are."""
 
-
-def weight_count(shape: LayerSizes) -> int:
-    return shape.hidden * (shape.inputs + shape.outputs)
-
-
-def layers(weights: Floats, shape: LayerSizes) -> tuple[Floats, Floats]:
-    """Views of W1 and W2, without their padding, in an array of (..., weight, lane)."""
-    inputs, hidden, outputs = padded(shape)
-    *before, _, lanes = weights.shape
-    w1, w2 = np.split(np.asarray(weights), [hidden * inputs], axis=-2)
-    return (
-        w1.reshape(*before, hidden, inputs, lanes)[..., : shape.hidden, : shape.inputs, :],
-        w2.reshape(*before, outputs, hidden, lanes)[..., : shape.outputs, : shape.hidden, :],
-    )
-
-
-class Layout(NamedTuple):
-    """Of the factors of a product, and where its result begins."""
-
-    left: Strides
-    right: Strides
-    first: int
+    left: _Strides
+    right: _Strides
+    first: int  # the index of the result's first entry
     rows: int
-    inner: int
+    inner: int  # the left factor's columns, and the right one's rows
     columns: int
 
 
+def _round_up(size: int, multiple: int) -> int:
+    return (int(size) + multiple - 1) // multiple * multiple
+
+
+def padded(sizes: LayerSizes) -> LayerSizes:
+    """Round the sizes up to whole tiles. The hidden units serve as both rows and columns."""
+    return LayerSizes(
+        inputs=_round_up(sizes.inputs, _TILE_COLUMNS),
+        hidden=_round_up(sizes.hidden, _TILE_ROWS * _TILE_COLUMNS),
+        outputs=_round_up(sizes.outputs, _TILE_ROWS),
+    )
+
+
+def weight_count(sizes: LayerSizes) -> int:
+    """Count the entries of W1 and W2 together."""
+    return sizes.hidden * (sizes.inputs + sizes.outputs)
+
+
+def layers(weights: Floats, sizes: LayerSizes) -> tuple[Floats, Floats]:
+    """Split an array of (..., weight, lane) into views of W1 and W2, without their padding."""
+    inputs, hidden, outputs = padded(sizes)
+    *leading, _, lanes = weights.shape
+    flat1, flat2 = np.split(np.asarray(weights), [hidden * inputs], axis=-2)
+    w1 = flat1.reshape(*leading, hidden, inputs, lanes)
+    w2 = flat2.reshape(*leading, outputs, hidden, lanes)
+    return w1[..., : sizes.hidden, : sizes.inputs, :], w2[..., : sizes.outputs, : sizes.hidden, :]
+
+
+def pack_layers(w1: Floats, w2: Floats, sizes: LayerSizes) -> Vectors:
+    """Join two arrays of (..., row, column, lane) into one padded array. It undoes `layers`."""
+    packed = vectors(*w1.shape[:-3], weight_count(padded(sizes)))
+    first, second = layers(packed, sizes)
+    first[:] = w1
+    second[:] = w2
+    return packed
+
+
 @helper
-def _product(finish: Finish, context: Any, terms: Terms, layout: Layout) -> None:
-    """The sum of A B over the terms (A, B), a tile at a time."""
-    at, bt, first, rows, inner, columns = layout
-    for down in rolled(rows // _TALL):
-        for across in rolled(columns // _WIDE):
-            row, column = _TALL * down, _WIDE * across
+def _product(finish: Finish, context: Any, terms: Terms, layout: _Layout) -> None:
+    """Add up A B over the terms (A, B), and hand each entry of the sum to `finish`.
+
+    A tile's ten sums have a variable each, so that they stay in registers: s0 to s4 are its first
+    column, and t0 to t4 its second.
+    """
+    a_strides, b_strides, first, rows, inner, columns = layout
+    for down in rolled(rows // _TILE_ROWS):
+        for across in rolled(columns // _TILE_COLUMNS):
+            row = _TILE_ROWS * down
+            column = _TILE_COLUMNS * across
             s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat_like(terms[0][0], 0.0)
             for a, b in terms:
-                i, j = at.first + row * at.row, bt.first + column * bt.column
+                i = a_strides.first + row * a_strides.row
+                j = b_strides.first + column * b_strides.column
                 for _ in rolled(inner):
-                    left, right = b[j], b[j + bt.column]
+                    left = b[j]
+                    right = b[j + b_strides.column]
                     x = a[i]
-                    s0, t0 = fma(x, left, s0), fma(x, right, t0)
-                    x = a[i + at.row]
-                    s1, t1 = fma(x, left, s1), fma(x, right, t1)
-                    x = a[i + 2 * at.row]
-                    s2, t2 = fma(x, left, s2), fma(x, right, t2)
-                    x = a[i + 3 * at.row]
-                    s3, t3 = fma(x, left, s3), fma(x, right, t3)
-                    x = a[i + 4 * at.row]
-                    s4, t4 = fma(x, left, s4), fma(x, right, t4)
-                    i, j = i + at.column, j + bt.row
+                    s0 = fma(x, left, s0)
+                    t0 = fma(x, right, t0)
+                    x = a[i + a_strides.row]
+                    s1 = fma(x, left, s1)
+                    t1 = fma(x, right, t1)
+                    x = a[i + 2 * a_strides.row]
+                    s2 = fma(x, left, s2)
+                    t2 = fma(x, right, t2)
+                    x = a[i + 3 * a_strides.row]
+                    s3 = fma(x, left, s3)
+                    t3 = fma(x, right, t3)
+                    x = a[i + 4 * a_strides.row]
+                    s4 = fma(x, left, s4)
+                    t4 = fma(x, right, t4)
+                    i = i + a_strides.column
+                    j = j + b_strides.row
             index = first + row * columns + column
             for left, right in ((s0, t0), (s1, t1), (s2, t2), (s3, t3), (s4, t4)):
                 finish(context, index, left)
@@ -123,8 +155,9 @@ def _subtract(context: tuple[Vectors, Vectors, Vector], index: int, entry: Vecto
 
 @helper
 def _store_and_subtract(context: tuple[Vectors, Any], index: int, entry: Vector) -> None:
-    context[0][index] = entry
-    _subtract(context[1], index, entry)
+    store, subtraction = context
+    store[index] = entry
+    _subtract(subtraction, index, entry)
 
 
 @subroutine
@@ -135,48 +168,62 @@ def residual(
     task: PackedTask,
     target: Vectors,
     scale: Vector,
-    shape: LayerSizes,
+    sizes: LayerSizes,
 ) -> None:
-    """mapping = the sum of A2 B1 over the terms (A, B), and out = scale target - mapping Σx."""
-    inputs, hidden, outputs = shape
-    second, by_rows = Strides(hidden * inputs, hidden, 1), Strides(0, inputs, 1)
-    difference = out, target, scale
-    layout = Layout(second, by_rows, 0, outputs, hidden, inputs)
-    _product(_store_and_subtract, (mapping, difference), terms, layout)
-    if not task.white:  # skipping the product with the identity changes no bit
-        layout = Layout(by_rows, by_rows, 0, outputs, inputs, inputs)
-        _product(_subtract, difference, ((mapping, task.sigma_x),), layout)
+    """Fill `mapping` with Σ A2 B1 over the terms (A, B), and `out` with scale target - mapping Σx.
+
+    A and B are laid out like the weights: A2 is A's second layer, and B1 is B's first.
+    """
+    inputs, hidden, outputs = sizes
+    second_layer = _Strides(hidden * inputs, hidden, 1)
+    by_rows = _Strides(0, inputs, 1)
+    subtraction = (out, target, scale)
+    layout = _Layout(second_layer, by_rows, 0, outputs, hidden, inputs)
+    _product(_store_and_subtract, (mapping, subtraction), terms, layout)
+    if not task.is_white:  # a product with the identity would change no bit of `out`
+        layout = _Layout(by_rows, by_rows, 0, outputs, inputs, inputs)
+        _product(_subtract, subtraction, ((mapping, task.sigma_x),), layout)
 
 
 @helper
 def backpropagate(
-    finish: Finish, context: Any, terms: Terms, flipped: Terms, shape: LayerSizes
+    finish: Finish, context: Any, terms: Terms, flipped: Terms, sizes: LayerSizes
 ) -> None:
-    """The gradient of Σ <E, W2 W1> in the weights: W2ᵀ E, then E W1ᵀ.
+    """Hand `finish` the entries of Σ W2ᵀ E, and then of Σ E W1ᵀ, indexed like the weights.
 
-    `terms` are the pairs (W, E), and `flipped` the same pairs as (E, W).
+    These are the gradient of Σ <E, W2 W1> in W1 and in W2. `terms` are the pairs (W, E) of the
+    sum, and `flipped` are the same pairs as (E, W).
     """
-    inputs, hidden, outputs = shape
-    second = hidden * inputs
-    e, w1_t, w2_t = Strides(0, inputs, 1), Strides(0, 1, inputs), Strides(second, 1, hidden)
-    _product(finish, context, terms, Layout(w2_t, e, 0, hidden, outputs, inputs))
-    _product(finish, context, flipped, Layout(e, w1_t, second, outputs, inputs, hidden))
+    inputs, hidden, outputs = sizes
+    w2_first = hidden * inputs
+    error = _Strides(0, inputs, 1)
+    w1_transposed = _Strides(0, 1, inputs)
+    w2_transposed = _Strides(w2_first, 1, hidden)
+    first_layer = _Layout(w2_transposed, error, 0, hidden, outputs, inputs)
+    second_layer = _Layout(error, w1_transposed, w2_first, outputs, inputs, hidden)
+    _product(finish, context, terms, first_layer)
+    _product(finish, context, flipped, second_layer)
 
 
 @subroutine
 def backpropagate_into(
-    out: Vectors, scale: Vector, weights: Vectors, error: Vectors, shape: LayerSizes
+    out: Vectors, scale: Vector, weights: Vectors, error: Vectors, sizes: LayerSizes
 ) -> None:
-    backpropagate(_store_scaled, (out, scale), ((weights, error),), ((error, weights),), shape)
+    """Fill `out`, which is laid out like the weights, with scale W2ᵀ E and scale E W1ᵀ."""
+    backpropagate(_store_scaled, (out, scale), ((weights, error),), ((error, weights),), sizes)
 
 
 @subroutine
 def dot(a: Vectors, b: Vectors) -> Vector:
+    """Add up a[i] b[i] over two padded arrays, in five sums that do not wait for one another."""
     s0 = s1 = s2 = s3 = s4 = splat_like(a, 0.0)
-    for block in rolled(len(a) // _TALL):
-        i = _TALL * block
-        s0, s1, s2 = fma(a[i], b[i], s0), fma(a[i + 1], b[i + 1], s1), fma(a[i + 2], b[i + 2], s2)
-        s3, s4 = fma(a[i + 3], b[i + 3], s3), fma(a[i + 4], b[i + 4], s4)
+    for block in rolled(len(a) // _TILE_ROWS):
+        i = _TILE_ROWS * block
+        s0 = fma(a[i], b[i], s0)
+        s1 = fma(a[i + 1], b[i + 1], s1)
+        s2 = fma(a[i + 2], b[i + 2], s2)
+        s3 = fma(a[i + 3], b[i + 3], s3)
+        s4 = fma(a[i + 4], b[i + 4], s4)
     return s0 + s1 + (s2 + s3) + s4
 
 
@@ -193,7 +240,7 @@ def fill(out: Vectors, value: float) -> None:
 
 
 @subroutine
-def add_scaled(out: Vectors, start: Vectors, scale: Vector, step: Vectors) -> None:
-    """out = start + scale step."""
+def add_scaled(out: Vectors, start: Vectors, scale: Vector, direction: Vectors) -> None:
+    """Set `out` to start + scale direction. `out` may be `start` itself."""
     for i in rolled(len(out)):
-        out[i] = fma(scale, step[i], start[i])
+        out[i] = fma(scale, direction[i], start[i])

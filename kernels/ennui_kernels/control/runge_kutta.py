@@ -14,63 +14,87 @@ from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
 
 class RungeKuttaStages(NamedTuple):
-    weights: Vectors  # a row a stage; the first is where the substep starts
+    """The working arrays of one substep."""
+
+    weights: Vectors  # a row for each stage; the first is where the substep starts
     slope: Vectors
-    carried: Vectors
-    point: Intermediates
+    to_end: Vectors  # in reverse, ∂V/∂W at the substep's end
+    intermediates: Intermediates
 
 
 def new_stages(problem: Problem) -> RungeKuttaStages:
-    count = weight_count(problem.shape)
-    weights = vectors(len(problem.integrator.share), count)
+    count = weight_count(problem.sizes)
     return RungeKuttaStages(
-        weights, vectors(count), vectors(count), new_intermediates(problem.shape)
+        weights=vectors(len(problem.integrator.share), count),
+        slope=vectors(count),
+        to_end=vectors(count),
+        intermediates=new_intermediates(problem.sizes),
     )
 
 
 @subroutine
 def forward_substep(
-    weights: Vectors, setting: StepConstants, gains: Vectors, stages: RungeKuttaStages, valued: bool
+    weights: Vectors,
+    constants: StepConstants,
+    gains: Vectors,
+    stages: RungeKuttaStages,
+    with_value: bool,
 ) -> Vector:
-    """Move `weights` on. If `valued`, gives the mean rate at which reward is lost on the way."""
-    (reach, share), point = setting.integrator, stages.point
-    lost, start = splat_like(weights, 0.0), stages.weights[0]
+    """Move `weights` on by one substep, and leave each stage's weights in `stages`.
+
+    Give the mean of `weighted_loss` over the substep if `with_value`, and otherwise 0.
+    """
+    reach, share = constants.integrator
+    modulated, _, learned, others = stages.intermediates
+    mean_loss = splat_like(weights, 0.0)
+    start = stages.weights[0]
     copy(start, weights)
-    for n in rolled(len(share)):
-        here = stages.weights[n]
-        flow(stages.slope, setting, here, gains, point)
-        if valued:
-            rate = weighted_loss(setting, here, point.gained, point.learned, point.others)
-            lost = fma(share[n], rate, lost)
-        add_scaled(weights, weights, setting.h * share[n], stages.slope)
-        if n + 1 < len(share):
-            add_scaled(stages.weights[n + 1], start, setting.h * reach[n + 1], stages.slope)
-    return lost
+    for stage in rolled(len(share)):
+        here = stages.weights[stage]
+        flow(stages.slope, constants, here, gains, stages.intermediates)
+        if with_value:
+            loss = weighted_loss(constants, here, modulated, learned, others)
+            mean_loss = fma(share[stage], loss, mean_loss)
+        add_scaled(weights, weights, constants.h * share[stage], stages.slope)
+        later = stage + 1
+        if later < len(share):
+            add_scaled(stages.weights[later], start, constants.h * reach[later], stages.slope)
+    return mean_loss
 
 
 @subroutine
 def reverse_substep(
-    adjoint: Vectors,
+    to_weights: Vectors,
     gradient: Vectors,
-    setting: StepConstants,
+    constants: StepConstants,
     gains: Vectors,
     stages: RungeKuttaStages,
-    back: Adjoints,
-    span: Vector,
+    adjoints: Adjoints,
+    duration: Vector,
 ) -> None:
-    """Carry `adjoint`, ∂V/∂W, back through the substep in `stages`, and add to `gradient`, ∂V/∂G.
+    """Carry `to_weights`, ∂V/∂W, from a substep's end to its start, and add to `gradient`, ∂V/∂G.
 
-    `span` is the substep's discounted duration.
+    `stages` must be as `forward_substep` left them. `duration` is the substep's, discounted.
     """
-    (reach, share), point = setting.integrator, stages.point
-    copy(stages.carried, adjoint)
-    fill(back.slope, 0.0)
-    for n in range(len(share) - 1, -1, -1):
-        here = stages.weights[n]
-        flow(stages.slope, setting, here, gains, point)
-        weighted_loss(setting, here, point.gained, point.learned, point.others)
-        add_scaled(back.slope, back.slope, setting.h * share[n], stages.carried)
-        flow_adjoint(back, gradient, setting, here, gains, point, span * share[n])
-        add_scaled(adjoint, adjoint, splat_like(adjoint, 1.0), back.weights)
-        fill(back.slope, 0.0)
-        add_scaled(back.slope, back.slope, setting.h * reach[n], back.weights)
+    reach, share = constants.integrator
+    intermediates = stages.intermediates
+    modulated, _, learned, others = intermediates
+    to_slope = adjoints.to_slope
+    one = splat_like(to_weights, 1.0)
+    copy(stages.to_end, to_weights)
+    fill(to_slope, 0.0)
+    for stage in range(len(share) - 1, -1, -1):
+        # Only the stage's weights were kept, so work its intermediates out again.
+        here = stages.weights[stage]
+        flow(stages.slope, constants, here, gains, intermediates)
+        weighted_loss(constants, here, modulated, learned, others)
+
+        # A slope moves the next stage, which `to_slope` holds already, and the substep's end.
+        add_scaled(to_slope, to_slope, constants.h * share[stage], stages.to_end)
+        stage_duration = duration * share[stage]
+        flow_adjoint(adjoints, gradient, constants, here, gains, intermediates, stage_duration)
+
+        # The stage's weights came from the substep's start, and from the slope before.
+        add_scaled(to_weights, to_weights, one, adjoints.to_weights)
+        fill(to_slope, 0.0)
+        add_scaled(to_slope, to_slope, constants.h * reach[stage], adjoints.to_weights)

@@ -1,11 +1,16 @@
-"""The `control` model."""
+"""The `control` model: its parameters and outputs, and how a batch goes to the kernels."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from ennui_kernels.control import experiment, products
+from ennui_kernels.control import fast_single
+from ennui_kernels.control.curriculum import PRETRAININGS
+from ennui_kernels.control.experiment import run_control
+from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
 from ennui_kernels.control.optimisers import OPTIMIZERS
-from ennui_kernels.control.problem import INTEGRATORS, PRACTICES
+from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, PRACTICES
+from ennui_kernels.control.products import LayerSizes, padded, weight_count
 from ennui_kernels.simd import LANES
 from ennui_kernels.stopping import paused
 
@@ -14,62 +19,96 @@ from ennui.declare.model import Model
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns, Parameter, Shape
 
+_RUNS_AT_ONCE = 2 * LANES  # the singles in a register
 _RK4 = list(INTEGRATORS).index("rk4")
-_FIRST, _SECOND = ("hidden_unit", "input_unit"), ("output_unit", "hidden_unit")
 _GOOD, _UNSTABLE, _WORSENED = range(3)
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # a relative fall in V that is too small to count
+_FIRST_LAYER = ("hidden_unit", "input_unit")
+_SECOND_LAYER = ("output_unit", "hidden_unit")
+_SET_BY_PHASES = ("steps", "reward_ratio", "practice")
 
 
-def _status(found: dict[str, Array], is_rk4: bool) -> Array:
-    stable = (found["integration_error"] <= experiment.INTEGRATION_TOLERANCE) | (not is_rk4)
-    for values in found.values():
+def _status(outputs: dict[str, Array], is_rk4: bool) -> Array:
+    """Judge each lane's run as good, unstable or worsened."""
+    stable = np.ones(LANES, bool)
+    for values in outputs.values():
         # The losses stand for the weights, so that what is recorded decides nothing.
         if values.ndim <= 2:
             stable &= np.isfinite(values).reshape(-1, LANES).all(axis=0)
-    first = found["value_trace"][0] if len(found["value_trace"]) else found["value"]
-    worsened = found["value"] < first - _ROUNDING * abs(first)
+    if is_rk4:  # Euler's rule is a model of its own, so its finite step is no error
+        stable &= outputs["integration_error"] <= INTEGRATION_TOLERANCE
+
+    worsened = np.zeros(LANES, bool)
+    if len(outputs["value_trace"]) > 0:
+        uncontrolled = outputs["value_trace"][0]
+        worsened = outputs["value"] < uncontrolled - _ROUNDING * abs(uncontrolled)
     return np.select([~stable, worsened], [_UNSTABLE, _WORSENED], _GOOD)
 
 
-def _run(phases: Array, stop: Array, pause: Array, status: Array, **out: Array) -> None:
-    single = experiment.fits_single_precision(phases)
-    for first in range(0, len(phases), 2 * LANES):
-        if stop[0] or paused(pause, first):
-            return
-        rows = np.arange(first, min(first + 2 * LANES, len(phases)))
-        doubles, singles = (_in_vectors(rows[single[rows] == which]) for which in (False, True))
-        for group in filter(None, [singles, *([each] for each in doubles)]):
-            vectors = [phases[each[np.arange(LANES).clip(max=len(each) - 1)]] for each in group]
-            results = experiment.run_control(vectors, group is singles, stop)
-            for each, found in zip(group, results, strict=True):
-                status[each] = _status(found, phases["integrator"][0, 0] == _RK4)[: len(each)]
-                for name, values in found.items():
-                    if len(out[name]):
-                        out[name][each] = np.moveaxis(values, -1, 0)[: len(each)]
-
-
 def _in_vectors(rows: Array) -> list[Array]:
-    """In a short last one, the spare lanes will repeat its last run."""
+    """Cut rows into vectors. The last may be short."""
     return [rows[first : first + LANES] for first in range(0, len(rows), LANES)]
 
 
+def _groups(rows: Array, is_single: Array) -> Iterator[tuple[list[Array], bool]]:
+    """Yield the vectors of rows that are searched together, and whether in single precision."""
+    if is_single.any():
+        yield _in_vectors(rows[is_single]), True
+    for vector in _in_vectors(rows[~is_single]):
+        yield [vector], False
+
+
+def _filled(rows: Array) -> Array:
+    """Fill a short vector's spare lanes with its last row."""
+    return rows[np.minimum(np.arange(LANES), len(rows) - 1)]
+
+
+def _store(outputs: dict[str, Array], rows: Array, arrays: dict[str, Array]) -> None:
+    """Copy each lane's outputs into its row of the batch's arrays."""
+    for name, values in outputs.items():
+        if len(arrays[name]) > 0:  # an output that is not recorded has no rows
+            by_lane = np.moveaxis(values, -1, 0)
+            arrays[name][rows] = by_lane[: len(rows)]
+
+
+def _simulate(phases: Array, stop: Array, pause: Array, status: Array, **arrays: Array) -> None:
+    """Compute a batch of runs, a register's worth at a time."""
+    is_single = fast_single.covers(phases)
+    is_rk4 = phases["integrator"][0, 0] == _RK4
+    for first in range(0, len(phases), _RUNS_AT_ONCE):
+        if stop[0] or paused(pause, first):
+            return
+        next_rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
+        for group, in_single_precision in _groups(next_rows, is_single[next_rows]):
+            vectors_of_runs = [phases[_filled(rows)] for rows in group]
+            found = run_control(vectors_of_runs, in_single_precision, stop)
+            for rows, outputs in zip(group, found, strict=True):
+                status[rows] = _status(outputs, is_rk4)[: len(rows)]
+                _store(outputs, rows, arrays)
+
+
 def _work(columns: Columns) -> Any:
-    weights = columns["hidden"] * (columns["inputs"] + columns["outputs"] + 0.0)
-    controlled = (columns["iterations"] + 2.0) * columns["steps"]
-    return (
-        weights * columns["substeps"] * (controlled + columns["tasks"] * columns["pretrain_steps"])
-    )
+    """Estimate a run's relative cost, as its weights times the substeps that they take."""
+    # In floats, since whole numbers this large could overflow.
+    weights = columns["hidden"] * (columns["inputs"] + columns["outputs"]).astype(float)
+    controlled_steps = (columns["iterations"] + 2.0) * columns["steps"]
+    pretraining_steps = columns["tasks"] * columns["pretrain_steps"]
+    return weights * columns["substeps"] * (controlled_steps + pretraining_steps)
 
 
 def _memory(shape: Shape) -> float:
-    sizes = products.padded(products.LayerSizes(shape["inputs"], shape["hidden"], shape["outputs"]))
-    points = shape["steps"] * (shape["substeps"] + 16) + 3 * shape["pretrain_steps"] + 40
-    per_task = sizes.inputs * (sizes.inputs + 3 * sizes.outputs)
-    per_task += 4 * (shape["steps"] + shape["pretrain_steps"])
-    doubles = (
-        points * products.weight_count(sizes) + shape["tasks"] * per_task + shape["iterations"]
+    """Estimate the bytes that a kernel call works in."""
+    sizes = padded(LayerSizes(shape["inputs"], shape["hidden"], shape["outputs"]))
+    # Arrays the size of the weights: trajectories, G, the optimiser's state and scratch.
+    copies = shape["steps"] * (shape["substeps"] + 16) + 3 * shape["pretrain_steps"] + 40
+    statistics_of_a_task = sizes.inputs * (sizes.inputs + 3 * sizes.outputs)
+    losses_of_a_task = 4 * (shape["steps"] + shape["pretrain_steps"])
+    doubles_in_a_lane = (
+        copies * weight_count(sizes)
+        + shape["tasks"] * (statistics_of_a_task + losses_of_a_task)
+        + shape["iterations"]
     )
-    return float(8 * LANES * doubles)
+    return float(8 * LANES * doubles_in_a_lane)
 
 
 _PARAMETERS = [
@@ -99,7 +138,7 @@ _PARAMETERS = [
         "pretraining",
         "sequential",
         "Past tasks in turn, or their mean for as long",
-        choices=experiment.PRETRAININGS,
+        choices=PRETRAININGS,
         shape=True,
     ),
     Parameter("reward_ratio", 1.0, "η of the present task over that of a past one", ge=0),
@@ -108,7 +147,7 @@ _PARAMETERS = [
         "past_loss",
         "unmodulated",
         "Whether G acts on past tasks' losses in Eq. 10",
-        choices=experiment.PAST_LOSSES,
+        choices=PAST_LOSSES,
         shape=True,
     ),
     Parameter("gain_bound", 0.5, "G is clipped to ± this", ge=0),
@@ -121,7 +160,7 @@ _PARAMETERS = [
         "precision",
         "single",
         "Of the search for G; all else is in double",
-        choices=experiment.PRECISIONS,
+        choices=fast_single.PRECISIONS,
         numerical=True,
     ),
 ]
@@ -132,7 +171,7 @@ MODEL = Model(
     revision=2,
     parameters=_PARAMETERS,
     phases_along="step",
-    fixed=[p.name for p in _PARAMETERS if p.name not in ("steps", "reward_ratio", "practice")],
+    fixed=[p.name for p in _PARAMETERS if p.name not in _SET_BY_PHASES],
     dimensions={
         "time": lambda shape: shape["steps"] + 1,
         "step": "steps",
@@ -162,20 +201,20 @@ MODEL = Model(
         Output("control_change", "Cumulated change of control"),
         Output("value", "V under the final G (Eq. 10)", units="loss time"),
         Output("integration_error", "Relative change in V or fatigue at half the step"),
-        Output("w1", "W1", ("time", *_FIRST), record="weights"),
-        Output("w2", "W2", ("time", *_SECOND), record="weights"),
-        Output("g1", "G1", ("step", *_FIRST), record="weights"),
-        Output("g2", "G2", ("step", *_SECOND), record="weights"),
+        Output("w1", "W1", ("time", *_FIRST_LAYER), record="weights"),
+        Output("w2", "W2", ("time", *_SECOND_LAYER), record="weights"),
+        Output("g1", "G1", ("step", *_FIRST_LAYER), record="weights"),
+        Output("g2", "G2", ("step", *_SECOND_LAYER), record="weights"),
         Output(
             "teacher", "Each task's map T", ("task", "output_unit", "input_unit"), record="weights"
         ),
     ],
-    kernel=_run,
+    kernel=_simulate,
     flags={
         "unstable": "the step is too large for the weights, so raise substeps",
         "worsened": "the search ended below the V of no control, so lower step_size",
     },
     work=_work,
     memory=_memory,
-    lanes=2 * LANES,
+    lanes=_RUNS_AT_ONCE,
 )

@@ -1,0 +1,59 @@
+"""A tuned form of the search for G: `fast_search` in single precision.
+
+A register holds twice as many singles as doubles, so two vectors of runs are searched as one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ennui_kernels.arrays import Flags, Floats, Records
+from ennui_kernels.control.problem import Problem
+from ennui_kernels.control.products import PackedTask
+from ennui_kernels.simd import Vectors, vectors
+
+PRECISIONS = ("single", "double")
+
+
+def _within(values: Floats, low: float, high: float) -> Flags:
+    return (low <= values) & (values <= high)
+
+
+def covers(phases: Records) -> Flags:
+    """Tell which runs it serves: those that ask for it, at scales that seven digits can hold.
+
+    `phases` has a row for each run.
+    """
+    runs = phases[:, 0]
+    step = runs["dt"] / runs["tau_w"]
+    all_steps = runs["tasks"] * runs["pretrain_steps"] + phases["steps"].sum(axis=1)
+    return np.asarray(
+        (runs["precision"] == PRECISIONS.index("single"))
+        & _within(runs["teacher_sd"], 0.1, 10)
+        & _within(runs["student_sd"], 1e-4, 10)
+        & _within(runs["dt"], 1e-4, 1e4)
+        & _within(step / runs["substeps"], 1e-3, 1e4)
+        & _within(runs["gain_bound"], 1e-2, 1e4)
+        & _within(runs["step_size"], 1e-3, 1e4)
+        & _within(runs["control_cost"], 0, 1e4)
+        & _within(runs["weight_decay"] * step * all_steps, 0, 10)
+        & _within(phases["reward_ratio"].max(axis=1), 0, 1e4)
+    )
+
+
+def side_by_side(first: Any, second: Any) -> Any:
+    """Join two arrays of vectors, or two problems, into one in single precision.
+
+    It has the lanes of `first`, and then those of `second`. The two must have one shape.
+    """
+    if isinstance(first, Vectors):
+        *axes, lanes = first.shape
+        both = vectors(*axes, width=2 * lanes, dtype=np.float32)
+        both[:] = np.concatenate([first, second], axis=-1)
+        return both
+    if isinstance(first, Problem | PackedTask):
+        fields = map(side_by_side, first, second)
+        return type(first)(*fields)
+    if isinstance(first, np.ndarray) and first.dtype == bool:
+        return first & second  # a flag speaks for every lane
+    return first  # a part of the shape, on which they agree
