@@ -29,9 +29,13 @@ def halve(x, flushing):
 
 
 def test_the_exponential_keeps_its_digits():
-    x, exp, expm1 = vectors(3, 2000)
+    x, exp, expm1 = vectors(3, 3000)
     rng = np.random.default_rng(0)
-    x[:] = rng.choice([-1, 1], x.shape) * np.exp(rng.uniform(-40, np.log(699), x.shape))
+    count = 2000 * LANES
+    scattered = rng.choice([-1, 1], count) * np.exp(rng.uniform(-40, np.log(699), count))
+    tiny = np.geomspace(1e-300, 1, 250 * LANES)
+    even = np.linspace(-690, 690, 500 * LANES)
+    x.ravel()[:] = np.concatenate([scattered, tiny, -tiny, even])
     exponentials(x, exp, expm1)
     np.testing.assert_allclose(exp, np.exp(x), rtol=1e-15)
     np.testing.assert_allclose(expm1, np.expm1(x), rtol=1e-15)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from ennui_kernels import streams
 from ennui_kernels.compiler import kernel
-from ennui_kernels.simd import LANES, exp_and_expm1, vectors
 from scipy import stats
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
@@ -40,12 +39,6 @@ def draw(runs, stream, substream, gaussian, out):
         out[i] = streams.normal(stream) if gaussian else streams.uniform(stream)
 
 
-@kernel
-def exponentials(x, exp, expm1):
-    for i in range(len(x)):
-        exp[i], expm1[i] = exp_and_expm1(x[i])
-
-
 def draws(count, gaussian):
     out = np.zeros(count)
     draw(
@@ -72,12 +65,3 @@ def test_a_stream_is_numpys_philox():
 
 def test_normal_draws_are_normal():
     assert stats.kstest(draws(20_000, True), "norm").pvalue > 0.001
-
-
-def test_the_vector_exponential_keeps_its_digits():
-    x, exp, expm1 = vectors(3, 1000)
-    tiny = np.geomspace(1e-300, 1, 250 * LANES)
-    x.ravel()[:] = np.concatenate([tiny, -tiny, np.linspace(-690, 690, 500 * LANES)])
-    exponentials(x, exp, expm1)
-    np.testing.assert_allclose(exp, np.exp(x), rtol=1e-15)
-    np.testing.assert_allclose(expm1, np.expm1(x), rtol=1e-15)

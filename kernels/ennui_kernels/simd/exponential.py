@@ -9,18 +9,23 @@ from ennui_kernels.simd.vector import Vector, fma, low_bits_to_exponent
 _ROUNDER = 1.5 * 2.0**52 + 1023
 _LOG2_E = 1 / math.log(2)
 # ln 2 in two pieces, the first so short that its whole multiples are exact.
-_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_LN2_HIGH = 6.93147180369123816490e-01
+_LN2_LOW = 1.90821492927058770002e-10
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 
 
 @helper
 def exp_and_expm1(x: Vector) -> tuple[Vector, Vector]:
-    """exp(x) and exp(x) - 1, each to a few units in the last place, for |x| < 700."""
+    """Give exp(x) and exp(x) - 1, each to a few units in the last place, for |x| < 700.
+
+    With x = doublings ln 2 + r, exp(x) is 2^doublings exp(r), and r is small enough for a series.
+    """
     rounded = fma(x, _LOG2_E, _ROUNDER)
     doublings = rounded - _ROUNDER
     r = fma(doublings, -_LN2_LOW, fma(doublings, -_LN2_HIGH, x))
     # Estrin's scheme, whose pieces do not wait for one another.
-    c, r2 = _TAYLOR, r * r
+    c = _TAYLOR
+    r2 = r * r
     r4 = r2 * r2
     low = fma(fma(r, c[5], c[4]), r2, fma(r, c[3], c[2]))
     middle = fma(fma(r, c[9], c[8]), r2, fma(r, c[7], c[6]))

@@ -15,6 +15,8 @@ from ennui_kernels.numba_internals import RefType, cgutils, iternext_impl
 
 
 class _RolledType(types.SimpleIteratorType):  # type: ignore[misc]
+    """Numba's type for what `rolled` gives."""
+
     def __init__(self) -> None:
         super().__init__("rolled", types.intp)
 
@@ -36,7 +38,7 @@ def _emit_rolled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda count: _RolledType(), _emit_rolled)
 def rolled(count: int) -> range:
-    """`range(count)`."""
+    """Count like `range(count)`, in a loop that is never unrolled."""
     return range(count)
 
 
@@ -48,21 +50,24 @@ def _emit_natural(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda index: types.intp, _emit_natural)
 def natural(index: int) -> int:
-    """Promises that an index is not negative, which spares each use of it Numba's wrap-around."""
+    """Promise that an index is not negative, which spares each use of it Numba's wrap-around."""
     return index
 
 
 def _emit_next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    loop, word = context.make_helper(builder, signature.args[0], args[0]), cgutils.intp_t
-    index, left = builder.load(loop.index), builder.load(loop.left)
+    """Emit one turn of a `rolled` loop."""
+    loop = context.make_helper(builder, signature.args[0], args[0])
+    word = cgutils.intp_t
+    index = builder.load(loop.index)
+    left = builder.load(loop.left)
     result.set_valid(builder.icmp_signed(">", left, word(0)))
     result.yield_(index)
     builder.store(builder.add(index, word(1), flags=["nsw"]), loop.index)
     # An empty instruction that the count passes through hides the number of turns.
     hide = ir.InlineAsm(ir.FunctionType(word, [word]), "", "=r,0")
-    builder.store(
-        builder.call(hide, [builder.sub(left, word(1))], attrs=["readnone", "nounwind"]), loop.left
-    )
+    one_fewer = builder.sub(left, word(1))
+    hidden = builder.call(hide, [one_fewer], attrs=["readnone", "nounwind"])
+    builder.store(hidden, loop.left)
 
 
 lower_builtin("iternext", _RolledType)(iternext_impl(RefType.UNTRACKED)(_emit_next))

@@ -35,26 +35,33 @@ class Vectors(np.ndarray[Any, np.dtype[Any]]):
 
 
 def vectors(*shape: int, width: int = LANES, dtype: Any = np.float64) -> Vectors:
-    """Zeros, aligned so that no vector straddles two cache lines."""
+    """Make an array of zeros, aligned so that no vector straddles two cache lines."""
     size = math.prod(shape) * width
     room = np.zeros(size + _CACHE_LINE, dtype)
-    first = -room.__array_interface__["data"][0] % _CACHE_LINE // room.itemsize
+    address = room.__array_interface__["data"][0]
+    bytes_to_next_line = -address % _CACHE_LINE
+    first = bytes_to_next_line // room.itemsize
     aligned: Vectors = room[first : first + size].reshape(*shape, width).view(Vectors)
     return aligned
 
 
 def vectors_like(example: Vectors, *shape: int) -> Vectors:
-    """Zeros with the lanes and the precision of `example`."""
+    """Make an array of zeros with the lanes and the precision of `example`."""
     return vectors(*shape, width=example.shape[-1], dtype=example.dtype)
 
 
 class _VectorsType(types.Type):  # type: ignore[misc]
+    """Numba's type for `Vectors`. `axes` does not count the lanes."""
+
     def __init__(self, axes: int, width: int, number: Any) -> None:
-        self.axes, self.width, self.number = axes, width, number
+        self.axes = axes
+        self.width = width
+        self.number = number
         super().__init__(f"Vectors({axes}, {width}, {number})")
 
     @property
     def item(self) -> Any:
+        """The type that one index gives: a smaller array, a vector, or through `flat` a number."""
         if self.axes > 1:
             return _VectorsType(self.axes - 1, self.width, self.number)
         return VectorType(self.width, self.number) if self.width > 1 else self.number
@@ -78,6 +85,7 @@ def _typeof(array: Vectors, context: Any) -> _VectorsType | None:
 
 
 def _pack(context: Any, builder: Any, kind: _VectorsType, data: Any, shape: Any) -> Any:
+    """Emit the pair of a pointer and a shape, which is how a kernel holds `Vectors`."""
     blank = context.get_value_type(kind)(ir.Undefined)
     with_data = builder.insert_value(blank, data, 0)
     return builder.insert_value(with_data, cgutils.pack_array(builder, shape), 1)
@@ -90,6 +98,7 @@ def _unpack(builder: Any, value: Any) -> tuple[Any, list[Any]]:
 
 @unbox(_VectorsType)  # type: ignore[untyped-decorator]
 def _unbox(kind: _VectorsType, boxed: Any, c: Any) -> Any:
+    """Emit the conversion of a Python argument, by way of Numba's own for a plain array."""
     plain = types.Array(kind.number, kind.axes + 1, "C")
     native = c.unbox(plain, boxed)
     array = c.context.make_array(plain)(c.context, c.builder, native.value)
@@ -98,6 +107,7 @@ def _unbox(kind: _VectorsType, boxed: Any, c: Any) -> Any:
 
 
 def _numbers(builder: Any, width: int, shape: list[Any]) -> Any:
+    """Emit the count of single numbers in vectors of this width and shape."""
     count = cgutils.intp_t(width)
     for length in shape:
         count = builder.mul(count, length)
@@ -105,7 +115,9 @@ def _numbers(builder: Any, width: int, shape: list[Any]) -> Any:
 
 
 def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, list[Any]]:
-    data, (length, *inner) = _unpack(builder, args[0])
+    """Emit the address of `array[index]`, and give it with that item's shape."""
+    data, shape = _unpack(builder, args[0])
+    length, *inner = shape
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     if config.BOUNDSCHECK:
         cgutils.do_boundscheck(context, builder, index, length)
@@ -143,14 +155,21 @@ def _type_setitem(array: Any, index: Any, value: Any) -> Any:
     return types.none if isinstance(array, _VectorsType) and array.axes == 1 else None
 
 
+def _type_len(array: Any) -> Any:
+    return types.intp if isinstance(array, _VectorsType) else None
+
+
+def _emit_len(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    _, shape = _unpack(builder, args[0])
+    return shape[0]
+
+
 type_callable(operator.getitem)(lambda context: _type_getitem)
 lower_builtin(operator.getitem, _VectorsType, types.Integer)(_emit_getitem)
 type_callable(operator.setitem)(lambda context: _type_setitem)
 lower_builtin(operator.setitem, _VectorsType, types.Integer, types.Any)(_emit_setitem)
-type_callable(len)(lambda context: lambda a: types.intp if isinstance(a, _VectorsType) else None)
-lower_builtin(len, _VectorsType)(
-    lambda context, builder, signature, args: _unpack(builder, args[0])[1][0]
-)
+type_callable(len)(lambda context: _type_len)
+lower_builtin(len, _VectorsType)(_emit_len)
 
 
 @infer_getattr
@@ -174,7 +193,7 @@ def _emit_filled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda example, value: VectorType(example.width, example.number), _emit_filled)
 def splat_like(example: Vectors, value: float) -> Vector:
-    """A vector like those of `example`, with `value` in every lane."""
+    """Make a vector like those of `example`, with `value` in every lane."""
     return np.full(example.shape[-1], value, example.dtype)
 
 
@@ -186,7 +205,7 @@ def _emit_in_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any
 
 @primitive(lambda array: _VectorsType(array.ndim - 1, LANES, array.dtype), _emit_in_lanes)
 def in_lanes(array: Any) -> Any:
-    """A plain contiguous array, whose last axis is LANES long, as vectors.
+    """View a plain contiguous array, whose last axis is LANES long, as vectors.
 
     Numba takes a plain array from Python in a tenth of the time.
     """

@@ -15,6 +15,10 @@ _WORD = ir.IntType(32)
 
 
 def _access(builder: Any, instruction: str, value: Any) -> Any:
+    """Emit a load or a store of MXCSR through a slot that holds `value`, and give the slot's value.
+
+    Other processors have no such register, and nothing happens there.
+    """
     slot = cgutils.alloca_once_value(builder, value)
     if _X86:
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
@@ -32,7 +36,7 @@ def _emit_flush(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda: types.int32, _emit_flush)
 def flush_subnormals() -> int:
-    """On this thread, until `restore_subnormals` is given the result."""
+    """Treat subnormals as 0 on this thread, until `restore_subnormals` is given the result."""
     return 0
 
 
@@ -43,4 +47,4 @@ def _emit_restore(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda before: types.none, _emit_restore)
 def restore_subnormals(before: int) -> None:
-    return None
+    """Undo the call of `flush_subnormals` that gave `before`."""

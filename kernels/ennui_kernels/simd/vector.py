@@ -1,6 +1,9 @@
 """A vector of doubles, or of singles, that lives in a register, and its arithmetic.
 
 Wherever an operation takes several vectors, a number may stand for any but one of them.
+
+An operation is a `primitive`: a rule for its type, a function that emits its LLVM instructions, and
+a body in NumPy, which says what it means and serves uncompiled runs.
 """
 
 import operator
@@ -17,16 +20,29 @@ from ennui_kernels.numba_internals import CPU_FEATURES, cgutils
 
 Vector: TypeAlias = Any
 
-_FEATURES = CPU_FEATURES.split(",")
-LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
+
+def _count_lanes() -> int:
+    features = CPU_FEATURES.split(",")
+    if "+avx512f" in features:
+        return 8
+    if "+avx" in features:
+        return 4
+    return 2
+
+
+LANES = _count_lanes()
 """The doubles in this processor's widest register."""
 
-_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
+_INDEX = ir.IntType(32)
+_WORD = ir.IntType(64)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector of `width` numbers."""
+
     def __init__(self, width: int, number: Any = types.float64) -> None:
-        self.width, self.number = width, number
+        self.width = width
+        self.number = number
         super().__init__(f"Vector({width}, {number})")
 
 
@@ -47,38 +63,46 @@ def _broadcast(builder: Any, scalar: Any, width: int) -> Any:
 
 
 def as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: VectorType) -> Any:
+    """Emit `value` as a vector: a number goes into every lane."""
     if isinstance(kind, VectorType):
         return value
     return _broadcast(builder, context.cast(builder, value, kind, wanted.number), wanted.width)
 
 
 def _common_type(*kinds: Any) -> VectorType | None:
+    """Find the one vector type among the operands. None tells Numba that they do not fit."""
     found = {kind for kind in kinds if not isinstance(kind, types.Number)}
     kind = found.pop() if len(found) == 1 else None
     return kind if isinstance(kind, VectorType) else None
 
 
 def _lanewise(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an emitter that turns all operands into vectors, and hands them to `operation`."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wanted = next(kind for kind in signature.args if isinstance(kind, VectorType))
         pairs = zip(args, signature.args, strict=True)
-        return operation(builder, *(as_vector(context, builder, *pair, wanted) for pair in pairs))
+        operands = [as_vector(context, builder, value, kind, wanted) for value, kind in pairs]
+        return operation(builder, *operands)
 
     return emit
 
 
 def _llvm(name: str) -> Callable[..., Any]:
+    """Make an operation that calls LLVM's intrinsic of this name."""
+
     def call(builder: Any, *args: Any) -> Any:
         kind = args[0].type
         prototype = ir.FunctionType(kind, [kind] * len(args))
         full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, prototype, full_name), args
-        )
+        function = cgutils.get_or_insert_function(builder.module, prototype, full_name)
+        return builder.call(function, args)
 
     return call
 
 
+# Python's own operators on vectors: + - * /, abs, len and indexing.
+_OPERANDS = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
 for _operator, _instruction in [
     (operator.add, ir.IRBuilder.fadd),
     (operator.sub, ir.IRBuilder.fsub),
@@ -86,7 +110,7 @@ for _operator, _instruction in [
     (operator.truediv, ir.IRBuilder.fdiv),
 ]:
     type_callable(_operator)(lambda context: lambda a, b: _common_type(a, b))
-    for _operands in (VectorType,) * 2, (VectorType, types.Number), (types.Number, VectorType):
+    for _operands in _OPERANDS:
         lower_builtin(_operator, *_operands)(_lanewise(_instruction))
 
 type_callable(abs)(lambda context: lambda a: _common_type(a))
@@ -105,7 +129,7 @@ lower_builtin(operator.getitem, VectorType, types.Integer)(
 
 @primitive(lambda a, b, c: _common_type(a, b, c), _lanewise(_llvm("fmuladd")))
 def fma(a: Vector, b: Vector, c: Vector) -> Vector:
-    """a * b + c, in one instruction where the processor has it."""
+    """Give a * b + c, in one instruction where the processor has it."""
     return a * b + c
 
 
@@ -125,22 +149,24 @@ def _emit_if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> An
 
 @primitive(lambda a, b, c, d: _common_type(a, b, c, d), _lanewise(_emit_if_less))
 def if_less(a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
+    """Give `then` in the lanes where a < b, and `otherwise` in the rest."""
     return np.where(a < b, then, otherwise)
 
 
 def _select_if(comparison: str) -> Callable[..., Any]:
+    """Make an operation that gives `a` where the comparison with `b` holds, and else `b`."""
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
 @primitive(lambda a, b: _common_type(a, b), _lanewise(_select_if(">")))
 def larger(a: Vector, b: Vector) -> Vector:
-    """The larger in each lane; `b` where either is NaN."""
+    """Give the larger in each lane; `b` where either is NaN."""
     return np.where(a > b, a, b)
 
 
 @primitive(lambda a, b: _common_type(a, b), _lanewise(_select_if("<")))
 def smaller(a: Vector, b: Vector) -> Vector:
-    """The smaller in each lane; `b` where either is NaN."""
+    """Give the smaller in each lane; `b` where either is NaN."""
     return np.where(a < b, a, b)
 
 
@@ -150,36 +176,41 @@ def _swap(builder: Any, vector: Any, distance: int) -> Any:
 
 @primitive(lambda a: _common_type(a), _lanewise(lambda builder, a: _swap(builder, a, 1)))
 def swap_pairs(a: Vector) -> Vector:
+    """Swap each lane of a `quad` with its neighbour."""
     return a[[1, 0, 3, 2]]
 
 
 @primitive(lambda a: _common_type(a), _lanewise(lambda builder, a: _swap(builder, a, 2)))
 def swap_halves(a: Vector) -> Vector:
+    """Swap the first two lanes of a `quad` with the last two."""
     return a[[2, 3, 0, 1]]
 
 
 def _emit_highest(builder: Any, vector: Any) -> Any:
-    while (width := vector.type.count) > 1:
-        low, high = (_shuffle(builder, vector, range(i, i + width // 2)) for i in (0, width // 2))
+    while vector.type.count > 1:
+        half = vector.type.count // 2
+        low = _shuffle(builder, vector, range(half))
+        high = _shuffle(builder, vector, range(half, 2 * half))
         vector = _select_if(">")(builder, high, low)
     return builder.extract_element(vector, _INDEX(0))
 
 
 @primitive(lambda a: a.number, _lanewise(_emit_highest))
 def highest(a: Vector) -> float:
-    """The highest lane of a vector that holds no NaN."""
+    """Give the highest number in a vector that holds no NaN."""
     return float(a.max())
 
 
 def _emit_first_at_least(builder: Any, vector: Any, bar: Any) -> Any:
     width = vector.type.count
     hits = builder.bitcast(builder.fcmp_ordered(">=", vector, bar), ir.IntType(width))
-    return builder.cttz(builder.or_(builder.zext(hits, _WORD), _WORD(1 << width)), cgutils.true_bit)
+    with_end_mark = builder.or_(builder.zext(hits, _WORD), _WORD(1 << width))
+    return builder.cttz(with_end_mark, cgutils.true_bit)
 
 
 @primitive(lambda a, bar: types.int64, _lanewise(_emit_first_at_least))
 def first_at_least(a: Vector, bar: float) -> int:
-    """The first lane that reaches `bar`, or the number of lanes."""
+    """Find the first lane that reaches `bar`. If none does, give the number of lanes."""
     return int(np.append(a >= bar, True).argmax())
 
 
@@ -195,6 +226,7 @@ def _emit_with_lane(context: Any, builder: Any, signature: Any, args: Any) -> An
 
 @primitive(lambda a, lane, value: a, _emit_with_lane)
 def with_lane(a: Vector, lane: int, value: float) -> Vector:
+    """Give a copy of `a` that has `value` in one lane."""
     return np.where(np.arange(len(a)) == lane, value, a)
 
 
@@ -204,6 +236,7 @@ def _emit_splat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda value: VectorType(LANES), _emit_splat)
 def splat(value: float) -> Vector:
+    """Make a vector of LANES doubles, with `value` in every lane."""
     return np.full(LANES, value)
 
 
@@ -216,21 +249,22 @@ def _emit_quad(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda a, b, c, d: VectorType(4), _emit_quad)
 def quad(a: float, b: float, c: float, d: float) -> Vector:
+    """Make a vector of four doubles, whatever the processor's width."""
     return np.array([a, b, c, d])
 
 
 def _emit_join(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     def joined(first: Any, second: Any, width: int) -> Any:
-        return builder.shuffle_vector(
-            first, second, ir.VectorType(_INDEX, width)(list(range(width)))
-        )
+        in_order = ir.VectorType(_INDEX, width)(list(range(width)))
+        return builder.shuffle_vector(first, second, in_order)
 
-    return joined(joined(args[0], args[1], 8), joined(args[2], args[2], 8), 16)  # a power of two
+    a, b, c = args
+    return joined(joined(a, b, 8), joined(c, c, 8), 16)  # `c` twice, to reach a power of two
 
 
 @primitive(lambda a, b, c: VectorType(16), _emit_join)
 def join_quads(a: Vector, b: Vector, c: Vector) -> Vector:
-    """One vector of three, so that the instructions on them interleave and none waits."""
+    """Join three quads into one vector, so that their instructions interleave and none waits."""
     return np.concatenate([a, b, c])
 
 
@@ -241,6 +275,7 @@ def _emit_split(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @primitive(lambda a: types.UniTuple(VectorType(4), 3), _emit_split)
 def split_quads(a: Vector) -> tuple[Vector, Vector, Vector]:
+    """Undo `join_quads`."""
     return a[:4], a[4:8], a[8:12]
 
 
@@ -252,4 +287,5 @@ def _emit_bits_to_exponent(builder: Any, vector: Any) -> Any:
 
 @primitive(lambda a: _common_type(a), _lanewise(_emit_bits_to_exponent))
 def low_bits_to_exponent(a: Vector) -> Vector:
+    """Shift each double's lowest 12 bits into its sign and exponent, to make a power of two."""
     return (np.asarray(a).view(np.int64) << 52).view(np.float64)
