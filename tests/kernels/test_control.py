@@ -1,3 +1,5 @@
+"""The `control` model against its twin, closed forms and the code that the paper builds on."""
+
 import itertools
 import json
 
@@ -92,15 +94,10 @@ def check_gradient(settings, sizes):
     for _ in range(3):
         # A finite difference along the imaginary axis, which subtracts nothing.
         directions = [rng.normal(size=g.shape) for g in gains]
-        slope = (
-            twin.follow(
-                *weights, *(g + 1e-20j * d for g, d in zip(gains, directions, strict=True))
-            )[2].imag
-            / 1e-20
-        )
-        assert (found.grad_g1 * directions[0]).sum() + (
-            found.grad_g2 * directions[1]
-        ).sum() == pytest.approx(slope, rel=1e-9)
+        moved = [g + 1e-20j * d for g, d in zip(gains, directions, strict=True)]
+        *_, moved_value = twin.follow(*weights, *moved)
+        slope = (found.grad_g1 * directions[0]).sum() + (found.grad_g2 * directions[1]).sum()
+        assert slope == pytest.approx(moved_value.imag / 1e-20, rel=1e-9)
 
 
 @pytest.mark.parametrize("settings", OPTIONS, ids=str)
@@ -247,10 +244,11 @@ def test_the_twin_reproduces_every_metric(options):
         np.testing.assert_allclose(run[name], values, rtol=1e-9, atol=1e-12, err_msg=name)
 
 
+@pytest.mark.parametrize("tuned", [True, False])
 @pytest.mark.parametrize("optimizer", ["adam", "ascent"])
-def test_the_optimisers_follow_their_rules(optimizer):
+def test_the_optimisers_follow_their_rules(optimizer, tuned):
     params = SMALL | {"optimizer": optimizer, "iterations": 5, "step_size": 0.2, "gain_bound": 0.3}
-    params["precision"] = "double"
+    params |= {"precision": "double", "tuned": tuned}
     run = ennui.simulate("control", record="weights", **params).isel(condition=0, seed=0)
     t = run.teacher.values
     problem = (
@@ -261,26 +259,25 @@ def test_the_optimisers_follow_their_rules(optimizer):
         t @ t.swapaxes(1, 2),
         [0.25] * 4,
     )
-    g, m, v = ([np.zeros(run.g1.shape), np.zeros(run.g2.shape)] for _ in range(3))
+    gains = [np.zeros(run.g1.shape), np.zeros(run.g2.shape)]
+    means = [0, 0]
+    mean_squares = [0, 0]
     for i in range(5):
-        found = ennui.evaluate_control(*problem, *g)
+        found = ennui.evaluate_control(*problem, *gains)
         assert run.value_trace[i] == pytest.approx(found.value, rel=1e-10)
-        for layer, slope in enumerate((found.grad_g1, found.grad_g2)):
-            m[layer] = 0.9 * m[layer] + 0.1 * slope
-            v[layer] = 0.9 * v[layer] + 0.1 * slope**2
-            bias = 1 - 0.9 ** (i + 1)
-            adam = (
-                (1 + np.cos(np.pi * i / 5))
-                / 2
-                * m[layer]
-                / bias
-                / (np.sqrt(v[layer] / bias) + 1e-8)
-            )
-            g[layer] = (g[layer] + 0.2 * (adam if optimizer == "adam" else slope / 0.025)).clip(
-                -0.3, 0.3
-            )
-    np.testing.assert_allclose(run.g1, g[0], atol=1e-9)
-    np.testing.assert_allclose(run.g2, g[1], atol=1e-9)
+        bias = 1 - 0.9 ** (i + 1)
+        schedule = (1 + np.cos(np.pi * i / 5)) / 2
+        for layer, gradient in enumerate((found.grad_g1, found.grad_g2)):
+            if optimizer == "adam":
+                means[layer] = 0.9 * means[layer] + 0.1 * gradient
+                mean_squares[layer] = 0.9 * mean_squares[layer] + 0.1 * gradient**2
+                scale = np.sqrt(mean_squares[layer] / bias) + 1e-8
+                direction = schedule * means[layer] / bias / scale
+            else:
+                direction = gradient / 0.025
+            gains[layer] = (gains[layer] + 0.2 * direction).clip(-0.3, 0.3)
+    np.testing.assert_allclose(run.g1, gains[0], atol=1e-9)
+    np.testing.assert_allclose(run.g2, gains[1], atol=1e-9)
 
 
 def test_similarity_mixes_the_teachers_that_paired_conditions_share():
@@ -292,18 +289,20 @@ def test_similarity_mixes_the_teachers_that_paired_conditions_share():
 
 
 @pytest.mark.filterwarnings("ignore:.*ended unstable")
-def test_a_run_does_not_depend_on_its_neighbours():
+@pytest.mark.parametrize("tuned", [True, False])
+def test_a_run_does_not_depend_on_its_neighbours(tuned):
+    params = SMALL | {"tuned": tuned}
     count = LANES + 3
     rows = {
         "dt": np.where(np.arange(count) == 1, 5.0, 0.025),
         "input_correlation": np.arange(count) % 3 / 4,
         "discount": np.linspace(1, 0.5, count),
     }
-    together = ennui.simulate("control", conditions=rows, record="weights", **SMALL)
+    together = ennui.simulate("control", conditions=rows, record="weights", **params)
     assert together.status.values.ravel().tolist() == [0, 1] + [0] * (count - 2)
     for row in range(count):
         alone = ennui.simulate(
-            "control", record="weights", **SMALL, **{k: v[row] for k, v in rows.items()}
+            "control", record="weights", **params, **{k: v[row] for k, v in rows.items()}
         )
         for name in alone.data_vars:
             np.testing.assert_array_equal(together[name][row], alone[name][0])

@@ -1,10 +1,12 @@
-"""The search for G: through phases, and in single precision."""
+"""The search for G: through phases, tuned and plain, and in single precision."""
 
 import ennui
 import numpy as np
 import pytest
 from ennui.study.file import bundled_texts, read_toml
+from ennui_kernels.control import drivers, experiment, fast_search
 from helpers import loaded
+from mutation import idle_equations
 from twins.control import ControlTwin
 
 SMALL = {
@@ -43,10 +45,11 @@ def twin_through_phases(run, g1, g2, settings):
     return weights, value
 
 
+@pytest.mark.parametrize("tuned", [True, False])
 @pytest.mark.parametrize(
     "settings", [{}, {"past_loss": "modulated", "discount": 0.5, "weight_decay": 0.2}], ids=str
 )
-def test_the_gradient_matches_finite_differences_through_every_kind_of_phase(settings):
+def test_the_gradient_matches_finite_differences_through_every_kind_of_phase(settings, tuned):
     """Each small step of ascent moves G by the gradient, times the step over dt."""
     search = {"optimizer": "ascent", "step_size": 0.01, "gain_bound": 100, "precision": "double"}
     result = ennui.simulate(
@@ -54,6 +57,7 @@ def test_the_gradient_matches_finite_differences_through_every_kind_of_phase(set
         grid={"iterations": [1, 2]},
         phases=PHASES,
         paired=True,
+        tuned=tuned,
         record="weights",
         **SMALL | search | settings,
     )
@@ -71,6 +75,73 @@ def test_the_gradient_matches_finite_differences_through_every_kind_of_phase(set
         assert found.item() * 0.025 / 0.01 == pytest.approx(slope, rel=1e-8)
 
 
+TINY = SMALL | {"pretrain_steps": 1, "steps": 2, "iterations": 2, "tasks": 2, "integrator": "euler"}
+
+
+def test_every_equation_of_the_manual_runs_when_not_tuned():
+    cases = [TINY | {"tuned": False, "optimizer": optimizer} for optimizer in ("adam", "ascent")]
+    assert idle_equations("control.md", "control", cases) == set()
+
+
+def test_the_tuned_search_replaces_only_the_plain_search_and_its_reverse_pass():
+    cases = [TINY | {"optimizer": optimizer} for optimizer in ("adam", "ascent")]
+    replaced = {"optimise", "value_gradient", "reverse_substep", "flow_adjoint"}
+    assert idle_equations("control.md", "control", cases) == replaced
+
+
+def forbid(monkeypatch, module, name):
+    monkeypatch.setattr(module, name, lambda *arguments: pytest.fail(f"{name} ran"))
+
+
+def test_nothing_tuned_runs_when_not_tuned(monkeypatch):
+    forbid(monkeypatch, fast_search, "optimise")
+    forbid(monkeypatch, experiment, "side_by_side")
+    both = {"precision": ["single", "double"]}
+    single, double = ennui.simulate("control", grid=both, tuned=False, **TINY).value.values
+    assert single == double
+
+
+def test_an_option_that_the_tuned_search_does_not_list_takes_the_plain_way(monkeypatch):
+    plain = ennui.simulate("control", optimizer="ascent", tuned=False, **TINY)
+    monkeypatch.setattr(fast_search, "OPTIMIZERS", ("adam", "a new one"))
+    forbid(monkeypatch, fast_search, "optimise")
+    assert ennui.simulate("control", optimizer="ascent", **TINY).value == plain.value
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"optimizer": "ascent", "step_size": 0.1, "input_correlation": 0.6},
+        {"integrator": "euler", "substeps": 3, "past_loss": "modulated"},
+        {"substeps": 2, "control_cost": 0.1, "discount": 0.5, "tau_w": 0.6, "step_size": 0.1},
+        {"phases": PHASES, "weight_decay": 0.2},
+        {"phases": PHASES, "past_loss": "modulated", "optimizer": "ascent"},
+        {"inputs": 7, "hidden": 11, "outputs": 6, "dt": 0.005},
+    ],
+    ids=str,
+)
+def test_the_tuned_search_in_double_precision_is_the_plain_one(options, monkeypatch):
+    params = SMALL | {"steps": 10, "iterations": 5, "precision": "double"} | options
+    plain = ennui.simulate("control", 3, record="weights", tuned=False, **params)
+    forbid(monkeypatch, drivers, "optimise")
+    tuned = ennui.simulate("control", 3, record="weights", **params)
+    assert not plain.status.any()
+    assert (plain.control_amount > 0).all()
+    for name in plain.data_vars:
+        np.testing.assert_allclose(tuned[name], plain[name], rtol=1e-9, atol=1e-11, err_msg=name)
+
+
+def test_the_tuned_search_in_single_precision_reaches_the_plain_value():
+    """The manual gives 0.01% for the mean V under Adam. Its first V is exact."""
+    result = ennui.simulate("control", 8, grid={"tuned": [True, False]}, iterations=20)
+    changes = changes_in_value(result)
+    assert len(changes) == 8
+    assert 0 < abs(changes.mean()) < 1e-4
+    tuned, plain = result.value_trace.values
+    np.testing.assert_allclose(tuned[:, 0], plain[:, 0], rtol=1e-14)
+
+
 def test_a_search_that_ends_below_where_it_began_is_flagged():
     with pytest.warns(RuntimeWarning, match="2 of 2 runs ended worsened.*step_size"):
         result = ennui.simulate("control", 2, optimizer="ascent", control_cost=10, iterations=30)
@@ -78,7 +149,7 @@ def test_a_search_that_ends_below_where_it_began_is_flagged():
 
 
 def changes_in_value(result):
-    """From double precision to single, which is the last axis."""
+    """From double precision to single. The conditions take turns, with single first."""
     single, double = result.value.values[::2], result.value.values[1::2]
     changes = (single - double) / abs(double)
     return changes[np.isfinite(changes)]

@@ -138,7 +138,7 @@ def pretrain(curriculum: Curriculum, stop: Integers) -> Pretrained:
     least_loss = np.asarray(np.inf)
     for problem in curriculum.pretraining:
         no_gains = vectors(len(problem.phase_of_step), count)
-        trajectory = integrate(problem, weights, no_gains, stop, with_value=False)
+        trajectory = integrate(problem, weights, no_gains, stop, False)  # without V
         loss = losses(problem, curriculum.sizes, curriculum.past_tasks, trajectory.weights)
         least_loss = np.minimum(least_loss, loss.min(axis=0))
         weights = as_vectors(trajectory.weights[-1], count)  # a copy, which lets the rest go

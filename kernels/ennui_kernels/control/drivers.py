@@ -1,7 +1,7 @@
 """The plain equations, from a problem's first step to its last, in double precision.
 
-They give the weights' trajectory, V, its gradient and the tasks' losses. A kernel cannot allocate,
-so each has a Python function around it that makes its arrays.
+They give the weights' trajectory, V, its gradient, the search for G and the tasks' losses. A kernel
+cannot allocate, so each has a Python function around it that makes its arrays.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from ennui_kernels.control.equations import (
     predict,
     value_of_step,
 )
+from ennui_kernels.control.optimisers import Search, climb
 from ennui_kernels.control.problem import Problem, TaskStatistics, constants_at, pack_tasks, task_at
 from ennui_kernels.control.products import LayerSizes, PackedTask, add_scaled, copy, dot
 from ennui_kernels.control.runge_kutta import (
@@ -142,6 +143,25 @@ def value_gradient(
         stop=stop,
     )
     return gradient
+
+
+@kernel
+def _climb_all(problem: Problem, search: Search, gradient: Vectors, iteration: int) -> None:
+    """Move the G of every step that is under control."""
+    for step in rolled(len(gradient)):
+        if problem.controlled[problem.phase_of_step[step]]:
+            climb(search, step, gradient[step], problem.dt[0], iteration)
+
+
+def optimise(problem: Problem, start: Vectors, search: Search, stop: Integers) -> None:
+    """Improve `search.gains` in place, and fill `search.values` with V before each iteration."""
+    for iteration in range(len(search.values)):
+        if stopped(stop):
+            return
+        trajectory = integrate(problem, start, search.gains, stop)
+        search.values[iteration] = trajectory.value
+        gradient = value_gradient(problem, trajectory, search.gains, stop)
+        _climb_all(problem, search, gradient, iteration)
 
 
 @kernel

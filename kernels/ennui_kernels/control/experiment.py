@@ -46,8 +46,9 @@ def _search_for_gains(
     iterations = int(run["iterations"])
     gains = vectors_like(start, len(problem.phase_of_step), len(start))
     search = new_search(int(run["optimizer"]), gains, iterations, step_size, bound)
+    optimise = fast_search.optimise if fast_search.covers(first.phases) else drivers.optimise
     if iterations > 0:  # so that a study without control need not compile the search
-        fast_search.optimise(problem, start, search, stop)
+        optimise(problem, start, search, stop)
     return np.asarray(search.gains), np.asarray(search.values)
 
 

@@ -1,4 +1,4 @@
-"""A tuned form of the search for G: V, its gradient and the optimiser in one fused loop.
+"""A tuned form of `drivers.optimise`: V, its gradient and the optimiser in one fused loop.
 
 It serves either precision. A matrix product hands each entry on while it is still in a register, so
 the elementwise parts of the equations, of their adjoint and of the Runge-Kutta rule happen there.
@@ -11,7 +11,7 @@ first.
 
 from typing import NamedTuple
 
-from ennui_kernels.arrays import Integers
+from ennui_kernels.arrays import Integers, Records
 from ennui_kernels.compiler import helper, kernel, subroutine
 from ennui_kernels.control.adjoint import gain_adjoint, weight_adjoint
 from ennui_kernels.control.equations import (
@@ -21,8 +21,15 @@ from ennui_kernels.control.equations import (
     weight_flow,
     weighted_loss,
 )
-from ennui_kernels.control.optimisers import Search, climb
-from ennui_kernels.control.problem import Problem, StepConstants, constants_at
+from ennui_kernels.control.optimisers import OPTIMIZERS, Search, climb
+from ennui_kernels.control.problem import (
+    INTEGRATORS,
+    PAST_LOSSES,
+    PRACTICES,
+    Problem,
+    StepConstants,
+    constants_at,
+)
 from ennui_kernels.control.products import (
     add_scaled,
     backpropagate,
@@ -42,6 +49,22 @@ from ennui_kernels.simd import (
     vectors_like,
 )
 from ennui_kernels.stopping import stopped
+
+
+def covers(phases: Records) -> bool:
+    """Tell whether it serves these runs, which have a row each and one shape.
+
+    The options are spelled out, so that a new one takes the plain way until it is added here.
+    """
+    run = phases[0, 0]
+    practices = {PRACTICES[practice] for practice in phases["practice"][0]}
+    return (
+        bool(run["tuned"])
+        and list(INTEGRATORS)[run["integrator"]] in ("rk4", "euler")
+        and OPTIMIZERS[run["optimizer"]] in ("adam", "ascent")
+        and PAST_LOSSES[run["past_loss"]] in ("unmodulated", "modulated")
+        and practices <= {"present", "past", "none"}
+    )
 
 
 class _StageValues(NamedTuple):
@@ -287,6 +310,46 @@ def _set_factors(stages: _StageValues, gains: Vectors) -> None:
         stages.factor[i] = modulation(gains[i])
 
 
+@helper
+def _iterate(
+    problem: Problem,
+    search: Search,
+    path: Vectors,
+    stages: _StageValues,
+    adjoints: _StageAdjoints,
+    iteration: int,
+) -> None:
+    """Do one iteration. `path` has a row for each substep's start, and the first is given."""
+    steps = len(search.gains)
+    substeps = problem.substeps
+
+    # Forward: the weights.
+    for step in rolled(steps):
+        constants = constants_at(problem, step)
+        _set_factors(stages, search.gains[step])
+        for point in range(step * substeps, (step + 1) * substeps):
+            _forward_substep(constants, stages, path[point], path[point + 1])
+
+    # In reverse: V, its gradient, and the new G.
+    value = splat_like(path, 0.0)
+    fill(adjoints.to_end, 0.0)
+    for step in range(steps - 1, -1, -1):
+        constants = constants_at(problem, step)
+        gains = search.gains[step]
+        duration = problem.discount[step] * problem.dt[0]
+        cost = duration * problem.control_cost[0]
+        value = value - cost * dot(gains, gains)
+        _set_factors(stages, gains)
+        for i in rolled(len(gains)):
+            adjoints.gradient[i] = -2.0 * cost * gains[i]
+        for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
+            _redo_stages(constants, stages, path[point])
+            value = value - _reverse_substep(constants, stages, adjoints, duration / substeps)
+        if problem.controlled[problem.phase_of_step[step]]:
+            climb(search, step, adjoints.gradient, problem.dt[0], iteration)
+    search.values[iteration] = value
+
+
 @kernel
 def _optimise(
     problem: Problem,
@@ -296,39 +359,12 @@ def _optimise(
     adjoints: _StageAdjoints,
     stop: Integers,
 ) -> None:
-    """Run every iteration. `path` has a row for each substep's start, and the first is given."""
-    steps = len(search.gains)
-    substeps = problem.substeps
+    """Do every iteration, with subnormal numbers taken as 0."""
     mode_before = flush_subnormals()
     for iteration in rolled(len(search.values)):
         if stopped(stop):
             break
-
-        # Forward: the weights.
-        for step in rolled(steps):
-            constants = constants_at(problem, step)
-            _set_factors(stages, search.gains[step])
-            for point in range(step * substeps, (step + 1) * substeps):
-                _forward_substep(constants, stages, path[point], path[point + 1])
-
-        # In reverse: V, its gradient, and the new G.
-        value = splat_like(path, 0.0)
-        fill(adjoints.to_end, 0.0)
-        for step in range(steps - 1, -1, -1):
-            constants = constants_at(problem, step)
-            gains = search.gains[step]
-            duration = problem.discount[step] * problem.dt[0]
-            cost = duration * problem.control_cost[0]
-            value = value - cost * dot(gains, gains)
-            _set_factors(stages, gains)
-            for i in rolled(len(gains)):
-                adjoints.gradient[i] = -2.0 * cost * gains[i]
-            for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
-                _redo_stages(constants, stages, path[point])
-                value = value - _reverse_substep(constants, stages, adjoints, duration / substeps)
-            if problem.controlled[problem.phase_of_step[step]]:
-                climb(search, step, adjoints.gradient, problem.dt[0], iteration)
-        search.values[iteration] = value
+        _iterate(problem, search, path, stages, adjoints, iteration)
     restore_subnormals(mode_before)
 
 

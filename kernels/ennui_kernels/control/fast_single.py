@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ennui_kernels.arrays import Flags, Floats, Records
+from ennui_kernels.control import fast_search
 from ennui_kernels.control.problem import Problem
 from ennui_kernels.control.products import PackedTask
 from ennui_kernels.simd import Vectors, vectors
@@ -20,15 +21,17 @@ def _within(values: Floats, low: float, high: float) -> Flags:
 
 
 def covers(phases: Records) -> Flags:
-    """Tell which runs it serves: those that ask for it, at scales that seven digits can hold.
+    """Tell which of these runs it serves. They have a row each, and one shape.
 
-    `phases` has a row for each run.
+    A run must be covered by `fast_search`, ask for single precision, and have only scales at which
+    that loses nothing that matters.
     """
     runs = phases[:, 0]
     step = runs["dt"] / runs["tau_w"]
     all_steps = runs["tasks"] * runs["pretrain_steps"] + phases["steps"].sum(axis=1)
     return np.asarray(
-        (runs["precision"] == PRECISIONS.index("single"))
+        fast_search.covers(phases)
+        & (runs["precision"] == PRECISIONS.index("single"))
         & _within(runs["teacher_sd"], 0.1, 10)
         & _within(runs["student_sd"], 1e-4, 10)
         & _within(runs["dt"], 1e-4, 1e4)

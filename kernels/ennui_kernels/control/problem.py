@@ -146,10 +146,10 @@ def powers(bases: ArrayLike, exponents: Floats | Integers) -> Floats:
     It goes lane by lane, since NumPy's vector and scalar powers may round differently.
     """
     bases = np.atleast_1d(bases)
-    exponents = np.broadcast_to(exponents, (*exponents.shape[:-1], len(bases)))
-    found = np.empty(exponents.shape)
+    by_lane = np.broadcast_to(exponents, (*exponents.shape[:-1], len(bases)))
+    found = np.empty(by_lane.shape)
     for lane, base in enumerate(bases):
-        found[..., lane] = base ** exponents[..., lane].copy()
+        found[..., lane] = base ** by_lane[..., lane].copy()
     return found
 
 

@@ -163,6 +163,13 @@ _PARAMETERS = [
         choices=fast_single.PRECISIONS,
         numerical=True,
     ),
+    Parameter(
+        "tuned",
+        True,
+        "If false, the plain equations alone run, in double precision",
+        numerical=True,
+        shape=True,
+    ),
 ]
 
 MODEL = Model(
