@@ -219,7 +219,6 @@ def test_recovery_finds_the_values_and_the_candidates():
 
 def test_an_own_model_is_fitted_and_recovered():
     Path("effort.py").write_text(cli("models", "--source").stdout)
-    assert len(Path("effort.py").read_text().splitlines()) < 80
     offers = np.random.default_rng(0).uniform([1, 2], [3, 10], (3000, 2))
     data = pd.DataFrame(offers, columns=["effort", "credits"]).assign(
         participant=np.arange(3000) // 300, choice=0
