@@ -1,4 +1,4 @@
-"""The agent that values what it could learn. It knows no world, output or data."""
+"""The agent, who values what it could learn. It knows no world, output or data."""
 
 import math
 from typing import NamedTuple
@@ -7,236 +7,264 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Run
 from ennui_kernels.bandit import equations
+from ennui_kernels.bandit.rules import BY_UCB, DELTA, LATTICE, choice_value, is_variant, learn
+from ennui_kernels.bandit.task import NO_ARM, Arms
 from ennui_kernels.compiler import helper
+from ennui_kernels.rules import is_replaced
 from ennui_kernels.softmax import log_odds, rivals_of
 
-BELIEFS = ("lattice", "gaussian", "delta")
-CHOICE_RULES = ("voi", "mean", "ucb", "sd")
-LATTICE, GAUSSIAN, DELTA = range(3)
-BY_VOI, BY_MEAN, BY_UCB, BY_SD = range(4)
 DRIFT_SIZES = 3
-"""The sizes of drift that a belief on the lattice can tell apart."""
-NONE = -1
-
-
-class Arms(NamedTuple):
-    """The task, as the agent is told of it. The last axis is the arm."""
-
-    mean: Floats
-    prior_sd: Floats
-    age: Integers
-    drift: Floats
-    noise: Floats
-    persistence: Floats
+"""How many sizes of drift a belief on the lattice can tell apart."""
 
 
 class Agent(NamedTuple):
-    mean: Floats  # each field has an entry an arm, down to `policy`
+    """The state of one run's agent. Unless a comment says otherwise, an array is by arm."""
+
+    # What it believes and remembers
+    mean: Floats
     variance: Floats
     pulls: Integers
-    drift_sizes: Floats  # on the lattice: those that have come since the last pull
+    last_pulled: Integers  # one entry, NO_ARM at first
+    # What a belief on the lattice is made of: the drifts since the arm's last pull, by arm and
+    # size, and the variance that the pull left, which is 0 unless a variant's `learn` leaves some.
+    drift_sizes: Floats
     drift_counts: Integers
-    gain: Floats
+    variance_left: Floats
+    log_factorial: Floats  # by number of drifts
+    # What it made of its latest decision
     voi: Floats
     q_voi: Floats
-    log_weight: Floats
+    log_weight: Floats  # in the softmax; the highest is 0
     policy: Floats
-    last: Integers  # one number: the arm pulled last, or NONE
-    log_factorial: Floats
 
 
-def new_agent(arms: int, most_drifts: int) -> Agent:
+def new_agent(arm_count: int, most_drifts: int) -> Agent:
+    """Allocate an agent, who serves one run after another once `tabulate_factorials` is called.
+
+    `most_drifts` is the most that an arm on the lattice can drift unseen.
+    """
     return Agent(
-        mean=np.zeros(arms),
-        variance=np.zeros(arms),
-        pulls=np.zeros(arms, np.int64),
-        drift_sizes=np.zeros((arms, DRIFT_SIZES)),
-        drift_counts=np.zeros((arms, DRIFT_SIZES), np.int64),
-        gain=np.zeros(arms),
-        voi=np.zeros(arms),
-        q_voi=np.zeros(arms),
-        log_weight=np.zeros(arms),
-        policy=np.zeros(arms),
-        last=np.zeros(1, np.int64),
+        mean=np.zeros(arm_count),
+        variance=np.zeros(arm_count),
+        pulls=np.zeros(arm_count, np.int64),
+        last_pulled=np.zeros(1, np.int64),
+        drift_sizes=np.zeros((arm_count, DRIFT_SIZES)),
+        drift_counts=np.zeros((arm_count, DRIFT_SIZES), np.int64),
+        variance_left=np.zeros(arm_count),
         log_factorial=np.zeros(most_drifts + 1),
+        voi=np.zeros(arm_count),
+        q_voi=np.zeros(arm_count),
+        log_weight=np.zeros(arm_count),
+        policy=np.zeros(arm_count),
     )
 
 
 @helper
-def prepare(agent: Agent) -> None:
-    """Once, before an agent's first run."""
+def tabulate_factorials(agent: Agent) -> None:
+    """Fill the table from which the lattice's binomial chances are found."""
     for count in range(len(agent.log_factorial)):
         agent.log_factorial[count] = math.lgamma(count + 1.0)
 
 
-@helper
-def arms_at(arms: Arms, row: int, phase: int) -> Arms:
-    return Arms(
-        arms.mean[row, phase],
-        arms.prior_sd[row, phase],
-        arms.age[row, phase],
-        arms.drift[row, phase],
-        arms.noise[row, phase],
-        arms.persistence[row, phase],
-    )
+# Beliefs
 
 
 @helper
 def _expect_drifts(agent: Agent, run: Run, arms: Arms, arm: int, count: int) -> None:
-    drift, persistence = arms.drift[arm], arms.persistence[arm]
+    """Allow in one arm's belief for so many unseen drifts."""
+    drift = arms.drift[arm]
+    persistence = arms.persistence[arm]
     if persistence != 1.0:
         agent.mean[arm] = equations.decayed(agent.mean[arm], arms.mean[arm], persistence**count)
     if run.belief != DELTA:
         variance = agent.variance[arm]
         agent.variance[arm] = equations.drifted_variance(variance, drift, persistence, count)
-    if run.belief == LATTICE and drift:
-        size = 0
-        while agent.drift_counts[arm, size] and agent.drift_sizes[arm, size] != drift:
-            size += 1
-        agent.drift_sizes[arm, size] = drift
-        agent.drift_counts[arm, size] += count
+    if run.belief == LATTICE and drift != 0.0:
+        # Count them with those of the same size, or else in the first free slot.
+        slot = 0
+        while agent.drift_counts[arm, slot] != 0 and agent.drift_sizes[arm, slot] != drift:
+            slot += 1
+        agent.drift_sizes[arm, slot] = drift
+        agent.drift_counts[arm, slot] += count
+
+
+@helper
+def _forget_drifts(agent: Agent, run: Run, arm: int) -> None:
+    """Count an arm's drifts anew, on top of the variance that its belief has now."""
+    for slot in range(DRIFT_SIZES):
+        agent.drift_counts[arm, slot] = 0
+    if is_replaced(learn, run):
+        agent.variance_left[arm] = agent.variance[arm]
 
 
 @helper
 def let_time_pass(agent: Agent, run: Run, arms: Arms, trials: int) -> None:
+    """Allow in every belief for the drifts of so many trials."""
     for arm in range(len(agent.mean)):
         _expect_drifts(agent, run, arms, arm, trials)
 
 
 @helper
-def reset(agent: Agent, run: Run, arms: Arms) -> None:
-    agent.last[0] = NONE
+def reset_beliefs(agent: Agent, run: Run, arms: Arms) -> None:
+    """Forget every pull, and believe only what the arms' parameters say."""
+    agent.last_pulled[0] = NO_ARM
     for arm in range(len(agent.mean)):
-        agent.mean[arm], agent.pulls[arm] = arms.mean[arm], 0
+        agent.pulls[arm] = 0
+        agent.mean[arm] = arms.mean[arm]
         agent.variance[arm] = 0.0 if run.belief == DELTA else arms.prior_sd[arm] ** 2
-        for size in range(DRIFT_SIZES):
-            agent.drift_counts[arm, size] = 0
+        _forget_drifts(agent, run, arm)
         _expect_drifts(agent, run, arms, arm, arms.age[arm])
 
 
 @helper
-def standing(agent: Agent, run: Run, arm: int) -> tuple[float, float]:
-    """An arm's log odds under softmax(β m), and its lead over the other arms."""
-    if len(agent.mean) == 2:
-        lead = agent.mean[arm] - agent.mean[1 - arm]
-        return run.beta * lead, lead
-    rivals = rivals_of(agent.mean, arm, run.beta)
-    return log_odds(agent.mean[arm], rivals, run.beta), agent.mean[arm] - rivals.value
+def update_beliefs(agent: Agent, run: Run, arms: Arms, arm: int, reward: float) -> None:
+    """Learn from a trial's reward, and allow for the drift after it. NO_ARM is a missed trial."""
+    if arm != NO_ARM:
+        mean, variance = learn(run, agent.mean[arm], agent.variance[arm], reward, arms.noise[arm])
+        if is_replaced(learn, run) and variance < 0.0:
+            raise ValueError("the rule learn returned a negative variance")
+        agent.mean[arm] = mean
+        agent.variance[arm] = variance
+        _forget_drifts(agent, run, arm)
+        agent.pulls[arm] += 1
+        agent.last_pulled[0] = arm
+    let_time_pass(agent, run, arms, 1)
 
 
-@helper
-def _gain(agent: Agent, run: Run, arms: Arms, arm: int) -> float:
-    if agent.variance[arm] == 0.0:
-        return 0.0
-    odds, lead = standing(agent, run, arm)
-    if run.belief != LATTICE:
-        sd = equations.update_sd(agent.variance[arm], arms.noise[arm], run.alpha)
-        return equations.gaussian_gain(odds, lead, run.beta, sd)
-    sizes, counts, table = agent.drift_sizes[arm], agent.drift_counts[arm], agent.log_factorial
-    if counts[1] == 0:
-        return equations.lattice_gain(odds, lead, run.beta, run.alpha * sizes[0], counts[0], table)
-    strides = run.alpha * sizes[0], run.alpha * sizes[1], run.alpha * sizes[2]
-    return equations.mixed_lattice_gain(odds, lead, run.beta, strides, counts, table)
-
-
-@helper
-def find_gains(agent: Agent, run: Run, arms: Arms) -> None:
-    for arm in range(len(agent.mean)):
-        agent.gain[arm] = _gain(agent, run, arms, arm)
+# The value of information
 
 
 @helper
 def need_of(run: Run, trials_left: int) -> float:
-    return equations.need(run.gamma, float(trials_left) if run.finite_horizon else math.inf)
+    """Find the need (Eq. 12). The trials that are left count only with a finite horizon."""
+    horizon = float(trials_left) if run.finite_horizon else math.inf
+    return equations.need(run.gamma, horizon)
 
 
 @helper
-def _choice_value(agent: Agent, run: Run, arm: int, trials: int) -> float:
-    if run.choice == BY_VOI:
-        return float(agent.q_voi[arm])
-    if run.choice == BY_UCB:
-        return float(agent.mean[arm] + run.bonus * equations.ucb_bonus(trials, agent.pulls[arm]))
-    if run.choice == BY_SD:
-        return float(agent.mean[arm] + run.bonus * math.sqrt(agent.variance[arm]))
-    return float(agent.mean[arm])
+def odds_and_lead(means: Floats, arm: int, beta: float) -> tuple[float, float]:
+    """Find an arm's log odds under softmax(β m), and its lead over the other arms' mean."""
+    rivals = rivals_of(means, arm, beta)
+    return log_odds(means[arm], rivals, beta), means[arm] - rivals.value
+
+
+@helper
+def strides_of(agent: Agent, run: Run, arm: int) -> tuple[float, float, float]:
+    """Find how far a drift of each size would move an arm's mean, once a pull had shown it."""
+    sizes = agent.drift_sizes
+    return run.alpha * sizes[arm, 0], run.alpha * sizes[arm, 1], run.alpha * sizes[arm, 2]
+
+
+@helper
+def gain_of(agent: Agent, run: Run, arms: Arms, arm: int) -> float:
+    """Find the gain (Eq. 11) from pulling an arm."""
+    if agent.variance[arm] == 0.0:
+        return 0.0
+    odds, lead = odds_and_lead(agent.mean, arm, run.beta)
+    if run.belief == LATTICE:
+        strides = strides_of(agent, run, arm)
+        drifts = agent.drift_counts[arm]
+        sd = equations.move_sd(agent.variance_left[arm], 0.0, run.alpha)
+        return equations.lattice_gain(
+            odds, lead, run.beta, strides, drifts, sd, agent.log_factorial
+        )
+    sd = equations.move_sd(agent.variance[arm], arms.noise[arm], run.alpha)
+    return equations.gaussian_gain(odds, lead, run.beta, sd)
+
+
+@helper
+def set_voi(agent: Agent, arm: int, gain: float, need: float) -> None:
+    """Set an arm's VOI (Eq. 9) and Q_VOI (Eq. 2)."""
+    voi = equations.voi(gain, need)
+    agent.voi[arm] = voi
+    agent.q_voi[arm] = equations.q_voi(agent.mean[arm], voi)
+
+
+# The policy
+
+
+@helper
+def _first_untried(agent: Agent) -> int:
+    """Find the first arm that has never been pulled, or NO_ARM."""
+    for arm in range(len(agent.pulls)):
+        if agent.pulls[arm] == 0:
+            return arm
+    return NO_ARM
 
 
 @helper
 def _set_log_weights(agent: Agent, run: Run) -> None:
-    """The highest is 0."""
-    arms, trials, untried = len(agent.mean), 0, NONE
-    for arm in range(arms - 1, -1, -1):
-        trials += agent.pulls[arm]
-        untried = arm if agent.pulls[arm] == 0 else untried
-    if run.choice == BY_UCB and untried != NONE:
-        for arm in range(arms):
-            agent.log_weight[arm] = 0.0 if arm == untried else -math.inf
-        return
+    """Set each arm's log weight: β times its choice value, plus any stickiness.
+
+    The highest is made 0, so that no weight overflows.
+    """
+    arm_count = len(agent.mean)
+    trials = 0
+    if run.choice == BY_UCB:
+        untried = _first_untried(agent)
+        if untried != NO_ARM:  # its bonus is infinite
+            for arm in range(arm_count):
+                agent.log_weight[arm] = 0.0 if arm == untried else -math.inf
+            return
+        for arm in range(arm_count):
+            trials += agent.pulls[arm]
+
     best = -math.inf
-    for arm in range(arms):
-        agent.log_weight[arm] = _choice_value(agent, run, arm, trials)
-        best = max(best, agent.log_weight[arm])
-    for arm in range(arms):
+    for arm in range(arm_count):
+        value = choice_value(run, agent.mean[arm], math.sqrt(agent.variance[arm]), agent.voi[arm])
+        if run.choice == BY_UCB:
+            value += run.bonus * equations.ucb_bonus(trials, agent.pulls[arm])
+        agent.log_weight[arm] = value
+        best = max(best, value)
+    for arm in range(arm_count):
         agent.log_weight[arm] = run.beta * (agent.log_weight[arm] - best)
-    if run.stickiness and agent.last[0] != NONE:
-        agent.log_weight[agent.last[0]] += run.stickiness
-        top = -math.inf
-        for arm in range(arms):
-            top = max(top, agent.log_weight[arm])
-        for arm in range(arms):
-            agent.log_weight[arm] -= top
+
+    if run.stickiness != 0.0 and agent.last_pulled[0] != NO_ARM:
+        agent.log_weight[agent.last_pulled[0]] += run.stickiness
+        highest = -math.inf
+        for arm in range(arm_count):
+            highest = max(highest, agent.log_weight[arm])
+        for arm in range(arm_count):
+            agent.log_weight[arm] -= highest
 
 
 @helper
-def decide(agent: Agent, run: Run, need: float) -> None:
-    """From the gains, set each arm's VOI, Q_VOI (Eq. 2) and probability."""
-    arms, total = len(agent.mean), 0.0
-    for arm in range(arms):
-        agent.voi[arm] = equations.voi(agent.gain[arm], need)
-        agent.q_voi[arm] = agent.mean[arm] + agent.voi[arm]
+def set_policy(agent: Agent, run: Run) -> None:
+    """Set each arm's probability: the softmax over choice values, with stickiness and lapses."""
     _set_log_weights(agent, run)
-    for arm in range(arms):
-        agent.policy[arm] = math.exp(agent.log_weight[arm]) if agent.log_weight[arm] else 1.0
-        total += agent.policy[arm]
-    for arm in range(arms):
+    arm_count = len(agent.mean)
+    total = 0.0
+    for arm in range(arm_count):
+        log_weight = agent.log_weight[arm]
+        weight = 1.0 if log_weight == 0.0 else math.exp(log_weight)  # the best arm needs no call
+        agent.policy[arm] = weight
+        total += weight
+    for arm in range(arm_count):
         agent.policy[arm] /= total
-        if run.lapse:
-            agent.policy[arm] = (1.0 - run.lapse) * agent.policy[arm] + run.lapse / arms
+        if run.lapse != 0.0:
+            agent.policy[arm] = equations.with_lapse(agent.policy[arm], run.lapse, arm_count)
 
 
 @helper
-def draw_arm(agent: Agent, u: float) -> int:
-    for arm in range(len(agent.policy) - 1):
-        u -= agent.policy[arm]
-        if u < 0.0:
+def choose(agent: Agent, run: Run, draw: float) -> int:
+    """Choose an arm by the policy, given a uniform draw from [0, 1)."""
+    if is_variant(run) and math.isnan(agent.policy[0]):
+        raise ValueError("a rule returned NaN or infinity, so the arms have no probabilities")
+    last_arm = len(agent.policy) - 1
+    for arm in range(last_arm):
+        draw -= agent.policy[arm]
+        if draw < 0.0:
             return arm
-    return len(agent.policy) - 1
+    return last_arm
 
 
 @helper
 def log_probability(agent: Agent, run: Run, arm: int) -> float:
-    if run.lapse:
+    """Find the logarithm of an arm's probability in the latest decision."""
+    if run.lapse != 0.0:
         return math.log(agent.policy[arm])
+    # The probability itself may have underflowed, and an unlikely choice is not impossible.
     total = 0.0
     for other in range(len(agent.log_weight)):
         total += math.exp(agent.log_weight[other])
-    return float(agent.log_weight[arm] - math.log(total))  # an unlikely choice is not impossible
-
-
-@helper
-def boredom_of(agent: Agent) -> float:
-    return math.nan if agent.last[0] == NONE else equations.boredom(agent.q_voi, agent.last[0])
-
-
-@helper
-def observe(agent: Agent, run: Run, arms: Arms, arm: int, reward: float) -> None:
-    if run.belief == DELTA:
-        agent.mean[arm] = equations.delta_update(agent.mean[arm], reward, run.learning_rate)
-    else:
-        agent.mean[arm], agent.variance[arm] = equations.kalman_update(
-            agent.mean[arm], agent.variance[arm], reward, arms.noise[arm]
-        )
-    for size in range(DRIFT_SIZES):
-        agent.drift_counts[arm, size] = 0
-    agent.pulls[arm] += 1
-    agent.last[0] = arm
+    return float(agent.log_weight[arm] - math.log(total))

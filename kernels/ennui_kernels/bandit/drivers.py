@@ -1,24 +1,43 @@
-"""The agent against a world, through phases; and along observed trials.
+"""The loops over trials. Each says where choices and rewards come from, and what is recorded.
 
-An observed trial has `choice` (NONE if it was missed), `reward`, `forced`, `scored`, `begins` (a
-block), `skipped` (the missed trials before it that have no row) and `trials_left` (in its block).
+               trials       choices       rewards
+    simulate   in phases    the agent's   a world's
+    follow     a person's   the person's  the person's
+    imitate    a person's   the agent's   a world's
+
+A person's trial is a record of `choice` (NO_ARM if it was missed), `reward`, `forced`, `scored`,
+`begins` (a block), `skipped` (the missed trials before it that have no row) and `trials_left` (in
+its block).
 """
 
 import math
 from typing import NamedTuple
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
-from ennui_kernels.bandit import agent as mind
-from ennui_kernels.bandit.agent import NONE, Agent, Arms, arms_at
-from ennui_kernels.bandit.fast_gain import find_gaussian_gains
-from ennui_kernels.bandit.world import CHOICES, World, draw_values, drift_values, pull
+from ennui_kernels.bandit import equations
+from ennui_kernels.bandit.agent import (
+    Agent,
+    let_time_pass,
+    log_probability,
+    reset_beliefs,
+    tabulate_factorials,
+)
+from ennui_kernels.bandit.rules import LATTICE
+from ennui_kernels.bandit.task import NO_ARM, Arms, arms_at
+from ennui_kernels.bandit.trial import FREE, step
+from ennui_kernels.bandit.world import (
+    World,
+    draw_for_choice,
+    draw_values,
+    drift_values,
+    start_world,
+)
 from ennui_kernels.compiler import helper, kernel
 from ennui_kernels.stopping import paused, stopped
-from ennui_kernels.streams import rewind_all, uniform
 
 
-class Values(NamedTuple):
-    """By run and trial. The first axis is empty in what is not recorded."""
+class AgentOutputs(NamedTuple):
+    """What the agent made of each trial, by run and trial. What is not recorded has no rows."""
 
     boredom: Floats
     q_voi: Floats
@@ -28,34 +47,40 @@ class Values(NamedTuple):
     belief_sd: Floats
 
 
-class Outputs(NamedTuple):
+class WorldOutputs(NamedTuple):
+    """What happened in each trial, by run and trial. `arm_value` has no rows unless recorded."""
+
     chosen: Integers
     reward: Floats
     arm_value: Floats
-    values: Values
 
 
 @helper
-def _record(values: Values, row: int, trial: int, agent: Agent) -> None:
-    values.boredom[row, trial] = mind.boredom_of(agent)
+def _record_beliefs(out: AgentOutputs, row: int, index: int, agent: Agent) -> None:
+    """Record the beliefs with which the agent enters a trial, if they are wanted."""
+    if len(out.belief_mean) > 0:
+        for arm in range(len(agent.mean)):
+            out.belief_mean[row, index, arm] = agent.mean[arm]
+            out.belief_sd[row, index, arm] = math.sqrt(agent.variance[arm])
+
+
+@helper
+def _record_decision(out: AgentOutputs, row: int, index: int, agent: Agent, previous: int) -> None:
+    """Record the values and the policy of the trial just taken. `previous` was pulled before it."""
+    if previous == NO_ARM:
+        out.boredom[row, index] = math.nan
+    else:
+        out.boredom[row, index] = equations.boredom(agent.q_voi, previous)
     for arm in range(len(agent.mean)):
-        values.q_voi[row, trial, arm] = agent.q_voi[arm]
-        values.voi[row, trial, arm] = agent.voi[arm]
-        values.p_choice[row, trial, arm] = agent.policy[arm]
-        if len(values.belief_mean):
-            values.belief_mean[row, trial, arm] = agent.mean[arm]
-            values.belief_sd[row, trial, arm] = math.sqrt(agent.variance[arm])
+        out.q_voi[row, index, arm] = agent.q_voi[arm]
+        out.voi[row, index, arm] = agent.voi[arm]
+        out.p_choice[row, index, arm] = agent.policy[arm]
 
 
 @helper
-def _choose(agent: Agent, world: World, run: Run, arms: Arms, need: float, with_voi: bool) -> int:
-    if with_voi or run.choice == mind.BY_VOI:
-        if run.belief == mind.GAUSSIAN:
-            find_gaussian_gains(agent, run, arms)
-        else:
-            mind.find_gains(agent, run, arms)
-    mind.decide(agent, run, need)
-    return mind.draw_arm(agent, uniform(world.streams[CHOICES]))
+def _start_world_for(world: World, run: Run) -> None:
+    """Start the kind of world that goes with the run's `belief`."""
+    start_world(world, run, run.belief == LATTICE)
 
 
 @kernel
@@ -64,57 +89,59 @@ def simulate(
     tasks: Arms,
     agent: Agent,
     world: World,
-    out: Outputs,
-    with_voi: bool,
+    agent_out: AgentOutputs,
+    world_out: WorldOutputs,
+    records_voi: bool,
     stop: Integers,
     pause: Integers,
 ) -> None:
-    """A run is a row of `phases`. Without `with_voi`, VOI is found only where choices need it."""
-    mind.prepare(agent)
+    """Let the agent choose in a world, for each run. A run is a row of `phases`.
+
+    Unless `records_voi` is set, the outputs of VOI, Q_VOI and boredom may hold anything.
+    """
+    tabulate_factorials(agent)
+    trial_count = world_out.chosen.shape[1]
     for row in range(len(phases)):
         if paused(pause, row):
             return
-        rewind_all(world.streams, phases[row, 0])
-        draw_values(world, phases[row, 0], arms_at(tasks, row, 0))
-        mind.reset(agent, phases[row, 0], arms_at(tasks, row, 0))
-        trial = 0
+        _start_world_for(world, phases[row, 0])
+        draw_values(world, arms_at(tasks, row, 0))
+        reset_beliefs(agent, phases[row, 0], arms_at(tasks, row, 0))
+        index = 0
         for phase in range(phases.shape[1]):
-            run, arms = phases[row, phase], arms_at(tasks, row, phase)
-            need = mind.need_of(run, 0)
+            run = phases[row, phase]
+            arms = arms_at(tasks, row, phase)
             for _ in range(run.trials):
                 if stopped(stop):
                     return
-                if run.finite_horizon:
-                    need = mind.need_of(run, out.chosen.shape[1] - trial - 1)
-                drawn = _choose(agent, world, run, arms, need, with_voi)
-                _record(out.values, row, trial, agent)
-                for arm in range(len(world.value) if len(out.arm_value) else 0):
-                    out.arm_value[row, trial, arm] = world.value[arm]
+                _record_beliefs(agent_out, row, index, agent)
+                if len(world_out.arm_value) > 0:
+                    for arm in range(len(world.value)):
+                        world_out.arm_value[row, index, arm] = world.value[arm]
 
-                chosen = run.forced_arm if run.forced_arm != NONE else drawn
-                reward = pull(world, run, arms, chosen)
-                mind.observe(agent, run, arms, chosen, reward)
-                out.chosen[row, trial], out.reward[row, trial] = chosen, reward
-                drift_values(world, run, arms)
-                mind.let_time_pass(agent, run, arms, 1)
-                trial += 1
+                choice = FREE
+                if run.forced_arm != NO_ARM:
+                    choice = run.forced_arm
+                    draw_for_choice(world)  # so that each later trial keeps its own draw
+                previous = agent.last_pulled[0]
+                trials_left = trial_count - index - 1
+                chosen, reward = step(
+                    agent, world, run, arms, choice, math.nan, trials_left, records_voi
+                )
+
+                _record_decision(agent_out, row, index, agent, previous)
+                world_out.chosen[row, index] = chosen
+                world_out.reward[row, index] = reward
+                index += 1
 
 
 @helper
-def arrive(agent: Agent, run: Run, arms: Arms, trial: Run) -> None:
-    """Bring the agent's beliefs up to an observed trial."""
+def catch_up(agent: Agent, run: Run, arms: Arms, trial: Run) -> None:
+    """Bring the beliefs up to a person's trial: start a new block, and pass the skipped trials."""
     if trial.begins:
-        mind.reset(agent, run, arms)
-    if trial.skipped:
-        mind.let_time_pass(agent, run, arms, trial.skipped)
-
-
-@helper
-def leave(agent: Agent, run: Run, arms: Arms, trial: Run) -> None:
-    """Learn from an observed trial."""
-    if trial.choice != NONE:
-        mind.observe(agent, run, arms, trial.choice, trial.reward)
-    mind.let_time_pass(agent, run, arms, 1)
+        reset_beliefs(agent, run, arms)
+    if trial.skipped > 0:
+        let_time_pass(agent, run, arms, trial.skipped)
 
 
 @kernel
@@ -124,42 +151,48 @@ def follow(
     trials: Records,
     agent: Agent,
     log_likelihood: Floats,
-    values: Values,
+    out: AgentOutputs,
 ) -> None:
-    """Each run's log probability of each choice, and its values then if those are recorded."""
-    mind.prepare(agent)
+    """Take each run along a person's trials, and find its log probability of each choice."""
+    tabulate_factorials(agent)
+    records = len(out.voi) > 0
     for row in range(len(runs)):
-        run, arms = runs[row], arms_at(tasks, row, 0)
+        run = runs[row]
+        arms = arms_at(tasks, row, 0)
         for index in range(len(trials)):
             trial = trials[index]
-            arrive(agent, run, arms, trial)
-            if len(values.voi) or run.choice == mind.BY_VOI:
-                mind.find_gains(agent, run, arms)
-            mind.decide(agent, run, mind.need_of(run, trial.trials_left))
-            if trial.choice != NONE:
-                log_likelihood[row, index] = mind.log_probability(agent, run, trial.choice)
-            if len(values.voi):
-                _record(values, row, index, agent)
-            leave(agent, run, arms, trial)
+            catch_up(agent, run, arms, trial)
+            _record_beliefs(out, row, index, agent)
+
+            previous = agent.last_pulled[0]
+            step(agent, None, run, arms, trial.choice, trial.reward, trial.trials_left, records)
+
+            if records:
+                _record_decision(out, row, index, agent, previous)
+            if trial.choice != NO_ARM:
+                log_likelihood[row, index] = log_probability(agent, run, trial.choice)
 
 
 @kernel
 def imitate(runs: Records, tasks: Arms, trials: Records, agent: Agent, world: World) -> None:
-    """Replace the free choices, and all rewards, with the first run's own in a world of its own."""
-    mind.prepare(agent)
-    run, arms = runs[0], arms_at(tasks, 0, 0)
-    rewind_all(world.streams, run)
+    """Put the first run in a person's place: overwrite their free choices and all their rewards.
+
+    Blocks, forced choices and missed trials stay as they were.
+    """
+    tabulate_factorials(agent)
+    run = runs[0]
+    arms = arms_at(tasks, 0, 0)
+    _start_world_for(world, run)
     for index in range(len(trials)):
         trial = trials[index]
+        catch_up(agent, run, arms, trial)
         if trial.begins:
-            draw_values(world, run, arms)
+            draw_values(world, arms)
         for _ in range(trial.skipped):
-            drift_values(world, run, arms)
-        arrive(agent, run, arms, trial)
-        if trial.choice != NONE:
-            if not trial.forced:
-                need = mind.need_of(run, trial.trials_left)
-                trial.choice = _choose(agent, world, run, arms, need, False)
-            trial.reward = pull(world, run, arms, trial.choice)
-        drift_values(world, run, arms)
-        leave(agent, run, arms, trial)
+            drift_values(world, arms)
+
+        is_free = trial.choice != NO_ARM and not trial.forced
+        choice = FREE if is_free else trial.choice
+        trial.choice, trial.reward = step(
+            agent, world, run, arms, choice, trial.reward, trial.trials_left, False
+        )

@@ -1,21 +1,31 @@
 """The summed log-likelihood of `drivers.follow`, with a trial to a lane.
 
-Along observed trials, beliefs do not depend on the policy. So the plain agent first walks the
-trials, once for all sets of values that learn alike, and its policy is then found for a vector of
-trials at a time. This covers Gaussian and delta beliefs, under every rule but UCB.
+Along a person's trials, beliefs do not depend on the policy. So the plain agent's beliefs are first
+collected for every scored trial, once for all runs that learn alike. The policy is then found for a
+group of trials at a time, as many as a vector has lanes.
 """
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from ennui_kernels.arrays import Floats, Records, Run
-from ennui_kernels.bandit import agent as mind
-from ennui_kernels.bandit.agent import Agent, Arms, arms_at
-from ennui_kernels.bandit.drivers import arrive, leave
-from ennui_kernels.bandit.equations import voi
-from ennui_kernels.bandit.fast_gain import exp, gaussian_gains
+from ennui_kernels.bandit import equations, fast_gaussian
+from ennui_kernels.bandit.agent import Agent, need_of, update_beliefs
+from ennui_kernels.bandit.drivers import catch_up
+from ennui_kernels.bandit.fast_gaussian import exp
+from ennui_kernels.bandit.rules import (
+    BY_MEAN,
+    BY_SD,
+    BY_VOI,
+    DELTA,
+    GAUSSIAN,
+    choice_value,
+    may_be_tuned,
+)
+from ennui_kernels.bandit.task import Arms, arms_at
 from ennui_kernels.compiler import helper, kernel, subroutine
 from ennui_kernels.simd import (
     LANES,
@@ -33,106 +43,172 @@ from ennui_kernels.simd import (
     with_lane,
 )
 
-_LOWEST_LOG = -700.0
-_VECTORS_A_LOGARITHM = 8  # their probabilities' product stays finite, unless the lapse is tiny
+# The parameters that may be free. The first kind leave the beliefs alone.
+_OF_CHOOSING = frozenset({"beta", "gamma", "alpha", "bonus", "stickiness", "lapse"})
+_OF_LEARNING = frozenset(
+    {"learning_rate", "arm_mean", "arm_prior_sd", "arm_drift", "arm_noise", "arm_persistence"}
+)
+
+_LOWEST_LOG = -700.0  # that `exp` takes
+# A logarithm is dear, so one is taken of the product over several groups. That product stays
+# finite unless the lapse is tiny.
+_GROUPS_PER_LOG = 8
+_TINY_LAPSE = 1e-30
 
 
-class Sheet(NamedTuple):
-    """The scored trials, by vector of trials, arm and lane."""
+def covers(runs: Records, free: Collection[str]) -> bool:
+    """Tell whether `total_log_likelihood` serves these runs, which differ in `free` alone."""
+    return (
+        may_be_tuned(runs[0])
+        and {GAUSSIAN, DELTA}.issuperset(runs["belief"].tolist())
+        and {BY_VOI, BY_MEAN, BY_SD}.issuperset(runs["choice"].tolist())
+        and (_OF_CHOOSING | _OF_LEARNING).issuperset(free)
+    )
+
+
+def learn_alike(free: Collection[str]) -> bool:
+    """Tell whether covered runs that differ in `free` alone have the same beliefs throughout."""
+    return _OF_CHOOSING.issuperset(free)
+
+
+class ScoredTrials(NamedTuple):
+    """What the policy needs of each scored trial, by group, arm and lane."""
 
     mean: Floats
     variance: Floats
     chosen: Floats  # 1 for the arm chosen; all 0 in the lanes past the last trial
-    last: Floats  # 1 for the arm chosen before
-    trials_left: Floats  # with no axis of arms
-    log_weight: Floats  # of one vector of trials
+    last_pulled: Floats  # 1 for the arm pulled before
+    trials_left: Floats  # by group and lane
+    log_weight: Floats  # by arm and lane: room for the group at hand
 
 
-def new_sheet(trials: int, arms: int) -> Sheet:
-    count = -(-trials // LANES)
-    mean, variance, chosen, last = np.asarray(vectors(4, count, arms))
-    return Sheet(mean, variance, chosen, last, np.zeros((count, LANES)), np.asarray(vectors(arms)))
+def new_scored_trials(trial_count: int, arm_count: int) -> ScoredTrials:
+    """Allocate room for so many scored trials."""
+    groups = math.ceil(trial_count / LANES)
+    mean, variance, chosen, last_pulled = np.asarray(vectors(4, groups, arm_count))
+    trials_left = np.zeros((groups, LANES))
+    log_weight = np.asarray(vectors(arm_count))
+    return ScoredTrials(mean, variance, chosen, last_pulled, trials_left, log_weight)
 
 
 @subroutine
-def _walk(run: Run, arms: Arms, trials: Records, agent: Agent, sheet: Sheet) -> int:
-    """Fill the sheet. Gives the number of scored trials."""
+def _collect_beliefs(
+    run: Run, arms: Arms, trials: Records, agent: Agent, scored: ScoredTrials
+) -> None:
+    """Fill `scored`, by taking only that part of each trial's step in which the agent learns."""
     count = 0
     for index in range(len(trials)):
         trial = trials[index]
-        arrive(agent, run, arms, trial)
+        catch_up(agent, run, arms, trial)
         if trial.scored:
-            block, lane = count // LANES, count % LANES
+            group = count // LANES
+            lane = count % LANES
             for arm in rolled(len(agent.mean)):
-                sheet.mean[block, arm, lane] = agent.mean[arm]
-                sheet.variance[block, arm, lane] = agent.variance[arm]
-                sheet.chosen[block, arm, lane] = arm == trial.choice
-                sheet.last[block, arm, lane] = arm == agent.last[0]
-            sheet.trials_left[block, lane] = trial.trials_left
+                scored.mean[group, arm, lane] = agent.mean[arm]
+                scored.variance[group, arm, lane] = agent.variance[arm]
+                scored.chosen[group, arm, lane] = arm == trial.choice
+                scored.last_pulled[group, arm, lane] = arm == agent.last_pulled[0]
+            scored.trials_left[group, lane] = trial.trials_left
             count += 1
-        leave(agent, run, arms, trial)
-    return count
+        update_beliefs(agent, run, arms, trial.choice, trial.reward)
 
 
 @helper
 def _gains(run: Run, noise: float, means: Vectors, variance: Vector, arm: int) -> Vector:
-    """`softmax.rivals_of` and `equations.update_sd`, and from them Eq. 11."""
-    best, total, shortfall = splat(-math.inf), splat(0.0), splat(0.0)
+    """Find one arm's gain (Eq. 11) in each trial of a group, as `agent.gain_of` does in one."""
+    best_rival = splat(-math.inf)
     for other in rolled(len(means)):
         if other != arm:
-            best = larger(best, means[other])
+            best_rival = larger(best_rival, means[other])
+
+    rivals_weight = splat(0.0)
+    shortfall = splat(0.0)  # of the rivals' means from the best, weighted
     for other in rolled(len(means)):
         if other != arm:
-            weight = exp(larger(run.beta * (means[other] - best), _LOWEST_LOG))
-            total, shortfall = total + weight, fma(weight, means[other] - best, shortfall)
-    above = means[arm] - best
+            behind = means[other] - best_rival
+            weight = exp(larger(run.beta * behind, _LOWEST_LOG))
+            rivals_weight = rivals_weight + weight
+            shortfall = fma(weight, behind, shortfall)
+
+    ahead = means[arm] - best_rival
     sd = if_less(0.0, variance, run.alpha * variance / sqrt(variance + noise**2), 0.0)
-    return gaussian_gains(run.beta * above - log(total), above - shortfall / total, run.beta, sd)
+    odds = run.beta * ahead - log(rivals_weight)
+    lead = ahead - shortfall / rivals_weight
+    return fast_gaussian.gains(odds, lead, run.beta, sd)
 
 
 @helper
-def _set_log_weights(run: Run, arms: Arms, sheet: Sheet, block: int, endless_need: float) -> Vector:
-    """Gives the highest."""
-    means, variances = in_lanes(sheet.mean)[block], in_lanes(sheet.variance)[block]
-    need, top = splat(endless_need), splat(-math.inf)
-    if run.choice == mind.BY_VOI and run.finite_horizon:
+def _set_log_weights(
+    run: Run, arms: Arms, scored: ScoredTrials, group: int, endless_need: float
+) -> Vector:
+    """Set each arm's log weight in the trials of a group, and return each trial's highest."""
+    means = in_lanes(scored.mean)[group]
+    variances = in_lanes(scored.variance)[group]
+    need = splat(endless_need)
+    if run.choice == BY_VOI and run.finite_horizon:
         for lane in range(LANES):
-            need = with_lane(need, lane, mind.need_of(run, sheet.trials_left[block, lane]))
+            need = with_lane(need, lane, need_of(run, scored.trials_left[group, lane]))
+
+    highest = splat(-math.inf)
+    unread = splat(math.nan)  # VOI and the SD are dear, so a choice rule gets only what it reads
     for arm in rolled(len(means)):
-        value = means[arm]
-        if run.choice == mind.BY_VOI:
-            value = value + voi(_gains(run, arms.noise[arm], means, variances[arm], arm), need)
-        elif run.choice == mind.BY_SD:
-            value = fma(run.bonus, sqrt(variances[arm]), value)
-        habit = run.stickiness * in_lanes(sheet.last)[block][arm]
+        mean = means[arm]
+        if run.choice == BY_VOI:
+            gain = _gains(run, arms.noise[arm], means, variances[arm], arm)
+            value = choice_value(run, mean, unread, equations.voi(gain, need))
+        elif run.choice == BY_SD:
+            value = choice_value(run, mean, sqrt(variances[arm]), unread)
+        else:
+            value = choice_value(run, mean, unread, unread)
+        habit = run.stickiness * in_lanes(scored.last_pulled)[group][arm]
         log_weight = fma(run.beta, value - means[0], habit)
-        in_lanes(sheet.log_weight)[arm], top = log_weight, larger(log_weight, top)
-    return top
+        in_lanes(scored.log_weight)[arm] = log_weight
+        highest = larger(log_weight, highest)
+    return highest
 
 
 @helper
-def _total(run: Run, arms: Arms, sheet: Sheet, blocks: int) -> float:
-    logs, product, endless_need = splat(0.0), splat(1.0), mind.need_of(run, 0)
-    log_weights = in_lanes(sheet.log_weight)
-    for block in rolled(blocks):
-        top = _set_log_weights(run, arms, sheet, block, endless_need)
-        total = own = own_log = present = splat(0.0)
+def _summed_log_probability(run: Run, arms: Arms, scored: ScoredTrials) -> float:
+    """Sum one run's log probability of the scored choices."""
+    groups = len(scored.mean)
+    log_weights = in_lanes(scored.log_weight)
+    endless_need = need_of(run, 0)
+    # So far, each lane's sum is `logs - log(divisor)`.
+    logs = splat(0.0)
+    divisor = splat(1.0)
+    for group in rolled(groups):
+        highest = _set_log_weights(run, arms, scored, group, endless_need)
+
+        total_weight = splat(0.0)
+        chosen_weight = splat(0.0)
+        chosen_log_weight = splat(0.0)
+        has_trial = splat(0.0)
         for arm in rolled(len(log_weights)):
-            log_weight, chosen = log_weights[arm] - top, in_lanes(sheet.chosen)[block][arm]
+            log_weight = log_weights[arm] - highest
             weight = exp(larger(log_weight, _LOWEST_LOG))
-            total, present = total + weight, present + chosen
-            own, own_log = fma(chosen, weight, own), fma(chosen, log_weight, own_log)
-        if run.lapse:
-            inverse = 1.0 / fma(1.0 - run.lapse, own / total, run.lapse / len(log_weights))
+            chosen = in_lanes(scored.chosen)[group][arm]
+            total_weight = total_weight + weight
+            chosen_weight = fma(chosen, weight, chosen_weight)
+            chosen_log_weight = fma(chosen, log_weight, chosen_log_weight)
+            has_trial = has_trial + chosen
+
+        if run.lapse != 0.0:
+            softmax = chosen_weight / total_weight
+            factor = 1.0 / equations.with_lapse(softmax, run.lapse, len(log_weights))
         else:
-            inverse, logs = total, logs + own_log
-        product = product * if_less(0.0, present, inverse, 1.0)
-        if (block + 1) % _VECTORS_A_LOGARITHM == 0 or block + 1 == blocks or 0 < run.lapse < 1e-30:
-            logs, product = logs - log(product), splat(1.0)
-    summed = 0.0
+            logs = logs + chosen_log_weight
+            factor = total_weight
+        divisor = divisor * if_less(0.0, has_trial, factor, 1.0)
+
+        done = group + 1
+        if done % _GROUPS_PER_LOG == 0 or done == groups or 0 < run.lapse < _TINY_LAPSE:
+            logs = logs - log(divisor)
+            divisor = splat(1.0)
+
+    total = 0.0
     for lane in range(LANES):
-        summed += logs[lane]
-    return summed
+        total += logs[lane]
+    return total
 
 
 @kernel
@@ -140,15 +216,17 @@ def total_log_likelihood(
     runs: Records,
     tasks: Arms,
     trials: Records,
-    learn_alike: bool,
+    share_beliefs: bool,
     agent: Agent,
-    sheet: Sheet,
+    scored: ScoredTrials,
     totals: Floats,
 ) -> None:
-    """`learn_alike` says that the runs differ only in how they choose."""
-    count = 0
+    """Fill `totals` with each run's log-likelihood of a person's scored trials.
+
+    With `share_beliefs`, which `learn_alike` decides, the first run's beliefs serve all.
+    """
     for row in range(len(totals)):
         arms = arms_at(tasks, row, 0)
-        if row == 0 or not learn_alike:
-            count = _walk(runs[row], arms, trials, agent, sheet)
-        totals[row] = _total(runs[row], arms, sheet, -(-count // LANES))
+        if row == 0 or not share_beliefs:
+            _collect_beliefs(runs[row], arms, trials, agent, scored)
+        totals[row] = _summed_log_probability(runs[row], arms, scored)

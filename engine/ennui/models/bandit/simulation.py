@@ -1,0 +1,72 @@
+"""Calls the kernel for a batch of simulated runs, and sums their trials up into outcomes."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from ennui_kernels.bandit import drivers
+from ennui_kernels.bandit.agent import Agent, new_agent
+from ennui_kernels.bandit.rules import LATTICE
+from ennui_kernels.bandit.task import Arms
+from ennui_kernels.bandit.world import new_world
+
+from ennui.declare.model import Array
+from ennui.declare.output import BY_PHASE
+
+_RESTING_ON_VOI = frozenset({"voi", "q_voi", "boredom", "mean_boredom", "mean_boredom" + BY_PHASE})
+
+
+def tasks_of(arrays: Mapping[str, Any]) -> Arms:
+    """Gather the `arm_` parameters from among a kernel's arguments."""
+    return Arms(*(arrays[f"arm_{name}"] for name in Arms._fields))
+
+
+def agent_outputs_of(arrays: Mapping[str, Array]) -> drivers.AgentOutputs:
+    """Gather the outputs that describe the agent from among a kernel's arguments."""
+    return drivers.AgentOutputs(*(arrays[name] for name in drivers.AgentOutputs._fields))
+
+
+def agent_for(runs: Array, tasks: Arms, trial_count: int) -> Agent:
+    """Allocate an agent who can take each of these runs through so many trials."""
+    most_drifts = 0
+    if (runs["belief"] == LATTICE).any():
+        most_drifts = trial_count + int(tasks.age.max())
+    return new_agent(tasks.mean.shape[-1], most_drifts)
+
+
+def _outcomes(arrays: Mapping[str, Array], first: int, end: int) -> dict[str, Any]:
+    """Sum up each run's trials from `first` to before `end`."""
+    # Boredom and switches look back one trial, so a run's very first has neither.
+    start = max(first, 1)
+    boredom = arrays["boredom"][:, start:end]
+    chosen = arrays["chosen"][:, start - 1 : end]
+    return {
+        "total_reward": arrays["reward"][:, first:end].sum(axis=1),
+        "mean_boredom": boredom.mean(axis=1) if boredom.size else np.nan,
+        "switches": (chosen[:, 1:] != chosen[:, :-1]).sum(axis=1),
+    }
+
+
+def simulate(
+    phases: Array, stop: Array, pause: Array, stored: Collection[str], **arrays: Array
+) -> None:
+    """Simulate a batch of runs. `arrays` holds the `arm_` parameters and the outputs to fill."""
+    _, trial_count, arm_count = arrays["voi"].shape
+    tasks = tasks_of(arrays)
+    agent = agent_for(phases, tasks, trial_count)
+    world = new_world(arm_count)
+    agent_out = agent_outputs_of(arrays)
+    world_out = drivers.WorldOutputs(arrays["chosen"], arrays["reward"], arrays["arm_value"])
+    records_voi = not _RESTING_ON_VOI.isdisjoint(stored)
+    drivers.simulate(phases, tasks, agent, world, agent_out, world_out, records_voi, stop, pause)
+
+    for name, values in _outcomes(arrays, 0, trial_count).items():
+        arrays[name][:] = values
+
+    records_phases = len(arrays["switches" + BY_PHASE]) > 0
+    if records_phases:
+        first = 0
+        for phase, length in enumerate(phases["trials"][0]):
+            for name, values in _outcomes(arrays, first, first + length).items():
+                arrays[name + BY_PHASE][:, phase] = values
+            first += length
