@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 
 from ennui import limits
+from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
-from ennui.declare.model import Array, option_count
+from ennui.declare.model import option_count
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import (

@@ -17,11 +17,8 @@ from ennui.analysis.contrasts import Selection, mean_by_seed, select_sides, take
 from ennui.analysis.views import as_dataset, by_run, condition_columns
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_column, checked_value
-from ennui.dispatch.dispatcher import Dispatcher
-from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
-from ennui.running.batch import worker_count
 from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
 from ennui.store.header import described_study, read_header

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ennui.arrays import Array
 from ennui.errors import BadInput, note
 from ennui.exports import is_export
-from ennui.sheets.sheet import Array, Sheet, natural_order
+from ennui.sheets.sheet import Sheet, natural_order
 from ennui.sheets.workbook import WORKBOOK_SUFFIX
 
 _TABLE_SUFFIXES = (".csv", ".tsv", WORKBOOK_SUFFIX)

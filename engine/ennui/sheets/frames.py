@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.sheets.rows import only_numbers_rows, unique_headers
-from ennui.sheets.sheet import ROW_NAME, Array, Sheet, object_array
+from ennui.sheets.sheet import ROW_NAME, Sheet, object_array
 
 
 def read_frame(table: Any, most_rows: int) -> Sheet:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ennui.arrays import Array
 from ennui.errors import BadInput, bare
-from ennui.sheets.sheet import NUMERAL, ROW_NAME, Array, Sheet, as_text
+from ennui.sheets.sheet import NUMERAL, ROW_NAME, Sheet, as_text
 
 ROWS_ABOVE_HEADER = 200
 """How far down a file its header is looked for."""

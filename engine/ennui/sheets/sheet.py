@@ -11,14 +11,13 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ennui.arrays import Array
 from ennui.errors import BadInput, bare, suggestion
-
-Array: TypeAlias = NDArray[Any]
 
 ROW_NAME = "row_name"
 """The header that is given to R's row names, or to a DataFrame's index, which have none."""

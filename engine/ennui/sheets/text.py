@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.files import read_text
 from ennui.sheets.decimals import usual_decimal_mark
@@ -26,7 +27,7 @@ from ennui.sheets.rows import (
     refuse_values_as_headers,
     too_many_rows,
 )
-from ennui.sheets.sheet import NO_VALUE, Array, Sheet
+from ennui.sheets.sheet import NO_VALUE, Sheet
 
 _SEPARATORS = ",;\t| "
 _LONGEST_HEADER = 100_000

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ennui.arrays import Array
 from ennui.errors import BadInput, note
 from ennui.files import check_readable
 from ennui.sheets.rows import (
@@ -14,7 +15,7 @@ from ennui.sheets.rows import (
     make_sheet,
     refuse_values_as_headers,
 )
-from ennui.sheets.sheet import Array, Sheet
+from ennui.sheets.sheet import Sheet
 
 WORKBOOK_SUFFIX = ".xlsx"
 

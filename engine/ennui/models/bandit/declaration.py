@@ -6,7 +6,8 @@ import numpy as np
 from ennui_kernels.bandit import rules
 from ennui_kernels.bandit.agent import DRIFT_SIZES
 
-from ennui.declare.model import Array, Model
+from ennui.arrays import Array
+from ennui.declare.model import Model
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns, Faults, Parameter
 from ennui.models.bandit.likelihood import LIKELIHOOD

@@ -13,8 +13,8 @@ from ennui_kernels.bandit.rules import BY_MEAN, BY_SD, BY_UCB
 from ennui_kernels.bandit.task import NO_ARM
 from ennui_kernels.bandit.world import new_world
 
+from ennui.arrays import Array
 from ennui.declare.likelihood import Column, Likelihood, Observed
-from ennui.declare.model import Array
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns
 from ennui.models.bandit.simulation import agent_for, agent_outputs_of, tasks_of

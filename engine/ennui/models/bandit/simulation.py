@@ -10,7 +10,7 @@ from ennui_kernels.bandit.rules import LATTICE
 from ennui_kernels.bandit.task import Arms
 from ennui_kernels.bandit.world import new_world
 
-from ennui.declare.model import Array
+from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE
 
 _RESTING_ON_VOI = frozenset({"voi", "q_voi", "boredom", "mean_boredom", "mean_boredom" + BY_PHASE})
