@@ -9,22 +9,34 @@ import signal
 import sys
 from typing import Any
 
-from ennui.cli import answering, reproducing  # noqa: F401 (they add their commands)
+from ennui.cli import fitting, reproducing  # noqa: F401 (they add their commands)
 from ennui.cli.commands import app
 from ennui.errors import BadInput, RunFailed
 
-FAILED, BAD_INPUT = 1, 2
-
-
-def _keep_interrupts(unraisable: Any) -> None:
-    """Python drops an exception that lands in a finaliser, of which h5py has many."""
-    if isinstance(unraisable.exc_value, KeyboardInterrupt):
-        _thread.start_new_thread(_thread.interrupt_main, ())
-    else:
-        sys.__unraisablehook__(unraisable)
+FAILED = 1
+BAD_INPUT = 2
 
 
 def main() -> None:
+    """Run the command in sys.argv. An expected failure is one line, and an exit code."""
+    _set_up_process()
+    code: object = 0
+    try:
+        app(prog_name="ennui")
+    except SystemExit as exit:
+        code = exit.code
+    except (BadInput, RunFailed, OSError, MemoryError) as error:
+        print(f"error: {str(error) or 'out of memory.'}", file=sys.stderr)
+        code = BAD_INPUT if isinstance(error, BadInput) else FAILED
+    if code:
+        # A worker may be deep in a kernel or in the compiler, and need not be waited for.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code if isinstance(code, int) else FAILED)
+    gc.freeze()  # or Python would search all of Numba's objects for garbage as it exits
+
+
+def _set_up_process() -> None:
     sys.unraisablehook = _keep_interrupts
     # Both raise KeyboardInterrupt, even where a shell started us with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -36,17 +48,11 @@ def main() -> None:
     # Nothing forks. Under another method the thread pool gets a tracker, which warns at os._exit.
     if "fork" in multiprocessing.get_all_start_methods():
         multiprocessing.set_start_method("fork", force=True)
-    code: object = 0
-    try:
-        app(prog_name="ennui")
-    except SystemExit as exit:
-        code = exit.code
-    except (BadInput, RunFailed, OSError, MemoryError) as error:
-        print(f"error: {str(error) or 'out of memory.'}", file=sys.stderr)
-        code = BAD_INPUT if isinstance(error, BadInput) else FAILED
-    if code:
-        # A worker may be deep in a kernel or in the compiler, and need not be waited for.
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
-        os._exit(code if isinstance(code, int) else FAILED)
-    gc.freeze()  # or Python would search all of Numba's objects for garbage as it exits
+
+
+def _keep_interrupts(unraisable: Any) -> None:
+    """Raise again a Ctrl-C that landed in a finaliser, of which h5py has many. Python drops it."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        _thread.start_new_thread(_thread.interrupt_main, ())
+    else:
+        sys.__unraisablehook__(unraisable)

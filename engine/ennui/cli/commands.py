@@ -12,7 +12,9 @@ import ennui
 from ennui.dispatch.progress import duration, showing_progress
 from ennui.errors import printable
 
+FLAGGED = 1
 INTERRUPTED = 130
+STANDARD_OUTPUT = Path("-")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -51,6 +53,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a
 
 @contextlib.contextmanager
 def resumable() -> Iterator[None]:
+    """Answer an interruption by saying how to go on."""
     try:
         yield
     except KeyboardInterrupt:
@@ -78,33 +81,37 @@ def _about(
 
 
 def parsed(given: list[str] | None) -> dict[str, Any]:
+    """Read each KEY=VALUE that --set was given."""
     from ennui.study.settings import parse_setting
 
     return dict(map(parse_setting, given or []))
 
 
-def _report(path: Path) -> bool:
+def _print_summary(path: Path) -> bool:
     """Print a result's summary, and say whether any run was flagged."""
     from ennui.analysis.summaries import summarise
     from ennui.analysis.tables import summary_lines
 
     found = summarise(path)
-    lines = summary_lines(found)
     if found.outcomes.is_finished_fit:
         from ennui.analysis.answers import fit_lines
 
         lines = fit_lines(ennui.load(path))
+    else:
+        lines = summary_lines(found)
     print(*lines, sep="\n", flush=True)
-    for note in found.notes():
+    notes = found.notes()
+    for note in notes:
         print(printable(note), file=sys.stderr)
-    return bool(found.notes())
+    return bool(notes)
 
 
 def export(tables: Iterable[Any], csv: Path, overwrite: bool) -> None:
+    """Write a table, which comes in pieces, to a CSV file or to standard output."""
     from ennui.analysis.tables import write_csv
     from ennui.exports import exporting
 
-    if str(csv) == "-":
+    if csv == STANDARD_OUTPUT:
         write_csv(tables, sys.stdout)
         return
     with (
@@ -140,8 +147,8 @@ def run(
             run_study(ready, path, progress, workers, overwrite, shard, scheduler)
         if shard:
             print(f"Shard {shard} is done. When all are: ennui merge {shlex.quote(str(path))}")
-        elif _report(path):
-            raise typer.Exit(1)
+        elif _print_summary(path):
+            raise typer.Exit(FLAGGED)
 
 
 @app.command()
@@ -158,23 +165,30 @@ def plan(
 
     from ennui.limits import in_bytes
 
-    estimate, starting = ennui.plan, time.process_time()  # what the imports took, and will again
-    found = estimate(
+    make_plan = ennui.plan  # which imports the engine
+    import_seconds = time.process_time()  # a run will take as long to start
+    found = make_plan(
         study, out, seeds=seeds, settings=parsed(settings), model=model, workers=workers
     )
-    short = "; that is too little" if found.peak_disk_bytes > found.free_disk_bytes else ""
+    total_time = duration(import_seconds + found.seconds)
+    method = f"Estimated from {found.trial_runs:,} trial runs on this machine."
+    if found.is_lower_bound:
+        total_time = f"at least {total_time}"
+        method += " Others took too long to wait for."
+    disk = f"{in_bytes(found.peak_disk_bytes)} while joining; "
+    disk += f"{in_bytes(found.free_disk_bytes)} is free"
+    if found.peak_disk_bytes > found.free_disk_bytes:
+        disk += "; that is too little"
     print(
         f"model       {found.model}",
         f"conditions  {found.conditions:,}",
         f"runs        {found.runs:,}",
         f"workers     {found.workers}",
-        f"time        {'at least ' * found.is_lower_bound}{duration(starting + found.seconds)}",
+        f"time        {total_time}",
         f"file        {in_bytes(found.file_bytes)}",
-        f"disk        {in_bytes(found.peak_disk_bytes)} while joining; "
-        f"{in_bytes(found.free_disk_bytes)} is free{short}",
+        f"disk        {disk}",
         f"memory      {in_bytes(found.memory_bytes)}",
-        f"Estimated from {found.trial_runs:,} trial runs on this machine."
-        + " Others took too long to wait for." * found.is_lower_bound,
+        method,
         sep="\n",
     )
 
@@ -183,8 +197,8 @@ def plan(
 def merge(file: ResultFile) -> None:
     """Join a study's finished shards into its result file."""
     with resumable():
-        if _report(ennui.merge(file)):
-            raise typer.Exit(1)
+        if _print_summary(ennui.merge(file)):
+            raise typer.Exit(FLAGGED)
 
 
 @app.command()
@@ -205,15 +219,14 @@ def summary(
     from ennui.exports import check_export
 
     if csv is not None:
-        if str(csv) != "-":
+        if csv != STANDARD_OUTPUT:
             check_export(csv, overwrite, needed=[file])
-        export(
-            read_outcomes(file).run_tables() if runs else [summarise(file).table()], csv, overwrite
-        )
+        tables = read_outcomes(file).run_tables() if runs else [summarise(file).table()]
+        export(tables, csv, overwrite)
     elif runs:
         sys.stdout.writelines(f"{line}\n" for line in run_lines(read_outcomes(file).run_tables()))
     else:
-        _report(file)
+        _print_summary(file)
 
 
 @app.command()
@@ -232,6 +245,26 @@ def plot(
     check_image_name(image, overwrite, needed=[file])
     save(ennui.plot(file), image, overwrite)
     print(image)
+
+
+@app.command()
+def sensitivity(
+    file: ResultFile,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="IMAGE", help="Draw them too.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Sobol indices of each outcome, from a study with a Saltelli sample."""
+    from ennui.analysis.answers import sensitivity_lines
+    from ennui.plots.style import check_image_name, save
+
+    if out:
+        check_image_name(out, overwrite, needed=[file])
+    answer = ennui.sensitivity(file)
+    print(*sensitivity_lines(answer), sep="\n")
+    if out:
+        save(ennui.plot(answer), out, overwrite)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The commands that fit data, and that find which parameters matter."""
+"""The commands that fit data."""
 
 import os
 from pathlib import Path
@@ -6,8 +6,15 @@ from typing import Annotated
 
 import typer
 
-import ennui
-from ennui.cli.commands import Overwrite, ResultFile, Scheduler, Workers, app, export, resumable
+from ennui.cli.commands import (
+    STANDARD_OUTPUT,
+    Overwrite,
+    Scheduler,
+    Workers,
+    app,
+    export,
+    resumable,
+)
 from ennui.dispatch.progress import showing_progress
 
 FitName = Annotated[str, typer.Argument(metavar="FIT", help="A fit file, or a bundled fit.")]
@@ -17,7 +24,7 @@ FitOut = Annotated[
 
 
 def _spare_blas_its_threads() -> None:
-    """Before NumPy and SciPy are imported. A fit uses one, and the others spin as they start."""
+    """Keep BLAS to one thread from its import on. A fit uses no more, and they spin at first."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
@@ -43,14 +50,15 @@ def fit(
         from ennui.running.sources import result_path
 
         file = fit_file(fit)
-        path, ready = result_path(out, file), read_fit(file)
-        if trials and str(trials) != "-":
+        path = result_path(out, file)
+        ready = read_fit(file)
+        if trials and trials != STANDARD_OUTPUT:
             check_export(trials, overwrite, needed=[path, Path(fit), *ready.data.table.files])
         with showing_progress(str(path)) as progress:
             result = run_fit(ready, Where(path, progress, workers, overwrite, scheduler))
         if trials:
             export(trial_tables(ready, result), trials, overwrite)
-        if str(trials) != "-":
+        if trials != STANDARD_OUTPUT:
             print(*fit_lines(result), sep="\n")
 
 
@@ -79,27 +87,6 @@ def recover(
         path = result_path(out or f"{file.default_output.stem}_recovery.h5", file)
         ready = read_fit(file)
         with showing_progress(str(path)) as progress:
-            result = run_recovery(
-                ready, Where(path, progress, workers, overwrite, scheduler), at_estimates
-            )
+            where = Where(path, progress, workers, overwrite, scheduler)
+            result = run_recovery(ready, where, at_estimates)
         print(*fit_lines(result), sep="\n")
-
-
-@app.command()
-def sensitivity(
-    file: ResultFile,
-    out: Annotated[
-        Path | None, typer.Option("-o", "--out", metavar="IMAGE", help="Draw them too.")
-    ] = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Sobol indices of each outcome, from a study with a Saltelli sample."""
-    from ennui.analysis.answers import sensitivity_lines
-    from ennui.plots.style import check_image_name, save
-
-    if out:
-        check_image_name(out, overwrite, needed=[file])
-    answer = ennui.sensitivity(file)
-    print(*sensitivity_lines(answer), sep="\n")
-    if out:
-        save(ennui.plot(answer), out, overwrite)
