@@ -30,6 +30,7 @@ _FAILURE = threading.local()
 
 
 def _fingerprint() -> str:
+    """Hash all that compiled code depends on: every kernel's source, the CPU and the libraries."""
     versions = sys.version, numba.__version__, np.__version__
     digest = hashlib.sha256(repr((CPU_NAME, CPU_FEATURES, config.BOUNDSCHECK, versions)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
@@ -46,14 +47,18 @@ def _announce_compilation() -> None:
 
 
 def _before_compiling() -> bool:
+    """Tell the user of the wait, and decide whether what is compiled may be cached.
+
+    It may not if a source was edited since this process began, which may have read either version.
+    """
     _announce_compilation()
-    # A source edited since this process began may not be the one that is compiled.
     with contextlib.suppress(OSError):
         return _fingerprint() == _FINGERPRINT
     return False
 
 
 def _cache(function: Callable[..., Any], stamp: str) -> Cache:
+    """Make a function's cache. A researcher's has a `stamp`, and Ennui's own have none."""
     chosen = config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME")
     root = Path(chosen or os.path.expanduser("~/.cache")) / "ennui"  # noqa: PTH111 (never raises)
     name = f"{function.__module__}.{function.__qualname__}:{function.__code__.co_firstlineno}"
@@ -62,9 +67,8 @@ def _cache(function: Callable[..., Any], stamp: str) -> Cache:
 
 def kernel(function: Function) -> Function:
     """Compile an entry point. It cannot allocate, which frees it from counting references."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(
-        function
-    )
+    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     if function.__module__.startswith(__package__) and not config.DISABLE_JIT:
         numba_internals.use_cache(compiled, _cache(function, ""))
     return cast(Function, compiled)
@@ -94,29 +98,29 @@ def checked_kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def renew(dispatcher: Any, stamp: str | None) -> None:
+def renew(dispatcher: Any, stamp: str) -> None:
     """Drop a function's compiled code, which froze the values that it read.
 
     A checked kernel is then cached under `stamp`, a hash of all that it reads.
     """
     if hasattr(dispatcher, "is_checked_kernel"):
-        numba_internals.use_cache(dispatcher, _cache(dispatcher.py_func, stamp) if stamp else None)
+        numba_internals.use_cache(dispatcher, _cache(dispatcher.py_func, stamp))
     else:
         dispatcher.recompile()
 
 
 def helper(function: Function) -> Function:
-    """A function that kernels inline. Called from Python, it runs as Python."""
+    """Mark a function for kernels to inline. Called from Python, it runs as Python."""
     return cast(Function, register_jitable(**INLINED)(function))
 
 
 def subroutine(function: Function) -> Function:
-    """Like `helper`, for a function too large or too rarely reached to be worth inlining."""
+    """Mark a function like `helper`, if it is too large or too rare to be worth inlining."""
     return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
 def interface(function: Function) -> Function:
-    """A `helper` that `tuned` may replace for one class of its first argument, a NamedTuple."""
+    """Mark a `helper` that `tuned` may replace for one NamedTuple class of its first argument."""
     versions = functools.singledispatch(function)
     overload(versions, jit_options=INLINED, strict=False)(
         lambda first, *rest: versions.dispatch(first.instance_class)
@@ -125,7 +129,7 @@ def interface(function: Function) -> Function:
 
 
 def tuned(plain: Any, kind: type) -> Callable[[Function], Function]:
-    """Calls to the interface `plain` reach the decorated function when they are given a `kind`."""
+    """Send calls of the interface `plain` to the decorated function, when given a `kind`."""
     return cast(Callable[[Function], Function], plain.register(kind))
 
 
@@ -143,12 +147,13 @@ def primitive(
 
 
 def wait_for_compiler() -> None:
+    """Wait until no thread is compiling."""
     with numba_internals.global_compiler_lock:
         pass
 
 
 def take_failure_place() -> tuple[str, int] | None:
-    """The file and line at which a checked kernel on this thread raised since the last call."""
+    """Give, and forget, the file and line at which a checked kernel last raised on this thread."""
     return cast(tuple[str, int] | None, vars(_FAILURE).pop("place", None))
 
 

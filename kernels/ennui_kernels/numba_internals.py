@@ -71,7 +71,10 @@ class Cache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, folder: Path, name: str, on_miss: Callable[[], bool], lean: bool) -> None:
         """`on_miss` says whether what is compiled may be kept. `lean` code calls no library."""
-        self._folder, self._name, self._on_miss, self._lean = folder, name, on_miss, lean
+        self._folder = folder
+        self._name = name
+        self._on_miss = on_miss
+        self._lean = lean
 
     def _path(self, signature: Any) -> Path:
         key = _checksum(f"{self._name} {signature}".encode())
@@ -82,7 +85,10 @@ class Cache(caching.NullCache):  # type: ignore[misc]
             stored = self._path(signature).read_bytes()
             if stored[:16] == _checksum(stored[16:]):
                 # A refresh imports all that Numba can compile, which outlasts a small study.
-                rtsys.initialize(context) if self._lean else context.refresh()
+                if self._lean:
+                    rtsys.initialize(context)
+                else:
+                    context.refresh()
                 return compiler.CompileResult._rebuild(context, *pickle.loads(stored[16:]))
         self._may_keep = self._on_miss()
         return None
@@ -98,12 +104,12 @@ class Cache(caching.NullCache):  # type: ignore[misc]
             temporary.replace(self._path(signature))
 
 
-def use_cache(dispatcher: Any, cache: Cache | None) -> None:
+def use_cache(dispatcher: Any, cache: Cache) -> None:
     """Drop what the dispatcher has compiled, and keep what it compiles next in `cache`."""
     if dispatcher.overloads:
         dispatcher._make_finalizer()()
         dispatcher._reset_overloads()
-    dispatcher._cache = cache or caching.NullCache()
+    dispatcher._cache = cache
 
 
 class UnknownField(TypingError):  # type: ignore[misc]
@@ -130,6 +136,7 @@ class _CheckedLower(lowering.Lower):  # type: ignore[misc]
         self.context.error_model = _IntegersRaise(self.call_conv)
 
     def _check_flat(self, container: Any, index: Any) -> None:
+        """Check the bounds of an index into `array.flat`."""
         kind = self.typeof(container.name)
         if isinstance(kind, types.NumpyFlatType):
             length = self.context.get_function(len, types.intp(kind))
@@ -147,6 +154,7 @@ class _CheckedLower(lowering.Lower):  # type: ignore[misc]
         return super().lower_setitem(target, index, value, signature)
 
     def _reporter(self) -> Any:
+        """Give the compiled function that takes the GIL and calls `note_failure` with a line."""
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.intp_t])
         function = cgutils.get_or_insert_function(self.module, prototype, "note_failure")
         if function.is_declaration:
@@ -166,7 +174,9 @@ class _CheckedLower(lowering.Lower):  # type: ignore[misc]
         return function
 
     def lower_inst(self, statement: Any) -> None:
-        first, known = self.builder.block, len(self.function.blocks)
+        """Compile a statement, and make each of its ways to raise an error report its line."""
+        first = self.builder.block
+        known = len(self.function.blocks)
         super().lower_inst(statement)
         if isinstance(statement, numba_ir.Return) or self.generator_info:
             return
@@ -181,6 +191,7 @@ FAILURE_LISTENERS: list[Callable[[str, int], None]] = []
 
 
 def note_failure(file: str, line: int) -> None:
+    """Tell the listeners where compiled code has raised an error."""
     for listener in FAILURE_LISTENERS:
         listener(file, line)
 
@@ -192,6 +203,8 @@ class _CheckedLowering(NativeLowering):  # type: ignore[misc]
 
 
 class CheckedCompiler(compiler.CompilerBase):  # type: ignore[misc]
+    """Numba's usual compiler, with `_CheckedLower` to write the machine code."""
+
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.passes = [

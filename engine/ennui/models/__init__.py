@@ -1,4 +1,4 @@
-"""The models, found by name."""
+"""The bundled models, a package each; and finding any model by its name."""
 
 import dataclasses
 import functools
@@ -18,6 +18,7 @@ EXAMPLE = Path(__file__).parent / "resource" / "effort.py"
 
 @functools.cache
 def bundled_model(name: str, revision: int | str | None = None) -> Model:
+    """Load a bundled model. A worker is told which revision it must be."""
     if name == "resource":
         example = find_model(f"{EXAMPLE}:RESOURCE")
         model = dataclasses.replace(example, name=name, revision=1, source="", own=False)
@@ -29,7 +30,10 @@ def bundled_model(name: str, revision: int | str | None = None) -> Model:
 
 
 def find_model(name: object, folder: Path = Path()) -> Model:
-    """A bundled model, a Model, or "file.py:NAME" with the file relative to `folder`."""
+    """Find the model that a user means: a bundled one's name, a Model, or "file.py:NAME".
+
+    A file is relative to `folder`.
+    """
     if name in BUNDLED:
         return bundled_model(name)
     if isinstance(name, Model) and (name.own or name.rebuild):  # it was found before
@@ -81,7 +85,7 @@ def variant(
 
 
 def source_of(name: str | None) -> str:
-    """The text of the file that declares a model. With no name, that of the example."""
+    """Read the file that declares a model. With no name, that is the example to copy."""
     if name is None or name == "resource":
         return EXAMPLE.read_text(encoding="utf-8")
     bundled = Path(__file__).parent / name / "declaration.py"
