@@ -59,7 +59,8 @@ class Likelihood:
         a fit's simulation is checked against. The bundled models show how.
     unused
         Takes the parameters as `check` does. Gives each value that no choice then depends on, with
-        the parameter that it rests on. A fit says nothing of those.
+        the parameter that it rests on. A fit says nothing of those. In a variant it also gets
+        the rules that were `replaced`.
     optional, placing
         With `read`: the columns that a table may lack, so that one of a similar name is ambiguous;
         and those that say where a row belongs. A row with no place and no values is passed over.
@@ -74,6 +75,6 @@ class Likelihood:
     read: Callable[..., list[Observed]] | None = None
     total: Callable[..., Callable[[Array], Any] | None] | None = None
     behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
-    unused: Callable[[Columns], Mapping[str, str]] | None = None
+    unused: Callable[..., Mapping[str, str]] | None = None
     optional: Sequence[str] = ()
     placing: Sequence[str] = ()

@@ -1,6 +1,7 @@
 """Variants: models that are another model with some of its rules replaced."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -71,22 +72,29 @@ def variant_of(
             raise BadInput(f"parameters must each be an ennui.Parameter, not {parameter!r}.")
         if parameter.along:
             raise BadInput(f"{parameter.name} is a list, and a rule reads only single values.")
-    replaced = {name: _checked_rule(base, name, function) for name, function in rules.items()}
+    replaced = dict(base.replaced)
+    for name, function in rules.items():
+        replaced[name] = _checked_rule(base, name, function)
     checks = [base.check, *(base.rule_checks[name] for name in rules if name in base.rule_checks)]
 
     def check(columns: Columns) -> Faults:
         for each in checks:
             yield from each(columns)
 
+    likelihood = base.likelihood
+    if likelihood and likelihood.unused:  # which values go unused now depends on the rules
+        unused = functools.partial(likelihood.unused, replaced=replaced)
+        likelihood = dataclasses.replace(likelihood, unused=unused)
     return dataclasses.replace(
         base,
+        likelihood=likelihood,
         name=f"{base.base or base.name}_variant",
         description=description or f"{base.name}, with its own {' and '.join(rules)}",
         parameters=[*base.parameters, *parameters],
         check=check,
         base=base.base or base.name,
         base_revision=base.base_revision or base.revision,
-        replaced={**base.replaced, **replaced},
+        replaced=replaced,
         added_parameters=[*base.added_parameters, *parameters],
         own=False,  # until it is adopted
         source="",
