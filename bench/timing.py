@@ -10,7 +10,7 @@ import numpy as np
 from ennui.models.mazes.terrain import terrain_of
 from ennui.models.replay import declaration as replay
 from ennui.running.batch import kernel_inputs, make_batch
-from ennui_kernels.control import drivers, experiment, fast_sweep
+from ennui_kernels.control import curriculum, drivers, fast_search
 from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors
 from helpers import study_of
@@ -100,25 +100,25 @@ def likelihoods(choice, count):
 
 
 def _control_problem():
-    world = experiment.build_world(
+    tasks = curriculum.build_curriculum(
         kernel_inputs(_study("control", LANES, {}), np.arange(LANES))["phases"]
     )
-    start, _ = experiment.pretrain(world, GO_ON)
+    start, _ = curriculum.pretrain(tasks, GO_ON)
     gains = vectors(200, len(start))
     gains[:] = np.random.default_rng(0).uniform(-0.25, 0.25, gains.shape)
-    return world.problem, start, gains
+    return tasks.problem, start, gains
 
 
 def gradients(count):
     """V and its gradient at the defaults and in double precision, as the yardstick does."""
     task, start, gains = _control_problem()
     search = new_search(GRADIENT_ONLY, gains, count, vectors(1), vectors(1))
-    return Work(lambda: fast_sweep.improve(task, start, search, GO_ON), count * LANES)
+    return Work(lambda: fast_search.optimise(task, start, search, GO_ON), count * LANES)
 
 
 def trajectories(count):
     given = _control_problem()
-    return Work(lambda: [drivers.follow(*given, GO_ON) for _ in range(count)], count * LANES)
+    return Work(lambda: [drivers.integrate(*given, GO_ON) for _ in range(count)], count * LANES)
 
 
 def c_replay(yardstick):
