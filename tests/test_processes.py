@@ -15,7 +15,8 @@ from pathlib import Path
 import ennui
 import pytest
 from distributed import Client
-from helpers import ENNUI, assert_same, cli, parts, started, wait_until, walk_study
+from helpers import ENNUI, ROOT, assert_same, cli, parts, started, wait_until, walk_study
+from manual import write_files
 
 LOGGED = """
 model = "replay"
@@ -203,6 +204,13 @@ def test_a_fit_gives_the_same_numbers_on_a_cluster():
     with cluster() as (address, _, _):
         spread = ennui.fit("two_rules", "fit.h5", scheduler=address)
     assert_same(spread, ennui.fit("two_rules", workers=1))
+
+
+def test_a_variant_gives_the_same_numbers_on_a_cluster():
+    write_files(ROOT / "docs" / "variants.md")
+    expected = ennui.run("costly.toml", "here.h5")
+    with cluster() as (address, _, _):
+        assert_same(ennui.run("costly.toml", scheduler=address), expected)
 
 
 def test_a_task_that_kills_workers_is_reported_and_nothing_hangs(monkeypatch):

@@ -1,0 +1,166 @@
+"""A variant is a model like any other. These are the manual's two."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import ennui
+import numpy as np
+import pytest
+from helpers import ROOT, assert_same, cli, loaded
+from manual import write_files
+
+COSTLY = "costly.py:COSTLY"
+PROGRESS = "progress.py:PROGRESS"
+TASK = {"belief": "delta", "arm_mean": [0, 0], "arm_persistence": 0.5}
+
+
+@pytest.fixture(autouse=True)
+def _the_manuals_files(_in_an_empty_folder):
+    write_files(ROOT / "docs" / "variants.md")
+
+
+def edit(file, old, new):
+    text = Path(file).read_text()
+    assert old in text
+    Path(file).write_text(text.replace(old, new))
+
+
+def test_at_no_cost_it_is_its_base_and_a_higher_cost_leaves_fewer_replays():
+    swept = ennui.simulate(COSTLY, 30, grid={"cost": [0, 0.01, 0.1]})
+    base = ennui.simulate("replay", 30)
+    np.testing.assert_array_equal(swept.replays[0], base.replays[0])
+    np.testing.assert_allclose(swept.fatigue[0], base.fatigue[0], rtol=1e-9)
+    assert (swept.total_replays.mean("seed").diff("condition") < 0).all()
+
+
+def test_it_resumes_and_extends_and_is_drawn_like_its_base():
+    study = {"model": COSTLY, "seeds": 6, "record": ["rest_map"], "grid": {"cost": [0, 0.01]}}
+    ennui.run(study, "out.h5", seeds=3, shard="0/2")
+    ennui.run(study, "out.h5", seeds=3)
+    assert_same(ennui.run(study, "out.h5"), ennui.run(study, "fresh.h5"))
+    of_base = ennui.simulate("replay", 2, record=["rest_map"], grid={"tau": [0.04, 1]})
+    assert any(axes.images for axes in ennui.plot(of_base.rest_map.to_dataset()).axes) == any(
+        axes.images for axes in ennui.plot(loaded("out.h5").rest_map.to_dataset()).axes
+    )
+
+
+def test_its_rules_are_in_its_result_and_in_its_revision():
+    ennui.run({"model": COSTLY}, "out.h5")
+    assert loaded("out.h5").model_source == Path("costly.py").read_text()
+    with pytest.raises(ennui.BadInput, match="--model"):
+        ennui.run("out.h5", "again.h5")
+    edit("costly.py", "- run.cost", "- 2 * run.cost")
+    with pytest.raises(ennui.BadInput, match="revision"):
+        ennui.run({"model": COSTLY, "seeds": 2}, "out.h5")
+
+
+def choice_value(run, mean, sd, voi):
+    return mean
+
+
+def test_without_a_file_its_result_still_has_its_rules():
+    plain = ennui.variant("bandit", {"choice_value": choice_value})
+    result = ennui.simulate(plain, 3, paired=True)
+    assert "def choice_value(run, mean, sd, voi):\n    return mean" in result.model_source
+    assert result.chosen.equals(ennui.simulate("bandit", 3, choice="mean", paired=True).chosen)
+
+
+def test_it_takes_phases_and_worlds():
+    world = ennui.world(
+        {
+            0: {0: [(1.0, 1, 0, False)], 1: [(1.0, 0, 0, False)]},
+            1: {0: [(1.0, 2, 1, True)], 1: [(1.0, 0, 0, False)]},
+        }
+    )
+    phases = [{"episodes": 3, "cost": 100.0}, {"episodes": 3, "cost": 0.0}]
+    result = ennui.simulate(COSTLY, 20, world=world, phases=phases, alpha=0.3)
+    assert result.total_replays_by_phase.sum("seed").squeeze().astype(bool).values.tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_it_is_fitted_beside_its_base_and_its_new_parameter_is_found():
+    people = ennui.simulate(PROGRESS, 6, trials=400, curiosity=2, beta=2, **TASK).squeeze()
+    data = {
+        "participant": np.repeat(np.arange(6), 400),
+        "choice": people.chosen.values.ravel(),
+        "reward": people.reward.values.ravel(),
+    }
+    candidates = {
+        "base": {"model": "bandit", "choice": "mean"},
+        "curious": {"model": PROGRESS, "curiosity": {"from": 0, "to": 5}},
+    }
+    fit = {"data": data, "params": TASK | {"beta": 2}, "candidate": candidates}
+    found = ennui.fit(fit, "fit.h5")
+    assert found.model == "bandit, PROGRESS"
+    assert (found.best_candidate == "curious").all()
+    curious = found.sel(candidate="curious")
+    assert (abs(curious.curiosity - 2) < 4 * curious.curiosity_se).all()
+    values = ennui.follow(PROGRESS, data, fit=curious)
+    assert values.log_likelihood.sum() == pytest.approx(curious.log_likelihood.sum().item())
+    assert values.voi_0.isna().all()  # its choices never read VOI
+
+
+SIMULATE = """
+import sys, ennui
+for file in sys.argv[1:]:
+    result = ennui.simulate(file + ":PROGRESS", 5, belief="delta", arm_mean=[0, 0], beta=1)
+    print(result.total_reward.sum().item())
+"""
+
+
+def test_two_variants_start_from_the_cache_and_never_run_each_others_rules(tmp_path, monkeypatch):
+    """Each is compiled by a process of its own, and those two number their functions alike."""
+
+    def simulate(*files):
+        done = subprocess.run(
+            [sys.executable, "-c", SIMULATE, *files], capture_output=True, text=True, check=True
+        )
+        return done.stdout.split(), "Compiling" in done.stderr
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    Path("bored.py").write_text(
+        Path("progress.py").read_text().replace("mean + run.", "mean - run.")
+    )
+    (curious,), was_compiled = simulate("progress.py")
+    (bored,), _ = simulate("bored.py")
+    assert was_compiled
+    assert curious != bored
+    assert simulate("progress.py", "bored.py") == ([curious, bored], False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('{"evb_c"', '{"evbc"', r'Did you mean "evb_c"\?.*gain\(run, q, action, new_q\)'),
+        ("need, value)", "need)", r"must be evb_c\(run, gain, need, value\), not evb_c\(run, g"),
+        ("gain, need, value)", "need, gain, value)", r"must be evb_c\(run, gain, need, value\)"),
+        ("need, value)", "need, *, value)", r"must be evb_c\(run, gain, need, value\)"),
+        (": evb_c}", ": 3}", "must be a function"),
+        ('"replay"', '"control"', "control has no rules"),
+        ('"replay"', '"reply"', 'Did you mean "replay"'),
+        ('Parameter("cost"', 'Parameter("tau"', "clashes"),
+        ("- run.cost", "- run.cots", 'the rule evb_c of COSTLY reads .*Did you mean "cost"'),
+        ("return delay", "delay", "must return one number"),
+        ("- run.cost", "- __import__('nothing')", "the rule evb_c of COSTLY does not compile"),
+    ],
+)
+def test_a_faulty_variant_is_refused_with_what_is_right(old, new, message):
+    edit("costly.py", old, new)
+    with pytest.raises(ennui.BadInput, match=message):
+        ennui.run("costly.toml")
+    assert not list(Path().glob("*.h5*"))
+
+
+def test_a_rule_that_draws_at_random_is_refused():
+    edit("costly.py", "import ennui\n", "import ennui, numpy\n")
+    edit("costly.py", "- run.cost", "- numpy.random.random()")
+    with pytest.raises(ennui.BadInput, match="random"):
+        ennui.run("costly.toml")
+
+
+def test_the_rules_are_listed_with_the_model():
+    assert "evb_c(run, gain, need, value)" in cli("models", "replay").stdout
+    assert cli("models", COSTLY, "--source").stdout == Path("costly.py").read_text()
