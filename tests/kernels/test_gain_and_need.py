@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
-from ennui_kernels.replay import fast_table, table
+from ennui_kernels.replay import grid_table, table
 from ennui_kernels.replay import successor as need
 from ennui_kernels.replay.world import world_at
 from helpers import DATA
@@ -15,7 +15,7 @@ CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]
 
 @kernel
 def scalar_gain(q, action, new_q, beta):
-    return fast_table.plain_gain(q, action, new_q, beta)
+    return grid_table.plain_gain(q, action, new_q, beta)
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.replay.equations import evb_c, voi
-from ennui_kernels.replay.rest import best_pair, prioritised_pair
+from ennui_kernels.replay.search import best_pair, prioritised_pair
 from ennui_kernels.replay.successor import (
     highest_product,
     learn_successor,

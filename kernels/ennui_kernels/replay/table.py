@@ -2,7 +2,7 @@
 
 This table serves any world. A backup changes only the gains of its own state and, if that state's
 future value moved, of the pairs remembered as leading there, so only those are computed again.
-`fast_table` does the same for a grid, behind the calls marked @interface.
+`grid_table` does the same for a grid, behind the calls marked @interface.
 """
 
 import math

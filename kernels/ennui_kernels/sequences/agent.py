@@ -9,7 +9,7 @@ import numpy as np
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.equations import backup
-from ennui_kernels.replay.fast_table import ACTIONS, GridTable, new_grid_table, plain_gain, set_q
+from ennui_kernels.replay.grid_table import ACTIONS, GridTable, new_grid_table, plain_gain, set_q
 from ennui_kernels.replay.successor import (
     add_transitions,
     learn_transition,

@@ -15,7 +15,7 @@ from ennui_kernels.replay.events import (
     close_run,
     log_event,
 )
-from ennui_kernels.replay.fast_table import ACTIONS
+from ennui_kernels.replay.grid_table import ACTIONS
 from ennui_kernels.replay.world import World, start_of, with_noise, world_at
 from ennui_kernels.sequences import agent as mind
 from ennui_kernels.sequences.agent import Agent

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ennui_kernels.replay.agent import Agent, new_agent
-from ennui_kernels.replay.fast_table import new_grid_table
+from ennui_kernels.replay.grid_table import new_grid_table
 from ennui_kernels.replay.table import new_table
 from ennui_kernels.replay.world import World
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from ennui_kernels.replay import agent, drivers
-from ennui_kernels.replay.rest import PRIORITIES
+from ennui_kernels.replay.search import PRIORITIES
 
 from ennui.arrays import Array
 from ennui.declare.model import Model

@@ -5,7 +5,7 @@ from typing import Any
 
 from ennui_kernels.arrays import Integers
 from ennui_kernels.compiler import helper, interface, subroutine, tuned
-from ennui_kernels.replay.fast_table import ACTIONS, GridTable
+from ennui_kernels.replay.grid_table import ACTIONS, GridTable
 from ennui_kernels.replay.successor import BLOCK, highest_product
 from ennui_kernels.replay.table import action_count
 from ennui_kernels.simd import Vectors, first_at_least, rolled
