@@ -7,13 +7,15 @@ FORWARD, REVERSE, UNLINKED = range(3)
 
 @helper
 def priority(need: float, gain: float, gain_floor: float) -> float:
-    """One step's share of a backup's expected value."""
+    """Compute one step's share of the expected value of a backup."""
     return need * max(gain, gain_floor)
 
 
 @helper
 def direction(state: int, arrival: int, next_state: int, next_arrival: int) -> int:
-    """Of two backups in a row."""
+    """Tell which way two backups in a row run. Where both ways fit, it is REVERSE."""
     if next_arrival == state:
         return REVERSE
-    return FORWARD if arrival == next_state else UNLINKED
+    if arrival == next_state:
+        return FORWARD
+    return UNLINKED

@@ -1,4 +1,4 @@
-"""What the models that walk a maze have in common."""
+"""What the models that walk a maze have in common: parameters, outputs, and a log of events."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,7 +31,8 @@ _LOG_ROWS = 100_000
 
 
 def event_outputs(evb_description: str) -> list[Output]:
-    columns = {
+    """Declare an output for each field of the log. What `evb` means is the model's own."""
+    fields = {
         "kind": ("0 for a step, 1 for a replay", "1"),
         "episode": ("Episode, counted from 0; -1 in a break", "1"),
         "time": ("Time since the run began, as the decision is made", "steps"),
@@ -51,38 +52,57 @@ def event_outputs(evb_description: str) -> list[Output]:
             dtype=events.EVENT[name].name,
             record="events",
         )
-        for name, (text, units) in columns.items()
+        for name, (text, units) in fields.items()
     ]
 
 
 def cells(shape: Shape) -> int:
+    """Count the cells of a run's maze, or the states of its world."""
     rows, columns, _ = common_size(places_of(shape))
     return rows * columns
 
 
 def successor_bytes(shape: Shape) -> float:
+    """Give the size of the successor representation, which dwarfs an agent's other arrays."""
     return 8.0 * cells(shape) ** 2
 
 
 def run_logged(
-    call: Callable[[int, events.Log], int], out: Any, recorded: bool, stop: Array, pause: Array
+    simulate: Callable[[int, events.Log], int], out: Any, is_logged: bool, stop: Array, pause: Array
 ) -> dict[str, Array]:
-    """Call a kernel until it has done every run, with a fresh log whenever one fills."""
+    """Call a kernel until it has done every run, with a fresh log whenever one fills.
+
+    `simulate(first, log)` does the runs from `first` on, and gives the first that is not done.
+    `out` is the tuple of arrays that it fills. The result has the outputs of the events.
+    """
     counts = out.event_count
-    first, rows, logs = 0, _LOG_ROWS * recorded, []
+    capacity = _LOG_ROWS if is_logged else 0
+    logged = []
+    first = 0
     while first < len(counts) and not stop[0] and not pause[1]:
-        log = events.Log(np.empty(rows, events.EVENT), np.zeros(1, np.int64))
-        began, first = first, call(first, log)
-        logs.append(log.rows[: counts[began:first].sum()])
+        log = events.Log(np.empty(capacity, events.EVENT), np.zeros(1, np.int64))
+        undone = simulate(first, log)
+        logged.append(log.rows[: counts[first:undone].sum()])
+        first = undone
+        # A run that is not done, yet has counted its events, overflowed the log and starts again.
         if first < len(counts) and counts[first]:
-            needed = int(counts[first])
-            if needed * events.EVENT.itemsize > limits.RUN_OUTPUT:
-                raise RunFailed(
-                    f"one run has {needed:,} events, past the limit of "
-                    f"{limits.in_bytes(limits.RUN_OUTPUT)} of output. Record none, or shorten it."
-                )
-            rows = max(_LOG_ROWS, needed)
-            for array in out:  # that run starts again
+            capacity = _capacity_for(int(counts[first]))
+            for array in out:
                 array[first : first + 1] = 0
-    names = events.EVENT.names if recorded and logs else None
-    return {f"event_{name}": np.concatenate([log[name] for log in logs]) for name in names or ()}
+
+    if not is_logged or not logged:
+        return {}
+    outputs = {}
+    for name in events.EVENT.names or ():
+        outputs[f"event_{name}"] = np.concatenate([rows[name] for rows in logged])
+    return outputs
+
+
+def _capacity_for(event_count: int) -> int:
+    """Give the rows of a log that holds one run's events, or refuse so many."""
+    if event_count * events.EVENT.itemsize > limits.RUN_OUTPUT:
+        raise RunFailed(
+            f"one run has {event_count:,} events, past the limit of "
+            f"{limits.in_bytes(limits.RUN_OUTPUT)} of output. Record none, or shorten it."
+        )
+    return max(_LOG_ROWS, event_count)

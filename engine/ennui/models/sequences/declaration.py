@@ -1,46 +1,68 @@
-"""The `sequences` model."""
+"""The declaration of `sequences`: its parameters and outputs, and the call of its kernel."""
+
+from typing import Any
 
 import numpy as np
-from ennui_kernels.sequences import drivers, equations
+from ennui_kernels.replay.table import NONE
+from ennui_kernels.sequences import drivers
 from ennui_kernels.sequences.agent import new_agent
+from ennui_kernels.sequences.drivers import AFTER, BEFORE
+from ennui_kernels.sequences.equations import FORWARD, REVERSE
 
 from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import Output
-from ennui.declare.parameter import Parameter
+from ennui.declare.parameter import Columns, Parameter
 from ennui.models.mazes import common
 from ennui.models.mazes.maze import parse_maze, read_maze
 from ennui.models.mazes.plots import rasters
 from ennui.models.mazes.terrain import Place, terrain_of
 
-_BOUTS = {"before": (drivers.BEFORE, "first"), "after": (drivers.AFTER, "last")}
-_DIRECTIONS = {"forward": equations.FORWARD, "reverse": equations.REVERSE}
+# Each count of chains: its bout, its direction, and its description.
 _CHAINS = {
-    f"{direction}_{when}": (bout, way, f"{direction.title()} chains after an episode's {move} move")
-    for when, (bout, move) in _BOUTS.items()
-    for direction, way in _DIRECTIONS.items()
+    "forward_before": (BEFORE, FORWARD, "Forward chains after an episode's first move"),
+    "reverse_before": (BEFORE, REVERSE, "Reverse chains after an episode's first move"),
+    "forward_after": (AFTER, FORWARD, "Forward chains after an episode's last move"),
+    "reverse_after": (AFTER, REVERSE, "Reverse chains after an episode's last move"),
 }
 
 
-def _run(runs: Array, maze: str, stop: Array, pause: Array, **out: Array) -> dict[str, Array]:
-    worlds, reaches = terrain_of((Place(maze),)).worlds, parse_maze(maze).reaches
-    sole_start = np.where(reaches.sum(axis=0) == 1, reaches.argmax(axis=0), -1)
-    agent = new_agent(worlds.moves[0], worlds.is_terminal[0], sole_start)
-    counts = np.zeros(len(runs), np.int64)
-    chains = np.zeros((*out["steps"].shape, len(_BOUTS), len(_DIRECTIONS)), np.int64)
-    arrays = drivers.Outputs(out["status"], counts, out["steps"], out["reward"], chains)
+def _simulate(runs: Array, maze: str, stop: Array, pause: Array, **out: Array) -> dict[str, Array]:
+    """Simulate a batch of runs. Fill the outputs in `out`, and give those of the events."""
+    worlds = terrain_of((Place(maze),)).worlds
+    agent = new_agent(worlds.moves[0], worlds.is_terminal[0], _sole_starts(maze))
+    arrays = drivers.Outputs(
+        status=out["status"],
+        event_count=np.zeros(len(runs), np.int64),
+        steps=out["steps"],
+        reward=out["reward"],
+        chains=np.zeros((*out["steps"].shape, 2, 2), np.int64),
+    )
+    is_logged = len(out["event_count"]) > 0
     events = common.run_logged(
         lambda first, log: drivers.simulate(runs, first, worlds, agent, arrays, log, stop, pause),
         arrays,
-        len(out["event_count"]) > 0,
+        is_logged,
         stop,
         pause,
     )
     for name, (bout, direction, _) in _CHAINS.items():
-        out[name][:] = chains[:, :, bout, direction]
+        out[name][:] = arrays.chains[:, :, bout, direction]
     for name in ("steps", "reward", *_CHAINS):
         out[name].sum(axis=1, out=out[f"total_{name}"])
-    return {"event_count": counts, **events}
+    return {"event_count": arrays.event_count, **events}
+
+
+def _sole_starts(maze: str) -> Array:
+    """Find, for each terminal cell, the only start that reaches it; or NONE if several do."""
+    reaches = parse_maze(maze).reaches
+    return np.where(reaches.sum(axis=0) == 1, reaches.argmax(axis=0), NONE)
+
+
+def _work(columns: Columns) -> Any:
+    """Estimate a run's relative cost. A move changes all of M, and early episodes are long."""
+    decisions = (columns["episodes"] + 10) * (columns["cell"] + columns["bout"])
+    return (columns["cell"] + 50.0) ** 2 * decisions
 
 
 MODEL = Model(
@@ -78,9 +100,9 @@ MODEL = Model(
         ),
         *common.event_outputs("Priority of the replay; NaN for a step"),
     ],
-    kernel=_run,
+    kernel=_simulate,
     plots={"event_kind": rasters},
     flags={"capped": "raise max_steps"},
-    work=lambda c: (c["cell"] + 50.0) ** 2 * (c["episodes"] + 10) * (c["cell"] + c["bout"]),
+    work=_work,
     memory=common.successor_bytes,
 )
