@@ -1,3 +1,5 @@
+"""Random mazes and settings, for tests that compare a model with its twin."""
+
 import numpy as np
 from hypothesis import strategies as st
 from twins.world import World
@@ -9,7 +11,8 @@ def mazes(draw, rewards):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     lines = [f"{letter} = {draw(rewards)}" for letter in "ABC"[: draw(st.integers(1, 3))]]
     while True:
-        height, width = rng.integers(2, 6), rng.integers(3, 7)
+        height = rng.integers(2, 6)
+        width = rng.integers(3, 7)
         marks = rng.choice([".", "#"], height * width, p=[0.8, 0.2])
         special = ["S"] * rng.integers(1, 3) + [line[0] for line in lines]
         marks[rng.permutation(marks.size)[: len(special)]] = special
