@@ -1,12 +1,17 @@
+"""Gain and need, against Mattar & Daw's own code and against exact arithmetic."""
+
 import decimal
 import json
 
 import numpy as np
 import pytest
+from ennui.models import bundled_model
 from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
-from ennui_kernels.replay import grid_table, table
+from ennui_kernels.replay import equations, table
 from ennui_kernels.replay import successor as need
+from ennui_kernels.replay.fast_table import new_fast_table
+from ennui_kernels.replay.grid_table import new_grid_table
 from ennui_kernels.replay.world import world_at
 from helpers import DATA
 
@@ -15,19 +20,21 @@ CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]
 
 @kernel
 def scalar_gain(q, action, new_q, beta):
-    return grid_table.plain_gain(q, action, new_q, beta)
+    return equations.policy_gain(q, action, new_q, beta)
 
 
 @kernel
-def table_gains(gains, worlds, q, targets, beta):
-    rule, world = table.Learning(1.0, beta, 0.0, 0.0, False, 1.0, False), world_at(worlds, 0)
-    table.forget(gains, world, True, rule)
+def learn_then_remember(own_table, worlds, q, targets, runs):
+    """Teach the first state `q`, and then have it remember outcomes that pay `targets`."""
+    settings = table.settings_of(own_table, runs[0], False)
+    world = world_at(worlds, 0)
+    table.forget(own_table, world, True, settings)
     for action in range(4):
-        table.remember(gains, action, world.moves[action], q[action])
-        table.back_up(gains, action, rule)
+        table.remember(own_table, action, world.moves[action], q[action])
+        table.back_up(own_table, action, settings)
     for action in range(4):
-        table.remember(gains, action, world.moves[action], targets[action])
-    table.rescore_all(gains, rule)
+        table.remember(own_table, action, world.moves[action], targets[action])
+    table.refresh_all(own_table, settings)
 
 
 @kernel
@@ -43,17 +50,19 @@ def invert(successor, scratch, transitions, gamma):
                 need.learn_transition(successor, state, arrival, gamma, rate, scratch)
 
 
-def both_tables_gains(q, targets, beta):
-    for is_fixed_grid in (False, True):
-        terrain = terrain_of((Place("SG"),))._replace(is_fixed_grid=is_fixed_grid)
-        gains = terrain.new_agent().table
-        table_gains(
-            gains, terrain.worlds, np.array(q, float), np.array(targets, float), float(beta)
-        )
-        yield np.ravel(gains.gain)[:4]
+def each_tables_gains(q, targets, beta):
+    """The gains of moving each of four Q to its target, by the plain table and both tuned ones."""
+    worlds = terrain_of((Place("SG"),)).worlds
+    runs = np.zeros(1, bundled_model("replay").run_record)
+    runs["alpha"] = 1
+    runs["beta"] = beta
+    for each in (table.new_table(2, 4), new_fast_table(2, 4), new_grid_table(worlds.moves[0])):
+        learn_then_remember(each, worlds, np.array(q, float), np.array(targets, float), runs)
+        yield np.ravel(each.gain)[:4]
 
 
 def exact_gain(q, action, new_q, beta):
+    """Eq. 6 as the paper writes it, to 120 digits."""
     with decimal.localcontext(prec=120, Emax=10**9, Emin=-(10**9)):
         before = [decimal.Decimal(float(x)) for x in q]
         after = [decimal.Decimal(float(new_q)) if a == action else x for a, x in enumerate(before)]
@@ -67,10 +76,10 @@ def exact_gain(q, action, new_q, beta):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_gain_agrees_with_mattar_and_daws_code(case):
-    q, beta = np.array(case["q"], float), float(case["beta"])
-    new_q = q + case["alpha"] * (
-        case["reward"] + case["gamma"] * q.max(axis=1)[case["next_state"]] - q
-    )
+    q = np.array(case["q"], float)
+    beta = float(case["beta"])
+    target = case["reward"] + case["gamma"] * q.max(axis=1)[case["next_state"]]
+    new_q = q + case["alpha"] * (target - q)
     found = [
         [scalar_gain(row, a, new[a], beta) for a in range(len(row))]
         for row, new in zip(q, new_q, strict=True)
@@ -78,8 +87,8 @@ def test_gain_agrees_with_mattar_and_daws_code(case):
     np.testing.assert_allclose(found, case["expected_gain"], rtol=0, atol=1e-12)
     if case["n_actions"] == 4:
         for row, new, expected in zip(q, new_q, case["expected_gain"], strict=True):
-            found = list(both_tables_gains(row, new, beta))
-            np.testing.assert_allclose(found, [expected] * 2, rtol=0, atol=1e-12)
+            found = list(each_tables_gains(row, new, beta))
+            np.testing.assert_allclose(found, [expected] * 3, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
@@ -101,5 +110,5 @@ def test_gain_keeps_its_digits_at_any_scale(beta, scale, change):
         new_q = q + (q + change * scale * rng.uniform(-2, 2, 4) - q)
         exact = [exact_gain(q, action, new_q[action], beta) for action in range(4)]
         scalar = [scalar_gain(q, action, new_q[action], float(beta)) for action in range(4)]
-        for found in (scalar, *both_tables_gains(q, new_q, beta)):
+        for found in (scalar, *each_tables_gains(q, new_q, beta)):
             np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-100)

@@ -1,13 +1,17 @@
+"""The `replay` model in mazes: against its twin, and its tuned forms against the plain ones."""
+
 import ennui
 import numpy as np
 import pytest
+from choices import paths_of
 from ennui.models.mazes.terrain import terrain_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
-from replay_audit import audit
+from mutation import idle_equations
+from replay_audit import assert_same_decisions, audit
 from scipy import stats
-from twins.world import HARD
+from twins.world import HARD, World
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
 T_MAZE = "####B\n####.\nS....\n####.\n####A\nA = 1\nB = 5"
@@ -83,11 +87,16 @@ def test_the_twin_confirms_random_worlds_under_every_switch(maze, seed):
     audit(params, seed)
 
 
+@pytest.mark.parametrize("tuned", [True, False], ids=["tuned", "plain"])
 @settings(max_examples=60)
 @given(mazes(st.sampled_from([1, 5, -2])), st.integers(0, 10**6))
 @pytest.mark.filterwarnings("ignore:.*ended capped")
-def test_the_twin_confirms_every_switch_across_phases(maze, seed):
+def test_the_twin_confirms_every_switch_across_phases(tuned, maze, seed):
     fixed = some_of({name: SWITCHES[name] for name in ("successor", "known_map")}, 0.3, seed)
+    fixed["tuned"] = tuned
+    # The twin has no uniform policy in a cell that is walled in, and so offers no move.
+    without_bumps = World(maze, bumps=False)
+    assume("successor" not in fixed or without_bumps.offered[without_bumps.walkable].any(1).all())
     changing = {name: SWITCHES[name] for name in SWITCHES.keys() - {"successor", "known_map"}}
     changing = dict(sorted(changing.items())) | {"break_time": [0.5, 3.0], "tau": [0.5, 0.1]}
     phases = [some_of(changing, 0.2, seed + n) | {"episodes": 2} for n in range(3)]
@@ -127,34 +136,77 @@ def test_an_agent_that_is_denied_rest_is_the_more_fatigued():
     assert (result.total_fatigue.mean("seed").diff("condition") > 0).all()
 
 
-@pytest.mark.parametrize(
-    "params",
-    [
-        {},
-        {"maze": T_MAZE, **EXPLORING},
-        {"maze": PIT, "pessimism": 0.3, "slip": 0.1, "episodes": 6},
-    ],
-    ids=["default", "exploring", "pit"],
-)
-def test_the_plain_table_decides_as_the_tuned_one(params, monkeypatch):
-    tuned = ennui.events(ennui.simulate("replay", 20, record="events", **params))
-    monkeypatch.setattr(
-        "ennui.models.replay.declaration.terrain_of",
-        lambda p: terrain_of(p)._replace(is_fixed_grid=False),
-    )
-    plain = ennui.events(ennui.simulate("replay", 20, record="events", **params))
-    assert plain.drop(columns="event_evb").equals(tuned.drop(columns="event_evb"))
-    np.testing.assert_allclose(plain.event_evb, tuned.event_evb, rtol=0, atol=1e-12)
+BREAK = [{"episodes": 2}, {"episodes": 2, "break_time": 3, "alpha": 0.5, "replay_success": 0.8}]
+CASES = {
+    "default": {},
+    "exploring": {"maze": T_MAZE, **EXPLORING},
+    "pit": {"maze": PIT, "pessimism": 0.3, "slip": 0.1, "episodes": 6},
+    "break": {"phases": BREAK, "rest": "never"},
+    "bout": {"rest": "fixed", "priority": "need", "episodes": 4},
+}
 
 
-def test_ties_go_to_the_lowest_cell_then_action():
-    log = ennui.events(
-        ennui.simulate("replay", maze=T_MAZE, episodes=1, record="events", **EXPLORING)
-    )
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("table", ["grid", "general"])
+def test_the_tuned_forms_decide_as_the_plain_equations(table, case, monkeypatch):
+    if table == "general":
+        monkeypatch.setattr(
+            "ennui.models.replay.declaration.terrain_of",
+            lambda places: terrain_of(places)._replace(is_fixed_grid=False),
+        )
+    plain = ennui.simulate("replay", 20, record="events", tuned=False, **CASES[case])
+    assert_same_decisions(ennui.simulate("replay", 20, record="events", **CASES[case]), plain)
+    # With no log to fill, the tuned search also skips the decisions before the first reward.
+    unlogged = ennui.simulate("replay", 20, **CASES[case])
+    assert unlogged.replays.equals(plain.replays)
+    np.testing.assert_allclose(unlogged.fatigue, plain.fatigue, rtol=1e-9, atol=1e-10)
+
+
+def simulated_paths(people, **params):
+    result = ennui.simulate("replay", people, record="events", **params)
+    return paths_of(result).rename(columns={"state": "cell"})
+
+
+@pytest.mark.parametrize("params", [{}, {"bumps": False, "voi_max": 1}, {"rest": "never"}], ids=str)
+def test_the_tuned_forms_follow_a_path_as_the_plain_equations(params):
+    paths = simulated_paths(2, episodes=6, **params)
+    values = ["log_likelihood", "replays", "evb_c", "fatigue"]
+    plain = ennui.follow("replay", paths, tuned=False, **params)
+    followed = ennui.follow("replay", paths, **params)
+    np.testing.assert_allclose(followed[values], plain[values], rtol=0, atol=1e-10)
+    for tuned in (True, False):
+        total = ennui.likelihood("replay", paths, tuned=tuned, **params)([])
+        assert total == pytest.approx(plain.log_likelihood.sum(), rel=1e-12)
+
+
+SMALL = {"maze": "S..\n...\n..G", "episodes": 3}
+PLAIN_CASES = [
+    {"tuned": False, "max_bout": 200, "max_steps": 200, **SMALL, **settings}
+    for settings in ({}, {"gain": "residual", "successor": "uniform", "voi_max": 1, "tau": 0.2})
+]
+
+
+def test_changing_any_equation_of_the_manual_moves_a_simulation():
+    assert not idle_equations("replay.md", "replay", PLAIN_CASES)
+
+
+def test_changing_any_equation_of_the_manual_moves_a_followed_path():
+    simulated_paths(1, **SMALL).to_csv("paths.csv", index=False)
+    cases = [case | {"data": "paths.csv"} for case in PLAIN_CASES]
+    assert not idle_equations("replay.md", "replay", cases)
+
+
+def test_a_phase_cannot_change_whether_a_run_is_tuned():
+    with pytest.raises(ennui.BadInput, match="tuned"):
+        ennui.simulate("replay", phases=[{}, {"tuned": False}])
+
+
+@pytest.mark.parametrize("tuned", [True, False], ids=["tuned", "plain"])
+def test_ties_go_to_the_lowest_cell_then_action(tuned):
+    given = {"episodes": 1, "record": "events", "tuned": tuned}
+    log = ennui.events(ennui.simulate("replay", maze=T_MAZE, **given, **EXPLORING))
     assert (log.event_state[0], log.event_action[0]) == (9, 0)  # the mirror image is (19, 1)
-    log = ennui.events(
-        ennui.simulate("replay", maze="GSG", episodes=1, record="events", known_map=True, voi_max=1)
-    )
+    log = ennui.events(ennui.simulate("replay", maze="GSG", known_map=True, voi_max=1, **given))
     assert (log.event_kind[0], log.event_action[0]) == (1, 2)
 
 

@@ -1,7 +1,9 @@
-"""The agent that rests while replay is worth its time. It knows no world and no output.
+"""The agent that rests while replay is worth its time.
 
 Before every move it weighs each remembered pair by EVB_C (Eq. 8), and replays the best for as long
 as that is positive. Fatigue is that EVB_C, whether or not the agent is then free to rest.
+
+Several functions take `settings`, which `table.settings_of` makes from the run's parameters.
 """
 
 import math
@@ -9,183 +11,189 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Flags, Floats, Integers, Run
+from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.replay.equations import evb_c, voi
-from ennui_kernels.replay.search import best_pair, prioritised_pair
+from ennui_kernels.replay import fast_search, fast_table, grid_table
+from ennui_kernels.replay.equations import need, voi
+from ennui_kernels.replay.search import Rest, choose_replay, choose_replay_in_bout, new_search
 from ennui_kernels.replay.successor import (
-    highest_product,
     learn_successor,
-    mean_row,
     new_rows,
     set_identity,
     set_uniform_successor,
 )
 from ennui_kernels.replay.table import (
     NONE,
-    Learning,
     action_count,
-    back_up,
+    change_settings,
     draw_action,
     forget,
-    log_policy,
+    new_table,
     remember,
-    rescore_all,
     see,
     set_voi,
+    settings_of,
+    voi_of,
 )
-from ennui_kernels.replay.world import World
+from ennui_kernels.replay.world import CHOICES, FAILURES, SUBSTREAMS, TIES, Move, World
 from ennui_kernels.simd import Vectors
 from ennui_kernels.streams import Stream, new_streams, rewind_all, uniform
 
-GAINS = ("policy", "residual")
 SUCCESSORS = ("td", "uniform")
-RESTS = ("rational", "never", "fixed")
-RESIDUAL, TD = GAINS.index("residual"), SUCCESSORS.index("td")
-RATIONAL, NEVER, FIXED = range(3)
-# The run's substreams, the world's among them.
-CHOICES, TIES, STARTS, SHUFFLES, NOISE, SLIPS, OUTCOMES, FAILURES = range(8)
+TD = SUCCESSORS.index("td")
 
 
 class Agent(NamedTuple):
-    table: Any  # a Table, or a GridTable
+    """All that the agent knows, and its working memory. One agent serves a batch's runs in turn."""
+
+    table: Any  # a Table, a FastTable or a GridTable
+    search: Any  # a Search or a FastSearch
     successor: Vectors
     uniform_gamma: Floats  # one number: the discount of the uniform policy's M, while that is held
     last_visit: Integers  # the episode that last ended in each state, or NONE
-    scratch: Vectors
-    tied: Integers
+    scratch: Vectors  # a row like M's
     streams: Stream
 
 
-class Rest(NamedTuple):
-    pair: int  # to replay, or NONE
-    evb_c: float  # the highest; NaN with nothing remembered
-    fatigue: float  # the same if it is worth a rest, else 0
+def new_agent(runs: Records, worlds: World, is_fixed_grid: bool) -> Agent:
+    """Allocate an agent, with the fastest table and search that cover these runs.
 
-
-def new_agent(table: Any, states: int, actions: int) -> Agent:
+    Their types decide what is compiled, so a kernel holds no code for the others.
+    """
+    _, states, actions = worlds.offered.shape
+    table: Any
+    if grid_table.covers(runs, is_fixed_grid):
+        table = grid_table.new_grid_table(worlds.moves[0])
+    elif fast_table.covers(runs):
+        table = fast_table.new_fast_table(states, actions)
+    else:
+        table = new_table(states, actions)
+    search: Any
+    if fast_search.covers(runs):
+        search = fast_search.FastSearch(tied=np.zeros(states * actions, np.int64))
+    else:
+        search = new_search(states * actions)
     return Agent(
         table=table,
+        search=search,
         successor=new_rows(states, states),
         uniform_gamma=np.full(1, np.nan),
         last_visit=np.zeros(states, np.int64),
         scratch=new_rows(states),
-        tied=np.zeros(states * actions, np.int64),
-        streams=new_streams(FAILURES + 1),
+        streams=new_streams(SUBSTREAMS),
     )
 
 
-@helper
-def learning_of(run: Run, slips: bool) -> Learning:
-    by_residual = run.gain == RESIDUAL
-    return Learning(run.alpha, run.beta, run.gamma, run.pessimism, by_residual, run.rho, slips)
-
-
-@helper
-def _expect_random_walk(agent: Agent, run: Run, known: World, stop: Integers) -> None:
-    if run.successor != TD and run.gamma != agent.uniform_gamma[0]:
-        set_uniform_successor(agent.successor, known, run.gamma, agent.scratch, stop)
-        agent.uniform_gamma[0] = run.gamma
+# Beginnings
 
 
 @subroutine
-def reset(agent: Agent, run: Run, known: World, stop: Integers) -> None:
-    """Begin a run. `known` gives each state's actions and, if the agent has one, its map."""
+def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
+    """Forget the last run. `world` gives each state's actions and, if it is known, the map."""
     rewind_all(agent.streams, run)
-    forget(agent.table, known, run.known_map, learning_of(run, False))
+    forget(agent.table, world, run.known_map, settings_of(agent.table, run, False))
     for state in range(len(agent.last_visit)):
         agent.last_visit[state] = NONE
     if run.successor == TD:
         set_identity(agent.successor)
         agent.uniform_gamma[0] = math.nan
-    _expect_random_walk(agent, run, known, stop)
+    _renew_uniform_successor(agent, run, world, stop)
 
 
 @subroutine
-def change_settings(agent: Agent, before: Run, run: Run, known: World, stop: Integers) -> None:
-    if learning_of(before, False) != learning_of(run, False):
-        rescore_all(agent.table, learning_of(run, False))
-    _expect_random_walk(agent, run, known, stop)
+def change_phase(agent: Agent, before: Run, run: Run, first_world: World, stop: Integers) -> None:
+    """Take on a later phase's parameters. The agent is not told of that phase's world."""
+    table = agent.table
+    change_settings(table, settings_of(table, before, False), settings_of(table, run, False))
+    _renew_uniform_successor(agent, run, first_world, stop)
 
 
 @helper
-def renew_voi(agent: Agent, run: Run, rule: Learning, ends: Integers, episode: int) -> None:
+def _renew_uniform_successor(agent: Agent, run: Run, world: World, stop: Integers) -> None:
+    """Set M to the uniform policy's, if the run takes need from that and it is not held already."""
+    if run.successor != TD and run.gamma != agent.uniform_gamma[0]:
+        set_uniform_successor(agent.successor, world, run.gamma, agent.scratch, stop)
+        agent.uniform_gamma[0] = run.gamma
+
+
+@helper
+def begin_episode(
+    agent: Agent, run: Run, settings: Any, world: World, start: int, episode: int
+) -> None:
+    """Let VOI grow back, and see the actions of the state where the episode starts."""
+    _renew_voi(agent, run, settings, world.ends, episode)
+    see(agent.table, start, world.offered[start], settings)
+
+
+@helper
+def begin_break(agent: Agent, run: Run, settings: Any, world: World, episode: int) -> Vectors:
+    """Let VOI grow back. Give each state's need in a break, which is its mean over the starts."""
+    _renew_voi(agent, run, settings, world.ends, episode)
+    needs = agent.scratch
+    share = 1.0 / len(world.starts)
+    for state in range(len(agent.successor)):
+        total = 0.0
+        for start in world.starts:
+            total += need(agent.successor, start, state)
+        needs.flat[state] = share * total
+    return needs
+
+
+@helper
+def _renew_voi(agent: Agent, run: Run, settings: Any, ends: Integers, episode: int) -> None:
+    """Give each terminal state its VOI for this episode (Eq. 15)."""
     for end in ends:
-        if run.voi_max or agent.table.future.flat[end]:
-            seen = agent.last_visit[end]
-            now = run.voi_max if seen == NONE else voi(run.voi_max, run.hazard, episode - seen - 1)
-            set_voi(agent.table, end, now, rule)
+        if run.voi_max == 0.0 and voi_of(agent.table, end) == 0.0:
+            continue
+        last_visit = agent.last_visit[end]
+        if last_visit == NONE:
+            new_voi = run.voi_max
+        else:
+            new_voi = voi(run.voi_max, run.hazard, episode - last_visit - 1)
+        set_voi(agent.table, end, new_voi, settings)
+
+
+# Deciding and learning
 
 
 @helper
-def decide_rest(agent: Agent, run: Run, state: int, delay: float, in_bout: bool) -> Rest:
-    """`delay` is γ^τ, and `in_bout` says that a fixed bout has replays left."""
-    table, needs = agent.table, agent.successor[state]
-    evb = highest_product(needs, table.best_gain)
-    best = evb_c(evb, table.value.flat[state], delay)
-    # Where V < 0 delay itself pays, so the backup must also be worth something on its own.
-    worthwhile = best > run.replay_tolerance and delay * evb > run.replay_tolerance
-    if worthwhile and run.rest == RATIONAL:
-        return Rest(best_pair(table, needs, evb), best, best)
-    pair = NONE
-    if in_bout:
-        pair = prioritised_pair(table, needs, run.priority, agent.tied, agent.streams[TIES])
-    return Rest(pair, best if evb > -math.inf else math.nan, best if worthwhile else 0.0)
+def decide_rest(agent: Agent, run: Run, state: int, delay: float, is_in_bout: bool) -> Rest:
+    """Decide what to replay before moving from `state`, if anything. `delay` is γ^τ.
 
-
-@helper
-def expect_starts(agent: Agent, starts: Integers) -> None:
-    """Ready `decide_in_break`, whose need is the starts' mean."""
-    mean_row(agent.scratch, agent.successor, starts, 1.0)
-
-
-@helper
-def decide_in_break(agent: Agent, run: Run) -> Rest:
-    """Time passes anyway, so delay costs nothing."""
-    evb = highest_product(agent.scratch, agent.table.best_gain)
-    pair = best_pair(agent.table, agent.scratch, evb) if evb > run.replay_tolerance else NONE
-    return Rest(pair, evb, 0.0)
+    A fixed bout chooses by its own priority, and EVB_C then gives only the fatigue.
+    """
+    rest = choose_replay(agent.search, agent.table, agent.successor, state, run, delay)
+    if is_in_bout:
+        pair = choose_replay_in_bout(
+            agent.search, agent.table, agent.successor, state, run.priority, agent.streams[TIES]
+        )
+        return Rest(pair, rest.evb_c, rest.fatigue)
+    return rest
 
 
 @helper
 def replay_succeeds(agent: Agent, run: Run) -> bool:
+    """Draw whether a replay takes effect. Where all do, nothing is drawn."""
     return bool(run.replay_success == 1.0 or uniform(agent.streams[FAILURES]) < run.replay_success)
 
 
 @helper
 def decide_move(agent: Agent, state: int) -> int:
-    """The pair that the agent takes."""
+    """Draw an action from the policy, and give its pair."""
     action = draw_action(agent.table, state, uniform(agent.streams[CHOICES]))
     return action_count(agent.table) * state + action
 
 
 @helper
-def log_probability(agent: Agent, run: Run, state: int, action: int) -> float:
-    return log_policy(agent.table, state, action, run.beta)
-
-
-class Move(NamedTuple):
-    state: int
-    pair: int
-    arrival: int
-    reward: float
-    ends: bool  # the episode
-    offered: Flags  # where it arrives
-
-
-@helper
-def observe(agent: Agent, run: Run, rule: Learning, move: Move, episode: int) -> None:
-    """Take in a move. Its Q is learned as a replay's is, by the `learn` that must follow."""
-    see(agent.table, move.arrival, move.offered, rule)
+def observe(
+    agent: Agent, run: Run, settings: Any, world: World, state: int, move: Move, episode: int
+) -> None:
+    """Take in a move from `state`. Its Q is learned as a replay's is, by a backup that follows."""
+    see(agent.table, move.arrival, world.offered[move.arrival], settings)
     if run.successor == TD:
-        learn_successor(agent.successor, move.state, move.arrival, run.gamma, run.sr_rate)
-    if move.ends:
+        learn_successor(agent.successor, state, move.arrival, run.gamma, run.sr_rate)
+    if move.ends_episode:
         agent.last_visit[move.arrival] = episode
-        if agent.table.future.flat[move.arrival]:  # its VOI is spent
-            set_voi(agent.table, move.arrival, 0.0, rule)
+        if voi_of(agent.table, move.arrival) != 0.0:  # the visit spends it
+            set_voi(agent.table, move.arrival, 0.0, settings)
     remember(agent.table, move.pair, move.arrival, move.reward)
-
-
-@helper
-def learn(agent: Agent, pair: int, rule: Learning) -> None:
-    back_up(agent.table, pair, rule)

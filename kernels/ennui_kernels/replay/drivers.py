@@ -1,39 +1,37 @@
-"""The agent against a world, through a run's phases."""
+"""Simulated runs: the agent in a world, through each run's phases, breaks and episodes."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.replay import agent as mind
-from ennui_kernels.replay.agent import Agent, Move, Rest
+from ennui_kernels.replay.agent import (
+    Agent,
+    begin_break,
+    begin_episode,
+    begin_run,
+    change_phase,
+    replay_succeeds,
+)
 from ennui_kernels.replay.equations import need
 from ennui_kernels.replay.events import (
     CAPPED,
     GOOD,
     REPLAY,
-    STEP,
     Decision,
     Log,
     close_run,
+    is_logging,
     log_event,
 )
-from ennui_kernels.replay.table import NONE, Learning, action_count, see
-from ennui_kernels.replay.world import (
-    World,
-    draw_outcome,
-    random_action,
-    shuffle_ends,
-    start_of,
-    with_noise,
-    world_at,
-)
+from ennui_kernels.replay.search import FIXED, choose_replay_in_break, might_rest
+from ennui_kernels.replay.step import NO_STEPS, Episode, OwnMove, take_step
+from ennui_kernels.replay.table import NONE, action_count, back_up, settings_of
+from ennui_kernels.replay.world import SHUFFLES, STARTS, World, shuffle_ends, start_of, world_at
 from ennui_kernels.simd import natural
 from ennui_kernels.stopping import paused, stopped
-from ennui_kernels.streams import Stream, uniform
 
 
-class Course(NamedTuple):
+class Environment(NamedTuple):
     """The worlds that a run goes through."""
 
     worlds: World
@@ -56,146 +54,172 @@ class Outputs(NamedTuple):
     m: Floats
 
 
-class Clock(NamedTuple):
-    episode: int
+class Progress(NamedTuple):
+    """How far a run has come."""
+
+    episode: int  # the next; NONE if the run is capped
     time: float
-    rewarded: bool  # until some reward or VOI has come, no backup has any gain
+    is_rewarded: bool  # some reward or VOI has come
+
+
+@kernel
+def simulate(
+    phases: Records,
+    first: int,
+    environment: Environment,
+    agent: Agent,
+    out: Outputs,
+    log: Log,
+    stop: Integers,
+    pause: Integers,
+) -> int:
+    """Simulate the runs from `first` on, each a row of `phases`. Give the first that is not done.
+
+    It returns early if a run's events do not fit the log, or if it is stopped or paused.
+    """
+    for row in range(first, len(phases)):
+        if stopped(stop) or paused(pause, row):
+            return row
+        length_before = log.length[0]
+        out.status[row] = _simulate_run(phases[row], environment, agent, out, row, log, stop)
+        out.event_count[row] = close_run(log, length_before, out.status[row])
+        if len(out.m):
+            _record_successor(environment.worlds.number, agent, out.m[row])
+        if log.length[0] > len(log.rows):
+            return row
+    return len(phases)
 
 
 @helper
-def respond(
-    world: World, paid_as: Integers, run: Run, streams: Stream, state: int, pair: int
-) -> Move:
-    """What the world does when the agent takes a pair."""
-    made = pair
-    if run.slip and uniform(streams[mind.SLIPS]) < run.slip:
-        offered = world.offered[state]
-        made = len(offered) * state + random_action(offered, streams[mind.SLIPS])
-    if world.is_maze:
-        arrival, reward = int(world.moves[made]), 0.0
-    else:
-        outcome = draw_outcome(world, made, streams[mind.OUTCOMES])
-        arrival, reward = int(world.arrival[outcome]), run.reward_scale * world.payoff[outcome]
-    ends = world.is_terminal[natural(arrival)]
-    if ends:
-        reward += run.reward_scale * world.rewards[paid_as[arrival]]
-        reward = with_noise(reward, run, streams[mind.NOISE])
-    return Move(state, pair, arrival, reward + run.step_reward, ends, world.offered[arrival])
+def _simulate_run(
+    phases: Records,
+    environment: Environment,
+    agent: Agent,
+    out: Outputs,
+    row: int,
+    log: Log,
+    stop: Integers,
+) -> int:
+    """Simulate one run, from its first phase to its last, and give its status."""
+    worlds, world_of_phase, paid_as = environment
+    first_world = world_at(worlds, world_of_phase[0])
+    begin_run(agent, phases[0], first_world, stop)
+    progress = Progress(0, 0.0, False)
+    has_slipped = False
+
+    for phase in range(len(phases)):
+        run = phases[phase]
+        world = world_at(worlds, world_of_phase[phase])
+        has_slipped = has_slipped or run.slip > 0
+        settings = settings_of(agent.table, run, has_slipped)
+        if phase > 0:
+            change_phase(agent, phases[phase - 1], run, first_world, stop)
+        if phase == 0 or world_of_phase[phase] != world_of_phase[phase - 1]:
+            for state in range(len(paid_as)):  # a new world comes unshuffled
+                paid_as[state] = state
+
+        if run.break_time:
+            replays = _take_break(run, world, agent, settings, progress, log, stop)
+            if replays == NONE:
+                return CAPPED
+            out.break_replays[row, phase] = replays
+        is_rewarded = progress.is_rewarded or run.voi_max > 0
+        progress = Progress(progress.episode, progress.time + run.break_time, is_rewarded)
+
+        for _ in range(run.episodes):
+            if _is_shuffle_due(run, progress.episode):
+                shuffle_ends(paid_as, world.ends, world.is_terminal, agent.streams[SHUFFLES])
+            progress = _simulate_episode(
+                run, world, paid_as, agent, settings, progress, out, row, log, stop
+            )
+            if progress.episode == NONE:
+                return CAPPED
+    return GOOD
+
+
+@helper
+def _is_shuffle_due(run: Run, episode: int) -> bool:
+    return bool(run.shuffle_every > 0 and episode > 0 and episode % run.shuffle_every == 0)
+
+
+@helper
+def _simulate_episode(
+    run: Run,
+    world: World,
+    paid_as: Integers,
+    agent: Agent,
+    settings: Any,
+    progress: Progress,
+    out: Outputs,
+    row: int,
+    log: Log,
+    stop: Integers,
+) -> Progress:
+    """Simulate and record one episode, and give the run's progress at its end."""
+    number, start_time, is_rewarded = progress
+    episode = Episode(number, world, settings, run.gamma**run.tau, start_time)
+    state = start_of(number, world, run, agent.streams[STARTS])
+    begin_episode(agent, run, settings, world, state, number)
+
+    own_move = OwnMove(paid_as)
+    bout = run.bout if run.rest == FIXED and number > 0 else 0
+    always_weighs_rest = bout > 0 or is_logging(log)  # the log has every decision's EVB_C
+    tally = NO_STEPS
+    while not world.is_terminal[natural(state)]:
+        weighs_rest = always_weighs_rest or might_rest(agent.search, is_rewarded)
+        step = take_step(agent, run, episode, state, tally, weighs_rest, bout, own_move, log, stop)
+        if step.is_cut_short or step.tally.steps > run.max_steps:
+            return Progress(NONE, start_time, is_rewarded)
+        if len(out.rest_map):
+            out.rest_map[row, world.number[state]] += step.tally.replays - tally.replays
+        bout = 0  # it comes before the first move only
+        tally = step.tally
+        state = step.move.arrival
+        is_rewarded = is_rewarded or step.move.reward != 0.0
+
+    out.steps[row, number] = tally.steps
+    out.replays[row, number] = tally.replays
+    out.reward[row, number] = tally.reward
+    out.fatigue[row, number] = tally.fatigue
+    if len(out.q):
+        _record_q(world.number, agent, out.q[row, number])
+    duration = tally.steps + run.tau * tally.replays
+    return Progress(number + 1, start_time + duration, is_rewarded)
 
 
 @subroutine
 def _take_break(
-    run: Run, world: World, agent: Agent, rule: Learning, clock: Clock, log: Log, stop: Integers
+    run: Run,
+    world: World,
+    agent: Agent,
+    settings: Any,
+    progress: Progress,
+    log: Log,
+    stop: Integers,
 ) -> int:
-    """Gives the replays made, or NONE if they would pass the cap."""
-    mind.renew_voi(agent, run, rule, world.ends, clock.episode)
-    mind.expect_starts(agent, world.starts)
-    room, replays = run.break_time / run.tau * (1.0 + 1e-12), 0  # 0.3 / 0.1 is under 3
+    """Replay through the break that opens a phase. Give the replays, or NONE past the cap."""
+    needs = begin_break(agent, run, settings, world, progress.episode)
+    room = run.break_time / run.tau * (1.0 + 1e-12)  # 0.3 / 0.1 is under 3
+    replays = 0
     while replays + 1 <= room:
-        rest = mind.decide_in_break(agent, run)
+        rest = choose_replay_in_break(agent.search, agent.table, needs, run.replay_tolerance)
         if rest.pair == NONE:
             break
         if replays == run.max_bout or stopped(stop):
             return NONE
-        if mind.replay_succeeds(agent, run):
-            mind.learn(agent, rest.pair, rule)
-        if len(log.rows):
-            time = clock.time + run.tau * replays
+        if replay_succeeds(agent, run):
+            back_up(agent.table, rest.pair, settings)
+        if is_logging(log):
+            time = progress.time + run.tau * replays
             decision = Decision(NONE, time, REPLAY, NONE, rest.pair, rest.evb_c)
             log_event(log, world.number, agent.table, decision)
         replays += 1
     return replays
 
 
-@helper
-def _live_episode(
-    run: Run,
-    world: World,
-    paid_as: Integers,
-    agent: Agent,
-    rule: Learning,
-    clock: Clock,
-    out: Outputs,
-    row: int,
-    log: Log,
-    stop: Integers,
-) -> Clock:
-    """Gives the clock at the episode's end; its episode is NONE if the run is capped."""
-    episode, began, rewarded = clock
-    state = start_of(episode, world, run, agent.streams[mind.STARTS])
-    see(agent.table, state, world.offered[state], rule)
-    delay, logging = run.gamma**run.tau, len(log.rows) > 0
-    bout = run.bout if run.rest == mind.FIXED and episode > 0 else 0
-    steps = replays = in_a_row = 0
-    reward = fatigue = 0.0
-    while not world.is_terminal[natural(state)]:
-        position, time = state, began + steps + run.tau * replays
-        rest = Rest(NONE, math.nan, 0.0)
-        if rewarded or replays < bout or logging:
-            rest = mind.decide_rest(agent, run, state, delay, steps == 0 and replays < bout)
-        pair, fatigue = rest.pair, fatigue + rest.fatigue
-        if pair == NONE:
-            pair = natural(mind.decide_move(agent, state))
-            move = respond(world, paid_as, run, agent.streams, state, pair)
-            mind.observe(agent, run, rule, move, episode)
-            state, steps, in_a_row = move.arrival, steps + 1, 0
-            reward, rewarded = reward + move.reward, rewarded or move.reward != 0.0
-        else:
-            replays, in_a_row = replays + 1, in_a_row + 1
-            if len(out.rest_map):
-                out.rest_map[row, world.number[state]] += 1
-        if in_a_row == 0 or mind.replay_succeeds(agent, run):
-            mind.learn(agent, natural(pair), rule)
-        if steps > run.max_steps or in_a_row > run.max_bout or stopped(stop):
-            return Clock(NONE, time, rewarded)
-        if logging:
-            kind = REPLAY if in_a_row else STEP
-            decision = Decision(episode, time, kind, position, pair, rest.evb_c)
-            log_event(log, world.number, agent.table, decision)
-    out.steps[row, episode], out.replays[row, episode] = steps, replays
-    out.reward[row, episode], out.fatigue[row, episode] = reward, fatigue
-    if len(out.q):
-        _record_q(world.number, agent, out.q[row, episode])
-    return Clock(episode + 1, began + (steps + run.tau * replays), rewarded)
-
-
-@helper
-def _live(
-    phases: Records, course: Course, agent: Agent, out: Outputs, row: int, log: Log, stop: Integers
-) -> int:
-    """One run, from its first phase to its last. Gives its status."""
-    first_world = world_at(course.worlds, course.world_of_phase[0])
-    mind.reset(agent, phases[0], first_world, stop)
-    clock, slips = Clock(0, 0.0, False), False
-    for phase in range(len(phases)):
-        run, world = phases[phase], world_at(course.worlds, course.world_of_phase[phase])
-        slips = slips or run.slip > 0
-        rule = mind.learning_of(run, slips)
-        if phase > 0:
-            mind.change_settings(agent, phases[phase - 1], run, first_world, stop)
-        if phase == 0 or course.world_of_phase[phase] != course.world_of_phase[phase - 1]:
-            for state in range(len(course.paid_as)):
-                course.paid_as[state] = state
-        if run.break_time:
-            out.break_replays[row, phase] = _take_break(run, world, agent, rule, clock, log, stop)
-            if out.break_replays[row, phase] == NONE:
-                return CAPPED
-        clock = Clock(clock.episode, clock.time + run.break_time, clock.rewarded or run.voi_max > 0)
-        for _ in range(run.episodes):
-            if run.shuffle_every and clock.episode and clock.episode % run.shuffle_every == 0:
-                stream = agent.streams[mind.SHUFFLES]
-                shuffle_ends(course.paid_as, world.ends, world.is_terminal, stream)
-            mind.renew_voi(agent, run, rule, world.ends, clock.episode)
-            clock = _live_episode(
-                run, world, course.paid_as, agent, rule, clock, out, row, log, stop
-            )
-            if clock.episode == NONE:
-                return CAPPED
-    return GOOD
-
-
 @subroutine
 def _record_q(number: Integers, agent: Agent, q: Floats) -> None:
+    """Write Q by cell. A state's terminal copy shares its number, and adds only zeros."""
     actions = action_count(agent.table)
     for state in range(len(number)):
         for action in range(actions):
@@ -204,39 +228,12 @@ def _record_q(number: Integers, agent: Agent, q: Floats) -> None:
 
 @subroutine
 def _record_successor(number: Integers, agent: Agent, m: Floats) -> None:
+    """Write M by cell."""
     for cell in range(len(m)):
         m[cell, cell] = 1.0  # a wall keeps its row of the identity
-    # Where a state is also an end, its terminal copy comes later and has the same number.
+    # A state's terminal copy comes later and shares its number. Backwards, the state's row wins.
     for position in range(len(number) - 1, -1, -1):
         for cell in range(len(m)):
             m[number[position], cell] = 0.0
         for state in range(len(number)):
             m[number[position], number[state]] += need(agent.successor, position, state)
-
-
-@kernel
-def simulate(
-    phases: Records,
-    first: int,
-    course: Course,
-    agent: Agent,
-    out: Outputs,
-    log: Log,
-    stop: Integers,
-    pause: Integers,
-) -> int:
-    """Do the runs from `first` on, each a row of `phases`, until one's events do not fit the log.
-
-    Gives the first run that is not done.
-    """
-    for row in range(first, len(phases)):
-        if stopped(stop) or paused(pause, row):
-            return row
-        logged = log.length[0]
-        out.status[row] = _live(phases[row], course, agent, out, row, log, stop)
-        out.event_count[row] = close_run(log, logged, out.status[row])
-        if len(out.m):
-            _record_successor(course.worlds.number, agent, out.m[row])
-        if log.length[0] > len(log.rows):
-            return row
-    return len(phases)

@@ -1,29 +1,71 @@
-"""The equations of Agrawal et al. (2022), Parts 1 and 3, under the paper's numbers."""
+"""The equations of Agrawal et al. (2022), Parts 1 and 3, under the paper's numbers.
+
+Those marked @rule are the ones that a variant may replace.
+"""
 
 import math
 
-from ennui_kernels.compiler import helper
+from ennui_kernels.arrays import Floats, Records, Run
+from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.rules import Rule, is_replaced, rule
 from ennui_kernels.simd import Vector, Vectors
-from ennui_kernels.softmax import Rivals, probability_shift
+from ennui_kernels.softmax import Rivals, probability_shift, rivals_of, softmax_weight
+
+GAINS = ("policy", "residual")
+POLICY = GAINS.index("policy")  # Eq. 6
+RESIDUAL = GAINS.index("residual")  # Eq. 14
 
 
-@helper
-def backup(q: Vector, target: Vector, alpha: float) -> Vector:
-    """Eq. 1, where `target` is r + γ max Q(s')."""
-    return q + alpha * (target - q)
+@rule
+def target(run: Run, reward: float, next_q: Floats) -> float:
+    """Compute what a backup moves Q toward: r + γ max Q(s'), in Eq. 1.
+
+    `next_q` holds the Q of the actions that the next state offers. At an episode's end it is empty,
+    and `reward` includes the terminal state's VOI.
+    """
+    if len(next_q) == 0:
+        return reward
+    return reward + future_value(max(next_q), min(next_q), run.gamma, run.pessimism)
 
 
 @helper
 def future_value(highest_q: float, lowest_q: float, gamma: float, pessimism: float) -> float:
-    """Eq. 1's γ max Q(s'). A pessimist mixes in the lowest Q (Zorowitz et al., 2020)."""
+    """Compute Eq. 1's γ max Q(s'). A pessimist mixes in the lowest Q (Zorowitz et al., 2020)."""
     if pessimism == 0.0:
         return gamma * highest_q
     return gamma * ((1.0 - pessimism) * highest_q + pessimism * lowest_q)
 
 
 @helper
-def gain(q: float, weight: float, new_q: float, rivals: Rivals, beta: float) -> float:
-    """Eq. 6, Σ_a (π_new(a) - π_old(a)) Q_new(a), for a backup that moves one action to `new_q`.
+def backup(q: Vector, target: Vector, alpha: float) -> Vector:
+    """Move Q toward its target (Eq. 1). It takes numbers, or vectors of them."""
+    return q + alpha * (target - q)
+
+
+@rule
+def gain(run: Run, q: Floats, action: int, new_q: float) -> float:
+    """Compute what the policy of a state would earn by moving `q[action]` to `new_q` (Eq. 6).
+
+    `q` holds the Q of the actions that the state offers.
+    """
+    if len(q) == 1:  # the policy cannot change
+        return 0.0
+    return policy_gain(q, action, new_q, run.beta)
+
+
+@subroutine
+def policy_gain(q: Vector, action: int, new_q: float, beta: float) -> float:
+    """Compute Eq. 6, Σ_a (π_new(a) - π_old(a)) Q_new(a), for a state with several actions."""
+    rivals = rivals_of(q, action, beta)
+    weight = softmax_weight(q[action], rivals.level, beta)
+    return gain_against_rivals(q[action], weight, new_q, rivals, beta)
+
+
+@helper
+def gain_against_rivals(
+    q: float, weight: float, new_q: float, rivals: Rivals, beta: float
+) -> float:
+    """Compute Eq. 6 from one action's Q and softmax weight, and a summary of the other actions.
 
     What that action gains in probability its rivals lose, in proportion, so the sum is a product.
     """
@@ -32,23 +74,35 @@ def gain(q: float, weight: float, new_q: float, rivals: Rivals, beta: float) -> 
 
 @helper
 def need(successor: Vectors, position: int, state: int) -> float:
-    """Eq. 7: the discounted visits to `state` expected from `position`."""
+    """Give the discounted visits to `state` that are expected from `position` (Eq. 7)."""
     return float(successor[position].flat[state])
 
 
-@helper
-def evb_c(evb: float, value: float, delay: float) -> float:
-    """Eq. 8, where `evb` is gain × need, `value` is V(s) and `delay` is γ^τ."""
-    return delay * evb - (1.0 - delay) * value
+@rule
+def evb_c(run: Run, gain: float, need: float, value: float) -> float:
+    """Compute the value of replaying one pair, less the cost of the delay (Eq. 8).
+
+    `value` is V of the state where the agent stands.
+    """
+    delay: float = run.gamma**run.tau
+    return delay * gain * need - (1.0 - delay) * value
 
 
 @helper
 def residual_gain(q: Vector, target: Vector, rho: float) -> Vector:
-    """Eq. 14."""
+    """Compute gain as the size of the Bellman residual (Eq. 14), for numbers or vectors."""
     return rho * abs(target - q)
 
 
 @helper
 def voi(voi_max: float, hazard: float, episodes_unseen: int) -> float:
-    """Eq. 15."""
+    """Compute the value of information of a terminal state, which grows back unseen (Eq. 15)."""
     return voi_max * -math.expm1(-hazard * episodes_unseen)
+
+
+RULES: dict[str, Rule] = {"target": target, "gain": gain, "evb_c": evb_c}
+
+
+def replaced_rules(runs: Records) -> set[str]:
+    """Name the rules that these runs' model replaces."""
+    return {name for name, default in RULES.items() if is_replaced(default, runs)}

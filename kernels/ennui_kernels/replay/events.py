@@ -1,4 +1,4 @@
-"""The log of a maze agent's decisions."""
+"""The log of a maze agent's decisions, which becomes a result's events."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from ennui_kernels.arrays import Integers, Records
 from ennui_kernels.compiler import helper
-from ennui_kernels.replay.table import action_count
+from ennui_kernels.replay.table import NONE, action_count
 
-STEP, REPLAY = 0, 1
-GOOD, CAPPED = 0, 1
+STEP, REPLAY = range(2)  # the kinds of event
+GOOD, CAPPED = range(2)  # a run's status
 
 EVENT = np.dtype(
     [
@@ -28,38 +28,52 @@ EVENT = np.dtype(
 
 
 class Log(NamedTuple):
-    """Events past the end of `rows` are counted and dropped. With no rows, nothing is logged."""
+    """Room for events. Those past the end of `rows` are counted and dropped."""
 
-    rows: Records
+    rows: Records  # none, if events are not recorded
     length: Integers  # one number
 
 
 class Decision(NamedTuple):
-    episode: int
+    """A move or a replay, as it is handed to the log."""
+
+    episode: int  # NONE in a break
     time: float
     kind: int
-    position: int  # -1 in a break, as is the episode
+    position: int  # NONE in a break
     pair: int
     evb: float
 
 
 @helper
+def is_logging(log: Log) -> bool:
+    """Tell whether events are recorded."""
+    return len(log.rows) > 0
+
+
+@helper
 def log_event(log: Log, number: Integers, table: Any, decision: Decision) -> None:
-    """`number` has each state's, as the user counts them."""
+    """Add a decision to the log, with its pair's outcome as the table remembers it.
+
+    `number` has each state's number, as the user counts them.
+    """
     if log.length[0] < len(log.rows):
-        row, pair = log.rows[log.length[0]], decision.pair
-        row["kind"], row["episode"], row["time"] = decision.kind, decision.episode, decision.time
-        row["position"] = number[decision.position] if decision.position >= 0 else -1
-        row["state"] = number[pair // action_count(table)]
-        row["action"] = pair % action_count(table)
-        row["next"], row["reward"] = number[table.leads_to[pair]], table.reward.flat[pair]
+        row = log.rows[log.length[0]]
+        row["kind"] = decision.kind
+        row["episode"] = decision.episode
+        row["time"] = decision.time
+        row["position"] = number[decision.position] if decision.position >= 0 else NONE
+        row["state"] = number[decision.pair // action_count(table)]
+        row["action"] = decision.pair % action_count(table)
+        row["next"] = number[table.leads_to[decision.pair]]
+        row["reward"] = table.reward.flat[decision.pair]
         row["evb"] = decision.evb
     log.length[0] += 1
 
 
 @helper
-def close_run(log: Log, began: int, status: int) -> int:
-    """The number of events that a run keeps: none, if it was capped."""
+def close_run(log: Log, length_before: int, status: int) -> int:
+    """Count the events of the run that has just ended. A capped run's are dropped."""
     if status != GOOD:
-        log.length[0] = began
-    return int(log.length[0] - began)
+        log.length[0] = length_before
+    return int(log.length[0] - length_before)

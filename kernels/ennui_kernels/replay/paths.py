@@ -1,23 +1,25 @@
-"""The agent along observed paths: their likelihood, and paths of its own from the same starts."""
+"""The agent along observed paths: their likelihood, and paths of its own from the same starts.
+
+A path is an array of visits, each to one state.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.replay import agent as mind
-from ennui_kernels.replay.agent import Agent, Move
-from ennui_kernels.replay.drivers import respond
-from ennui_kernels.replay.table import NONE, Learning, action_count, see
-from ennui_kernels.replay.world import World, world_at
+from ennui_kernels.replay.agent import Agent, begin_episode, begin_run
+from ennui_kernels.replay.search import RATIONAL, might_rest
+from ennui_kernels.replay.step import NO_STEPS, Episode, OwnMove, take_step
+from ennui_kernels.replay.table import NONE, action_count, settings_of
+from ennui_kernels.replay.world import Move, World, world_at
 from ennui_kernels.simd import natural
-from ennui_kernels.stopping import stopped
 
 _VISIT_FIELDS = np.dtype(
     [
-        ("reward", "f8"),  # NaN where the world gives it
+        ("reward", "f8"),  # NaN where the maze gives it
         ("world", "i4"),
         ("state", "i4"),
         ("action", "i4"),  # NONE where the path ends
@@ -31,81 +33,12 @@ VISIT = np.dtype((np.record, _VISIT_FIELDS))
 
 
 class Trace(NamedTuple):
-    """By run and visit. With no runs, nothing is traced."""
+    """The agent's values, by run and visit. With no runs, nothing is traced."""
 
     log_likelihood: Floats
     replays: Floats
     evb_c: Floats
     fatigue: Floats
-
-
-class Pause(NamedTuple):
-    replays: int  # NONE if they would pass the cap
-    evb_c: float  # the highest, on arriving
-    fatigue: float
-
-
-@helper
-def _rest(agent: Agent, run: Run, rule: Learning, state: int, delay: float) -> Pause:
-    """Rest as long as the agent would."""
-    replays, first, fatigue = 0, math.nan, 0.0
-    while True:
-        rest = mind.decide_rest(agent, run, state, delay, False)
-        first, fatigue = first if replays else rest.evb_c, fatigue + rest.fatigue
-        if rest.pair == NONE:
-            return Pause(replays, first, fatigue)
-        if replays == run.max_bout:
-            return Pause(NONE, first, fatigue)
-        mind.learn(agent, rest.pair, rule)
-        replays += 1
-
-
-@helper
-def _begin_episode(agent: Agent, run: Run, world: World, state: int, episode: int) -> None:
-    rule = mind.learning_of(run, False)
-    mind.renew_voi(agent, run, rule, world.ends, episode)
-    see(agent.table, state, world.offered[state], rule)
-
-
-@subroutine
-def _follow_one(
-    run: Run, visits: Records, worlds: World, agent: Agent, trace: Trace, row: int, stop: Integers
-) -> float:
-    world = world_at(worlds, visits[0].world)
-    mind.reset(agent, run, world, stop)
-    rule, delay = mind.learning_of(run, False), run.gamma**run.tau
-    tracing = len(trace.replays) > 0
-    total, episode, rewarded = 0.0, -1, run.voi_max > 0
-    for index in range(len(visits)):
-        visit = visits[index]
-        state, arrival = natural(visit.state), int(visit.arrival)
-        if visit.begins:
-            world, episode = world_at(worlds, visit.world), episode + 1
-            _begin_episode(agent, run, world, state, episode)
-        if visit.action == NONE:
-            continue
-        pause = Pause(0, math.nan, 0.0)
-        if tracing or (rewarded and run.rest == mind.RATIONAL):
-            pause = _rest(agent, run, rule, state, delay)
-        if pause.replays == NONE or stopped(stop):
-            for later in range(index, len(visits) * tracing):
-                trace.log_likelihood[row, later] = -math.inf
-            return -math.inf
-        log_probability = mind.log_probability(agent, run, state, visit.action)
-        total += log_probability if visit.scored else 0.0
-        if tracing:
-            trace.log_likelihood[row, index] = log_probability
-            trace.replays[row, index] = pause.replays
-            trace.evb_c[row, index], trace.fatigue[row, index] = pause.evb_c, pause.fatigue
-
-        reward, pair = visit.reward, action_count(agent.table) * state + visit.action
-        if math.isnan(reward):
-            reward = run.reward_scale * world.rewards[arrival] + run.step_reward
-        ends, rewarded = world.is_terminal[arrival], rewarded or reward != 0.0
-        move = Move(state, pair, arrival, reward, ends, world.offered[arrival])
-        mind.observe(agent, run, rule, move, episode)
-        mind.learn(agent, pair, rule)
-    return total
 
 
 @kernel
@@ -118,9 +51,66 @@ def follow(
     trace: Trace,
     stop: Integers,
 ) -> None:
-    """Each run's log-likelihood of the scored moves; -inf if a rest would pass `max_bout`."""
+    """Fill `totals` with each run's log-likelihood of the scored moves."""
     for row in range(len(runs)):
         totals[row] = _follow_one(runs[row], visits, worlds, agent, trace, row, stop)
+
+
+@subroutine
+def _follow_one(
+    run: Run, visits: Records, worlds: World, agent: Agent, trace: Trace, row: int, stop: Integers
+) -> float:
+    """Compute one run's log-likelihood, which is -inf if a rest would pass `max_bout`."""
+    world = world_at(worlds, visits[0].world)
+    begin_run(agent, run, world, stop)
+    settings = settings_of(agent.table, run, False)
+    delay = run.gamma**run.tau
+    is_tracing = len(trace.replays) > 0
+    is_rewarded = run.voi_max > 0
+    number = -1
+    total = 0.0
+
+    for index in range(len(visits)):
+        visit = visits[index]
+        state = natural(visit.state)
+        if visit.begins:
+            number += 1
+            world = world_at(worlds, visit.world)
+            begin_episode(agent, run, settings, world, state, number)
+        if visit.action == NONE:
+            continue
+
+        episode = Episode(number, world, settings, delay, start_time=0.0)
+        move = _observed_move(visit, run, world, action_count(agent.table))
+        # Where the agent may not rest, EVB_C changes no choice and is wanted only for the trace.
+        weighs_rest = is_tracing or (might_rest(agent.search, is_rewarded) and run.rest == RATIONAL)
+        step = take_step(agent, run, episode, state, NO_STEPS, weighs_rest, 0, move, None, stop)
+        if step.is_cut_short:
+            if is_tracing:
+                for later in range(index, len(visits)):
+                    trace.log_likelihood[row, later] = -math.inf
+            return -math.inf
+
+        is_rewarded = is_rewarded or move.reward != 0.0
+        if visit.scored:
+            total += step.log_probability
+        if is_tracing:
+            trace.log_likelihood[row, index] = step.log_probability
+            trace.replays[row, index] = step.tally.replays
+            trace.evb_c[row, index] = step.first_evb_c
+            trace.fatigue[row, index] = step.tally.fatigue
+    return total
+
+
+@helper
+def _observed_move(visit: Any, run: Run, world: World, actions: int) -> Move:
+    """Give the move that left a visit. A maze's reward depends on the run's parameters."""
+    pair = actions * natural(visit.state) + visit.action
+    arrival = natural(visit.arrival)
+    reward = visit.reward
+    if math.isnan(reward):
+        reward = run.reward_scale * world.rewards[arrival] + run.step_reward
+    return Move(pair, arrival, reward, world.is_terminal[arrival])
 
 
 @kernel
@@ -134,26 +124,41 @@ def imitate(
     visits: Records,
     stop: Integers,
 ) -> int:
-    """Fill `visits` with the first run's own episode from each of `starts`. Gives their number."""
-    run, count = runs[0], 0
-    mind.reset(agent, run, world_at(worlds, starts[0].world), stop)
-    rule, delay = mind.learning_of(run, False), run.gamma**run.tau
-    for episode in range(len(starts)):
-        world, state = world_at(worlds, starts[episode].world), natural(starts[episode].state)
-        _begin_episode(agent, run, world, state, episode)
-        for moves in range(most_moves + 1):
-            visit, count = visits[count], count + 1
-            visit.world, visit.state, visit.begins = starts[episode].world, state, moves == 0
-            visit.action, visit.scored = NONE, False
-            if world.is_terminal[state] or moves == most_moves:
+    """Fill `visits` with the first run's own episode from each of `starts`. Give their number.
+
+    An episode stops after `most_moves`, and the whole path stops if a rest would pass `max_bout`.
+    """
+    run = runs[0]
+    begin_run(agent, run, world_at(worlds, starts[0].world), stop)
+    settings = settings_of(agent.table, run, False)
+    delay = run.gamma**run.tau
+    count = 0
+
+    for number in range(len(starts)):
+        start = starts[number]
+        world = world_at(worlds, start.world)
+        episode = Episode(number, world, settings, delay, start_time=0.0)
+        state = natural(start.state)
+        begin_episode(agent, run, settings, world, state, number)
+        for moves_made in range(most_moves + 1):
+            visit = visits[count]
+            count += 1
+            visit.world = start.world
+            visit.state = state
+            visit.begins = moves_made == 0
+            visit.action = NONE
+            visit.scored = False
+            if world.is_terminal[state] or moves_made == most_moves:
                 break
-            if _rest(agent, run, rule, state, delay).replays == NONE or stopped(stop):
+
+            step = take_step(
+                agent, run, episode, state, NO_STEPS, True, 0, OwnMove(paid_as), None, stop
+            )
+            if step.is_cut_short:
                 return count
-            pair = mind.decide_move(agent, state)
-            move = respond(world, paid_as, run, agent.streams, state, pair)
-            visit.action, visit.scored = pair % action_count(agent.table), True
-            visit.arrival, visit.reward = move.arrival, math.nan if world.is_maze else move.reward
-            mind.observe(agent, run, rule, move, episode)
-            mind.learn(agent, pair, rule)
-            state = move.arrival
+            visit.action = step.move.pair % action_count(agent.table)
+            visit.scored = True
+            visit.arrival = step.move.arrival
+            visit.reward = math.nan if world.is_maze else step.move.reward
+            state = step.move.arrival
     return count

@@ -1,8 +1,11 @@
 """What the agent knows: Q, each pair's last outcome, and the gain of replaying it.
 
-This table serves any world. A backup changes only the gains of its own state and, if that state's
-future value moved, of the pairs remembered as leading there, so only those are computed again.
-`grid_table` does the same for a grid, behind the calls marked @interface.
+This is the plain table. It serves any world and any rules, and calls the equations for one pair at
+a time. A pair's gain depends only on the Q of its own state and of the state that it leads to, so
+it is kept until one of those changes.
+
+The functions marked @interface are those that a tuned table may replace. Their `settings` are what
+`settings_of` gives for that table: here, the run's record itself.
 """
 
 import math
@@ -10,245 +13,276 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Flags, Floats, Integers
+from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper, interface, subroutine
-from ennui_kernels.replay.equations import backup, future_value, gain, residual_gain
-from ennui_kernels.replay.successor import new_rows
+from ennui_kernels.replay.equations import RESIDUAL, backup, gain, residual_gain, target
 from ennui_kernels.replay.world import World
-from ennui_kernels.simd import Vectors, rolled
-from ennui_kernels.softmax import MODERATE, Rivals, rivals_of, softmax_weight
+from ennui_kernels.simd import rolled
+from ennui_kernels.softmax import softmax_weight
 
 NONE = -1
-
-
-class Learning(NamedTuple):
-    alpha: float
-    beta: float
-    gamma: float
-    pessimism: float
-    by_residual: bool  # Eq. 14 in place of Eq. 6
-    rho: float
-    slips: bool  # a pair may be remembered as leading to any neighbour
+"""Stands for no state, pair, action or episode."""
 
 
 class Table(NamedTuple):
-    """The first seven fields are those that the agent reads, in either table."""
+    """Every table has the first five fields, which the agent and its search read."""
 
     q: Floats  # these four have an entry a pair
     reward: Floats  # as remembered
     leads_to: Integers  # as remembered, or NONE
     gain: Floats  # -inf where a pair cannot be replayed
-    best_gain: Vectors  # of each state, laid out like a row of the successor representation
-    value: Floats  # V
-    future: Floats  # what arriving in a state adds to a target: γ max Q, or a terminal one's VOI
-    offered_q: Floats  # by state and action: Q, or -inf where the action was not offered
-    weight: Floats  # in proportion to the policy
-    standing: Floats  # a row a pair: its weight at its rivals' level, then its Rivals
-    voi: Floats
-    first_in: Integers  # the pairs that lead to a state are a linked list
-    next_in: Integers
+    value: Floats  # V of each state
+    offered_q: Floats  # by state and action: Q, or -inf where the action is not offered
+    weight: Floats  # by state and action, in proportion to the policy
+    voi: Floats  # of each state
+    first_in: Integers  # of each state: the first of a linked list of the pairs that lead to it
+    next_in: Integers  # of each pair: the next in its list, or NONE
+    q_copy: Floats  # room for what a rule is given
 
 
 def new_table(states: int, actions: int) -> Table:
+    """Allocate a plain table. `forget` readies it for a run."""
     pairs = states * actions
     return Table(
         q=np.zeros(pairs),
         reward=np.zeros(pairs),
         leads_to=np.zeros(pairs, np.int64),
         gain=np.zeros(pairs),
-        best_gain=new_rows(states),
         value=np.zeros(states),
-        future=np.zeros(states),
         offered_q=np.zeros((states, actions)),
         weight=np.zeros((states, actions)),
-        standing=np.zeros((pairs, 4)),
         voi=np.zeros(states),
         first_in=np.zeros(states, np.int64),
         next_in=np.zeros(pairs, np.int64),
+        q_copy=np.zeros(actions),
     )
 
 
 @interface
 def action_count(table: Any) -> int:
+    """Count the actions of the world, whether or not a given state offers them."""
     return int(table.offered_q.shape[1])
 
 
-@helper
-def target_of(table: Any, pair: int) -> float:
-    return float(table.reward.flat[pair] + table.future.flat[table.leads_to[pair]])
+@interface
+def settings_of(table: Any, run: Run, has_slipped: bool) -> Any:
+    """Give the run's parameters in the form that the table's other functions take."""
+    return run
 
 
-@helper
-def _score(table: Table, state: int, action: int, rule: Learning) -> None:
-    pair = action_count(table) * state + action
-    if table.leads_to[pair] == NONE or table.offered_q[state, action] == -math.inf:
-        table.gain[pair] = -math.inf
-        return
-    q, target, standing = table.q[pair], target_of(table, pair), table.standing[pair]
-    new_q, rivals = backup(q, target, rule.alpha), Rivals(standing[1], standing[2], standing[3])
-    if new_q == q:  # or a residual too small to move Q would be replayed for ever
-        table.gain[pair] = 0.0
-    elif rule.by_residual:
-        table.gain[pair] = residual_gain(q, target, rule.rho)
-    elif rivals.weight == 0.0:  # the only action
-        table.gain[pair] = 0.0
-    else:
-        table.gain[pair] = gain(q, standing[0], new_q, rivals, rule.beta)
+# Learning
 
 
-@helper
-def _find_best_gain(table: Table, state: int) -> None:
-    best, first = -math.inf, action_count(table) * state
-    for action in rolled(action_count(table)):
-        best = max(best, table.gain[first + action])
-    table.best_gain.flat[state] = best
+@interface
+def forget(table: Any, world: World, known_map: bool, settings: Any) -> None:
+    """Start a run: Q is 0, and nothing is remembered but, perhaps, the map."""
+    states, actions = world.offered.shape
+    for state in range(states):
+        table.first_in[state] = NONE
+        table.voi[state] = 0.0
+    for state in range(states):
+        for action in range(actions):
+            pair = actions * state + action
+            is_offered = world.offered[state, action]
+            table.q[pair] = 0.0
+            table.reward[pair] = 0.0
+            table.leads_to[pair] = NONE
+            table.offered_q[state, action] = 0.0 if is_offered else -math.inf
+            if is_offered and known_map:
+                remember(table, pair, world.moves[pair], 0.0)
+    refresh_all(table, settings)
 
 
-@helper
-def _set_standing(table: Table, pair: int, weight: float, rivals: Rivals) -> None:
-    row = table.standing[pair]
-    row[0], row[1], row[2], row[3] = weight, rivals.level, rivals.weight, rivals.value
-
-
-@helper
-def _set_policy(table: Table, state: int, rule: Learning) -> None:
-    """The state's softmax, V and future value, and each action's standing against its rivals."""
-    q, weight, first = table.offered_q[state], table.weight[state], action_count(table) * state
-    best, lowest = 0, math.inf
-    for action in rolled(len(q)):
-        best = action if q[action] > q[best] else best
-        lowest = min(lowest, q[action]) if q[action] > -math.inf else lowest
-    top = q[best]
-    if top == -math.inf:
-        table.value[state], table.future[state] = 0.0, table.voi[state]
-        return
-    others = shortfall = 0.0
-    for action in rolled(len(q)):
-        weight[action] = action == best
-        if action != best and q[action] > -math.inf:
-            weight[action] = softmax_weight(q[action], top, rule.beta)
-            others += weight[action]
-            shortfall += weight[action] * (q[action] - top)
-    table.value[state] = top + shortfall / (1.0 + others)
-    table.future[state] = future_value(top, lowest, rule.gamma, rule.pessimism)
-    for action in rolled(len(q)):
-        if action != best and q[action] > -math.inf:
-            rest = 1.0 + (others - weight[action])
-            value = top + (shortfall - weight[action] * (q[action] - top)) / rest
-            _set_standing(table, first + action, weight[action], Rivals(top, rest, value))
-    if others > math.exp(-MODERATE):
-        _set_standing(table, first + best, 1.0, Rivals(top, others, top + shortfall / others))
-    else:  # its rivals' weights vanish at its own level
-        rivals = rivals_of(q, best, rule.beta)
-        _set_standing(table, first + best, softmax_weight(top, rivals.level, rule.beta), rivals)
-
-
-@subroutine
-def _refresh(table: Table, state: int, rule: Learning) -> None:
-    """Bring up to date all that depends on the state's Q, its actions or its VOI."""
-    old_future, actions = table.future[state], action_count(table)
-    _set_policy(table, state, rule)
-    for action in rolled(actions):
-        _score(table, state, action, rule)
-    _find_best_gain(table, state)
-    pair = table.first_in[state] if table.future[state] != old_future else NONE
-    while pair != NONE:
-        origin = pair // actions
-        _score(table, origin, pair - actions * origin, rule)
-        _find_best_gain(table, origin)
-        pair = table.next_in[pair]
+@interface
+def see(table: Any, state: int, offered: Flags, settings: Any) -> None:
+    """Learn which actions a state offers."""
+    has_changed = False
+    for action in rolled(len(offered)):
+        was_offered = table.offered_q[state, action] > -math.inf
+        if offered[action] != was_offered:
+            q = table.q[len(offered) * state + action]
+            table.offered_q[state, action] = q if offered[action] else -math.inf
+            has_changed = True
+    if has_changed:
+        refresh(table, state, settings)
 
 
 @interface
 def remember(table: Any, pair: int, arrival: int, reward: float) -> None:
-    """Store a pair's outcome. A backup of the pair must follow."""
-    table.reward[pair], before = reward, table.leads_to[pair]
-    if before == arrival:
+    """Store a pair's outcome. A backup of the pair must follow, to bring its gain up to date."""
+    table.reward[pair] = reward
+    old_arrival = table.leads_to[pair]
+    if old_arrival == arrival:
         return
-    if before != NONE and table.first_in[before] == pair:
-        table.first_in[before] = table.next_in[pair]
-    elif before != NONE:
-        link = table.first_in[before]
-        while table.next_in[link] != pair:
-            link = table.next_in[link]
-        table.next_in[link] = table.next_in[pair]
-    table.leads_to[pair], table.next_in[pair] = arrival, table.first_in[arrival]
+    if old_arrival != NONE:
+        _unlink(table, pair, old_arrival)
+    table.leads_to[pair] = arrival
+    table.next_in[pair] = table.first_in[arrival]
     table.first_in[arrival] = pair
 
 
-@interface
-def back_up(table: Any, pair: int, rule: Learning) -> None:
-    """Move a pair's Q towards its remembered outcome."""
-    state = pair // action_count(table)
-    action = pair - action_count(table) * state
-    new_q = backup(table.q[pair], target_of(table, pair), rule.alpha)
-    if new_q != table.q[pair]:
-        table.q[pair] = table.offered_q[state, action] = new_q
-        _refresh(table, state, rule)
-    elif table.gain[pair] != 0.0:  # its outcome is new
-        table.gain[pair] = 0.0
-        _find_best_gain(table, state)
+@helper
+def _unlink(table: Any, pair: int, state: int) -> None:
+    """Take a pair out of the list of those that lead to `state`."""
+    if table.first_in[state] == pair:
+        table.first_in[state] = table.next_in[pair]
+        return
+    previous = table.first_in[state]
+    while table.next_in[previous] != pair:
+        previous = table.next_in[previous]
+    table.next_in[previous] = table.next_in[pair]
 
 
 @interface
-def see(table: Any, state: int, offered: Flags, rule: Learning) -> None:
-    """Learn which actions a state offers."""
-    changed = False
-    for action in rolled(len(offered)):
-        if offered[action] != (table.offered_q[state, action] > -math.inf):
-            q = table.q[len(offered) * state + action]
-            table.offered_q[state, action], changed = q if offered[action] else -math.inf, True
-    if changed:
-        _refresh(table, state, rule)
+def back_up(table: Any, pair: int, settings: Any) -> None:
+    """Move a pair's Q toward its remembered outcome (Eq. 1)."""
+    state, action = divmod(pair, action_count(table))
+    new_q = backup(table.q[pair], _target_of(table, pair, settings), settings.alpha)
+    table.q[pair] = new_q
+    table.offered_q[state, action] = new_q
+    refresh(table, state, settings)
 
 
 @interface
-def set_voi(table: Any, state: int, voi: float, rule: Learning) -> None:
+def voi_of(table: Any, state: int) -> float:
+    """Give the VOI that a terminal state now carries."""
+    return float(table.voi[state])
+
+
+@interface
+def set_voi(table: Any, state: int, voi: float, settings: Any) -> None:
+    """Change the VOI that a terminal state carries."""
     table.voi[state] = voi
-    _refresh(table, state, rule)
+    refresh(table, state, settings)
 
 
 @interface
-def rescore_all(table: Any, rule: Learning) -> None:
-    """For when the rule of learning has changed."""
+def change_settings(table: Any, before: Any, settings: Any) -> None:
+    """Bring the table up to date as a phase begins. A rule may read any parameter."""
+    refresh_all(table, settings)
+
+
+# What follows from Q: the policy, V and the gains
+
+
+@interface
+def refresh_all(table: Any, settings: Any) -> None:
+    """Compute every policy, V and gain again."""
     for state in range(len(table.value)):
-        _refresh(table, state, rule)
+        refresh(table, state, settings)
 
 
 @interface
-def forget(table: Any, world: World, known_map: bool, rule: Learning) -> None:
-    """Start a run: Q is 0, and nothing is remembered but, perhaps, the map."""
-    states, actions = world.offered.shape
-    for block in range(len(table.best_gain)):
-        table.best_gain[block] = -math.inf
-    for state in range(states):
-        table.first_in[state], table.voi[state], table.future[state] = NONE, 0.0, 0.0
-    for state in range(states):
-        for action in range(actions):
-            pair, offered = actions * state + action, world.offered[state, action]
-            table.q[pair], table.reward[pair], table.leads_to[pair] = 0.0, 0.0, NONE
-            table.offered_q[state, action] = 0.0 if offered else -math.inf
-            if offered and known_map:
-                remember(table, pair, world.moves[pair], 0.0)
-    rescore_all(table, rule)
+def refresh(table: Any, state: int, settings: Any) -> None:
+    """Compute again all that depends on a state's Q, its actions or its VOI."""
+    actions = action_count(table)
+    _set_policy(table, state, settings.beta)
+    for pair in range(actions * state, actions * (state + 1)):
+        table.gain[pair] = _gain_of(table, pair, settings)
+    pair = table.first_in[state]
+    while pair != NONE:
+        table.gain[pair] = _gain_of(table, pair, settings)
+        pair = table.next_in[pair]
+
+
+@subroutine
+def _set_policy(table: Table, state: int, beta: float) -> None:
+    """Set a state's softmax weights (Eq. 24), and V, which is Q averaged under them."""
+    q = table.offered_q[state]
+    top = max(q)
+    total = 0.0
+    weighted_q = 0.0
+    for action in range(len(q)):
+        weight = 0.0
+        if q[action] > -math.inf:
+            weight = softmax_weight(q[action], top, beta)
+            total += weight
+            weighted_q += weight * q[action]
+        table.weight[state, action] = weight
+    table.value[state] = weighted_q / total if total else 0.0
+
+
+@subroutine
+def _target_of(table: Table, pair: int, run: Run) -> float:
+    """Compute the target of a remembered pair."""
+    arrival = table.leads_to[pair]
+    reward = table.reward[pair]
+    offered_count = _copy_offered_q(table, arrival)
+    if offered_count == 0:
+        reward += table.voi[arrival]
+    found = float(target(run, reward, table.q_copy[:offered_count]))
+    if not math.isfinite(found):
+        raise FloatingPointError("the rule target gave NaN or an infinity.")
+    return found
+
+
+@subroutine
+def _gain_of(table: Table, pair: int, run: Run) -> float:
+    """Compute the gain of backing a pair up, or give -inf if it cannot be replayed."""
+    state, action = divmod(pair, action_count(table))
+    if table.leads_to[pair] == NONE or table.offered_q[state, action] == -math.inf:
+        return -math.inf
+    q = table.q[pair]
+    own_target = _target_of(table, pair, run)
+    new_q = backup(q, own_target, run.alpha)
+    if run.gain == RESIDUAL:
+        if new_q == q:  # or a residual too small to move Q would be replayed for ever
+            return 0.0
+        return float(residual_gain(q, own_target, run.rho))
+
+    place_among_offered = 0
+    for earlier in range(action):
+        if table.offered_q[state, earlier] > -math.inf:
+            place_among_offered += 1
+    offered_count = _copy_offered_q(table, state)
+    found = float(gain(run, table.q_copy[:offered_count], place_among_offered, new_q))
+    if math.isnan(found) or found == math.inf:
+        raise FloatingPointError("the rule gain gave NaN or +inf.")
+    return found
+
+
+@helper
+def _copy_offered_q(table: Table, state: int) -> int:
+    """Copy the Q of the actions that a state offers to the front of `q_copy`, and count them.
+
+    A rule is given this copy, so it cannot harm the table by writing to its argument.
+    """
+    count = 0
+    for q in table.offered_q[state]:
+        if q > -math.inf:
+            table.q_copy[count] = q
+            count += 1
+    return count
+
+
+# Acting
 
 
 @interface
-def draw_action(table: Any, state: int, u: float) -> int:
-    """The action of the softmax on which the uniform draw `u` falls."""
-    weight, total = table.weight[state], 0.0
+def draw_action(table: Any, state: int, draw: float) -> int:
+    """Find the action of the policy on which a uniform draw from [0, 1) falls."""
+    weight = table.weight[state]
+    total = 0.0
     for action in rolled(len(weight)):
         total += weight[action]
-    mark, below, chosen = u * total, 0.0, 0
+    mark = draw * total
+    below = 0.0
+    chosen = 0
     for action in rolled(len(weight)):
-        chosen = action if below <= mark and weight[action] > 0.0 else chosen
+        if below <= mark and weight[action] > 0.0:
+            chosen = action
         below += weight[action]
     return chosen
 
 
 @interface
 def log_policy(table: Any, state: int, action: int, beta: float) -> float:
-    q, weight, top, total = table.offered_q[state], table.weight[state], -math.inf, 0.0
+    """Compute the log probability of an action. It stays finite where the weight rounds to 0."""
+    q = table.offered_q[state]
+    weight = table.weight[state]
+    top = -math.inf
+    total = 0.0
     for other in rolled(len(q)):
-        top, total = max(top, q[other]), total + weight[other]
+        top = max(top, q[other])
+        total += weight[other]
     return float(beta * (q[action] - top) - math.log(total))

@@ -1,5 +1,8 @@
-"""The agent of Mattar & Daw (2018). Each backup of a bout is the best of all one-step backups, or
-the last sequence made one greedy step longer."""
+"""The agent of Mattar & Daw (2018).
+
+Each backup of a bout is the best of all one-step backups, or else the last sequence made one greedy
+step longer. The agent keeps Q and the one-step gains in `replay`'s table for grids.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,36 +11,41 @@ import numpy as np
 
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
-from ennui_kernels.replay.equations import backup
-from ennui_kernels.replay.grid_table import ACTIONS, GridTable, new_grid_table, plain_gain, set_q
+from ennui_kernels.replay.equations import backup, policy_gain
+from ennui_kernels.replay.fast_table import Learning
+from ennui_kernels.replay.grid_table import ACTIONS, GridTable, new_grid_table, set_q
 from ennui_kernels.replay.successor import (
     add_transitions,
     learn_transition,
     new_rows,
     set_uniform_successor,
 )
-from ennui_kernels.replay.table import Learning, draw_action, forget
+from ennui_kernels.replay.table import NONE, draw_action, forget
 from ennui_kernels.replay.world import CYCLE, World
 from ennui_kernels.sequences.equations import priority
 from ennui_kernels.simd import Vectors, highest
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind_all, uniform
 
-CHOICES, TIES, STARTS, NOISE = range(4)
+_SUBSTREAMS = 4
+CHOICES, TIES, STARTS, NOISE = range(_SUBSTREAMS)
 
 
 class Agent(NamedTuple):
+    """All that the agent knows, and its working memory. One agent serves a batch's runs in turn."""
+
     table: GridTable
     successor: Vectors
     is_terminal: Flags  # it knows the map
-    sole_start: Integers  # for each terminal state, the only start that reaches it, or -1
-    sequence: Integers  # its pairs
-    new_q: Floats  # what backing the sequence up would make of each
-    scratch: Vectors
-    tied: Integers
+    sole_start: Integers  # for each terminal state, the only start that reaches it, or NONE
+    sequence: Integers  # the pairs of the sequence being replayed; callers keep its length
+    new_q: Floats  # what backing the sequence up would make of each pair's Q
+    scratch: Vectors  # a row like M's
+    tied: Integers  # room for the pairs that tie
     streams: Stream
 
 
 def new_agent(moves: Integers, is_terminal: Flags, sole_start: Integers) -> Agent:
+    """Allocate an agent for the maze in which each pair leads to `moves[pair]`."""
     states = len(is_terminal)
     return Agent(
         table=new_grid_table(moves),
@@ -48,113 +56,160 @@ def new_agent(moves: Integers, is_terminal: Flags, sole_start: Integers) -> Agen
         new_q=np.zeros(states),
         scratch=new_rows(states),
         tied=np.zeros(len(moves), np.int64),
-        streams=new_streams(4),
+        streams=new_streams(_SUBSTREAMS),
     )
 
 
 @helper
 def learning_of(run: Run) -> Learning:
-    return Learning(run.alpha, run.beta, run.gamma, 0.0, False, 1.0, False)
+    """Give the settings of the agent's table."""
+    return Learning(
+        alpha=run.alpha,
+        beta=run.beta,
+        gamma=run.gamma,
+        pessimism=0.0,
+        by_residual=False,
+        rho=1.0,
+        has_slipped=False,
+    )
 
 
 @helper
-def reset(agent: Agent, run: Run, known: World, stop: Integers) -> None:
-    """T starts as the uniform policy's, with each terminal state leading to the next start."""
+def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
+    """Forget the last run. T starts as the uniform policy's, with each end leading to a start."""
     rewind_all(agent.streams, run)
-    forget(agent.table, known, True, learning_of(run))
-    set_uniform_successor(agent.successor, known, run.gamma, agent.scratch, stop)
-    for index in range(len(known.ends)):
-        first, count = 0, len(known.starts)
-        if run.start_order == CYCLE and agent.sole_start[index] >= 0:
-            first, count = (agent.sole_start[index] + 1) % count, 1
-        starts = known.starts[first : first + count]
-        add_transitions(agent.successor, int(known.ends[index]), starts, run.gamma, agent.scratch)
-
-
-@helper
-def _aim(agent: Agent, length: int, rule: Learning) -> None:
-    """Work out the backups of the sequence's steps, each with its own multi-step target."""
-    table = agent.table
-    ahead = table.future.flat[table.leads_to[agent.sequence[length - 1]]]
-    for step in range(length - 1, -1, -1):
-        pair = agent.sequence[step]
-        target = table.reward.flat[pair] + ahead
-        agent.new_q[step] = backup(table.q.flat[pair], target, rule.alpha)
-        ahead = rule.gamma * target
-
-
-@helper
-def learn(agent: Agent, length: int, rule: Learning) -> None:
-    """Back the sequence up."""
-    _aim(agent, length, rule)
-    for step in range(length):
-        pair = agent.sequence[step]
-        set_q(agent.table, pair // ACTIONS, pair % ACTIONS, agent.new_q[step], rule)
-
-
-@helper
-def _best_single(agent: Agent, run: Run, needs: Vectors) -> tuple[int, float]:
-    """The one-step backup of the highest priority, among those that change cell."""
-    table, top, ties = agent.table, -math.inf, 0
-    for state in range(len(agent.is_terminal)):
-        bound = priority(needs.flat[state], table.best_gain.flat[state], run.gain_floor)
-        if agent.is_terminal[state] or bound < top:
-            continue
-        for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
-            own = priority(needs.flat[state], table.gain.flat[pair], run.gain_floor)
-            if table.leads_to[pair] != state and own >= top:
-                ties = ties + 1 if own == top else 1
-                top, agent.tied[ties - 1] = own, pair
-    return int(agent.tied[integer_below(agent.streams[TIES], ties)]), top
-
-
-@helper
-def _extend(agent: Agent, run: Run, needs: Vectors, length: int, rule: Learning) -> float:
-    """Put a greedy step after the sequence, and give the priority of the whole; -inf if barred."""
-    table = agent.table
-    end = int(table.leads_to[agent.sequence[length - 1]])
-    if agent.is_terminal[end]:
-        return -math.inf
-    top, ties = highest(table.q[end]), 0
-    for pair in range(ACTIONS * end, ACTIONS * (end + 1)):
-        if table.q.flat[pair] == top:
-            agent.tied[ties], ties = pair, ties + 1
-    agent.sequence[length] = agent.tied[integer_below(agent.streams[TIES], ties)]
-    _aim(agent, length + 1, rule)
-    total = 0.0
-    for step in range(length + 1):
-        state, action = agent.sequence[step] // ACTIONS, agent.sequence[step] % ACTIONS
-        if state == table.leads_to[agent.sequence[length]]:
-            return -math.inf
-        gain = plain_gain(table.q[state], action, agent.new_q[step], rule.beta)
-        total += priority(1.0, gain, run.gain_floor)
-    return float(needs.flat[end] * total)
-
-
-@helper
-def decide_replay(
-    agent: Agent, run: Run, origin: int, length: int, rule: Learning
-) -> tuple[int, float]:
-    """Make the sequence, so far `length` long, the next to back up. Gives length and priority."""
-    needs = agent.successor[origin]
-    pair, single = _best_single(agent, run, needs)
-    extended = _extend(agent, run, needs, length, rule) if run.extend and length else -math.inf
-    if extended > single:
-        return length + 1, extended
-    agent.sequence[0] = pair
-    return 1, single
+    forget(agent.table, world, True, learning_of(run))
+    set_uniform_successor(agent.successor, world, run.gamma, agent.scratch, stop)
+    for index in range(len(world.ends)):
+        next_starts = world.starts
+        if run.start_order == CYCLE and agent.sole_start[index] != NONE:
+            following = (agent.sole_start[index] + 1) % len(world.starts)
+            next_starts = world.starts[following : following + 1]
+        end = int(world.ends[index])
+        add_transitions(agent.successor, end, next_starts, run.gamma, agent.scratch)
 
 
 @helper
 def decide_move(agent: Agent, state: int) -> int:
+    """Draw an action from the policy, and give its pair."""
     return ACTIONS * state + draw_action(agent.table, state, uniform(agent.streams[CHOICES]))
 
 
 @helper
 def observe(agent: Agent, run: Run, pair: int, arrival: int, reward: float) -> None:
+    """Learn from a move: its reward, its Q as a sequence of one step, and T."""
     if agent.is_terminal[arrival]:
         agent.table.reward.flat[pair] = reward
     agent.sequence[0] = pair
-    learn(agent, 1, learning_of(run))
-    rate = run.transition_rate
-    learn_transition(agent.successor, pair // ACTIONS, arrival, run.gamma, rate, agent.scratch)
+    back_up_sequence(agent, 1, learning_of(run))
+    state = pair // ACTIONS
+    learn_transition(agent.successor, state, arrival, run.gamma, run.transition_rate, agent.scratch)
+
+
+@helper
+def back_up_sequence(agent: Agent, length: int, learning: Learning) -> None:
+    """Back up each step of the sequence, in order."""
+    work_out_backups(agent, length, learning)
+    for step in range(length):
+        pair = agent.sequence[step]
+        set_q(agent.table, pair // ACTIONS, pair % ACTIONS, agent.new_q[step], learning)
+
+
+@helper
+def work_out_backups(agent: Agent, length: int, learning: Learning) -> None:
+    """Fill `agent.new_q` with the backups of the sequence's steps, and leave Q as it is.
+
+    A step's target is the discounted rewards from there on, plus the discounted max Q at the end.
+    """
+    table = agent.table
+    end = table.leads_to[agent.sequence[length - 1]]
+    ahead = table.future.flat[end]
+    for step in range(length - 1, -1, -1):
+        pair = agent.sequence[step]
+        target = table.reward.flat[pair] + ahead
+        agent.new_q[step] = backup(table.q.flat[pair], target, learning.alpha)
+        ahead = learning.gamma * target
+
+
+@helper
+def decide_replay(
+    agent: Agent, run: Run, origin: int, length: int, learning: Learning
+) -> tuple[int, float]:
+    """Make the sequence, so far `length` long, the next to back up. Give its length and priority.
+
+    Need is taken from the state `origin`.
+    """
+    needs = agent.successor[origin]
+    pair, single_priority = _best_single_step(agent, run, needs)
+    if run.extend and length > 0:
+        extended_priority = _extend_sequence(agent, run, needs, length, learning)
+        if extended_priority > single_priority:
+            return length + 1, extended_priority
+    agent.sequence[0] = pair
+    return 1, single_priority
+
+
+@helper
+def _best_single_step(agent: Agent, run: Run, needs: Vectors) -> tuple[int, float]:
+    """Draw from the one-step backups of the highest priority, among those that change cell.
+
+    Give the pair and its priority.
+    """
+    table = agent.table
+    top = -math.inf
+    ties = 0
+    for state in range(len(agent.is_terminal)):
+        best_in_state = priority(needs.flat[state], table.best_gain.flat[state], run.gain_floor)
+        if agent.is_terminal[state] or best_in_state < top:
+            continue
+        for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
+            own = priority(needs.flat[state], table.gain.flat[pair], run.gain_floor)
+            if table.leads_to[pair] != state and own >= top:
+                ties = ties + 1 if own == top else 1
+                top = own
+                agent.tied[ties - 1] = pair
+    return _draw_tied(agent, ties), top
+
+
+@helper
+def _extend_sequence(
+    agent: Agent, run: Run, needs: Vectors, length: int, learning: Learning
+) -> float:
+    """Put a greedy step after the sequence, and give the priority of the whole.
+
+    That is -inf if the sequence has reached a terminal cell, or if the step leads back into it.
+    """
+    table = agent.table
+    end = int(table.leads_to[agent.sequence[length - 1]])
+    if agent.is_terminal[end]:
+        return -math.inf
+    agent.sequence[length] = _greedy_pair(agent, end)
+    work_out_backups(agent, length + 1, learning)
+
+    new_end = table.leads_to[agent.sequence[length]]
+    total_gain = 0.0
+    for step in range(length + 1):
+        state = agent.sequence[step] // ACTIONS
+        action = agent.sequence[step] % ACTIONS
+        if state == new_end:
+            return -math.inf
+        gain = policy_gain(table.q[state], action, agent.new_q[step], learning.beta)
+        total_gain += priority(1.0, gain, run.gain_floor)  # all steps share the last one's need
+    return float(needs.flat[end] * total_gain)
+
+
+@helper
+def _greedy_pair(agent: Agent, state: int) -> int:
+    """Draw from a state's pairs of the highest Q."""
+    top = highest(agent.table.q[state])
+    ties = 0
+    for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
+        if agent.table.q.flat[pair] == top:
+            agent.tied[ties] = pair
+            ties += 1
+    return _draw_tied(agent, ties)
+
+
+@helper
+def _draw_tied(agent: Agent, ties: int) -> int:
+    return int(agent.tied[integer_below(agent.streams[TIES], ties)])

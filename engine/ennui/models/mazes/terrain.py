@@ -1,13 +1,16 @@
-"""The mazes or the worlds of a run, packed for the kernels under one numbering of states."""
+"""The mazes or the worlds of a run, packed for the kernels under one numbering of states.
+
+A user counts cells, walls included, or a world's states. The kernels count only what can be stood
+in, and need a state to be terminal or not, so their numbers differ.
+"""
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from ennui_kernels.replay.agent import Agent, new_agent
-from ennui_kernels.replay.grid_table import new_grid_table
-from ennui_kernels.replay.table import new_table
+from ennui_kernels.replay.grid_table import ACTIONS
+from ennui_kernels.replay.table import NONE
 from ennui_kernels.replay.world import World
 
 from ennui.arrays import Array
@@ -29,110 +32,39 @@ class Place(NamedTuple):
     bumps: bool = True
 
 
-def places_of(shape: Shape) -> tuple[Place, ...]:
-    phases = shape.get("phases", [shape])
-    return tuple(Place(*(each[key] for key in Place._fields if key in each)) for each in phases)
-
-
 class Terrain(NamedTuple):
+    """All the places of a run, as the kernels take them."""
+
     worlds: World  # a row for each distinct place
     world_of_place: Array
-    state_of: Array  # by cell, or by a world's state; -1 for a wall
-    end_of: Array  # the same, for arriving at the end of an episode
-    is_fixed_grid: bool
-
-    def new_agent(self) -> Agent:
-        _, states, actions = self.worlds.offered.shape
-        grid = self.is_fixed_grid
-        table = new_grid_table(self.worlds.moves[0]) if grid else new_table(states, actions)
-        return new_agent(table, states, actions)
+    state_of: Array  # the kernels' state for each cell, or each state of a world; NONE for a wall
+    is_fixed_grid: bool  # a maze with the same walls and ends throughout, and four moves a cell
 
 
-class _Layer(NamedTuple):
-    """One place. An outcome is (state, action, chance, arrival, payoff), in the order of pairs."""
+class _Listing(NamedTuple):
+    """One place, in the kernels' numbers."""
 
-    outcomes: Array
+    pair: Array  # these four have an entry an outcome, in the order of pairs
+    chance: Array
+    arrival: Array
+    payoff: Array
+    moves: Array  # the rest are as in `World`
     is_terminal: Array
     rewards: Array
     starts: Array
-    neighbours: Array | None = None  # in a maze: where each move would lead, even from an end
 
 
-def _maze_layers(places: Sequence[Place]) -> tuple[Array, Array, Array, list[_Layer]]:
-    mazes = [parse_maze(place.maze) for place in places]
-    is_open = np.any([maze.marks != "#" for maze in mazes], axis=0)
-    cells = np.flatnonzero(is_open)
-    state_of = np.where(is_open, is_open.cumsum() - 1, -1)
-    layers = []
-    for maze, place in zip(mazes, places, strict=True):
-        marks, moves = maze.marks[cells], maze.moves[cells]
-        offered = np.isin(marks, [".", "S"])[:, None] & (place.bumps | (moves != cells[:, None]))
-        state, action = np.nonzero(offered)
-        arrival = state_of[moves[offered]]
-        outcomes = np.column_stack(np.broadcast_arrays(state, action, 1.0, arrival, 0.0))
-        rewards = np.array([maze.rewards.get(mark, 0.0) for mark in marks.tolist()])
-        starts = np.flatnonzero(marks == "S")
-        layers.append(_Layer(outcomes, maze.is_terminal[cells], rewards, starts, state_of[moves]))
-    return cells, state_of, state_of, layers
-
-
-def _world_layers(places: Sequence[Place]) -> tuple[Array, Array, Array, list[_Layer]]:
-    """A state that is both passed through and ended in gets a terminal copy, after all the rest."""
-    worlds = under_one_numbering(tuple(place.world for place in places))
-    count, every = len(worlds[0].states), np.concatenate([world.outcomes for world in worlds])
-    passed, ended = (np.isin(np.arange(count), every[every[:, 5] == done, 3]) for done in (0, 1))
-    passed[[start for world in worlds for start in world.starts]] = True
-    copied = np.flatnonzero(passed & ended)
-    end_of = np.arange(count)
-    end_of[copied] = count + np.arange(len(copied))
-    is_terminal, layers = np.append(ended & ~passed, np.ones(len(copied), bool)), []
-    for world in worlds:
-        outcomes = world.outcomes[~is_terminal[world.outcomes[:, 0].astype(int)]]
-        outcomes[:, 3] = np.where(
-            outcomes[:, 5], end_of[outcomes[:, 3].astype(int)], outcomes[:, 3]
-        )
-        layers.append(
-            _Layer(outcomes[:, :5], is_terminal, 0.0 * is_terminal, np.array(world.starts))
-        )
-    return np.append(np.arange(count), copied), np.arange(count), end_of, layers
-
-
-def _pack(layers: list[_Layer], number: Array, actions: int, is_maze: bool) -> World:
-    states, rows, offset = len(number), list[tuple[Any, ...]](), 0
-    for layer in layers:
-        pair = (actions * layer.outcomes[:, 0] + layer.outcomes[:, 1]).astype(int)
-        first = offset + pair.searchsorted(np.arange(states * actions + 1))
-        moves = np.arange(states).repeat(actions)
-        by_chance = layer.outcomes[:, 2].argsort(kind="stable")
-        moves[pair[by_chance]] = layer.outcomes[by_chance, 3]  # the likeliest is written last
-        moves = moves if layer.neighbours is None else layer.neighbours.ravel()
-        starts = np.full(max(len(each.starts) for each in layers), -1)
-        starts[: len(layer.starts)] = layer.starts
-        offered = np.diff(first).reshape(states, actions) > 0
-        rows.append(
-            (offered, layer.is_terminal, moves.astype(np.uint32), layer.rewards, first, starts)
-        )
-        offset += len(pair)
-    offered, is_terminal, moves, rewards, first, starts = map(np.array, zip(*rows, strict=True))
-    _, _, chance, arrival, payoff = np.concatenate([layer.outcomes for layer in layers]).T.copy()
-    return World(
-        offered=offered,
-        is_terminal=is_terminal,
-        moves=moves,
-        rewards=rewards,
-        first_outcome=first,
-        starts=starts,
-        chance=chance,
-        arrival=arrival.astype(np.int64),
-        payoff=payoff,
-        number=number.astype(np.int32),
-        ends=np.flatnonzero(is_terminal.any(axis=0)),
-        is_maze=is_maze,
-    )
+def places_of(shape: Shape) -> tuple[Place, ...]:
+    """Give the place of each phase. A model may lack `world` and `bumps`, and have no phases."""
+    places = []
+    for phase in shape.get("phases", [shape]):
+        given = {name: phase[name] for name in Place._fields if name in phase}
+        places.append(Place(**given))
+    return tuple(places)
 
 
 def common_size(places: Sequence[Place]) -> tuple[int, int, int]:
-    """The rows, columns and actions of a run's places. A world is one row of states."""
+    """Count the rows, columns and actions of a run's places. A world is one row of states."""
     if all(place.world for place in places):
         texts = tuple(place.world for place in places)
         refuse_guessed_change_of_start(texts)
@@ -140,27 +72,146 @@ def common_size(places: Sequence[Place]) -> tuple[int, int, int]:
         return 1, len(world.states), len(world.actions)
     if any(place.world for place in places):
         raise BadInput("a run cannot have both a maze and a world.")
-    sizes = {(maze.height, maze.width) for maze in (parse_maze(place.maze) for place in places)}
+    mazes = [parse_maze(place.maze) for place in places]
+    sizes = {(maze.height, maze.width) for maze in mazes}
     if len(sizes) > 1:
         raise BadInput("each maze of one run must have the same height and width.")
-    return *sizes.pop(), 4
+    height, width = sizes.pop()
+    return height, width, ACTIONS
 
 
 def renumbers_a_world(shape: Shape) -> bool:
-    """Whether the worlds of a run, each by itself, would number their names differently."""
+    """Tell whether the worlds of a run, each by itself, would number their names differently."""
     worlds = [parse_world(place.world) for place in places_of(shape) if place.world]
-    return any((w.states, w.actions) != (worlds[0].states, worlds[0].actions) for w in worlds)
+    labels = [(world.states, world.actions) for world in worlds]
+    return any(each != labels[0] for each in labels)
 
 
 @functools.lru_cache(maxsize=64)
 def terrain_of(places: tuple[Place, ...]) -> Terrain:
-    distinct, is_maze = list(dict.fromkeys(places)), not places[0].world
-    actions = common_size(distinct)[2]
-    number, state_of, end_of, layers = (_maze_layers if is_maze else _world_layers)(distinct)
-    worlds = _pack(layers, number, actions, is_maze)
-    unchanging = (worlds.moves == worlds.moves[0]).all() and (
-        worlds.offered == worlds.offered[0]
-    ).all()
-    is_fixed_grid = bool(is_maze and unchanging and all(place.bumps for place in distinct))
+    """Pack the places of a run's phases, which are all mazes or all worlds."""
+    distinct = list(dict.fromkeys(places))
+    _, _, actions = common_size(distinct)
+    is_maze = not places[0].world
+    if is_maze:
+        number, state_of, listings = _list_mazes(distinct)
+    else:
+        number, state_of, listings = _list_worlds(distinct, actions)
+    worlds = _pack(listings, number, actions, is_maze)
+
+    is_fixed_grid = (
+        is_maze
+        and all(place.bumps for place in distinct)
+        and bool((worlds.moves == worlds.moves[0]).all())
+        and bool((worlds.offered == worlds.offered[0]).all())
+    )
     world_of_place = np.array([distinct.index(place) for place in places])
-    return Terrain(worlds, world_of_place, state_of, end_of, is_fixed_grid)
+    return Terrain(worlds, world_of_place, state_of, is_fixed_grid)
+
+
+def _list_mazes(places: Sequence[Place]) -> tuple[Array, Array, list[_Listing]]:
+    """Make a state of every cell that is no wall in some maze.
+
+    Give each state's cell, each cell's state, and each maze's listing.
+    """
+    mazes = [parse_maze(place.maze) for place in places]
+    is_open = np.any([maze.marks != "#" for maze in mazes], axis=0)
+    cells = np.flatnonzero(is_open)
+    state_of = np.where(is_open, is_open.cumsum() - 1, NONE)
+
+    listings = []
+    for maze, place in zip(mazes, places, strict=True):
+        marks = maze.marks[cells]
+        cell_reached = maze.moves[cells]
+        is_walkable = np.isin(marks, [".", "S"])
+        leads_away = cell_reached != cells[:, None]
+        offered = is_walkable[:, None] & (place.bumps | leads_away)
+        pair = np.flatnonzero(offered)
+        moves = state_of[cell_reached].ravel()  # even from an end, for the grid's geometry
+        listing = _Listing(
+            pair=pair,
+            chance=np.ones(len(pair)),
+            arrival=moves[pair],
+            payoff=np.zeros(len(pair)),
+            moves=moves,
+            is_terminal=maze.is_terminal[cells],
+            rewards=np.array([maze.rewards.get(mark, 0.0) for mark in marks.tolist()]),
+            starts=np.flatnonzero(marks == "S"),
+        )
+        listings.append(listing)
+    return cells, state_of, listings
+
+
+def _list_worlds(places: Sequence[Place], actions: int) -> tuple[Array, Array, list[_Listing]]:
+    """Keep the worlds' states, and add a terminal copy of each that is both passed and ended in.
+
+    Give the user's number of each state, the state of each such number, and each world's listing.
+    """
+    worlds = under_one_numbering(tuple(place.world for place in places))
+    count = len(worlds[0].states)
+    is_passed = np.zeros(count, bool)
+    is_ended_in = np.zeros(count, bool)
+    for world in worlds:
+        _, _, _, arrival, _, done = world.outcomes.T
+        is_passed[arrival[done == 0].astype(int)] = True
+        is_passed[world.starts] = True
+        is_ended_in[arrival[done == 1].astype(int)] = True
+
+    copied = np.flatnonzero(is_passed & is_ended_in)
+    number = np.append(np.arange(count), copied)
+    is_terminal = np.append(is_ended_in & ~is_passed, np.ones(len(copied), bool))
+    terminal_state_of = np.arange(count)
+    terminal_state_of[copied] = count + np.arange(len(copied))
+
+    listings = []
+    for world in worlds:
+        leaves_an_end = is_terminal[world.outcomes[:, 0].astype(int)]
+        state, action, chance, arrival, payoff, done = world.outcomes[~leaves_an_end].T
+        pair = (actions * state + action).astype(int)
+        arrival = np.where(done, terminal_state_of[arrival.astype(int)], arrival.astype(int))
+        moves = np.arange(len(number)).repeat(actions)
+        by_chance = chance.argsort(kind="stable")
+        moves[pair[by_chance]] = arrival[by_chance]  # the likeliest is written last
+        listing = _Listing(
+            pair=pair,
+            chance=chance,
+            arrival=arrival,
+            payoff=payoff,
+            moves=moves,
+            is_terminal=is_terminal,
+            rewards=np.zeros(len(number)),
+            starts=np.array(world.starts),
+        )
+        listings.append(listing)
+    return number, np.arange(count), listings
+
+
+def _pack(listings: list[_Listing], number: Array, actions: int, is_maze: bool) -> World:
+    """Stack the places' listings, with their outcomes end to end."""
+    states = len(number)
+    most_starts = max(len(listing.starts) for listing in listings)
+    starts = np.full((len(listings), most_starts), NONE)
+    first_outcome = np.zeros((len(listings), states * actions + 1), np.int64)
+    earlier_outcomes = 0
+    for row, listing in enumerate(listings):
+        starts[row, : len(listing.starts)] = listing.starts
+        own_first = listing.pair.searchsorted(np.arange(states * actions + 1))
+        first_outcome[row] = earlier_outcomes + own_first
+        earlier_outcomes += len(listing.pair)
+
+    outcome_counts = np.diff(first_outcome).reshape(len(listings), states, actions)
+    is_terminal = np.array([listing.is_terminal for listing in listings])
+    return World(
+        offered=outcome_counts > 0,
+        is_terminal=is_terminal,
+        moves=np.array([listing.moves for listing in listings], np.uint32),
+        rewards=np.array([listing.rewards for listing in listings]),
+        first_outcome=first_outcome,
+        starts=starts,
+        chance=np.concatenate([listing.chance for listing in listings]),
+        arrival=np.concatenate([listing.arrival for listing in listings], dtype=np.int64),
+        payoff=np.concatenate([listing.payoff for listing in listings]),
+        number=number.astype(np.int32),
+        ends=np.flatnonzero(is_terminal.any(axis=0)),
+        is_maze=is_maze,
+    )

@@ -1,0 +1,121 @@
+"""How `replay` is fitted: it follows participants' paths, and scores each move."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from ennui_kernels.replay import paths as kernels
+from ennui_kernels.replay.agent import new_agent
+from ennui_kernels.replay.search import FIXED, RATIONAL
+from ennui_kernels.replay.table import NONE
+
+from ennui.arrays import Array
+from ennui.declare.likelihood import Column, Likelihood, Observed
+from ennui.declare.output import Output
+from ennui.declare.parameter import Columns, Faults
+from ennui.models.mazes.terrain import Terrain
+from ennui.models.replay.paths import read_paths
+
+_UNTRACED = kernels.Trace(*np.zeros((4, 0, 0)))
+
+
+def _follow(
+    runs: Array, data: Array, context: Terrain, simulating: bool, stop: Array, **out: Array
+) -> Array | None:
+    """Fill `out` with each run's values along a path; or, if `simulating`, give a path in kind."""
+    if simulating:
+        return _imitate(runs, data, context, stop)
+    agent = new_agent(runs, context.worlds, context.is_fixed_grid)
+    trace = kernels.Trace(*(out[name] for name in kernels.Trace._fields))
+    totals = np.zeros(len(runs))
+    kernels.follow(runs, data, context.worlds, agent, totals, trace, stop)
+    return None
+
+
+def _imitate(runs: Array, path: Array, terrain: Terrain, stop: Array) -> Array:
+    """Simulate an episode from each start of a path. None may outlast the path's longest."""
+    starts = path[path["begins"]]
+    episode_lengths = np.diff(np.flatnonzero(path["begins"]), append=len(path))
+    longest = int(episode_lengths.max())
+    visits = np.zeros(len(starts) * (longest + 1), path.dtype)
+    paid_as = np.arange(len(terrain.worlds.number))
+    agent = new_agent(runs, terrain.worlds, terrain.is_fixed_grid)
+    count = kernels.imitate(runs, starts, longest, terrain.worlds, paid_as, agent, visits, stop)
+    return visits[:count].copy()
+
+
+def _prepare_total(given: Mapping[str, Any], free: list[str]) -> Callable[[Array], None]:
+    """Make a function that fills an array with each run's log-likelihood, and traces nothing."""
+    runs = given["runs"]
+    path = given["data"]
+    stop = given["stop"]
+    worlds = given["context"].worlds
+    agent = new_agent(runs, worlds, given["context"].is_fixed_grid)
+    return lambda totals: kernels.follow(runs, path, worlds, agent, totals, _UNTRACED, stop)
+
+
+def _check(columns: Columns) -> Faults:
+    """Find the settings under which a path has no likelihood."""
+    in_maze = columns["world"] == 0  # a world's rewards are in the data, noise and all
+    settings = {
+        "replay_success under 1": columns["replay_success"] < 1,
+        'rest = "fixed", which breaks ties at random,': columns["rest"] == FIXED,
+        "slip": columns["slip"] > 0,
+        "reward_noise": in_maze & (columns["reward_noise"] > 0),
+        "shuffle_every": columns["shuffle_every"] > 0,
+    }
+    for name, is_set in settings.items():
+        yield (
+            is_set,
+            f"{name} leaves the agent's state to chance, so paths have no exact likelihood.",
+        )
+    yield columns["break_time"] > 0, "break_time opens a phase, and paths have none."
+
+
+def _unused(columns: Columns) -> dict[str, str]:
+    """Name the values that no move depends on, each with the parameter that it rests on."""
+    if columns["rest"][0] == RATIONAL:
+        return {}
+    return {"evb_c": "tau", "fatigue": "tau"}
+
+
+def _behaviour(observed: Observed) -> dict[str, Array]:
+    """Measure a path: each episode's moves, and whether each move undoes the one before.
+
+    Both have an entry a visit, which is NaN where it does not apply.
+    """
+    visits = observed.data
+    begins = visits["begins"]
+    has_move = visits["action"] != NONE
+    moves = np.full(len(visits), np.nan)
+    moves[begins] = np.add.reduceat(has_move, np.flatnonzero(begins), dtype=int)
+    turns_back = visits["arrival"] == np.roll(visits["state"], 1)
+    return {"moves": moves, "turning_back": np.where(has_move & ~begins, turns_back, np.nan)}
+
+
+LIKELIHOOD = Likelihood(
+    kernel=_follow,
+    columns=[
+        Column("episode", "A new one begins where this changes"),
+        Column("cell", "A row for each cell visited, in order"),
+        Column("row", "With column, in place of cell"),
+        Column("column"),
+        Column("maze", "Optional: a name, or a file beside the data"),
+        Column("state", "In a world"),
+        Column("action", "In a world; in a maze, it tells bumps apart"),
+        Column("reward", "In a world"),
+    ],
+    values=[
+        Output("replays", "Replays before the move"),
+        Output("evb_c", "The highest EVB_C on arriving"),
+        Output("fatigue", "Fatigue between arriving and moving"),
+    ],
+    smooth=False,
+    check=_check,
+    read=read_paths,
+    total=_prepare_total,
+    behaviour=_behaviour,
+    unused=_unused,
+    optional=["maze"],
+    placing=["episode"],
+)

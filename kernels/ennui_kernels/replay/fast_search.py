@@ -1,0 +1,120 @@
+"""The search of `search.py`, tuned for the default rules.
+
+Eq. 8 rises with gain × need, and need is never negative. So the best pair is in the state of the
+highest need × best gain, and a tuned table keeps each state's best gain in a row laid out like M's.
+The search multiplies those two rows, a vector at a time, and applies Eq. 8 once.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from ennui_kernels.arrays import Integers, Records, Run
+from ennui_kernels.compiler import helper, interface, subroutine, tuned
+from ennui_kernels.replay import fast_table
+from ennui_kernels.replay import search as plain
+from ennui_kernels.replay.equations import replaced_rules
+from ennui_kernels.replay.grid_table import ACTIONS, GridTable
+from ennui_kernels.replay.search import BY_EVB, RATIONAL, TIE, Rest
+from ennui_kernels.replay.successor import BLOCK
+from ennui_kernels.replay.table import NONE, action_count
+from ennui_kernels.simd import Vectors, first_at_least, highest, larger, rolled
+from ennui_kernels.streams import Stream
+
+
+def covers(runs: Records) -> bool:
+    """Tell whether this search serves these runs: those with a tuned table and no rule replaced."""
+    return fast_table.covers(runs) and not replaced_rules(runs)
+
+
+class FastSearch(NamedTuple):
+    """An agent that has this searches in the tuned way."""
+
+    tied: Integers  # room for the pairs that tie in a fixed bout
+
+
+@tuned(plain.might_rest, FastSearch)
+def _might_rest(search: FastSearch, is_rewarded: bool) -> bool:
+    """Until some reward or VOI has come, every target, Q, gain and EVB_C is 0."""
+    return is_rewarded
+
+
+@tuned(plain.choose_replay, FastSearch)
+def _choose_replay(
+    search: FastSearch, table: Any, successor: Vectors, position: int, run: Run, delay: float
+) -> Rest:
+    needs = successor[position]
+    evb = _highest_evb(needs, table.best_gain)
+    benefit = delay * evb
+    evb_c = benefit - (1.0 - delay) * table.value.flat[position]
+    # Both must pass. One test of the lower is mispredicted less often than a test of each.
+    lower = evb_c if evb_c < benefit else benefit
+    calls_for_rest = lower > run.replay_tolerance
+    if calls_for_rest and run.rest == RATIONAL:
+        return Rest(_best_pair(table, needs, evb), evb_c, evb_c)
+    fatigue = evb_c if calls_for_rest else 0.0
+    return Rest(NONE, evb_c if evb > -math.inf else math.nan, fatigue)
+
+
+@tuned(plain.choose_replay_in_break, FastSearch)
+def _choose_replay_in_break(
+    search: FastSearch, table: Any, needs: Vectors, tolerance: float
+) -> Rest:
+    evb = _highest_evb(needs, table.best_gain)
+    pair = _best_pair(table, needs, evb) if evb > tolerance else NONE
+    return Rest(pair, evb, 0.0)
+
+
+@tuned(plain.choose_replay_in_bout, FastSearch)
+def _choose_replay_in_bout(
+    search: FastSearch, table: Any, successor: Vectors, position: int, kind: int, stream: Stream
+) -> int:
+    return _draw_by_priority(table, successor[position], kind, search.tied, stream)
+
+
+@subroutine
+def _draw_by_priority(table: Any, needs: Vectors, kind: int, tied: Integers, stream: Stream) -> int:
+    """Choose for a fixed bout, passing over each state whose best pair falls short."""
+    top = _highest_evb(needs, table.best_gain) if kind == BY_EVB else -math.inf
+    ties = 0
+    for state in rolled(len(tied) // action_count(table)):
+        own_need = needs.flat[state]
+        if plain.priority(kind, table.best_gain.flat[state], own_need) < top:
+            continue
+        top, ties = plain.collect_ties(tied, ties, top, table, state, own_need, kind)
+    return plain.draw_tied(tied, ties, stream)
+
+
+@helper
+def _highest_evb(needs: Vectors, best_gains: Vectors) -> float:
+    """Find the highest gain × need of any state, or -inf if nothing can be replayed."""
+    top = larger(needs[0] * best_gains[0], -math.inf)  # 0 × -inf is NaN, which `larger` passes over
+    for block in rolled(len(needs) - 1):
+        top = larger(needs[block + 1] * best_gains[block + 1], top)
+    return highest(top)
+
+
+@helper
+def _best_pair(table: Any, needs: Vectors, highest_evb: float) -> int:
+    """Find the lowest pair whose gain × need ties with `highest_evb`, which must be positive."""
+    bar = highest_evb * TIE
+    block = 0
+    lane = first_at_least(needs[0] * table.best_gain[0], bar)
+    while lane == BLOCK:
+        block += 1
+        lane = first_at_least(needs[block] * table.best_gain[block], bar)
+    state = BLOCK * block + lane
+    return _first_pair_at_least(table, state, needs.flat[state], bar)
+
+
+@interface
+def _first_pair_at_least(table: Any, state: int, need: float, bar: float) -> int:
+    """Find the first of a state's pairs whose gain × need reaches `bar`. One of them must."""
+    pair = action_count(table) * state
+    while not need * table.gain[pair] >= bar:  # NaN does not reach it
+        pair += 1
+    return pair
+
+
+@tuned(_first_pair_at_least, GridTable)
+def _first_grid_pair_at_least(table: GridTable, state: int, need: float, bar: float) -> int:
+    return ACTIONS * state + first_at_least(need * table.gain[state], bar)
