@@ -1,3 +1,5 @@
+"""Tabular worlds: how they are given, and `replay` in them."""
+
 from pathlib import Path
 
 import ennui
@@ -19,10 +21,13 @@ COIN = {0: {0: [(0.25, 1, 1.0, True), (0.75, 0, 0.0, False)], 2: [(1.0, 1, 0.0, 
 def random_table(seed):
     """Actions differ by state, moves go one way, and a state may be both passed and ended in."""
     rng = np.random.default_rng(seed)
-    states, actions = rng.integers(2, 9), rng.integers(1, 7)
+    states = rng.integers(2, 9)
+    actions = rng.integers(1, 7)
 
     def outcomes(state):
-        chances = rng.dirichlet(np.ones(rng.integers(1, 4)))
+        # A world keeps 12 digits of a chance, and the twin all. In 1024ths they are the same.
+        count = rng.integers(1, 4)
+        chances = (1 + rng.multinomial(1024 - count, rng.dirichlet(np.ones(count)))) / 1024
         arrivals = [(state + 1) % states, *rng.integers(states, size=2)]
         return [
             (p, int(to), float(rng.choice([0, 0, 1, -0.5])), bool(to == 0 or rng.random() < 0.1))
@@ -49,12 +54,14 @@ SWITCHES = {
 }
 
 
+@pytest.mark.parametrize("tuned", [True, False], ids=["tuned", "plain"])
 @settings(max_examples=80)
 @given(st.integers(0, 10**6))
 @pytest.mark.filterwarnings("ignore:.*ended capped")
-def test_the_twin_confirms_random_worlds(seed):
-    table, starts = random_table(seed), [0, 1][: 1 + seed % 2]
-    params = {"world": ennui.world(table, starts), "episodes": 4}
+def test_the_twin_confirms_random_worlds(tuned, seed):
+    table = random_table(seed)
+    starts = [0, 1] if seed % 2 else [0]
+    params = {"world": ennui.world(table, starts), "episodes": 4, "tuned": tuned}
     params |= some_of({"successor": ["uniform"]}, 0.3, seed)
     phases = [some_of(SWITCHES, 0.25, seed + n) for n in range(2)]
     trial = ennui.simulate("replay", [seed], phases=phases, max_steps=300, **params)
