@@ -1,10 +1,14 @@
+"""The `sequences` model, against its twin."""
+
 import ennui
 import numpy as np
 import pytest
+from ennui_kernels.sequences import drivers, equations
 from helpers import numpy_stream
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
+from mutation import idle_equations
 from twins.sequences import SequencesTwin
 from twins.world import softmax
 
@@ -17,11 +21,14 @@ TRACK = {
 
 
 def check_bout(twin, origin, events):
-    """Gives the pairs replayed, and how many of them lengthened a sequence."""
-    last, pairs, extensions = [], [], 0
+    """Hold a bout's backups to the twin. Give their pairs, and how many lengthened a sequence."""
+    sequence = []
+    pairs = []
+    extensions = 0
     for event in events:
-        pair, priority = (event.event_state, event.event_action), event.event_evb
-        single, longer = twin.candidates(origin, last)
+        pair = event.event_state, event.event_action
+        priority = event.event_evb
+        single, longer = twin.candidates(origin, sequence)
         # A target's last digit moves a gain by about beta × Q times as much.
         slack = 1e-9 * abs(priority) + 1e-15 * (1 + twin.beta) * max(1, abs(twin.q).max()) ** 2
         assert event.event_kind == 1
@@ -29,40 +36,50 @@ def check_bout(twin, origin, events):
         assert priority >= min(longer.values(), default=-np.inf) - slack  # one of them was drawn
         if abs(single[pair] - priority) <= abs(longer.get(pair, np.inf) - priority):
             assert abs(single[pair] - priority) <= slack
-            last = [pair]
+            sequence = [pair]
         else:
             assert abs(longer[pair] - priority) <= slack
-            last, extensions = [*last, pair], extensions + 1
-        twin.back_up(last)
+            sequence = [*sequence, pair]
+            extensions += 1
+        twin.back_up(sequence)
         pairs.append(pair)
     return pairs, extensions
 
 
 def audit(params, seed=0):
+    """Hold a run's log and outputs to the twin. Give the result, and its count of extensions."""
     result = ennui.simulate("sequences", [seed], record="events", **params)
-    twin, choices = SequencesTwin(**params), numpy_stream("sequences", params, seed, 0)
-    rewarded, extensions, starts = False, 0, twin.world.starts
-    for episode, table in ennui.events(result).groupby("event_episode"):
-        events, found = table.itertuples(), result.isel(condition=0, seed=0, episode=episode)
-        state, steps, chains = table.event_position.iloc[0], 0, {"before": (0, 0), "after": (0, 0)}
-        assert (
-            state == starts[episode % len(starts)]
-            if twin.start_order == "cycle"
-            else state in starts
-        )
+    twin = SequencesTwin(**params)
+    choices = numpy_stream("sequences", params, seed, 0)
+    starts = twin.world.starts
+    is_rewarded = False
+    extensions = 0
+    for episode, log in ennui.events(result).groupby("event_episode"):
+        state = log.event_position.iloc[0]
+        if twin.start_order == "cycle":
+            assert state == starts[episode % len(starts)]
+        assert state in starts
+
+        events = log.itertuples()
+        steps = 0
+        chains = {"before": (0, 0), "after": (0, 0)}
         for move in events:
-            action = (
-                softmax(twin.q[state], twin.beta).cumsum().searchsorted(choices.random(), "right")
-            )
+            policy = softmax(twin.q[state], twin.beta)
+            action = policy.cumsum().searchsorted(choices.random(), "right")
             assert (move.event_kind, move.event_state, move.event_action) == (0, state, action)
             twin.move(state, action, move.event_reward)
-            origin, state, steps = state, twin.world.next[state, action], steps + 1
-            rewarded, ended = rewarded or move.event_reward != 0, state in twin.world.rewards
-            if rewarded and (ended or steps == 1):
+            origin = state
+            state = twin.world.next[state, action]
+            steps += 1
+            is_rewarded = is_rewarded or move.event_reward != 0
+            has_ended = state in twin.world.rewards
+            if is_rewarded and (has_ended or steps == 1):
                 pairs, longer = check_bout(twin, origin, [next(events) for _ in range(twin.bout)])
-                chains["after" if ended else "before"] = twin.chains(pairs)
-                extensions = extensions + longer
-        assert ended
+                chains["after" if has_ended else "before"] = twin.chains(pairs)
+                extensions += longer
+
+        found = result.isel(condition=0, seed=0, episode=episode)
+        assert has_ended
         assert (found.steps, found.reward) == (steps, move.event_reward)
         for when, counts in chains.items():
             assert (found[f"forward_{when}"], found[f"reverse_{when}"]) == counts
@@ -78,8 +95,23 @@ def test_the_twin_confirms_each_backup(params):
     assert result.total_forward_before + result.total_reverse_after > 0
 
 
+CORRIDOR = {"maze": "S.....G", "episodes": 3, "bout": 6}
+
+
 def test_one_short_run():
-    assert audit({"maze": "S.....G", "episodes": 3, "bout": 6})[0].total_reverse_after > 0
+    result, _ = audit(CORRIDOR)
+    assert result.total_reverse_after > 0
+
+
+def test_changing_any_equation_of_the_manual_moves_the_result(monkeypatch):
+    case = CORRIDOR | {"record": "events", "max_steps": 2000}
+    # `direction` gives a category, which `idle_equations` leaves alone. It is changed below.
+    assert idle_equations("sequences.md", "sequences", [case]) == {"direction"}
+    uncompiled = getattr(drivers.simulate, "py_func", drivers.simulate)
+    monkeypatch.setattr(drivers, "simulate", uncompiled)
+    assert ennui.simulate("sequences", **CORRIDOR).total_reverse_after > 0
+    monkeypatch.setattr(drivers, "direction", lambda *cells: equations.FORWARD)
+    assert ennui.simulate("sequences", **CORRIDOR).total_reverse_after == 0
 
 
 SWITCHES = {
