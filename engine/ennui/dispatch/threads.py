@@ -1,5 +1,7 @@
 """Working through a backlog on this machine's threads, which suits tasks that release the GIL."""
 
+import os
+import queue
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +14,41 @@ from ennui.dispatch.backlog import Backlog, do_batch
 
 TICK_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.002  # work that ends sooner is not worth a pool
+_SPARE_SECONDS = 0.1
+
+
+class _SpareThreads:
+    """Daemon threads that wait a moment for more work, since starting one outlasts a small run.
+
+    A ThreadPoolExecutor would not do: Python waits for its threads at exit, even after Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """Begin with no thread, as a forked process does."""
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, call: Callable[[], None]) -> None:
+        self._calls.put(call)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._calls.get(timeout=_SPARE_SECONDS)()
+                self._idle.release()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):  # otherwise a call is on its way
+                    return
+
+
+_SPARE_THREADS = _SpareThreads()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_SPARE_THREADS.forget)
 
 
 def _never() -> bool:
@@ -48,7 +85,7 @@ def on_threads(
         list(results)
 
     try:
-        threading.Thread(target=guarded_work, daemon=True).start()
+        _SPARE_THREADS.start(guarded_work)
         running = 0 if ended.acquire(timeout=_HEAD_START_SECONDS) else count
         if running > 1:
             threading.Thread(target=run_pool, daemon=True).start()
