@@ -100,15 +100,20 @@ def gathered(parts: Sequence[Part], outputs: Sequence[Output]) -> Part:
     """Make several parts into one, in their order, with each dimension as long as its longest."""
     if len(parts) == 1:
         return parts[0]
+    numbers = np.concatenate([part.numbers for part in parts])
     arrays = {}
     for output in outputs:
         pieces = [part.arrays[output.name] for part in parts]
-        if output.dims and not output.is_event:
-            longest = np.max([piece.shape[1:] for piece in pieces], axis=0)
-            sizes = dict(zip(output.dims, longest.tolist(), strict=True))
-            pieces = [padded(piece, output, sizes) for piece in pieces]
-        arrays[output.name] = np.concatenate(pieces)
-    numbers = np.concatenate([part.numbers for part in parts])
+        if output.is_event or not output.dims:
+            arrays[output.name] = np.concatenate(pieces)
+            continue
+        longest = np.max([piece.shape[1:] for piece in pieces], axis=0).tolist()
+        whole = output.blank(len(numbers), dict(zip(output.dims, longest, strict=True)))
+        first = 0
+        for piece in pieces:
+            put_runs(whole, slice(first, first + len(piece)), piece)
+            first += len(piece)
+        arrays[output.name] = whole
     environment = functools.reduce(combined, (part.environment for part in parts))
     return Part(numbers, arrays, environment)
 
