@@ -10,6 +10,7 @@ from ennui.models import find_model
 from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.replay import paths, search
 from ennui_kernels.replay.agent import new_agent
+from helpers import study_of
 from kernels.replay_audit import assert_same_decisions, audit
 from twins.replay import ReplayTwin, weighted
 from twins.world import HARD, Table
@@ -181,10 +182,18 @@ def test_a_rule_that_gives_nan_is_named(fault, name):
 
 @pytest.mark.parametrize("setting", [{"pessimism": 0.5}, {"gain": "residual"}], ids=str)
 def test_a_setting_that_a_replaced_rule_would_pass_over_is_refused(setting):
-    with pytest.raises(ennui.BadInput, match="which this variant replaces"):
+    with pytest.raises(ennui.BadInput, match="is a part of the rule|takes the place of the rule"):
         ennui.simulate(RESTATED, phases=[{}, setting])
     params = {"episodes": 3, **setting}
     assert_same_decisions(simulate(COSTLY, 2, **params), simulate("replay", 2, **params))
+
+
+def test_a_target_that_reads_pessimism_may_be_given_it():
+    def gloomy(run, reward, next_q):
+        return reward - run.pessimism
+
+    study = study_of(ennui.variant("replay", {"target": gloomy}), params={"pessimism": 0.5})
+    assert study.design.params["pessimism"] == 0.5
 
 
 def test_a_variants_likelihood_follows_its_own_rules():

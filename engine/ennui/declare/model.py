@@ -100,9 +100,10 @@ class Model:
     # For each document parameter: from a name, and the folder that it is relative to, to the text.
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn
-    # The equations that a variant may replace, and the settings that each replacement rules out.
+    # The equations that a variant may replace. For some, a check that is given the replacement,
+    # and finds the settings that it rules out.
     rules: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    rule_checks: Mapping[str, Callable[[Columns], Faults]] = field(default_factory=dict)
+    rule_checks: Mapping[str, Callable[[Any, Columns], Faults]] = field(default_factory=dict)
     # Whether a correction has moved a shape's numbers since `revision` was raised. Only studies
     # with such a shape get a later revision, so that all other results can still be extended.
     corrected: Callable[[Shape], bool] | None = None

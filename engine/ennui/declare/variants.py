@@ -55,6 +55,11 @@ def _checked_rule(base: Model, name: str, function: Any) -> Callable[..., Any]:
     return checked
 
 
+def _faults_of_all(checks: Sequence[Callable[[Columns], Faults]], columns: Columns) -> Faults:
+    for check in checks:
+        yield from check(columns)
+
+
 def variant_of(
     base: Model,
     rules: Mapping[str, Callable[..., Any]],
@@ -75,12 +80,10 @@ def variant_of(
     replaced = dict(base.replaced)
     for name, function in rules.items():
         replaced[name] = _checked_rule(base, name, function)
-    checks = [base.check, *(base.rule_checks[name] for name in rules if name in base.rule_checks)]
-
-    def check(columns: Columns) -> Faults:
-        for each in checks:
-            yield from each(columns)
-
+    checks = [base.check]
+    for name in rules:
+        if name in base.rule_checks:
+            checks.append(functools.partial(base.rule_checks[name], replaced[name]))
     likelihood = base.likelihood
     if likelihood and likelihood.unused:  # which values go unused now depends on the rules
         unused = functools.partial(likelihood.unused, replaced=replaced)
@@ -91,7 +94,7 @@ def variant_of(
         name=f"{base.base or base.name}_variant",
         description=description or f"{base.name}, with its own {' and '.join(rules)}",
         parameters=[*base.parameters, *parameters],
-        check=check,
+        check=functools.partial(_faults_of_all, checks),
         base=base.base or base.name,
         base_revision=base.base_revision or base.revision,
         replaced=replaced,

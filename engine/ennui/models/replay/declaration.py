@@ -113,16 +113,18 @@ def _check(columns: Columns) -> Faults:
         yield is_given & has_world, f"{name} is for mazes, and a world is given."
 
 
-def _check_replaced_target(columns: Columns) -> Faults:
-    """Find the settings that act only through the default target."""
+def _check_replaced_target(target: Any, columns: Columns) -> Faults:
+    """Find the settings that act only through the target, and that a variant's own ignores."""
+    if "pessimism" in getattr(target, "py_func", target).__code__.co_names:
+        return
     yield (
         columns["pessimism"] != 0,
-        "pessimism is a part of the rule target, which this variant replaces. Leave it at 0, and "
-        "give the new rule a parameter of its own.",
+        "pessimism is a part of the rule target, and this variant's own does not read "
+        "run.pessimism. Leave it at 0, or use it there.",
     )
 
 
-def _check_replaced_gain(columns: Columns) -> Faults:
+def _check_replaced_gain(gain: Any, columns: Columns) -> Faults:
     """Find the settings that would pass over a replaced gain."""
     yield (
         columns["gain"] != POLICY,

@@ -72,8 +72,11 @@ def _check(columns: Columns) -> Faults:
     yield columns["break_time"] > 0, "break_time opens a phase, and paths have none."
 
 
-def _unused(columns: Columns) -> dict[str, str]:
-    """Name the values that no move depends on, each with the parameter that it rests on."""
+def _unused(columns: Columns, replaced: object = None) -> dict[str, str]:
+    """Name the values that no move depends on, each with the parameter that it rests on.
+
+    They are the same whichever rules a variant has `replaced`.
+    """
     if columns["rest"][0] == RATIONAL:
         return {}
     return {"evb_c": "tau", "fatigue": "tau"}
