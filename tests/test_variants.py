@@ -1,5 +1,6 @@
 """A variant is a model like any other. These are the manual's two."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +65,22 @@ def test_without_a_file_its_result_still_has_its_rules():
     result = ennui.simulate(plain, 3, paired=True)
     assert "def choice_value(run, mean, sd, voi):\n    return mean" in result.model_source
     assert result.chosen.equals(ennui.simulate("bandit", 3, choice="mean", paired=True).chosen)
+
+
+def test_without_a_file_its_likelihood_keeps_its_rules_in_another_process():
+    notebook = {"__name__": "__main__"}
+    exec(Path("progress.py").read_text(), notebook)
+    data = {"choice": [0, 0, 1, 0], "reward": [2.0, -1.0, 0.0, 1.0]}
+    function = ennui.likelihood(notebook["PROGRESS"], data, ["curiosity"], **TASK)
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)([2.0]))"
+    there = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(function))
+    assert float(there) == function([2.0]) != function([0.0])
+
+
+def test_a_rule_that_does_not_compile_is_bad_input_for_a_likelihood_too():
+    edit("costly.py", "- run.cost", "- run.cots")
+    with pytest.raises(ennui.BadInput, match='Did you mean "cost"'):
+        ennui.likelihood(COSTLY, {"episode": [1, 1], "cell": [18, 19]})([])
 
 
 def test_it_takes_phases_and_worlds():

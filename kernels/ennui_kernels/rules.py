@@ -6,6 +6,7 @@ as it does so, each call of a rule goes to the version that the mark stands for.
 """
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast, get_args
 
@@ -18,13 +19,16 @@ from ennui_kernels.compiler import INLINED, Function
 
 Rule = Callable[..., Any]
 
+_MARK = re.compile("rules_[0-9a-f]{16}")
 _REPLACEMENTS: dict[str, Mapping[Rule, Rule]] = {}  # by mark
 
 
-def register_replacements(mark: str, replacements: Mapping[Rule, Rule]) -> None:
-    """Make records that have the field `mark` run these functions in place of these rules."""
+def register_replacements(digest: str, replacements: Mapping[Rule, Rule]) -> str:
+    """Give the mark under which these functions, of this 16-digit hash, replace these rules."""
+    mark = f"rules_{digest}"
     numba_internals.load_implementations()  # a cached kernel may call whatever the rules do
     _REPLACEMENTS[mark] = replacements
+    return mark
 
 
 def _replacement(default: Rule, fields: Iterable[str]) -> Rule | None:
@@ -32,6 +36,8 @@ def _replacement(default: Rule, fields: Iterable[str]) -> Rule | None:
     for field in fields:
         if field in _REPLACEMENTS:
             return _REPLACEMENTS[field].get(default)
+        if _MARK.fullmatch(field):  # the bundled rules must never stand in for a variant's
+            raise RuntimeError("this process has not loaded the variant's rules")
     return None
 
 

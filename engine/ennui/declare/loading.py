@@ -52,11 +52,12 @@ def _adopt_variant(model: Model, source: str, file: Path | None) -> Model:
     """Like `adopt`. The base counts by its revision, and only the rules are the researcher's."""
     reads = Reads()
     with _LOADING:
-        mark = f"rules_{reads.name_of(model.replaced)}"
+        digest = reads.name_of(model.replaced)
         base = model.base, model.base_revision
         revision = reads.name_of((source, base, model.replaced, model.added_parameters))
     reads.refuse_other_randomness()
-    register_replacements(mark, {model.rules[name]: own for name, own in model.replaced.items()})
+    replacements = {model.rules[name]: own for name, own in model.replaced.items()}
+    mark = register_replacements(digest, replacements)
     elsewhere = [each for each in reads.functions if each.__code__.co_filename != str(file)]
     texts = [source, *_sources_of(elsewhere)]
     source = "\n\n".join(text for text in texts if text)

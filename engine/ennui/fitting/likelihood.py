@@ -15,13 +15,14 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.calling import call_kernel
 from ennui.declare.likelihood import OPTION, Likelihood, Observed
+from ennui.declare.loading import adopt
 from ennui.declare.model import Model, arguments_of, option_count, value_dims
 from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.errors import BadInput
 from ennui.running.batch import kernel_inputs
 from ennui.study.file import StudyFile
 from ennui.study.reading import read_study
-from ennui.study.study import Study
+from ennui.study.study import Study, with_model
 
 Summer = Callable[[Array], Any]
 """Fills an array with each set's log-likelihood of one participant's scored trials."""
@@ -144,7 +145,10 @@ class ParameterSets:
     def summer(self, observed: Observed) -> Summer:
         """Prepare the sum over a participant's trials: the model's tuned one, if it has one."""
         if self.likelihood.total:
-            tuned = self.likelihood.total(self._inputs_for(observed), self.free)
+            inputs = self._inputs_for(observed)
+            tuned = self.likelihood.total(inputs, self.free)
+            if tuned and self.model.base:  # whose rules may not compile
+                return lambda totals: call_kernel(self.model, lambda **_: tuned(totals), inputs)
             if tuned:
                 return tuned
         is_scored = observed.data["scored"]
@@ -230,7 +234,7 @@ class LogLikelihood:
         self._this_thread = threading.local()
 
     def __reduce__(self) -> Any:
-        return type(self), (self._study, self.free, self._everyone)
+        return _unpickled, (self._study, self.free, self._everyone)
 
     def __repr__(self) -> str:
         free = ", ".join(self.free) or "no parameter"
@@ -290,3 +294,10 @@ class LogLikelihood:
             return total
         sets.refuse_nan(np.array([total]))
         return -math.inf
+
+
+def _unpickled(study: Study, free: list[str], everyone: Sequence[Observed]) -> LogLikelihood:
+    """Make a likelihood again, perhaps in another process. A model with no file is loaded anew."""
+    if not study.model.rebuild:
+        study = with_model(study, adopt(study.model))
+    return LogLikelihood(study, free, everyone)
