@@ -182,7 +182,7 @@ def test_a_rule_that_gives_nan_is_named(fault, name):
 
 @pytest.mark.parametrize("setting", [{"pessimism": 0.5}, {"gain": "residual"}], ids=str)
 def test_a_setting_that_a_replaced_rule_would_pass_over_is_refused(setting):
-    with pytest.raises(ennui.BadInput, match="is a part of the rule|takes the place of the rule"):
+    with pytest.raises(ennui.BadInput, match=r"is a part of the rule|takes the place of the rule"):
         ennui.simulate(RESTATED, phases=[{}, setting])
     params = {"episodes": 3, **setting}
     assert_same_decisions(simulate(COSTLY, 2, **params), simulate("replay", 2, **params))

@@ -125,7 +125,7 @@ def _check_phases(phases: Sequence[Columns]) -> Faults:
     )
 
 
-def _check_own_choice_value(choice_value: Any, columns: Columns) -> Faults:
+def _check_own_choice_value(choice_value: object, columns: Columns) -> Faults:
     """Find the conditions that a variant's own `choice_value` cannot serve."""
     yield (
         columns["choice"] == rules.BY_UCB,
