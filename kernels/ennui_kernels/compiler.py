@@ -21,11 +21,18 @@ from numba import config, types
 from numba.extending import lower_builtin, overload, register_jitable, type_callable
 
 from ennui_kernels import numba_internals
-from ennui_kernels.numba_internals import CPU_FEATURES, CPU_NAME, Cache, CheckedCompiler
+from ennui_kernels.numba_internals import (
+    CPU_FEATURES,
+    CPU_NAME,
+    Cache,
+    CheckedCompiler,
+    HelperCompiler,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-INLINED = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+_CALLED = {"_nrt": False, "error_model": "numpy", "pipeline_class": HelperCompiler}
+INLINED = {**_CALLED, "forceinline": True}
 _FAILURE = threading.local()
 
 
@@ -116,7 +123,7 @@ def helper(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Mark a function like `helper`, if it is too large or too rare to be worth inlining."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    return cast(Function, register_jitable(**_CALLED)(function))
 
 
 def interface(function: Function) -> Function:

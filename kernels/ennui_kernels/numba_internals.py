@@ -112,6 +112,36 @@ def use_cache(dispatcher: Any, cache: Cache) -> None:
     dispatcher._cache = cache
 
 
+class _LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """The code of a function that only compiled code calls, and that is linked into each caller.
+
+    Numba would also turn it into machine code by itself, which takes a sixth of a compilation. Here
+    that is done only for the global variable that Numba sets for each function.
+    """
+
+    _final_module: Any
+
+    def _finalize_final_module(self) -> None:
+        code = self._final_module
+        stand_in = self._codegen._create_empty_module(self.name)
+        for variable in code.global_variables:
+            if "NumbaEnv" in variable.name:
+                environment = ir.GlobalVariable(stand_in, cgutils.intp_t, variable.name)
+                environment.linkage = "common"
+                environment.initializer = cgutils.intp_t(0)
+        self._final_module = llvmlite.binding.parse_assembly(str(stand_in))
+        super()._finalize_final_module()
+        self._final_module = code
+
+
+class HelperCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Numba's usual compiler, for a function that Python never calls in its compiled form."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 class UnknownField(TypingError):  # type: ignore[misc]
     """A kernel reads a field that its records lack."""
 
