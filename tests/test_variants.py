@@ -41,9 +41,9 @@ def test_it_resumes_and_extends_and_is_drawn_like_its_base():
     ennui.run(study, "out.h5", seeds=3)
     assert_same(ennui.run(study, "out.h5"), ennui.run(study, "fresh.h5"))
     of_base = ennui.simulate("replay", 2, record=["rest_map"], grid={"tau": [0.04, 1]})
-    assert any(axes.images for axes in ennui.plot(of_base.rest_map.to_dataset()).axes) == any(
-        axes.images for axes in ennui.plot(loaded("out.h5").rest_map.to_dataset()).axes
-    )
+    panels = [ennui.plot(each[["rest_map"]]).axes for each in (of_base, loaded("out.h5"))]
+    base_labels, own_labels = ([axes.get_ylabel() for axes in each] for each in panels)
+    assert own_labels == base_labels
 
 
 def test_its_rules_are_in_its_result_and_in_its_revision():
@@ -120,32 +120,31 @@ def test_it_is_fitted_beside_its_base_and_its_new_parameter_is_found():
     assert values.voi_0.isna().all()  # its choices never read VOI
 
 
-SIMULATE = """
+FOLLOW = """
 import sys, ennui
+path = {"episode": [0, 0, 0, 0, 1, 1, 1, 1], "cell": [0, 1, 2, 3, 0, 1, 2, 3]}
 for file in sys.argv[1:]:
-    result = ennui.simulate(file + ":PROGRESS", 5, belief="delta", arm_mean=[0, 0], beta=1)
-    print(result.total_reward.sum().item())
+    print(ennui.likelihood(file + ":COSTLY", path, maze="S..G", cost=0.1)([]))
 """
 
 
 def test_two_variants_start_from_the_cache_and_never_run_each_others_rules(tmp_path, monkeypatch):
-    """Each is compiled by a process of its own, and those two number their functions alike."""
+    """Each is compiled by a process of its own, and Numba would give the two the same symbols."""
 
-    def simulate(*files):
+    def follow(*files):
         done = subprocess.run(
-            [sys.executable, "-c", SIMULATE, *files], capture_output=True, text=True, check=True
+            [sys.executable, "-c", FOLLOW, *files], capture_output=True, text=True, check=True
         )
         return done.stdout.split(), "Compiling" in done.stderr
 
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    Path("bored.py").write_text(
-        Path("progress.py").read_text().replace("mean + run.", "mean - run.")
-    )
-    (curious,), was_compiled = simulate("progress.py")
-    (bored,), _ = simulate("bored.py")
+    Path("dearer.py").write_text(Path("costly.py").read_text())
+    edit("dearer.py", "- run.cost", "- 100 * run.cost")
+    (costly,), was_compiled = follow("costly.py")
+    (dearer,), _ = follow("dearer.py")
     assert was_compiled
-    assert curious != bored
-    assert simulate("progress.py", "bored.py") == ([curious, bored], False)
+    assert costly != dearer
+    assert follow("costly.py", "dearer.py") == ([costly, dearer], False)
 
 
 @pytest.mark.parametrize(
