@@ -13,7 +13,7 @@ from timing import (
     c_replay,
     fastest,
     gradients,
-    on_the_plain_table,
+    on_the_general_table,
     runs,
     side_by_side,
     simulations,
@@ -42,11 +42,11 @@ def test_replay_against_c(benchmark, yardstick, note):
     note("replay run: speed against C", found.speed, "×", "≥ 2", str(found))
 
 
-def test_the_plain_table_against_c(benchmark, yardstick, note):
-    work = on_the_plain_table(runs("replay", 500))
+def test_the_general_table_against_c(benchmark, yardstick, note):
+    work = on_the_general_table(runs("replay", 500))
     assert (work.call()["total_replays"] == runs("replay", 500).call()["total_replays"]).all()
     found = side_by_side(benchmark, work, c_replay(yardstick))
-    note("replay run, plain table: speed against C", found.speed, "×", "≥ 0.5", str(found))
+    note("replay run, general table: speed against C", found.speed, "×", "≥ 0.5", str(found))
 
 
 def test_one_simulate_call_against_c(benchmark, yardstick, note):
@@ -132,6 +132,6 @@ def test_sequences_against_c(benchmark, yardstick, note):
 )
 def test_a_run_against_its_twin(model, seeds, twin, target, benchmark, note):
     rng = np.random.default_rng(0)
-    rival = Work(lambda: twin().live(rng), 1)
+    rival = Work(lambda: twin().simulate(rng), 1)
     found = side_by_side(benchmark, good(runs(model, seeds)), rival.seconds, rounds=9)
     note(f"{model} run: speed against NumPy", found.speed, "×", target, str(found))

@@ -15,7 +15,7 @@ from timing import (
     c_replay,
     gradients,
     likelihoods,
-    on_the_plain_table,
+    on_the_general_table,
     runs,
     side_by_side,
     simulations,
@@ -29,7 +29,7 @@ KERNELS = {
     "bandit": (lambda: runs("bandit", 10_000), c_replay),
     "sequences": (lambda: runs("sequences", 200, episodes=20), c_replay),
     "likelihood": (lambda: likelihoods("voi", 2000), c_likelihood),
-    "plain table": (lambda: on_the_plain_table(runs("replay", 500)), c_replay),
+    "general table": (lambda: on_the_general_table(runs("replay", 500)), c_replay),
     "simulate": (lambda: simulations(50), c_replay),
 }
 

@@ -70,12 +70,12 @@ def runs(model, seeds, **params):
     return Work(lambda: batch(GO_ON, np.zeros(2, np.int64))[0].arrays, seeds)
 
 
-def on_the_plain_table(work):
-    def plain_terrain(places):
+def on_the_general_table(work):
+    def general_terrain(places):
         return terrain_of(places)._replace(is_fixed_grid=False)
 
     def call():
-        with mock.patch.object(replay, "terrain_of", plain_terrain):
+        with mock.patch.object(replay, "terrain_of", general_terrain):
             return work.call()
 
     return work._replace(call=call)

@@ -159,12 +159,12 @@ def wait_for_compiler() -> None:
         pass
 
 
-def take_failure_place() -> tuple[str, int] | None:
+def take_failure_location() -> tuple[str, int] | None:
     """Give, and forget, the file and line at which a checked kernel last raised on this thread."""
-    return cast(tuple[str, int] | None, vars(_FAILURE).pop("place", None))
+    return cast(tuple[str, int] | None, vars(_FAILURE).pop("location", None))
 
 
 # The innermost function reports first.
 numba_internals.FAILURE_LISTENERS.append(
-    lambda file, line: vars(_FAILURE).setdefault("place", (file, line))
+    lambda file, line: vars(_FAILURE).setdefault("location", (file, line))
 )

@@ -157,7 +157,7 @@ class BanditTwin:
         for each in range(len(self.mean)):
             self.expect_drift(each)
 
-    def live(self, rng):
+    def simulate(self, rng):
         """Simulate a run on the lattice, for timing."""
         truth = self.mean.copy()
         for trial in range(self.trials):

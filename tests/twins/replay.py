@@ -105,7 +105,7 @@ class ReplayTwin:
             onehot = np.arange(self.world.size) == state
             self.m[state] += self.sr_rate * (onehot + self.gamma * self.m[arrival] - self.m[state])
 
-    def live(self, rng):
+    def simulate(self, rng):
         """A run at the default switches, for timing."""
         for episode in range(self.episodes):
             self.begin(episode)

@@ -78,7 +78,7 @@ class SequencesTwin:
         )
         return len(re.findall("f{4,}", links)), len(re.findall("r{4,}", links))
 
-    def live(self, rng):
+    def simulate(self, rng):
         """A run in a maze with one start, for timing."""
         for episode in range(self.episodes):
             state, steps = self.world.starts[0], 0

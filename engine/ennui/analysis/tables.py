@@ -16,7 +16,7 @@ _MOST_CONDITIONS = 60  # that a summary prints
 _CSV_ROWS_AT_ONCE = 10_000
 
 
-def shown(value: Any) -> str:
+def as_text(value: Any) -> str:
     """Write one value as a table shows it: a float to six digits, and NaN as a dash."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -28,7 +28,7 @@ def shown(value: Any) -> str:
 def with_error(mean: float, sem: float) -> str:
     """Write "mean ± standard error", rounded to the error's second significant digit."""
     if not 0 < sem < math.inf:
-        return shown(mean)
+        return as_text(mean)
     decimals = 1 - math.floor(math.log10(sem))
     needs_exponent = decimals > 9 or abs(mean) >= 1e9
     if needs_exponent:
@@ -57,7 +57,7 @@ def _as_text(table: Mapping[str, Array], most_rows: int | None = None) -> dict[s
     """Turn a table's values into text."""
     columns = {}
     for heading, values in table.items():
-        columns[heading] = [shown(value) for value in values[:most_rows].tolist()]
+        columns[heading] = [as_text(value) for value in values[:most_rows].tolist()]
     return columns
 
 
@@ -94,7 +94,7 @@ def _condition_lines(summary: Summary, labels: dict[str, list[str]]) -> list[str
             columns[name] = _mean_texts(summary, name)
     if summary.worst_error is not None:
         rounded = [float(f"{error:.2g}") for error in summary.worst_error[:_MOST_CONDITIONS]]
-        columns[f"worst {INTEGRATION_ERROR}"] = [shown(error) for error in rounded]
+        columns[f"worst {INTEGRATION_ERROR}"] = [as_text(error) for error in rounded]
     return text_table(columns)
 
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ennui_kernels.compiler import take_failure_place
+from ennui_kernels.compiler import take_failure_location
 from ennui_kernels.numba_internals import NumbaError, UnknownField
 from ennui_kernels.rules import FaultyRule
 
 from ennui.declare.model import Model
-from ennui.declare.reads import failure_place
+from ennui.declare.reads import failure_location
 from ennui.errors import BadInput, RunFailed, suggestion
 
 _THIS_THREAD = threading.local()
@@ -27,7 +27,7 @@ _SYSTEM_FOLDERS = "/proc", "/sys", "/etc", "/usr/share", "/usr/lib"
 
 def call_kernel(model: Model, kernel: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Call one of a model's kernels. Code that does not compile is bad input."""
-    take_failure_place()  # forget that of an earlier call
+    take_failure_location()  # forget that of an earlier call
     try:
         # Compiled code cannot open a file.
         if model.has_own_kernel and not hasattr(kernel, "py_func"):
@@ -60,8 +60,8 @@ def describe_failure(error: BaseException) -> str:
     if isinstance(error, RunFailed):
         return str(error)
     text = f"{type(error).__name__}: {error}"
-    if place := take_failure_place() or failure_place(error):
-        file, line = place
+    if location := take_failure_location() or failure_location(error):
+        file, line = location
         return f"{Path(file).name}, line {line}: {text}"
     return text
 

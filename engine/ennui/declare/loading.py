@@ -17,7 +17,7 @@ from ennui_kernels.rules import register_replacements
 from ennui.declare import toolkit  # noqa: F401 (Numba must know it before it compiles a kernel)
 from ennui.declare.model import Model
 from ennui.declare.parameter import checked_value
-from ennui.declare.reads import Reads, failure_place, is_users
+from ennui.declare.reads import Reads, failure_location, is_users
 from ennui.declare.rebinding import refuse_rebound_outputs
 from ennui.errors import BadInput, RunFailed, suggestion
 from ennui.files import read_text
@@ -83,9 +83,9 @@ def load_file(path: Path, name: str) -> Model:
         return _load(source, path.resolve(), name)
     except Exception as error:
         where = str(path)
-        place = failure_place(error)
-        if place and place[0] == str(path.resolve()):
-            where += f", line {place[1]}"
+        location = failure_location(error)
+        if location and location[0] == str(path.resolve()):
+            where += f", line {location[1]}"
         kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "
         raise BadInput(f"{where}: {kind}{error}") from error
 

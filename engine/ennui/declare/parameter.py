@@ -198,11 +198,11 @@ def _are_allowed_numbers(parameter: Parameter, values: Any) -> bool:
 
 
 def checked_column(
-    parameter: Parameter, values: Any, place: Callable[[int], str] = lambda index: ""
+    parameter: Parameter, values: Any, location: Callable[[int], str] = lambda index: ""
 ) -> Array:
     """Check a value for each condition, and give them as an array, in which a list is JSON text.
 
-    `place` says where the value of an index was given, to begin a message about it.
+    `location` says where the value of an index was given, to begin a message about it.
     """
     if hasattr(values, "__array__"):
         values = np.asarray(values)
@@ -220,6 +220,6 @@ def checked_column(
         try:
             checked = checked_value(parameter, value)
         except BadInput as error:
-            raise BadInput(f"{place(index)} {error}".lstrip()) from None
+            raise BadInput(f"{location(index)} {error}".lstrip()) from None
         column[index] = json.dumps(checked) if parameter.along else checked
     return column

@@ -58,13 +58,13 @@ def is_users(module_name: str) -> bool:
     return not {"site-packages", "dist-packages"} & set(Path(file).parts)
 
 
-def failure_place(error: BaseException) -> tuple[str, int] | None:
+def failure_location(error: BaseException) -> tuple[str, int] | None:
     """Find the file and line of the user's own Python that an error last passed through."""
-    place = None
+    location = None
     for frame, line in traceback.walk_tb(error.__traceback__):
         if is_users(frame.f_globals.get("__name__", "")):
-            place = frame.f_code.co_filename, line
-    return place
+            location = frame.f_code.co_filename, line
+    return location
 
 
 @functools.cache

@@ -37,8 +37,8 @@ class Coding:
         self.options: list[Any] | None = plain(options)
         self.mostly_missed: bool = checked_value(_MOSTLY_MISSED, mostly_missed)
         self._spelled_options = _spelled_options(options)
-        self.codes = _spelled_codes(missed)
-        in_both = self.codes & self._spelled_options
+        self.missed_codes = _spelled_codes(missed)
+        in_both = self.missed_codes & self._spelled_options
         if in_both:
             raise BadInput(f'"{min(in_both)}" is in both options and missed. Keep one.')
 
@@ -47,7 +47,7 @@ class Coding:
         spelled = _spelling(text)
         if spelled in self._spelled_options:
             return False
-        return text in NO_VALUE or spelled in self.codes
+        return text in NO_VALUE or spelled in self.missed_codes
 
     def read_choices(self, sheet: Sheet, option_count: int) -> Array:
         """Read each row's choice as an option's index, counted from 0, or as MISSED."""
@@ -78,7 +78,7 @@ class Coding:
         """Refuse choices that do not seem to count from 0, as they must without `options`."""
         # 0 is left out: where it marks a missed trial, the advice below is the better one.
         later_options = {str(option) for option in range(1, option_count)}
-        in_both = self.codes & later_options
+        in_both = self.missed_codes & later_options
         if in_both:
             raise BadInput(
                 f"missed lists {min(in_both)}, which is an option unless you give options."

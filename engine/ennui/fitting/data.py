@@ -78,7 +78,7 @@ class Data:
     trial_numbers: Array | None  # if there is a column of them
     order: Order
     coding: Coding
-    place: str  # the words that begin a message about the data
+    location: str  # the words that begin a message about the data
 
     @property
     def labels(self) -> Array:
@@ -95,7 +95,7 @@ def read_data(
     file's [columns].
     """
     roles = Roles(likelihoods, columns)
-    if coding.codes and CHOICE not in roles.names:
+    if coding.missed_codes and CHOICE not in roles.names:
         raise BadInput("missed lists codes of choices, and this model reads none. Leave it out.")
     table = read_data_table(given, folder, roles)
     location = location_of(given)

@@ -143,7 +143,7 @@ def _some_allowed_value(parameter: Parameter) -> float:
 
 
 def _read(model: Model, data: Any, columns: Any, coding: Coding) -> Data:
-    if coding.codes and any(parameter.name == "missed" for parameter in model.parameters):
+    if coding.missed_codes and any(parameter.name == "missed" for parameter in model.parameters):
         raise BadInput(
             f"missed is both a key of the data and a parameter of {model.name}. Rename it."
         )

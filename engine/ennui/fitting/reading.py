@@ -106,7 +106,7 @@ def fit_file(fit: Source) -> StudyFile:
 def read_fit(file: StudyFile) -> Fit:
     """Check a fit file, read its data, and refuse what could not be fitted."""
     fields = file.fields
-    with located(file.place):
+    with located(file.location):
         for key in fields:
             if key not in _KEYS:
                 raise BadInput(f'"{key}" is not a key of a fit. {suggestion(key, _KEYS)}')
@@ -120,7 +120,7 @@ def read_fit(file: StudyFile) -> Fit:
     likelihoods = [likelihood_of(candidate.model) for candidate in candidates]
     data = read_data(fields["data"], file.folder, likelihoods, fields.get("columns"), coding)
     fit = Fit(candidates, data, _observations_by_candidate(data, candidates), settings)
-    with located(data.place):
+    with located(data.location):
         _check_settings(fit)
         for index in range(len(candidates)):
             _check_trials(fit, index)
@@ -273,7 +273,7 @@ def _check_trials(fit: Fit, index: int) -> None:
         is_possible = np.isfinite(logs)
         if not is_possible.all():
             raise BadInput(
-                f"{fit.data.sheet.place(rows[is_possible.argmin()])} this choice is impossible "
+                f"{fit.data.sheet.location(rows[is_possible.argmin()])} this choice is impossible "
                 f"under {candidate.name}. Mark it as forced, or allow for lapses."
             )
 

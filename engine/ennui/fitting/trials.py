@@ -51,7 +51,7 @@ def observations(data: Data, study: Study) -> list[Observed]:
     shape = study.shapes[0]
     likelihood = model.likelihood
     assert likelihood
-    with located(data.place):
+    with located(data.location):
         if likelihood.read:  # it reads the table in its own way, as `replay` does paths
             return likelihood.read(data.sheet, _rows_by_person(data), shape, data.table.folder)
         return _read_choices(data, likelihood, option_count(model, shape))
@@ -155,7 +155,7 @@ def _refuse_repeated_trials(sheet: Sheet, rows: Array, trial: Array, begins_bloc
     if fails_to_rise.any():
         at = int(fails_to_rise.argmax())
         raise BadInput(
-            f"{sheet.place(rows[at])} trial {trial[at]:.0f} is repeated or out of order, after "
+            f"{sheet.location(rows[at])} trial {trial[at]:.0f} is repeated or out of order, after "
             f"trial {trial[at - 1]:.0f} in {sheet.row_name(rows[at - 1])}. If these are different "
             "participants, sessions or blocks, name those columns under [columns], as in "
             'block = ["session", "block"]. If they are events of one trial, keep its choice alone.'
@@ -199,7 +199,7 @@ def _refuse_copied_trials(
         if is_copy[own_repeats].all() and choices_vary:
             row = data.order.rows[own_repeats.argmax()]
             raise BadInput(
-                f"{data.sheet.place(row)} from here, {own_repeats.sum():,} trials of "
+                f"{data.sheet.location(row)} from here, {own_repeats.sum():,} trials of "
                 f"participant {data.labels[who]} are a copy of earlier ones. Keep one copy."
             )
 

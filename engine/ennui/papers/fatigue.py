@@ -14,7 +14,7 @@ from ennui.papers.citations import AGRAWAL, TAU
 from ennui.papers.claims import MARGIN, Claim
 from ennui.papers.estimates import first_over_last, least_lead, relative
 from ennui.papers.panels import PaperFigure, episode_panels, maze_panel
-from ennui.papers.results import at_usual_tau, in_order, maze_marks, practised_rate, where
+from ennui.papers.results import at_usual_tau, in_order, maze_characters, practised_rate, where
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel
 
@@ -56,7 +56,7 @@ def _rest_map_panels(result: xr.Dataset) -> list[Panel]:
     def draw(tau: float, axes: Axes) -> None:
         at_tau = where(result, tau=tau)
         means, _ = marks.mean_and_margin(at_tau["rest_map"])
-        maze_plots.draw_maze(axes, maze_marks(at_tau), means[0])
+        maze_plots.draw_maze(axes, maze_characters(at_tau), means[0])
         axes.set_title(f"τ = {tau:g}")
 
     return [functools.partial(draw, tau) for tau in (TAU, 1.0)]
@@ -136,20 +136,20 @@ def _hard_then_easy(result: xr.Dataset) -> xr.Dataset:
 def _rests_at_start(result: xr.Dataset) -> xr.DataArray:
     """Measure the replays in a start cell, and in the mean cell."""
     result = at_usual_tau(result)
-    return _rests_in(maze_marks(result) == "S", result)
+    return _rests_in(maze_characters(result) == "S", result)
 
 
 def _rests_beside_goal(result: xr.Dataset) -> xr.DataArray:
     """Measure the replays in a cell next to a goal, and in the mean cell."""
     result = at_usual_tau(result)
-    goal = np.pad(maze_marks(result) == "G", 1)
+    goal = np.pad(maze_characters(result) == "G", 1)
     beside_goal = goal[:-2, 1:-1] | goal[2:, 1:-1] | goal[1:-1, :-2] | goal[1:-1, 2:]
     return _rests_in(beside_goal, result)
 
 
 def _rests_in(region: Array, result: xr.Dataset) -> xr.DataArray:
     """Average the replays over a region's cells, and over all cells, where the agent can stand."""
-    floor = np.isin(maze_marks(result), [".", "S"])
+    floor = np.isin(maze_characters(result), [".", "S"])
     region = region & floor
     weights = xr.DataArray(
         [region / region.sum(), floor / floor.sum()], dims=("region", "row", "column")

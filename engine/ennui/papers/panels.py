@@ -12,7 +12,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.models.mazes import plots as maze_plots
-from ennui.papers.results import maze_marks
+from ennui.papers.results import maze_characters
 from ennui.plots import marks
 from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
 
@@ -94,7 +94,7 @@ def maze_panel(result: xr.Dataset, title: str) -> Panel:
     """Make a panel of the first condition's maze."""
 
     def draw(axes: Axes) -> None:
-        maze_plots.draw_maze(axes, maze_marks(result))
+        maze_plots.draw_maze(axes, maze_characters(result))
         axes.set_title(title)
 
     return draw

@@ -24,11 +24,11 @@ def parameter_value(result: xr.Dataset, name: str) -> Any:
     return read_header(result.attrs)["params"][name]
 
 
-def maze_marks(result: xr.Dataset) -> Array:
+def maze_characters(result: xr.Dataset) -> Array:
     """Get the first condition's maze, as a grid with one character for each cell."""
     names = np.ravel(parameter_value(result, "maze"))
     mazes = read_header(result.attrs)["documents"]["maze"]
-    return maze_plots.maze_marks([mazes[str(names[0])]])
+    return maze_plots.maze_characters([mazes[str(names[0])]])
 
 
 def where(result: xr.Dataset, **values: Any) -> xr.Dataset:

@@ -15,7 +15,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
 
-from ennui.analysis.tables import shown
+from ennui.analysis.tables import as_text
 from ennui.arrays import Array
 from ennui.papers.claims import BY_CONSTRUCTION, FAILS, HOLDS, UNCLEAR, Claim, Finding, judge
 from ennui.papers.experiments import Experiment
@@ -261,7 +261,7 @@ def _draw_estimates(tried: Robustness, parameter: str, axes: Axes) -> None:
         x = values
     else:
         levels, positions = np.unique(values, return_inverse=True)
-        axes.set_xticks(range(len(levels)), [shown(level) for level in levels.tolist()])
+        axes.set_xticks(range(len(levels)), [as_text(level) for level in levels.tolist()])
         x = positions + np.linspace(-0.2, 0.2, len(values))  # spread, so that none is hidden
     estimates = [finding.estimate for finding in tried.findings]
     colours = [_COLOURS[finding.conclusion] for finding in tried.findings]

@@ -72,7 +72,7 @@ def result_path(out: str | Path | None, file: StudyFile) -> Path:
 def study_of(file: StudyFile, settings: Mapping[str, Any]) -> Study:
     """Read a study whose participants may be a fit's, with the values that it held fixed."""
     is_set = "participants" in settings
-    with located(f"{file.place} participants:"):
+    with located(f"{file.location} participants:"):
         if is_set:
             fitted = fitted_values(settings["participants"], Path())
         else:
@@ -115,7 +115,7 @@ def _as_study_file(study: Study, path: Path, is_model_given: bool) -> StudyFile:
         "population": study.population,
         "carry": study.carry,
     }
-    return StudyFile(fields, place=f"{path}:", default_output=path, stored=study.design)
+    return StudyFile(fields, location=f"{path}:", default_output=path, stored=study.design)
 
 
 class Fitted(NamedTuple):

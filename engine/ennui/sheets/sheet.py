@@ -72,7 +72,7 @@ class Sheet:
             return name
         return f"{self.files[row]}, {name}"
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         """Give the words that begin a message about this row."""
         return f"{self.row_name(row)}:"
 
@@ -80,7 +80,7 @@ class Sheet:
         """Raise an error at the first faulty row, if there is one. `reason` is given that row."""
         if faulty.any():
             row = int(faulty.argmax())
-            raise BadInput(f"{self.place(row)} {reason(row)}")
+            raise BadInput(f"{self.location(row)} {reason(row)}")
 
     # Finding a column
 
@@ -195,7 +195,7 @@ class Sheet:
             has_typo = codes == code
             if within is None or np.isin(within[has_typo], within[codes == usual]).any():
                 raise BadInput(
-                    f'{self.place(int(has_typo.argmax()))} {header} is "{labels[code]}", '
+                    f'{self.location(int(has_typo.argmax()))} {header} is "{labels[code]}", '
                     f'and elsewhere "{labels[usual]}". Write them alike, or clearly apart.'
                 )
 
@@ -238,7 +238,7 @@ class Sheet:
                     numbers[code] = self.number(text)
                 except ValueError:
                     row = int((codes == code).argmax())
-                    message = f"{self.place(row)} {header} must be a number, not {text!r}."
+                    message = f"{self.location(row)} {header} must be a number, not {text!r}."
                     if "," in text:
                         message += " Write decimals with a point, and no thousands mark."
                     raise BadInput(message) from None

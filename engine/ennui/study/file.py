@@ -18,7 +18,7 @@ class StudyFile:
     """The keys of a TOML file, or the same keys as they were given in Python."""
 
     fields: dict[str, Any]
-    place: str = ""  # begins each message about it
+    location: str = ""  # begins each message about it
     folder: Path = Path()  # what its paths are relative to
     default_output: Path = Path("result.h5")
     stored: Design | None = None  # the conditions, where the study comes from a result file

@@ -47,7 +47,7 @@ def read_study(file: StudyFile, settings: Mapping[str, Any] | None = None) -> St
     fields = _fields_under(settings, file)
     set_values = {key: value for key, value in settings.items() if key not in _SET_WHOLE}
 
-    with located(file.place):
+    with located(file.location):
         model = model_of(file, settings)
         _refuse_unknown_keys(fields, model)
         root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
@@ -62,7 +62,7 @@ def read_study(file: StudyFile, settings: Mapping[str, Any] | None = None) -> St
         with located("--set:"):
             design = with_settings(design, set_values, keys, root_seed, carry)
 
-    with located(file.place):
+    with located(file.location):
         paired = checked_value(_PAIRED, fields.get("paired", False))
         record = _read_names("record", fields.get("record", []), model.recordable, model)
         keep = _read_keep(fields.get("keep"), model)
@@ -189,15 +189,15 @@ def _read_sections(
     keys = Keys(model, design.phases)
     for section, given in fields.items():
         if section in SECTIONS:
-            with located(_place_of(section, file)):
+            with located(_location_of(section, file)):
                 design = with_section(design, section, given, keys, file.folder, root_seed, carry)
     refuse_repeated_keys(design)
     return design
 
 
-def _place_of(section: str, file: StudyFile) -> str:
+def _location_of(section: str, file: StudyFile) -> str:
     """Name a section for a message as its author wrote it: in TOML, or as a keyword in Python."""
-    if file.place and section not in TABLES:
+    if file.location and section not in TABLES:
         return f"[{section}]"
     return "" if section == "params" else f"{section}:"
 

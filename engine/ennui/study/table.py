@@ -133,11 +133,11 @@ def _parameter_named(header: str, keys: Keys) -> Parameter | None:
 def _read_parameter(sheet: Sheet, header: str, parameter: Parameter, from_file: bool) -> Array:
     """Read and check a parameter's column. A file's cells are text, and are converted first."""
     if not from_file:
-        return checked_column(parameter, sheet.columns[header], sheet.place)
+        return checked_column(parameter, sheet.columns[header], sheet.location)
     cells = sheet.cells(header)
     sheet.refuse(cells == "", lambda row: f"{parameter.name} is empty. Give a value.")
     values = object_array([_cell_value(sheet, parameter, cell) for cell in cells])
-    return checked_column(parameter, values, sheet.place)
+    return checked_column(parameter, values, sheet.location)
 
 
 def _cell_value(sheet: Sheet, parameter: Parameter, cell: str) -> Any:

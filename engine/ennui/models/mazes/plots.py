@@ -25,7 +25,7 @@ _WALL_COLOUR = "#4d4d4d"
 _RESTS_LABEL = "Replays in a run"
 
 
-def maze_marks(texts: list[str]) -> Array:
+def maze_characters(texts: list[str]) -> Array:
     """Give the character of each cell by row and column, for mazes that follow each other.
 
     They are those of the first maze, except that a wall is open if it is open in any later one.
@@ -107,7 +107,7 @@ def rest_maps(plotted: Any, variable: Any) -> list[Callable[[Any], None]]:
             axes.locator_params("x", integer=True)
             axes.set(xlabel="State", ylabel=_RESTS_LABEL)
         else:
-            draw_maze(axes, maze_marks(plotted.documents("maze", position)), rests)
+            draw_maze(axes, maze_characters(plotted.documents("maze", position)), rests)
         axes.set(title=plotted.title("Rests", position), anchor="W")
 
     return [functools.partial(draw, position) for position in plotted.examples]

@@ -42,7 +42,7 @@ def _places_of_rows(sheet: Sheet, shape: Mapping[str, Any], folder: Path) -> lis
     places = []
     for row, name in enumerate(sheet.cells("maze").tolist()):
         if name not in place_named:
-            with located(f"{sheet.place(row)} maze"):
+            with located(f"{sheet.location(row)} maze"):
                 place_named[name] = usual._replace(maze=read_maze(name, folder))
         places.append(place_named[name])
     return places
@@ -187,10 +187,12 @@ def _fill_world_moves(
         else:
             fits = np.ones(len(outcomes), bool)
         if not fits.any():
-            raise BadInput(f"{sheet.place(row + 1)} the action before cannot lead to this state.")
+            raise BadInput(
+                f"{sheet.location(row + 1)} the action before cannot lead to this state."
+            )
         if not goes_on[row] and not ends_episode.any() and len(set(arrivals)) > 1:
             raise BadInput(
-                f"{sheet.place(row)} the episode stops short, and this action has several "
+                f"{sheet.location(row)} the episode stops short, and this action has several "
                 "outcomes. Add a last row with the state reached, and no action."
             )
         # Of those that fit, prefer one that ends, then one that pays as seen, then the likeliest.
