@@ -128,11 +128,3 @@ def test_what_is_wrong_or_ambiguous_is_named(text, message):
 def test_another_encoding_is_named(encoding):
     with pytest.raises(ennui.BadInput, match="Save it with the encoding UTF-8"):
         read(SAVED["clean"], encoding)
-
-
-@pytest.mark.parametrize(
-    "outcomes", [5, [(1.0, (1, 2), 0, True)], [(1.0, 1, 0, "no")], [(1.0, 0, 0, 0.5)]], ids=str
-)
-def test_a_worlds_table_with_a_malformed_outcome_is_refused(outcomes):
-    with pytest.raises(ennui.BadInput, match="state 0, action 0 has the outcome"):
-        ennui.world({0: {0: outcomes}})

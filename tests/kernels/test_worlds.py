@@ -195,3 +195,11 @@ def test_an_environment_that_is_no_world_is_refused():
     lake.unwrapped.initial_state_distrib[:2] = 0.9, 0.1
     with pytest.raises(ennui.BadInput, match="not equally likely"):
         ennui.world(lake)
+
+
+@pytest.mark.parametrize(
+    "outcomes", [5, [(1.0, (1, 2), 0, True)], [(1.0, 1, 0, "no")], [(1.0, 0, 0, 0.5)]], ids=str
+)
+def test_a_worlds_table_with_a_malformed_outcome_is_refused(outcomes):
+    with pytest.raises(ennui.BadInput, match="state 0, action 0 has the outcome"):
+        ennui.world({0: {0: outcomes}})
