@@ -49,6 +49,49 @@ def test_the_general_table_against_c(benchmark, yardstick, note):
     note("replay run, general table: speed against C", found.speed, "×", "≥ 0.5", str(found))
 
 
+@pytest.mark.parametrize("model", ["replay", "bandit", "control"])
+def test_the_plain_equations_against_the_tuned(model, benchmark, note):
+    seeds = 2 * LANES if model == "control" else 300
+    tuned = runs(model, seeds)
+    plain = good(runs(model, seeds, tuned=False))
+    found = side_by_side(benchmark, plain, tuned.seconds, rounds=5)
+    note(f"{model}, tuned = false: time in tuned runs", 1 / found.speed, "", detail=str(found))
+
+
+@ennui.kernel
+def evb_c(run, gain, need, value):
+    delay = run.gamma**run.tau
+    return delay * gain * need - (1 - delay) * value
+
+
+@ennui.kernel
+def target(run, reward, next_q):
+    return reward + run.gamma * next_q.max() if len(next_q) else reward
+
+
+@ennui.kernel
+def choice_value(run, mean, sd, voi):
+    return mean + voi
+
+
+@pytest.mark.parametrize(
+    ("model", "rule", "outcome", "limit"),
+    [
+        ("replay", evb_c, "total_replays", "≤ 8"),
+        ("replay", target, "total_replays", ""),
+        ("bandit", choice_value, "switches", ""),
+    ],
+    ids=["evb_c", "target", "choice_value"],
+)
+def test_a_restated_rule_against_the_bundled(model, rule, outcome, limit, benchmark, note):
+    bundled = runs(model, 500)
+    restated = runs(ennui.variant(model, {rule.__name__: rule}), 500)
+    assert (restated.call()[outcome] == bundled.call()[outcome]).all()
+    found = side_by_side(benchmark, restated, bundled.seconds)
+    what = f"a variant that restates {rule.__name__}: time in {model} runs"
+    note(what, 1 / found.speed, "", limit, str(found))
+
+
 def test_one_simulate_call_against_c(benchmark, yardstick, note):
     found = side_by_side(benchmark, simulations(50), c_replay(yardstick))
     note("simulate, one bandit run: time in C replay runs", 1 / found.speed, "", "< 12", str(found))
