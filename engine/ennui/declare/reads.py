@@ -246,6 +246,7 @@ class Reads:
                 yield value
 
     def _pieces_of_object(self, value: Any) -> Iterator[Any]:
+        """Take apart a function, a class or an instance. A library's own count by their names."""
         home = getattr(value, "__module__", None) or "builtins"
         package = _package(home)
         is_followed = is_users(home) or (self._within_compiled_code and package not in _FOUNDATIONS)

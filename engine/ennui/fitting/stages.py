@@ -174,6 +174,7 @@ class Stages:
         cases: Cases,
         outputs: list[Output],
     ) -> Estimates:
+        """Do a stage: call `estimator` on each case of each candidate, and gather its outputs."""
         tasks = [(candidate, case) for candidate in candidates for case in cases[candidate.name]]
         people = len(tasks) // len(candidates)
         layout = _layout(self.fit, self._result.fit, stage, candidates, people, outputs)

@@ -191,6 +191,7 @@ class _Trial:
             self._backlog.drop_waiting()
 
     def _timed_batch(self, tasks: Array) -> Batch:
+        """Make the batch of these runs of the trial, such that it notes what it took."""
         runs = self._runs[tasks]
         batch = make_batch(self._study, runs)
 

@@ -241,6 +241,7 @@ def _require_merged(folder: Folder) -> None:
 
 
 def _join_shards(study: Study, shards: int, folder: Folder) -> None:
+    """Join the parts of a study that was run in so many shards, or say which of them lack runs."""
     if study.fit:
         raise BadInput(f"{folder.name} is an unfinished fit. Run the fit again.")
     inventory = Inventory(study, folder, folder.result_to_extend(study))

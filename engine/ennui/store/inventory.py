@@ -146,6 +146,7 @@ class Inventory:
             raise self._error
 
     def _save(self, part: Part) -> None:
+        """Save a part now if it is large, and otherwise soon."""
         if self._error:
             raise self._error
         size = max(part.nbytes, len(part.numbers) * self.study.bytes_per_run)  # once it is padded

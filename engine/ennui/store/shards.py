@@ -15,6 +15,8 @@ _WIDEST_VECTOR = 16  # the most runs that a kernel does at once
 
 
 class Shard(NamedTuple):
+    """Share `number`, from 0, of so many."""
+
     number: int
     of: int
 
