@@ -52,7 +52,7 @@ def observations(data: Data, study: Study) -> list[Observed]:
     likelihood = model.likelihood
     assert likelihood
     with located(data.location):
-        if likelihood.read:  # it reads the table in its own way, as `replay` does paths
+        if likelihood.read:  # it reads the table in its own way, such as a path through a maze
             return likelihood.read(data.sheet, _rows_by_person(data), shape, data.table.folder)
         return _read_choices(data, likelihood, option_count(model, shape))
 
