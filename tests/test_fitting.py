@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, paths_of, simulated, table_of
-from ennui.fitting import search
+from ennui.fitting import search, stages
 from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
 from scipy import special, stats
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -316,3 +316,20 @@ def test_blas_has_one_thread_during_a_fit_and_its_own_again_after(monkeypatch):
     with threadpool_limits(2, "blas"):
         ennui.fit(fit_of(simulated(1, 20), starts=1), workers=1)
         assert (seen, threads()) == ({1}, {2})
+
+
+@pytest.mark.parametrize("error", [None, IndexError, ennui.BadInput])
+def test_a_task_that_is_stopped_midway_is_given_back_whatever_came_of_it(error):
+    """So it is when processes take over from the first thread."""
+    stop = np.zeros(1, np.uint8)
+
+    def estimator(candidate, case, settings, stop):
+        stop[0] = case == "second"
+        if stop[0] and error:
+            raise error
+        return {"y": 1.0}
+
+    tasks = {3: (None, "first"), 4: (None, "second"), 5: (None, "third")}
+    outputs = [ennui.Output("y", "")]
+    part, failures = stages._do_tasks(estimator, tasks, {}, outputs, stop, np.zeros(2, int))
+    assert (part.numbers.tolist(), failures) == ([3], {})

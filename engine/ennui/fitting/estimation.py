@@ -45,7 +45,7 @@ class Case(NamedTuple):
     start: Array | None = None  # their logits from the last round of EM
 
 
-class Stopped(Exception):
+class _Stopped(Exception):
     """The search was told to give up."""
 
 
@@ -76,7 +76,7 @@ class _Objective:
         heights: Array = self._function(self._box.values(points))
         self.impossible_count += int(np.isneginf(heights).sum())
         if self._stop[0]:
-            raise Stopped
+            raise _Stopped
         return heights
 
 

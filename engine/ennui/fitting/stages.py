@@ -31,7 +31,6 @@ from ennui.fitting.behaviour import STRETCHES, behaviour_of
 from ennui.fitting.estimation import (
     STRETCH,
     Case,
-    Stopped,
     estimate,
     estimate_logits,
     estimate_outputs,
@@ -47,8 +46,8 @@ from ennui.store.part import Part, this_environment
 from ennui.study.design import Axis, Design
 from ennui.study.study import Study, Variable
 
-REVISION = 2
-"""Raised whenever a fit's numbers change, so that no older one is resumed."""
+REVISION = 3
+"""Raised whenever a fit's numbers or its parts change, so that no older one is resumed."""
 DIMS = "candidate", "participant"
 Cases = dict[str, list[Case]]
 """For each candidate's name, the participants as it is fitted to them."""
@@ -122,16 +121,16 @@ def _do_tasks(
     failures = {}
     for number, (candidate, case) in tasks.items():
         try:
-            found = estimator(candidate, case, settings, stop)
-            if not stop[0]:  # otherwise a kernel may have returned early
-                done[number] = found
-        except Stopped:
-            break
-        except BadInput:
-            raise
+            done[number] = estimator(candidate, case, settings, stop)
         except Exception as error:
+            if isinstance(error, BadInput) and not stop[0]:
+                raise
             failures[number] = describe_failure(error)
-        if stop[0] or pause[0]:
+        if stop[0]:  # a kernel may have returned early, so whatever came of this task is void
+            done.pop(number, None)
+            failures.pop(number, None)
+            break
+        if pause[0]:
             break
     if not done:
         return None, failures
