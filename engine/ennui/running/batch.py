@@ -30,7 +30,6 @@ _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
 _AUDITED_RUNS = 16  # from this size of a batch on, repeating one run costs little
 _LONGEST_SLICE = 256
 _FEW_SEEDS = 64
-_SLICE_GROWTH = 4
 _ALIGNMENT = 64
 
 
@@ -220,7 +219,8 @@ def _slices(call: Call) -> Iterator[slice]:
     """Cut a call's runs so that it can be paused: between slices, if its kernel cannot itself.
 
     Any condition may be far slower than the last. So each begins with one run, unless they have so
-    few seeds that this would cost more than the runs do.
+    few seeds that this would cost more than the runs do. Slices then double, so none takes much
+    longer than all before it.
     """
     model = call.model
     count = len(call.numbers)
@@ -237,7 +237,7 @@ def _slices(call: Call) -> Iterator[slice]:
         while first < end:
             yield slice(first, min(first + length, end))
             first += length
-            length = max(model.lanes, min(length * _SLICE_GROWTH, longest))
+            length = max(model.lanes, min(2 * length, longest))
 
 
 def _zeros(layouts: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Array]:
