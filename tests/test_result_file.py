@@ -99,6 +99,13 @@ def test_a_file_of_each_format_opens_whole_and_runs_again(version, caplog):
     assert ("made by revision" in caplog.text) == (old.model_revision != again.model_revision)
 
 
+def test_a_released_result_is_still_finished_though_its_model_has_gained_a_parameter():
+    shutil.copy(DATA / "format_2.h5", "old.h5")
+    assert "tuned" not in loaded("old.h5").attrs["study"]
+    ennui.run("old.h5")
+    assert Path("old.h5").read_bytes() == (DATA / "format_2.h5").read_bytes()
+
+
 def test_a_file_of_format_1_is_extended_with_its_padding_intact():
     """It holds the study below, of 2 seeds."""
     shutil.copy(DATA / "format_1_sequences.h5", "old.h5")

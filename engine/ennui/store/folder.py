@@ -13,7 +13,7 @@ import shlex
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,9 +50,24 @@ class Manifest(NamedTuple):
     overwrite: bool
 
 
+def _what_was_asked(study: Study) -> dict[str, Any]:
+    """Give a study's header without what a later release may change in the same study.
+
+    That is the wording of descriptions, and parameters that stand at their defaults.
+    """
+    header: dict[str, Any] = json.loads(header_text(study))
+    defaults = {each["name"]: each["default"] for each in header.pop("parameters")}
+    header["params"] = {
+        k: value for k, value in header["params"].items() if value != defaults.get(k)
+    }
+    header["outputs"] = [each["name"] for each in header["outputs"]]
+    header["flags"] = list(header["flags"])
+    return header
+
+
 def identical(old: Study, new: Study) -> bool:
-    """Tell whether two studies would make the same file, labels and order included."""
-    if header_text(old) != header_text(new):
+    """Tell whether two studies have the same runs in the same order, under the same labels."""
+    if _what_was_asked(old) != _what_was_asked(new):
         return False
     old_columns = old.design.coordinates | old.design.participants
     for name, column in (new.design.coordinates | new.design.participants).items():
