@@ -10,8 +10,8 @@ from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
 from ennui_kernels.replay import equations, table
 from ennui_kernels.replay import successor as need
+from ennui_kernels.replay.fast_grid_table import new_grid_table
 from ennui_kernels.replay.fast_table import new_fast_table
-from ennui_kernels.replay.grid_table import new_grid_table
 from ennui_kernels.replay.world import world_at
 from helpers import DATA
 

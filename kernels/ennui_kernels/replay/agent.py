@@ -13,7 +13,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.replay import fast_search, fast_table, grid_table
+from ennui_kernels.replay import fast_grid_table, fast_search, fast_table
 from ennui_kernels.replay.equations import need, voi
 from ennui_kernels.replay.search import Rest, choose_replay, choose_replay_in_bout, new_search
 from ennui_kernels.replay.successor import (
@@ -62,8 +62,8 @@ def new_agent(runs: Records, worlds: World, is_fixed_grid: bool) -> Agent:
     """
     _, states, actions = worlds.offered.shape
     table: Any
-    if grid_table.covers(runs, is_fixed_grid):
-        table = grid_table.new_grid_table(worlds.moves[0])
+    if fast_grid_table.covers(runs, is_fixed_grid):
+        table = fast_grid_table.new_grid_table(worlds.moves[0])
     elif fast_table.covers(runs):
         table = fast_table.new_fast_table(states, actions)
     else:

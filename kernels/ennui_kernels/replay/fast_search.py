@@ -13,7 +13,7 @@ from ennui_kernels.compiler import helper, interface, subroutine, tuned
 from ennui_kernels.replay import fast_table
 from ennui_kernels.replay import search as plain
 from ennui_kernels.replay.equations import replaced_rules
-from ennui_kernels.replay.grid_table import ACTIONS, GridTable
+from ennui_kernels.replay.fast_grid_table import ACTIONS, GridTable
 from ennui_kernels.replay.search import BY_EVB, RATIONAL, TIE, Rest
 from ennui_kernels.replay.successor import BLOCK
 from ennui_kernels.replay.table import NONE, action_count

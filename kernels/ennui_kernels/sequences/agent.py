@@ -12,8 +12,8 @@ import numpy as np
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.equations import backup, policy_gain
+from ennui_kernels.replay.fast_grid_table import ACTIONS, GridTable, new_grid_table, set_q
 from ennui_kernels.replay.fast_table import Learning
-from ennui_kernels.replay.grid_table import ACTIONS, GridTable, new_grid_table, set_q
 from ennui_kernels.replay.successor import (
     add_transitions,
     learn_transition,

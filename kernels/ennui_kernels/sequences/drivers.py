@@ -17,7 +17,7 @@ from ennui_kernels.replay.events import (
     is_logging,
     log_event,
 )
-from ennui_kernels.replay.grid_table import ACTIONS
+from ennui_kernels.replay.fast_grid_table import ACTIONS
 from ennui_kernels.replay.world import World, start_of, with_noise, world_at
 from ennui_kernels.sequences.agent import (
     NOISE,

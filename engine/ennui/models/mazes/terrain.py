@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from ennui_kernels.replay.grid_table import ACTIONS
+from ennui_kernels.replay.fast_grid_table import ACTIONS
 from ennui_kernels.replay.table import NONE
 from ennui_kernels.replay.world import World
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ennui_kernels.replay.grid_table import ACTIONS
+from ennui_kernels.replay.fast_grid_table import ACTIONS
 from ennui_kernels.replay.paths import VISIT
 from ennui_kernels.replay.table import NONE
 from ennui_kernels.replay.world import World
