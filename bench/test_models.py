@@ -60,8 +60,8 @@ def test_the_plain_equations_against_the_tuned(model, benchmark, note):
 
 @ennui.kernel
 def evb_c(run, gain, need, value):
-    delay = run.gamma**run.tau
-    return delay * gain * need - (1 - delay) * value
+    discount = run.gamma**run.tau
+    return discount * gain * need - (1 - discount) * value
 
 
 @ennui.kernel

@@ -61,8 +61,8 @@ def evb_c(run, gain, need, value):
     """The default, less a `cost`. With `dread`, a large gain is worth less than a small one."""
     if run.fault == 3:
         return math.nan
-    delay = run.gamma**run.tau
-    return delay * (gain - run.dread * gain**2) * need - (1 - delay) * value - run.cost
+    discount = run.gamma**run.tau
+    return discount * (gain - run.dread * gain**2) * need - (1 - discount) * value - run.cost
 
 
 OF_EVB_C = [
@@ -100,9 +100,9 @@ class VariantTwin(ReplayTwin):
     def scores(self, state):
         gain = self.gains()
         known_gain = np.where(gain > -np.inf, gain, 0)
-        delay = self.gamma**self.tau
-        benefit = weighted(gain - self.dread * known_gain**2, delay * self.m[state]) - self.cost
-        return gain, benefit, benefit - (1 - delay) * self.policy(state) @ self.q[state]
+        discount = self.gamma**self.tau
+        benefit = weighted(gain - self.dread * known_gain**2, discount * self.m[state]) - self.cost
+        return gain, benefit, benefit - (1 - discount) * self.policy(state) @ self.q[state]
 
 
 def simulate(model, seeds=10, **params):

@@ -10,4 +10,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Records: TypeAlias = NDArray[Any]
 Run: TypeAlias = Any
-"""One record of a batch: a field for each parameter, `seed`, and the key of its random streams."""
+"""One run in one phase: a field for each parameter, `seed`, and the key of its random streams."""
+Record: TypeAlias = Any
+"""Any other record, such as a trial of a person's."""

@@ -30,10 +30,10 @@ def learn_then_remember(own_table, worlds, q, targets, runs):
     world = world_at(worlds, 0)
     table.forget(own_table, world, True, settings)
     for action in range(4):
-        table.remember(own_table, action, world.moves[action], q[action])
+        table.remember(own_table, action, world.next_state[action], q[action])
         table.back_up(own_table, action, settings)
     for action in range(4):
-        table.remember(own_table, action, world.moves[action], targets[action])
+        table.remember(own_table, action, world.next_state[action], targets[action])
     table.refresh_all(own_table, settings)
 
 
@@ -56,7 +56,7 @@ def each_tables_gains(q, targets, beta):
     runs = np.zeros(1, bundled_model("replay").run_record)
     runs["alpha"] = 1
     runs["beta"] = beta
-    for each in (table.new_table(2, 4), new_fast_table(2, 4), new_grid_table(worlds.moves[0])):
+    for each in (table.new_table(2, 4), new_fast_table(2, 4), new_grid_table(worlds.next_state[0])):
         learn_then_remember(each, worlds, np.array(q, float), np.array(targets, float), runs)
         yield np.ravel(each.gain)[:4]
 

@@ -66,7 +66,7 @@ class Backlog:
     ----------
     wanted
         Marks the tasks to do. The backlog changes it.
-    make_batch, keep
+    make_batch, on_product
         Make the batch of some tasks; and take the product of one.
     describe
         Names a task in a message.
@@ -84,7 +84,7 @@ class Backlog:
         wanted: Array,
         *,
         make_batch: Callable[[Array], Batch],
-        keep: Callable[[Any], None],
+        on_product: Callable[[Any], None],
         describe: Callable[[int], str],
         progress: Progress,
         costs: Array,
@@ -96,7 +96,7 @@ class Backlog:
         self.make_batch = make_batch
         self.workers = 1  # set by whatever works through it
         self._is_waiting = wanted
-        self._keep = keep
+        self._on_product = on_product
         self._describe = describe
         self._progress = progress
         self._costs = costs
@@ -153,7 +153,7 @@ class Backlog:
         """Keep what a batch did, note its failures, and take back the tasks that it left."""
         done = product.numbers if product else numbers[:0]
         if product:
-            self._keep(product)
+            self._on_product(product)
         left = numbers[:0]
         if len(done) + len(failures) < len(numbers):
             left = numbers[~np.isin(numbers, [*done, *failures])]

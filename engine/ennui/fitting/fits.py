@@ -18,9 +18,9 @@ from ennui.fitting.stages import (
     Stages,
     Variables,
     Where,
-    fit_result,
     label_variable,
     result_variable,
+    run_stages,
 )
 from ennui.running.sources import Source, result_path
 from ennui.study.study import Variable
@@ -75,7 +75,7 @@ def run_fit(fit: Fit, where: Where) -> xr.Dataset:
         variables["best_candidate"] = best_candidate(fit, estimates)
         return estimates, variables
 
-    return fit_result(fit, "fit", _participant_labels(fit), compute, where)
+    return run_stages(fit, "fit", _participant_labels(fit), compute, where)
 
 
 def _participant_labels(fit: Fit) -> Variables:

@@ -24,9 +24,9 @@ from ennui.fitting.stages import (
     Stages,
     Variables,
     Where,
-    fit_result,
     label_variable,
     result_variable,
+    run_stages,
 )
 from ennui.running.sources import Source, result_path
 from ennui.study.study import Variable
@@ -92,7 +92,7 @@ def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
         return estimates, variables
 
     purpose = "recovery at the estimates" if at_estimates else "recovery over the ranges"
-    return fit_result(fit, purpose, _simulated_labels(fit), compute, where)
+    return run_stages(fit, purpose, _simulated_labels(fit), compute, where)
 
 
 def _simulated_labels(fit: Fit) -> Variables:

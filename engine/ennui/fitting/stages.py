@@ -37,12 +37,12 @@ from ennui.fitting.estimation import (
     logit_outputs,
 )
 from ennui.fitting.reading import Candidate, Fit
-from ennui.running.batch import Keep, worker_count
+from ennui.running.batch import OnPart, worker_count
 from ennui.running.in_memory import Collector
 from ennui.running.to_file import is_finished, save_missing_runs, write_result, writing
 from ennui.store.dataset import in_memory, load
 from ennui.store.folder import Folder
-from ennui.store.part import Part, this_environment
+from ennui.store.part import Part, this_provenance
 from ennui.study.design import Axis, Design
 from ennui.study.study import Study, Variable
 
@@ -78,7 +78,7 @@ def label_variable(dim: str, values: Any, description: str) -> Variable:
     return Variable((dim,), np.asarray(values), {"description": description})
 
 
-def _layout(
+def _as_study(
     fit: Fit,
     description: dict[str, Any],
     stage: str,
@@ -86,7 +86,10 @@ def _layout(
     people: int,
     outputs: list[Output],
 ) -> Study:
-    """Describe a stage to the store. Its revision is a hash of the fit, and the stage's name."""
+    """Describe a stage to the store, as a study with no model.
+
+    Its revision is a hash of the fit, and the stage's name.
+    """
     names = np.array([candidate.name for candidate in candidates], object)
     design = Design(
         parameters=[],
@@ -142,24 +145,24 @@ def _do_tasks(
             absent = np.zeros_like(absent, output.dtype)
         rows = [found.get(output.name, absent) for found in done.values()]
         arrays[output.name] = np.array(rows, output.dtype)
-    return Part(np.array(list(done)), arrays, this_environment()), failures
+    return Part(np.array(list(done)), arrays, this_provenance()), failures
 
 
 class Stages:
     """Does the stages of one fit. With a folder, each goes on from the parts that are there."""
 
     def __init__(
-        self, fit: Fit, result: Study, workers: Workers, progress: Progress, folder: Folder | None
+        self, fit: Fit, final: Study, workers: Workers, progress: Progress, folder: Folder | None
     ) -> None:
         self.fit = fit
-        self._result = result
+        self._final = final
         self._workers = workers
         self._progress = progress
         self._folder = folder
 
     def estimates(self, cases: Cases, stage: str = "") -> Estimates:
         """Fit every candidate to its cases. The stage with no name is the result's own."""
-        return self._do(stage, estimate, self.fit.candidates, cases, self._result.outputs)
+        return self._do(stage, estimate, self.fit.candidates, cases, self._final.outputs)
 
     def logits(self, candidates: Sequence[Candidate], cases: Cases, stage: str) -> Estimates:
         """Do the E step of a round of EM for some candidates."""
@@ -176,7 +179,7 @@ class Stages:
         """Do a stage: call `estimator` on each case of each candidate, and gather its outputs."""
         tasks = [(candidate, case) for candidate in candidates for case in cases[candidate.name]]
         people = len(tasks) // len(candidates)
-        layout = _layout(self.fit, self._result.fit, stage, candidates, people, outputs)
+        study = _as_study(self.fit, self._final.fit, stage, candidates, people, outputs)
 
         def make_batch(numbers: Array) -> Batch:
             chosen = {number: tasks[number] for number in numbers.tolist()}
@@ -186,54 +189,55 @@ class Stages:
             labels = self.fit.data.labels
             return f"{tasks[number][0].name}, participant {labels[number % len(labels)]}"
 
-        def compute(wanted: Array, keep: Keep) -> None:
+        def compute(wanted: Array, on_part: OnPart) -> None:
             backlog = Backlog(
                 wanted,
                 make_batch=make_batch,
-                keep=keep,
+                on_product=on_part,
                 describe=describe,
                 progress=self._progress,
                 costs=np.ones(1),
-                task_bytes=layout.bytes_per_run,
+                task_bytes=study.bytes_per_run,
             )
             self._workers(backlog)
 
-        collector = Collector(layout)
+        collector = Collector(study)
         if self._folder:
             is_read = np.zeros(len(tasks), bool)
-            for _, part in save_missing_runs(layout, self._folder, compute).reader():
-                collector.keep(part)
+            for _, part in save_missing_runs(study, self._folder, compute).reader():
+                collector.add(part)
                 is_read[part.numbers] = True
-            compute(~is_read, collector.keep)  # nothing, unless a part was damaged just now
+            compute(~is_read, collector.add)  # nothing, unless a part was damaged just now
         else:
-            compute(np.ones(len(tasks), bool), collector.keep)
+            compute(np.ones(len(tasks), bool), collector.add)
         return {
             name: array.reshape(len(candidates), people, *array.shape[1:])
             for name, array in collector.arrays().items()
         }
 
 
-def _result_layout(fit: Fit, purpose: str, labels: Variables) -> Study:
+def _final_study(fit: Fit, purpose: str, labels: Variables) -> Study:
+    """Describe the last stage, which is the result's own, to the store."""
     measures: dict[str, Array] = {}
     for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
         measures |= behaviour_of(candidate.model, everyone[0])
     outputs = estimate_outputs(fit.candidates, list(measures), fit.settings["holdout"] > 0)
     names = [output.name for output in outputs] + [*DIMS, STRETCH]
-    for name in names[1:]:
+    for name in names[1:]:  # all but `status`
         if names.count(name) > 1 or name in RESERVED:
             raise BadInput(f'a fit has its own "{name}", so no free parameter can be called so.')
     people = len(labels["participant"].values)
     description = fit.description | {"purpose": purpose}
-    layout = _layout(fit, description, "", fit.candidates, people, outputs)
-    return dataclasses.replace(layout, extras=layout.extras | labels)
+    study = _as_study(fit, description, "", fit.candidates, people, outputs)
+    return dataclasses.replace(study, extras=study.extras | labels)
 
 
-def _folder_for(fit: Fit, result: Study, path: Path, overwrite: bool) -> Folder:
+def _folder_for(fit: Fit, final: Study, path: Path, overwrite: bool) -> Folder:
     if path.resolve() in [file.resolve() for file in fit.data.table.files]:
         raise BadInput(f"{path} holds the data, so it cannot take the result.")
     folder = Folder(path)
     # --overwrite may be meant for the table of trials. The same fit need not be replaced.
-    folder.overwrite = overwrite and (folder.has_work() or folder.is_in_the_way(result))
+    folder.overwrite = overwrite and (folder.has_work() or folder.is_in_the_way(final))
     return folder
 
 
@@ -242,45 +246,45 @@ def _loaded(folder: Folder) -> xr.Dataset:
         return dataset.load()
 
 
-def fit_result(
+def run_stages(
     fit: Fit,
     purpose: str,
     labels: Variables,
     compute: Callable[[Stages], tuple[Estimates, Variables]],
     where: Where,
 ) -> xr.Dataset:
-    """Make the result of a fit or a recovery, unless its file is finished already.
+    """Do a fit or a recovery and make its result, unless its file is finished already.
 
     `labels` name its participants. `compute` does its stages, and gives the last one's estimates
     with any other variables of the result.
     """
-    result = _result_layout(fit, purpose, labels)
+    final = _final_study(fit, purpose, labels)
     can_travel = all(candidate.model.rebuild for candidate in fit.candidates)
     if where.scheduler and not can_travel:
         raise BadInput('to fit on a cluster, name the model as "my_model.py:NAME".')
-    folder = _folder_for(fit, result, where.path, where.overwrite) if where.path else None
-    if folder and is_finished(result, folder):
+    folder = _folder_for(fit, final, where.path, where.overwrite) if where.path else None
+    if folder and is_finished(final, folder):
         return _loaded(folder)
 
     memory = max(candidate.study.run_memory for candidate in fit.candidates)
-    count = worker_count(where.workers, result.design.run_count, memory)
+    count = worker_count(where.workers, final.design.run_count, memory)
     with (
         # BLAS's threads would spin on the other cores around each tiny product of the search.
         threadpool_limits(1, "blas"),
         # SciPy's optimisers hold the GIL, so processes do better than threads.
         start_workers(count, where.scheduler, __name__ if can_travel else None) as workers,
-        writing(result, folder) if folder else contextlib.nullcontext(),
+        writing(final, folder) if folder else contextlib.nullcontext(),
     ):
-        estimates, others = compute(Stages(fit, result, workers, where.progress, folder))
-        result = dataclasses.replace(result, extras=result.extras | others)
+        estimates, others = compute(Stages(fit, final, workers, where.progress, folder))
+        final = dataclasses.replace(final, extras=final.extras | others)
         by_task = {name: each.reshape(-1, *each.shape[2:]) for name, each in estimates.items()}
         if not folder:
-            return in_memory(result, by_task, this_environment())
-        whole = Part(np.arange(result.design.run_count), by_task, this_environment())
+            return in_memory(final, by_task, this_provenance())
+        whole = Part(np.arange(final.design.run_count), by_task, this_provenance())
 
-        def save_again(wanted: Array, keep: Keep) -> None:
+        def save_again(wanted: Array, on_part: OnPart) -> None:
             if wanted.any():  # their part was damaged
-                keep(whole.select(np.flatnonzero(wanted), result.outputs))
+                on_part(whole.select(np.flatnonzero(wanted), final.outputs))
 
-        write_result(result, folder, save_again, count)
+        write_result(final, folder, save_again, count)
     return _loaded(folder)

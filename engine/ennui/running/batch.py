@@ -20,11 +20,11 @@ from ennui.dispatch.backlog import Backlog, Batch, Failures
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import default_worker_count
 from ennui.errors import BadInput
-from ennui.store.part import Part, gathered, this_environment
+from ennui.store.part import Part, gathered, this_provenance
 from ennui.study.design import at_points
 from ennui.study.study import Study
 
-Keep = Callable[[Part], None]
+OnPart = Callable[[Part], None]
 
 _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
 _AUDITED_RUNS = 16  # from this size of a batch on, repeating one run costs little
@@ -50,8 +50,8 @@ def bytes_in_batch(study: Study) -> int:
     return study.computed_bytes + study.model.run_record.itemsize * len(study.design.values)
 
 
-def backlog_of(study: Study, wanted: Array, keep: Keep, progress: Progress) -> Backlog:
-    """Make the backlog of the runs that `wanted` marks. Each finished part goes to `keep`."""
+def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress) -> Backlog:
+    """Make the backlog of the runs that `wanted` marks. Each finished part goes to `on_part`."""
     design = study.design
     longest_audited = 0
 
@@ -68,7 +68,7 @@ def backlog_of(study: Study, wanted: Array, keep: Keep, progress: Progress) -> B
     return Backlog(
         wanted,
         make_batch=make_audited_batch,
-        keep=keep,
+        on_product=on_part,
         describe=describe,
         progress=progress,
         costs=study.costs,
@@ -208,7 +208,7 @@ def _compute_call(call: Call, stop: Array, pause: Array, failures: Failures) -> 
     if call.is_audited and is_done[longest.stop - 1]:
         _audit(call, longest.stop - 1, arrays, stop)
     outputs = _stored_arrays(call, arrays, logs, is_done)
-    return Part(call.numbers[is_done], outputs, this_environment())
+    return Part(call.numbers[is_done], outputs, this_provenance())
 
 
 def _length(rows: slice) -> int:

@@ -21,7 +21,7 @@ from ennui.models import find_model
 from ennui.running.batch import backlog_of, worker_count
 from ennui.running.sources import study_of
 from ennui.store.dataset import in_memory
-from ennui.store.part import Part, event_rows, put_runs, this_environment
+from ennui.store.part import Part, event_rows, put_runs, this_provenance
 from ennui.study.file import StudyFile
 from ennui.study.study import Study
 
@@ -105,7 +105,7 @@ def simulate(
     arrays = compute_arrays(study, workers)
     for text in flag_notes(study.flags, np.bincount(arrays[STATUS.name])):
         warnings.warn(text, RuntimeWarning, stacklevel=2)
-    return in_memory(study, arrays, this_environment())
+    return in_memory(study, arrays, this_provenance())
 
 
 def compute_arrays(study: Study, workers: int | None = None) -> dict[str, Array]:
@@ -115,7 +115,7 @@ def compute_arrays(study: Study, workers: int | None = None) -> dict[str, Array]
     collector = Collector(study)
     progress = logging_progress(study.model_name)
     with start_workers(count) as work_through:
-        work_through(backlog_of(study, np.ones(run_count, bool), collector.keep, progress))
+        work_through(backlog_of(study, np.ones(run_count, bool), collector.add, progress))
     return collector.arrays()
 
 
@@ -134,7 +134,7 @@ class Collector:
         self._logs: list[tuple[Array, dict[str, Array]]] = []
         self._lock = threading.Lock()
 
-    def keep(self, part: Part) -> None:
+    def add(self, part: Part) -> None:
         for name, whole in self._arrays.items():
             put_runs(whole, part.numbers, part.arrays[name])
         if not self._event_outputs:

@@ -155,7 +155,7 @@ class _Trial:
         self._backlog = Backlog(
             np.ones(len(self._runs), bool),
             make_batch=self._timed_batch,
-            keep=self._end_if_enough,
+            on_product=self._end_if_enough,
             describe=str,
             progress=lambda done, total: None,
             costs=study.costs[points],

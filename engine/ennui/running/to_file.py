@@ -16,7 +16,7 @@ from ennui.dispatch.progress import Progress, logging_progress
 from ennui.dispatch.threads import on_threads
 from ennui.dispatch.workers import start_workers
 from ennui.errors import BadInput, RunFailed, note
-from ennui.running.batch import Keep, backlog_of, worker_count
+from ennui.running.batch import OnPart, backlog_of, worker_count
 from ennui.running.planning import events_per_run
 from ennui.running.sources import Source, prepare
 from ennui.store.folder import Folder, identical
@@ -27,7 +27,7 @@ from ennui.store.shards import Shard, unfinished_shards
 from ennui.study.compare import aligned_with, difference
 from ennui.study.study import Study
 
-Compute = Callable[[Array, Keep], None]
+Compute = Callable[[Array, OnPart], None]
 """Computes the runs that a mask marks, and gives each finished part to a function."""
 
 _GO_ON = "Finished runs are kept, and the same command goes on from them."
@@ -97,8 +97,8 @@ def run_study(
     count = worker_count(workers, study.design.run_count, study.run_memory)
     with start_workers(count, scheduler) as work_through, writing(study, folder):
 
-        def compute(wanted: Array, keep: Keep) -> None:
-            work_through(backlog_of(study, wanted, keep, progress))
+        def compute(wanted: Array, on_part: OnPart) -> None:
+            work_through(backlog_of(study, wanted, on_part, progress))
 
         if folder.shard:
             save_missing_runs(study, folder, compute, folder.result_to_extend(study))

@@ -16,7 +16,7 @@ from ennui.declare.output import EVENT, Output
 from ennui.errors import BadInput
 from ennui.store import layout, netcdf
 from ennui.store.folder import Folder
-from ennui.store.part import Environment
+from ennui.store.part import Provenance
 from ennui.store.result import (
     CHECKSUMS,
     DAMAGE,
@@ -131,7 +131,7 @@ class _Backend(BackendEntrypoint):
         return dataset
 
 
-def in_memory(study: Study, arrays: Mapping[str, Array], environment: Environment) -> xr.Dataset:
+def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance) -> xr.Dataset:
     """Make the dataset that a study's file would load as, from arrays with a row for each run."""
     others = layout.coordinate_variables(study)
     for name, variable in others.items():
@@ -154,7 +154,7 @@ def in_memory(study: Study, arrays: Mapping[str, Array], environment: Environmen
         dims = layout.output_dims(study, output)
         attributes = layout.output_attributes(study, output)
         variables[output.name] = xr.Variable(dims, values, attributes, fastpath=True)
-    return xr.Dataset(variables, _indexed(coordinates), layout.file_attributes(study, environment))
+    return xr.Dataset(variables, _indexed(coordinates), layout.file_attributes(study, provenance))
 
 
 def _with_nan(values: Array, output: Output) -> Array:

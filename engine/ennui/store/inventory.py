@@ -11,7 +11,7 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT
 from ennui.store.folder import Folder
-from ennui.store.part import Environment, Part, combined, gathered, read_part
+from ennui.store.part import Part, Provenance, combined, gathered, read_part
 from ennui.store.result import parts_of_result
 from ennui.study.study import Study
 
@@ -80,7 +80,7 @@ class Inventory:
         self.result = result
         self.is_done = np.zeros(study.design.run_count, bool)
         self.event_counts = np.zeros(len(self.is_done) if study.event_outputs else 0, np.int64)
-        self.environment: Environment = {}
+        self.provenance: Provenance = {}
         self._files: dict[Path, None] = {}  # as a set that keeps its order
         self._lock = threading.RLock()
         names = [EVENT_COUNT.name] if study.event_outputs else []
@@ -116,7 +116,7 @@ class Inventory:
             self.is_done[part.numbers] = True
             if len(self.event_counts):
                 self.event_counts[part.numbers] = part.arrays[EVENT_COUNT.name]
-            self.environment = combined(self.environment, part.environment)
+            self.provenance = combined(self.provenance, part.provenance)
 
     @functools.cached_property
     def _stem(self) -> str:

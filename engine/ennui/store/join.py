@@ -47,7 +47,7 @@ def join(inventory: Inventory, on_threads: OnThreads, workers: int) -> None:
     stretches: Stretches = {}
 
     def lay_out(stop: Array) -> None:
-        with path.open("w+b") as stream, new_file(stream, study, inventory.environment) as file:
+        with path.open("w+b") as stream, new_file(stream, study, inventory.provenance) as file:
             stretches.update(reserve_outputs(file, study, int(event_starts[-1])))
 
     def copy_runs(stop: Array) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ennui.declare.output import EVENT, PHASE, STATUS, Output
 from ennui.store.header import header_text
-from ennui.store.part import LIBVER, Environment, unwritten
+from ennui.store.part import LIBVER, Provenance, unwritten
 from ennui.store.result import FORMAT_VERSION, PHASE_NAME
 from ennui.study.design import LABEL, Design
 from ennui.study.study import Study, Variable
@@ -23,7 +23,7 @@ BOOKKEEPING = {
 """The attributes in which HDF5 and netCDF hold a file's structure."""
 
 
-def file_attributes(study: Study, environment: Environment) -> dict[str, Any]:
+def file_attributes(study: Study, provenance: Provenance) -> dict[str, Any]:
     """Give the attributes of a study's result as a whole."""
     revision = study.revision if isinstance(study.revision, str) else np.int32(study.revision)
     attributes = {
@@ -32,7 +32,7 @@ def file_attributes(study: Study, environment: Environment) -> dict[str, Any]:
         "model_revision": revision,
         "root_seed": np.int64(study.root_seed),
     }
-    attributes |= {key: ", ".join(values) for key, values in sorted(environment.items())}
+    attributes |= {key: ", ".join(values) for key, values in sorted(provenance.items())}
     attributes["study"] = header_text(study)
     if study.source:
         attributes["model_source"] = study.source
@@ -109,13 +109,13 @@ def _write_variable(file: h5py.File, name: str, variable: Variable) -> None:
 
 
 @contextlib.contextmanager
-def new_file(stream: IO[bytes], study: Study, environment: Environment) -> Iterator[h5py.File]:
+def new_file(stream: IO[bytes], study: Study, provenance: Provenance) -> Iterator[h5py.File]:
     """Begin a file that holds a study and no output yet.
 
     It takes a stream, since with a path a full disk crashes h5py.
     """
     with h5py.File(stream, "w", libver=LIBVER, track_order=True) as file:
-        file.attrs.update(file_attributes(study, environment))
+        file.attrs.update(file_attributes(study, provenance))
         variables = coordinate_variables(study)
         dimensions_first = sorted(variables, key=lambda name: variables[name].dims != (name,))
         for name in dimensions_first:

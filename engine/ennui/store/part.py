@@ -30,23 +30,23 @@ from ennui.study.study import Study
 LIBVER = ("v108", "v110")
 """The versions of HDF5's format that files may use. Newer ones shut some readers out."""
 _LIBRARIES = "ennui", "numpy", "numba", "llvmlite", "scipy"
-ENVIRONMENT_KEYS = "cpu_types", "python_version", *(f"{name}_version" for name in _LIBRARIES)
-Environment = dict[str, list[str]]
+PROVENANCE_KEYS = "cpu_types", "python_version", *(f"{name}_version" for name in _LIBRARIES)
+Provenance = dict[str, list[str]]
 """The CPU types and library versions that computed some runs."""
 _ROOM_FOR_HEADERS = 1 << 24
 
 
 @functools.cache
-def this_environment() -> Environment:
+def this_provenance() -> Provenance:
     from ennui_kernels.numba_internals import CPU_NAME
 
     values = [f"{platform.machine()} {CPU_NAME}", sys.version.split()[0]]
     values += [importlib.import_module(name).__version__ for name in _LIBRARIES]
-    return {key: [value] for key, value in zip(ENVIRONMENT_KEYS, values, strict=True)}
+    return {key: [value] for key, value in zip(PROVENANCE_KEYS, values, strict=True)}
 
 
-def combined(first: Environment, second: Environment) -> Environment:
-    """List all that either environment does."""
+def combined(first: Provenance, second: Provenance) -> Provenance:
+    """List all that either provenance does."""
     return {key: sorted({*first.get(key, []), *second.get(key, [])}) for key in first | second}
 
 
@@ -56,7 +56,7 @@ class Part:
 
     numbers: Array  # of the runs; in a part that was just read, -1 for one that the study lacks
     arrays: dict[str, Array]  # by output: a row for each run, or for each of their events
-    environment: Environment
+    provenance: Provenance
 
     @property
     def nbytes(self) -> int:
@@ -73,7 +73,7 @@ class Part:
             starts = counts.cumsum() - counts
             events = event_rows(starts[rows], counts[rows])
             arrays |= {name: self.arrays[name][events] for name in logged}
-        return Part(self.numbers[rows], arrays, self.environment)
+        return Part(self.numbers[rows], arrays, self.provenance)
 
 
 def event_rows(starts: Array, counts: Array) -> Array:
@@ -114,8 +114,8 @@ def gathered(parts: Sequence[Part], outputs: Sequence[Output]) -> Part:
             put_runs(whole, slice(first, first + len(piece)), piece)
             first += len(piece)
         arrays[output.name] = whole
-    environment = functools.reduce(combined, (part.environment for part in parts))
-    return Part(numbers, arrays, environment)
+    provenance = functools.reduce(combined, (part.provenance for part in parts))
+    return Part(numbers, arrays, provenance)
 
 
 def unwritten() -> h5p.PropDCID:
@@ -179,7 +179,7 @@ def file_content(part: Part, study: Study) -> list[Any]:
         array = arrays[name]
         pieces += [gap, np.ascontiguousarray(array).reshape(-1).view(np.uint8)]
         index[name] = array.shape, array.dtype.str, starts[name]
-    return [*pieces, gaps[-1], b"\n" + json.dumps([index, part.environment]).encode()]
+    return [*pieces, gaps[-1], b"\n" + json.dumps([index, part.provenance]).encode()]
 
 
 def write_part(part: Part, study: Study, stem: Path, owner: str) -> Path:
@@ -202,11 +202,11 @@ def read_part(path: Path, study: Study, names: Collection[str]) -> Part | None:
         return None
     if not path.stem.endswith(f"-{zlib.crc32(content):08x}"):
         return None
-    index, environment = json.loads(content[content.rindex(b"\n") :])
+    index, provenance = json.loads(content[content.rindex(b"\n") :])
 
     def view(name: str) -> Array:
         shape, dtype, start = index[name]
         return np.ndarray(shape, dtype, content, start)
 
     numbers = study.number_runs(view("condition_id"), view("seed"))
-    return Part(numbers, {name: view(name) for name in names}, environment)
+    return Part(numbers, {name: view(name) for name in names}, provenance)

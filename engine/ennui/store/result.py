@@ -21,7 +21,7 @@ from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT, PHASE, Output, output_bytes
 from ennui.errors import BadInput
 from ennui.store.header import described_study, read_header
-from ennui.store.part import ENVIRONMENT_KEYS, Part
+from ennui.store.part import PROVENANCE_KEYS, Part
 from ennui.study.design import Axis
 from ennui.study.study import RUN_DIMS, Study
 
@@ -255,8 +255,8 @@ def parts_of_result(path: Path, study: Study, names: Collection[str]) -> Iterato
         stored = study_in(file)
         design = stored.design
         unchecked = unchecked_segments(file)
-        keys = [key for key in ENVIRONMENT_KEYS if key in file.attrs]
-        environment = {key: file.attrs[key].split(", ") for key in keys}
+        keys = [key for key in PROVENANCE_KEYS if key in file.attrs]
+        provenance = {key: file.attrs[key].split(", ") for key in keys}
         event_bytes = sum(file[output.name].nbytes for output in by_event)
         size = output_bytes(by_run, study.sizes) + event_bytes // design.run_count
         first_event = 0
@@ -274,4 +274,4 @@ def parts_of_result(path: Path, study: Study, names: Collection[str]) -> Iterato
                 check_numbers(dataset, first_event, end_event, unchecked)
                 arrays[output.name] = np.asarray(dataset[first_event:end_event], output.dtype)
             first_event = end_event
-            yield Part(study.number_runs(*stored.name_runs(numbers)), arrays, environment)
+            yield Part(study.number_runs(*stored.name_runs(numbers)), arrays, provenance)

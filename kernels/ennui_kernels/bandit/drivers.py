@@ -13,7 +13,7 @@ its block).
 import math
 from typing import NamedTuple
 
-from ennui_kernels.arrays import Floats, Integers, Records, Run
+from ennui_kernels.arrays import Floats, Integers, Record, Records, Run
 from ennui_kernels.bandit import equations
 from ennui_kernels.bandit.agent import (
     Agent,
@@ -86,7 +86,7 @@ def _start_world_for(world: World, run: Run) -> None:
 @kernel
 def simulate(
     phases: Records,
-    tasks: Arms,
+    all_arms: Arms,
     agent: Agent,
     world: World,
     agent_out: AgentOutputs,
@@ -105,12 +105,12 @@ def simulate(
         if paused(pause, row):
             return
         _start_world_for(world, phases[row, 0])
-        draw_values(world, arms_at(tasks, row, 0))
-        reset_beliefs(agent, phases[row, 0], arms_at(tasks, row, 0))
+        draw_values(world, arms_at(all_arms, row, 0))
+        reset_beliefs(agent, phases[row, 0], arms_at(all_arms, row, 0))
         index = 0
         for phase in range(phases.shape[1]):
             run = phases[row, phase]
-            arms = arms_at(tasks, row, phase)
+            arms = arms_at(all_arms, row, phase)
             for _ in range(run.trials):
                 if stopped(stop):
                     return
@@ -136,7 +136,7 @@ def simulate(
 
 
 @helper
-def catch_up(agent: Agent, run: Run, arms: Arms, trial: Run) -> None:
+def catch_up(agent: Agent, run: Run, arms: Arms, trial: Record) -> None:
     """Bring the beliefs up to a person's trial: start a new block, and pass the skipped trials."""
     if trial.begins:
         reset_beliefs(agent, run, arms)
@@ -147,7 +147,7 @@ def catch_up(agent: Agent, run: Run, arms: Arms, trial: Run) -> None:
 @kernel
 def follow(
     runs: Records,
-    tasks: Arms,
+    all_arms: Arms,
     trials: Records,
     agent: Agent,
     log_likelihood: Floats,
@@ -158,7 +158,7 @@ def follow(
     records = len(out.voi) > 0
     for row in range(len(runs)):
         run = runs[row]
-        arms = arms_at(tasks, row, 0)
+        arms = arms_at(all_arms, row, 0)
         for index in range(len(trials)):
             trial = trials[index]
             catch_up(agent, run, arms, trial)
@@ -174,14 +174,14 @@ def follow(
 
 
 @kernel
-def imitate(runs: Records, tasks: Arms, trials: Records, agent: Agent, world: World) -> None:
+def imitate(runs: Records, all_arms: Arms, trials: Records, agent: Agent, world: World) -> None:
     """Put the first run in a person's place: overwrite their free choices and all their rewards.
 
     Blocks, forced choices and missed trials stay as they were.
     """
     tabulate_factorials(agent)
     run = runs[0]
-    arms = arms_at(tasks, 0, 0)
+    arms = arms_at(all_arms, 0, 0)
     _start_world_for(world, run)
     for index in range(len(trials)):
         trial = trials[index]

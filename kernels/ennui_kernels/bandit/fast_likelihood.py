@@ -214,7 +214,7 @@ def _summed_log_probability(run: Run, arms: Arms, scored: ScoredTrials) -> float
 @kernel
 def total_log_likelihood(
     runs: Records,
-    tasks: Arms,
+    all_arms: Arms,
     trials: Records,
     share_beliefs: bool,
     agent: Agent,
@@ -226,7 +226,7 @@ def total_log_likelihood(
     With `share_beliefs`, which `learn_alike` decides, the first run's beliefs serve all.
     """
     for row in range(len(totals)):
-        arms = arms_at(tasks, row, 0)
+        arms = arms_at(all_arms, row, 0)
         if row == 0 or not share_beliefs:
             _collect_beliefs(runs[row], arms, trials, agent, scored)
         totals[row] = _summed_log_probability(runs[row], arms, scored)

@@ -11,7 +11,7 @@ NO_ARM = -1
 class Arms(NamedTuple):
     """The parameters `arm_mean`, `arm_prior_sd` and so on, each with an entry an arm.
 
-    A kernel is given those of all its runs, as `tasks`, by run, phase and arm.
+    A kernel is given those of all its runs, as `all_arms`, by run, phase and arm.
     """
 
     mean: Floats
@@ -23,13 +23,13 @@ class Arms(NamedTuple):
 
 
 @helper
-def arms_at(tasks: Arms, row: int, phase: int) -> Arms:
+def arms_at(all_arms: Arms, row: int, phase: int) -> Arms:
     """Pick out the arms of one run in one phase."""
     return Arms(
-        tasks.mean[row, phase],
-        tasks.prior_sd[row, phase],
-        tasks.age[row, phase],
-        tasks.drift[row, phase],
-        tasks.noise[row, phase],
-        tasks.persistence[row, phase],
+        all_arms.mean[row, phase],
+        all_arms.prior_sd[row, phase],
+        all_arms.age[row, phase],
+        all_arms.drift[row, phase],
+        all_arms.noise[row, phase],
+        all_arms.persistence[row, phase],
     )

@@ -63,7 +63,7 @@ def new_agent(runs: Records, worlds: World, is_fixed_grid: bool) -> Agent:
     _, states, actions = worlds.offered.shape
     table: Any
     if fast_grid_table.covers(runs, is_fixed_grid):
-        table = fast_grid_table.new_grid_table(worlds.moves[0])
+        table = fast_grid_table.new_grid_table(worlds.next_state[0])
     elif fast_table.covers(runs):
         table = fast_table.new_fast_table(states, actions)
     else:
@@ -157,12 +157,12 @@ def _renew_voi(agent: Agent, run: Run, settings: Any, ends: Integers, episode: i
 
 
 @helper
-def decide_rest(agent: Agent, run: Run, state: int, delay: float, is_in_bout: bool) -> Rest:
-    """Decide what to replay before moving from `state`, if anything. `delay` is γ^τ.
+def decide_rest(agent: Agent, run: Run, state: int, discount: float, is_in_bout: bool) -> Rest:
+    """Decide what to replay before moving from `state`, if anything. `discount` is γ^τ.
 
     A fixed bout chooses by its own priority, and EVB_C then gives only the fatigue.
     """
-    rest = choose_replay(agent.search, agent.table, agent.successor, state, run, delay)
+    rest = choose_replay(agent.search, agent.table, agent.successor, state, run, discount)
     if is_in_bout:
         pair = choose_replay_in_bout(
             agent.search, agent.table, agent.successor, state, run.priority, agent.streams[TIES]

@@ -54,7 +54,7 @@ class Outputs(NamedTuple):
     m: Floats
 
 
-class Progress(NamedTuple):
+class RunState(NamedTuple):
     """How far a run has come."""
 
     episode: int  # the next; NONE if the run is capped
@@ -84,7 +84,7 @@ def simulate(
         out.status[row] = _simulate_run(phases[row], environment, agent, out, row, log, stop)
         out.event_count[row] = close_run(log, length_before, out.status[row])
         if len(out.m):
-            _record_successor(environment.worlds.number, agent, out.m[row])
+            _record_successor(environment.worlds.cell_of, agent, out.m[row])
         if log.length[0] > len(log.rows):
             return row
     return len(phases)
@@ -104,7 +104,7 @@ def _simulate_run(
     worlds, world_of_phase, paid_as = environment
     first_world = world_at(worlds, world_of_phase[0])
     begin_run(agent, phases[0], first_world, stop)
-    progress = Progress(0, 0.0, False)
+    progress = RunState(0, 0.0, False)
     has_slipped = False
 
     for phase in range(len(phases)):
@@ -124,7 +124,7 @@ def _simulate_run(
                 return CAPPED
             out.break_replays[row, phase] = replays
         is_rewarded = progress.is_rewarded or run.voi_max > 0
-        progress = Progress(progress.episode, progress.time + run.break_time, is_rewarded)
+        progress = RunState(progress.episode, progress.time + run.break_time, is_rewarded)
 
         for _ in range(run.episodes):
             if _is_shuffle_due(run, progress.episode):
@@ -149,12 +149,12 @@ def _simulate_episode(
     paid_as: Integers,
     agent: Agent,
     settings: Any,
-    progress: Progress,
+    progress: RunState,
     out: Outputs,
     row: int,
     log: Log,
     stop: Integers,
-) -> Progress:
+) -> RunState:
     """Simulate and record one episode, and give the run's progress at its end."""
     number, start_time, is_rewarded = progress
     episode = Episode(number, world, settings, run.gamma**run.tau, start_time)
@@ -169,9 +169,9 @@ def _simulate_episode(
         weighs_rest = always_weighs_rest or might_rest(agent.search, is_rewarded)
         step = take_step(agent, run, episode, state, tally, weighs_rest, bout, own_move, log, stop)
         if step.is_cut_short or step.tally.steps > run.max_steps:
-            return Progress(NONE, start_time, is_rewarded)
+            return RunState(NONE, start_time, is_rewarded)
         if len(out.rest_map):
-            out.rest_map[row, world.number[state]] += step.tally.replays - tally.replays
+            out.rest_map[row, world.cell_of[state]] += step.tally.replays - tally.replays
         bout = 0  # it comes before the first move only
         tally = step.tally
         state = step.move.arrival
@@ -182,9 +182,9 @@ def _simulate_episode(
     out.reward[row, number] = tally.reward
     out.fatigue[row, number] = tally.fatigue
     if len(out.q):
-        _record_q(world.number, agent, out.q[row, number])
+        _record_q(world.cell_of, agent, out.q[row, number])
     duration = tally.steps + run.tau * tally.replays
-    return Progress(number + 1, start_time + duration, is_rewarded)
+    return RunState(number + 1, start_time + duration, is_rewarded)
 
 
 @subroutine
@@ -193,7 +193,7 @@ def _take_break(
     world: World,
     agent: Agent,
     settings: Any,
-    progress: Progress,
+    progress: RunState,
     log: Log,
     stop: Integers,
 ) -> int:
@@ -212,28 +212,28 @@ def _take_break(
         if is_logging(log):
             time = progress.time + run.tau * replays
             decision = Decision(NONE, time, REPLAY, NONE, rest.pair, rest.evb_c)
-            log_event(log, world.number, agent.table, decision)
+            log_event(log, world.cell_of, agent.table, decision)
         replays += 1
     return replays
 
 
 @subroutine
-def _record_q(number: Integers, agent: Agent, q: Floats) -> None:
+def _record_q(cell_of: Integers, agent: Agent, q: Floats) -> None:
     """Write Q by cell. A state's terminal copy shares its number, and adds only zeros."""
     actions = action_count(agent.table)
-    for state in range(len(number)):
+    for state in range(len(cell_of)):
         for action in range(actions):
-            q[number[state], action] += agent.table.q.flat[actions * state + action]
+            q[cell_of[state], action] += agent.table.q.flat[actions * state + action]
 
 
 @subroutine
-def _record_successor(number: Integers, agent: Agent, m: Floats) -> None:
+def _record_successor(cell_of: Integers, agent: Agent, m: Floats) -> None:
     """Write M by cell."""
     for cell in range(len(m)):
         m[cell, cell] = 1.0  # a wall keeps its row of the identity
     # A state's terminal copy comes later and shares its number. Backwards, the state's row wins.
-    for position in range(len(number) - 1, -1, -1):
+    for position in range(len(cell_of) - 1, -1, -1):
         for cell in range(len(m)):
-            m[number[position], cell] = 0.0
-        for state in range(len(number)):
-            m[number[position], number[state]] += need(agent.successor, position, state)
+            m[cell_of[position], cell] = 0.0
+        for state in range(len(cell_of)):
+            m[cell_of[position], cell_of[state]] += need(agent.successor, position, state)

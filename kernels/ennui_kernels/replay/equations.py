@@ -84,8 +84,8 @@ def evb_c(run: Run, gain: float, need: float, value: float) -> float:
 
     `value` is V of the state where the agent stands.
     """
-    delay: float = run.gamma**run.tau
-    return delay * gain * need - (1.0 - delay) * value
+    discount: float = run.gamma**run.tau
+    return discount * gain * need - (1.0 - discount) * value
 
 
 @helper

@@ -52,20 +52,20 @@ def is_logging(log: Log) -> bool:
 
 
 @helper
-def log_event(log: Log, number: Integers, table: Any, decision: Decision) -> None:
+def log_event(log: Log, cell_of: Integers, table: Any, decision: Decision) -> None:
     """Add a decision to the log, with its pair's outcome as the table remembers it.
 
-    `number` has each state's number, as the user counts them.
+    `cell_of` has each state's number in the result.
     """
     if log.length[0] < len(log.rows):
         row = log.rows[log.length[0]]
         row["kind"] = decision.kind
         row["episode"] = decision.episode
         row["time"] = decision.time
-        row["position"] = number[decision.position] if decision.position >= 0 else NONE
-        row["state"] = number[decision.pair // action_count(table)]
+        row["position"] = cell_of[decision.position] if decision.position >= 0 else NONE
+        row["state"] = cell_of[decision.pair // action_count(table)]
         row["action"] = decision.pair % action_count(table)
-        row["next"] = number[table.leads_to[decision.pair]]
+        row["next"] = cell_of[table.leads_to[decision.pair]]
         row["reward"] = table.reward.flat[decision.pair]
         row["evb"] = decision.evb
     log.length[0] += 1

@@ -139,8 +139,8 @@ def _forget(table: GridTable, world: World, known_map: bool, learning: Learning)
         table.barred[state] = first_gain
         table.gain[state] = first_gain
         table.best_gain.flat[state] = first_gain
-    for pair in range(len(world.moves)):
-        table.leads_to[pair] = world.moves[pair]
+    for pair in range(len(world.next_state)):
+        table.leads_to[pair] = world.next_state[pair]
 
 
 @tuned(plain.see, GridTable)

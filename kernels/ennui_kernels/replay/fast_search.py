@@ -40,12 +40,12 @@ def _might_rest(search: FastSearch, is_rewarded: bool) -> bool:
 
 @tuned(plain.choose_replay, FastSearch)
 def _choose_replay(
-    search: FastSearch, table: Any, successor: Vectors, position: int, run: Run, delay: float
+    search: FastSearch, table: Any, successor: Vectors, position: int, run: Run, discount: float
 ) -> Rest:
     needs = successor[position]
     evb = _highest_evb(needs, table.best_gain)
-    benefit = delay * evb
-    evb_c = benefit - (1.0 - delay) * table.value.flat[position]
+    benefit = discount * evb
+    evb_c = benefit - (1.0 - discount) * table.value.flat[position]
     # Both must pass. One test of the lower is mispredicted less often than a test of each.
     lower = evb_c if evb_c < benefit else benefit
     calls_for_rest = lower > run.replay_tolerance

@@ -64,7 +64,7 @@ def _follow_one(
     world = world_at(worlds, visits[0].world)
     begin_run(agent, run, world, stop)
     settings = settings_of(agent.table, run, False)
-    delay = run.gamma**run.tau
+    discount = run.gamma**run.tau
     is_tracing = len(trace.replays) > 0
     is_rewarded = run.voi_max > 0
     number = -1
@@ -80,7 +80,7 @@ def _follow_one(
         if visit.action == NONE:
             continue
 
-        episode = Episode(number, world, settings, delay, start_time=0.0)
+        episode = Episode(number, world, settings, discount, start_time=0.0)
         move = _observed_move(visit, run, world, action_count(agent.table))
         # Where the agent may not rest, EVB_C changes no choice and is wanted only for the trace.
         weighs_rest = is_tracing or (might_rest(agent.search, is_rewarded) and run.rest == RATIONAL)
@@ -131,13 +131,13 @@ def imitate(
     run = runs[0]
     begin_run(agent, run, world_at(worlds, starts[0].world), stop)
     settings = settings_of(agent.table, run, False)
-    delay = run.gamma**run.tau
+    discount = run.gamma**run.tau
     count = 0
 
     for number in range(len(starts)):
         start = starts[number]
         world = world_at(worlds, start.world)
-        episode = Episode(number, world, settings, delay, start_time=0.0)
+        episode = Episode(number, world, settings, discount, start_time=0.0)
         state = natural(start.state)
         begin_episode(agent, run, settings, world, state, number)
         for moves_made in range(most_moves + 1):

@@ -69,11 +69,11 @@ def might_rest(search: Any, is_rewarded: bool) -> bool:
 
 @interface
 def choose_replay(
-    search: Any, table: Any, successor: Vectors, position: int, run: Run, delay: float
+    search: Any, table: Any, successor: Vectors, position: int, run: Run, discount: float
 ) -> Rest:
     """Choose the pair of the highest EVB_C (Eq. 8), if that calls for rest and the agent may rest.
 
-    `delay` is γ^τ, which only the tuned search reads.
+    `discount` is γ^τ, which only the tuned search reads.
     """
     value = table.value.flat[position]
     _score_pairs(search.scores, table, successor, position, run, value)

@@ -24,7 +24,7 @@ class Episode(NamedTuple):
     number: int
     world: World
     settings: Any  # of the agent's table
-    delay: float  # γ^τ
+    discount: float  # γ^τ
     start_time: float  # for the log
 
 
@@ -89,7 +89,7 @@ def take_step(
         state = unhoisted(state)
         rest = Rest(NONE, math.nan, 0.0)
         if weighs_rest:
-            rest = decide_rest(agent, run, state, episode.delay, replays < bout)
+            rest = decide_rest(agent, run, state, episode.discount, replays < bout)
             fatigue += rest.fatigue
         if replays == 0:
             first_evb_c = rest.evb_c
@@ -108,7 +108,7 @@ def take_step(
             time = episode.start_time + tally.steps + run.tau * (tally.replays + replays)
             kind = STEP if is_move else REPLAY
             decision = Decision(episode.number, time, kind, state, pair, rest.evb_c)
-            log_event(log, world.number, agent.table, decision)
+            log_event(log, world.cell_of, agent.table, decision)
 
         if is_move:
             tally = Tally(

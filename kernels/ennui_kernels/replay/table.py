@@ -89,7 +89,7 @@ def forget(table: Any, world: World, known_map: bool, settings: Any) -> None:
             table.leads_to[pair] = NONE
             table.offered_q[state, action] = 0.0 if is_offered else -math.inf
             if is_offered and known_map:
-                remember(table, pair, world.moves[pair], 0.0)
+                remember(table, pair, world.next_state[pair], 0.0)
     refresh_all(table, settings)
 
 

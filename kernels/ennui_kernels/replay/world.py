@@ -26,14 +26,14 @@ class World(NamedTuple):
 
     offered: Flags  # by state and action
     is_terminal: Flags
-    moves: Integers  # the state that each pair is likeliest to lead to
+    next_state: Integers  # the state that each pair is likeliest to lead to
     rewards: Floats  # for entering each cell of a maze
     first_outcome: Integers  # of each pair, and one past the last pair's last
     starts: Integers  # padded with -1
     chance: Floats  # these three have an entry an outcome
     arrival: Integers
     payoff: Floats
-    number: Integers  # each state's, as the user counts them: in a maze, its cell
+    cell_of: Integers  # each state, as a result numbers it: in a maze its cell, and else its own
     ends: Integers  # the states that are terminal in any phase
     is_maze: bool
 
@@ -56,14 +56,14 @@ def world_at(worlds: World, index: int) -> World:
     return World(
         worlds.offered[index],
         worlds.is_terminal[index],
-        worlds.moves[index],
+        worlds.next_state[index],
         worlds.rewards[index],
         worlds.first_outcome[index],
         worlds.starts[index][:start_count],
         worlds.chance,
         worlds.arrival,
         worlds.payoff,
-        worlds.number,
+        worlds.cell_of,
         worlds.ends,
         worlds.is_maze,
     )
@@ -91,7 +91,7 @@ def respond(
         made = len(offered) * state + _random_action(offered, streams[SLIPS])
 
     if world.is_maze:
-        arrival = int(world.moves[made])
+        arrival = int(world.next_state[made])
         reward = 0.0
     else:
         outcome = _draw_outcome(world, made, streams[OUTCOMES])

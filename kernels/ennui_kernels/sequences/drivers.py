@@ -89,7 +89,7 @@ def _simulate_run(
             if steps == run.max_steps or stopped(stop):
                 return CAPPED
             pair = decide_move(agent, state)
-            arrival = int(world.moves[pair])
+            arrival = int(world.next_state[pair])
             ends_episode = world.is_terminal[arrival]
             if ends_episode:
                 reward = with_noise(world.rewards[arrival], run, agent.streams[NOISE])
@@ -98,7 +98,7 @@ def _simulate_run(
 
             move = Decision(episode, time, STEP, state, pair, math.nan)
             if is_logging(log):
-                log_event(log, world.number, agent.table, move)
+                log_event(log, world.cell_of, agent.table, move)
             state = arrival
             steps += 1
             time += 1.0
@@ -116,7 +116,7 @@ def _replay_bout(
 ) -> None:
     """Replay after `move`, with need from the cell that it left, and count the chains."""
     learning = learning_of(run)
-    position = int(world.moves[move.pair])
+    position = int(world.next_state[move.pair])
     chains[FORWARD] = 0
     chains[REVERSE] = 0
     length = 0
@@ -134,7 +134,10 @@ def _replay_bout(
         link = UNLINKED
         if turn > 0:
             link = direction(
-                last_pair // ACTIONS, world.moves[last_pair], pair // ACTIONS, world.moves[pair]
+                last_pair // ACTIONS,
+                world.next_state[last_pair],
+                pair // ACTIONS,
+                world.next_state[pair],
             )
         links = links + 1 if link == last_link else 1
         if links == CHAIN_LINKS and link != UNLINKED:
@@ -144,4 +147,4 @@ def _replay_bout(
 
         if is_logging(log):
             replay = Decision(move.episode, move.time + 1.0, REPLAY, position, pair, priority)
-            log_event(log, world.number, agent.table, replay)
+            log_event(log, world.cell_of, agent.table, replay)

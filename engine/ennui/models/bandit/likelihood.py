@@ -17,19 +17,19 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Column, Likelihood, Observed
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns
-from ennui.models.bandit.simulation import agent_for, agent_outputs_of, tasks_of
+from ennui.models.bandit.simulation import agent_for, agent_outputs_of, all_arms_of
 
 
 def _follow(
     runs: Array, data: Array, simulating: bool, log_likelihood: Array, **arrays: Array
 ) -> None:
     """Score a person's choices under each run; or, if `simulating`, write the first run's own."""
-    tasks = tasks_of(arrays)
-    agent = agent_for(runs, tasks, len(data) + data["skipped"].sum())
+    all_arms = all_arms_of(arrays)
+    agent = agent_for(runs, all_arms, len(data) + data["skipped"].sum())
     if simulating:
-        drivers.imitate(runs, tasks, data, agent, new_world(len(agent.mean)))
+        drivers.imitate(runs, all_arms, data, agent, new_world(len(agent.mean)))
     else:
-        drivers.follow(runs, tasks, data, agent, log_likelihood, agent_outputs_of(arrays))
+        drivers.follow(runs, all_arms, data, agent, log_likelihood, agent_outputs_of(arrays))
 
 
 def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Array], None] | None:
@@ -42,12 +42,12 @@ def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Arra
     if not fast_likelihood.covers(runs, parameters):
         return None
     data = arguments["data"]
-    tasks = tasks_of(arguments)
+    all_arms = all_arms_of(arguments)
     share_beliefs = fast_likelihood.learn_alike(parameters)
-    agent = agent_for(runs, tasks, 0)
+    agent = agent_for(runs, all_arms, 0)
     scored = fast_likelihood.new_scored_trials(int(data["scored"].sum()), len(agent.mean))
     return functools.partial(
-        fast_likelihood.total_log_likelihood, runs, tasks, data, share_beliefs, agent, scored
+        fast_likelihood.total_log_likelihood, runs, all_arms, data, share_beliefs, agent, scored
     )
 
 

@@ -16,7 +16,7 @@ from ennui.declare.output import BY_PHASE
 _RESTING_ON_VOI = frozenset({"voi", "q_voi", "boredom", "mean_boredom", "mean_boredom" + BY_PHASE})
 
 
-def tasks_of(arrays: Mapping[str, Any]) -> Arms:
+def all_arms_of(arrays: Mapping[str, Any]) -> Arms:
     """Gather the `arm_` parameters from among a kernel's arguments."""
     return Arms(*(arrays[f"arm_{name}"] for name in Arms._fields))
 
@@ -26,12 +26,12 @@ def agent_outputs_of(arrays: Mapping[str, Array]) -> drivers.AgentOutputs:
     return drivers.AgentOutputs(*(arrays[name] for name in drivers.AgentOutputs._fields))
 
 
-def agent_for(runs: Array, tasks: Arms, trial_count: int) -> Agent:
+def agent_for(runs: Array, all_arms: Arms, trial_count: int) -> Agent:
     """Allocate an agent who can take each of these runs through so many trials."""
     most_drifts = 0
     if (runs["belief"] == LATTICE).any():
-        most_drifts = trial_count + int(tasks.age.max())
-    return new_agent(tasks.mean.shape[-1], most_drifts)
+        most_drifts = trial_count + int(all_arms.age.max())
+    return new_agent(all_arms.mean.shape[-1], most_drifts)
 
 
 def _outcomes(arrays: Mapping[str, Array], first: int, end: int) -> dict[str, Any]:
@@ -52,13 +52,13 @@ def simulate(
 ) -> None:
     """Simulate a batch of runs. `arrays` holds the `arm_` parameters and the outputs to fill."""
     _, trial_count, arm_count = arrays["voi"].shape
-    tasks = tasks_of(arrays)
-    agent = agent_for(phases, tasks, trial_count)
+    all_arms = all_arms_of(arrays)
+    agent = agent_for(phases, all_arms, trial_count)
     world = new_world(arm_count)
     agent_out = agent_outputs_of(arrays)
     world_out = drivers.WorldOutputs(arrays["chosen"], arrays["reward"], arrays["arm_value"])
     records_voi = not _RESTING_ON_VOI.isdisjoint(stored)
-    drivers.simulate(phases, tasks, agent, world, agent_out, world_out, records_voi, stop, pause)
+    drivers.simulate(phases, all_arms, agent, world, agent_out, world_out, records_voi, stop, pause)
 
     for name, values in _outcomes(arrays, 0, trial_count).items():
         arrays[name][:] = values

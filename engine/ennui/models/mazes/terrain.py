@@ -102,7 +102,7 @@ def terrain_of(places: tuple[Place, ...]) -> Terrain:
     is_fixed_grid = (
         is_maze
         and all(place.bumps for place in distinct)
-        and bool((worlds.moves == worlds.moves[0]).all())
+        and bool((worlds.next_state == worlds.next_state[0]).all())
         and bool((worlds.offered == worlds.offered[0]).all())
     )
     world_of_place = np.array([distinct.index(place) for place in places])
@@ -204,14 +204,14 @@ def _pack(listings: list[_Listing], number: Array, actions: int, is_maze: bool) 
     return World(
         offered=outcome_counts > 0,
         is_terminal=is_terminal,
-        moves=np.array([listing.moves for listing in listings], np.uint32),
+        next_state=np.array([listing.moves for listing in listings], np.uint32),
         rewards=np.array([listing.rewards for listing in listings]),
         first_outcome=first_outcome,
         starts=starts,
         chance=np.concatenate([listing.chance for listing in listings]),
         arrival=np.concatenate([listing.arrival for listing in listings], dtype=np.int64),
         payoff=np.concatenate([listing.payoff for listing in listings]),
-        number=number.astype(np.int32),
+        cell_of=number.astype(np.int32),
         ends=np.flatnonzero(is_terminal.any(axis=0)),
         is_maze=is_maze,
     )

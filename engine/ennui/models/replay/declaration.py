@@ -28,7 +28,7 @@ def _simulate(
     """Simulate a batch of runs, each a row of `phases`. Fill `out`, and give the other outputs."""
     bumps = phases["bumps"][0].tolist()
     terrain = terrain_of(tuple(map(Place, maze, world, bumps)))
-    paid_as = np.zeros(len(terrain.worlds.number), np.int64)
+    paid_as = np.zeros(len(terrain.worlds.cell_of), np.int64)
     environment = drivers.Environment(terrain.worlds, terrain.world_of_place, paid_as)
     agent = new_agent(phases, terrain.worlds, terrain.is_fixed_grid)
     cells = out["m"].shape[1]

@@ -38,7 +38,7 @@ def _imitate(runs: Array, path: Array, terrain: Terrain, stop: Array) -> Array:
     episode_lengths = np.diff(np.flatnonzero(path["begins"]), append=len(path))
     longest = int(episode_lengths.max())
     visits = np.zeros(len(starts) * (longest + 1), path.dtype)
-    paid_as = np.arange(len(terrain.worlds.number))
+    paid_as = np.arange(len(terrain.worlds.cell_of))
     agent = new_agent(runs, terrain.worlds, terrain.is_fixed_grid)
     count = kernels.imitate(runs, starts, longest, terrain.worlds, paid_as, agent, visits, stop)
     return visits[:count].copy()

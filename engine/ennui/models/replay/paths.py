@@ -124,7 +124,7 @@ def _fill_maze_moves(sheet: Sheet, visits: Array, goes_on: Array, worlds: World)
     sheet.refuse(goes_on & is_terminal, lambda _: "the episode goes on after this terminal cell.")
 
     visits["arrival"] = np.roll(visits["state"], -1)
-    leads_to = worlds.moves.reshape(worlds.offered.shape)[where]
+    leads_to = worlds.next_state.reshape(worlds.offered.shape)[where]
     is_possible = offered & (leads_to == visits["arrival"][:, None])  # by row and action
     if "action" in sheet.columns:
         given = _read_whole_numbers(sheet, "action", ACTIONS)[:, None]
@@ -182,7 +182,7 @@ def _fill_world_moves(
         arrivals = worlds.arrival[outcomes]
         ends_episode = worlds.is_terminal[0, arrivals]
         if goes_on[row]:
-            reaches_next_row = worlds.number[arrivals] == next_state[row]
+            reaches_next_row = worlds.cell_of[arrivals] == next_state[row]
             fits = reaches_next_row & ~(ends_episode & acts[row + 1])
         else:
             fits = np.ones(len(outcomes), bool)
