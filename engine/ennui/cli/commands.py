@@ -42,7 +42,7 @@ OwnModel = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="The model, in place of the study's own.")
 ]
 Workers = Annotated[
-    int | None, typer.Option(metavar="N", help="Threads; by default the cores that may be used.")
+    int | None, typer.Option(metavar="N", help="By default, the cores that may be used.")
 ]
 
 Overwrite = Annotated[

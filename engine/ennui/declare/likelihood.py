@@ -58,8 +58,8 @@ class Likelihood:
         In place of the usual ways to read the table, to sum the scored trials, and to measure what
         a fit's simulation is checked against. The bundled models show how.
     unused
-        Takes the parameters as `check` does. Gives each value that no choice then depends on, with
-        the parameter that it rests on. A fit says nothing of those. In a variant it also gets
+        Takes the parameters as `check` does. Maps each value that then affects no choice to
+        the parameter needed to compute it. A fit says nothing of those. In a variant it also gets
         the rules that were `replaced`.
     optional, placing
         With `read`: the columns that a table may lack, so that one of a similar name is ambiguous;

@@ -189,6 +189,7 @@ class Backlog:
             self._changed.notify_all()
 
     def raise_failures(self) -> None:
+        """Raise an error if any task failed. To users, as in progress, every task is a run."""
         if self._first_failure:
             number, reason = self._first_failure
             raise RunFailed(

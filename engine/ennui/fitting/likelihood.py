@@ -21,6 +21,7 @@ from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.errors import BadInput
 from ennui.running.batch import kernel_inputs
 from ennui.study.file import StudyFile
+from ennui.study.keys import Keys
 from ennui.study.reading import read_study
 from ennui.study.study import Study, with_model
 
@@ -146,7 +147,8 @@ class ParameterSets:
         """Prepare the sum over a participant's trials: the model's tuned one, if it has one."""
         if self.likelihood.total:
             inputs = self._inputs_for(observed)
-            tuned = self.likelihood.total(inputs, self.free)
+            parameters = [Keys(self.model, []).whole(key) for key in self.free]
+            tuned = self.likelihood.total(inputs, parameters)
             if tuned and self.model.base:  # whose rules may not compile
                 return lambda totals: call_kernel(self.model, lambda **_: tuned(totals), inputs)
             if tuned:

@@ -62,8 +62,8 @@ def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress)
         return make_batch(study, numbers, is_audited and study.model.has_own_kernel)
 
     def describe(number: int) -> str:
-        seed = design.seeds[number % len(design.seeds)]
-        return f"{design.describe(number // design.runs_per_point)}, seed {seed}"
+        run = np.array(number)
+        return f"{design.describe(int(design.points_of(run)))}, seed {design.seeds_of(run)}"
 
     return Backlog(
         wanted,
@@ -241,7 +241,10 @@ def _slices(call: Call) -> Iterator[slice]:
 
 
 def _zeros(layouts: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Array]:
-    """Make arrays in one allocation, which the next batch reuses. Many are each faulted in anew."""
+    """Make arrays of zeros as views of one block.
+
+    The allocator recycles one large block, where many small ones would each cause page faults.
+    """
     starts = {}
     end = 0
     for name, (shape, dtype) in layouts.items():

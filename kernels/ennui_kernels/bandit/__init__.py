@@ -11,5 +11,5 @@ In the order to read them:
     drivers     loops over trials: simulating, following and imitating
 
 The modules named `fast_...` are tuned forms. They give the same numbers sooner, in the cases that
-their `covers` names, and `tuned = false` leaves them out.
+`fast_gain.covers` and `fast_likelihood.covers` name, and `tuned = false` leaves them out.
 """

@@ -40,7 +40,7 @@ class Environment(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """The first axis is the run, and is empty in what is not recorded."""
+    """The arrays that `simulate` fills, by run. One that is not recorded has no rows."""
 
     status: Integers
     event_count: Integers

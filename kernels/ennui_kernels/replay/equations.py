@@ -1,6 +1,7 @@
 """The equations of Agrawal et al. (2022), Parts 1 and 3, under the paper's numbers.
 
-Those marked @rule are the ones that a variant may replace.
+Those marked @rule are the ones that a variant may replace. By default, tuned forms stand in for
+those three, so if you edit one here, run with `tuned = false`.
 """
 
 import math

@@ -27,14 +27,14 @@ def covers(runs: Records) -> bool:
 
 
 class FastSearch(NamedTuple):
-    """An agent that has this searches in the tuned way."""
+    """The tuned search's working memory. Its type selects that search."""
 
     tied: Integers  # room for the pairs that tie in a fixed bout
 
 
 @tuned(plain.might_rest, FastSearch)
 def _might_rest(search: FastSearch, is_rewarded: bool) -> bool:
-    """Until some reward or VOI has come, every target, Q, gain and EVB_C is 0."""
+    """Tell whether rest is possible yet. Until a reward or VOI has come, every EVB_C is 0."""
     return is_rewarded
 
 
@@ -44,7 +44,7 @@ def _choose_replay(
 ) -> Rest:
     needs = successor[position]
     evb = _highest_evb(needs, table.best_gain)
-    benefit = discount * evb
+    benefit = discount * evb  # this line and the next are `equations.evb_c`
     evb_c = benefit - (1.0 - discount) * table.value.flat[position]
     # Both must pass. One test of the lower is mispredicted less often than a test of each.
     lower = evb_c if evb_c < benefit else benefit

@@ -34,7 +34,7 @@ _NAN_MESSAGE = "the rule evb_c gave NaN."
 
 
 class Search(NamedTuple):
-    """An agent that has this searches in the plain way."""
+    """The plain search's working memory. Its type selects that search."""
 
     tied: Integers  # room for the pairs that tie in a fixed bout
     scores: Vectors  # room for a number a pair

@@ -3,7 +3,6 @@
 import dis
 import functools
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -38,12 +37,11 @@ def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Arra
     Where that does not cover the runs, return None, and the engine sums what `_follow` gives.
     """
     runs = arguments["runs"]
-    parameters = [re.sub(r"_\d+$", "", key) for key in free]  # arm_drift_1 is of arm_drift
-    if not fast_likelihood.covers(runs, parameters):
+    if not fast_likelihood.covers(runs, free):
         return None
     data = arguments["data"]
     all_arms = all_arms_of(arguments)
-    share_beliefs = fast_likelihood.learn_alike(parameters)
+    share_beliefs = fast_likelihood.learn_alike(free)
     agent = agent_for(runs, all_arms, 0)
     scored = fast_likelihood.new_scored_trials(int(data["scored"].sum()), len(agent.mean))
     return functools.partial(
@@ -86,7 +84,7 @@ def _reads_voi(choice_value: Callable[..., Any]) -> bool:
 def unused_values(
     columns: Columns, replaced: Mapping[str, Callable[..., Any]] | None = None
 ) -> dict[str, str]:
-    """Name the values that no choice depends on, each with the parameter that it rests on.
+    """Map each reported value that affects no choice to the parameter needed to compute it.
 
     `replaced` holds a variant's rules. Its own `choice_value` gets VOI whatever `choice` says.
     """

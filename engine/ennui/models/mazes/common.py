@@ -30,11 +30,12 @@ TOTAL_REWARD = Output("total_reward", "Reward in all episodes", units="reward")
 _LOG_ROWS = 100_000
 
 
-def event_outputs(evb_description: str) -> list[Output]:
+def event_outputs(evb_description: str, has_breaks: bool = False) -> list[Output]:
     """Declare an output for each field of the log. What `evb` means is the model's own."""
+    episode = "Episode, counted from 0"
     fields = {
         "kind": ("0 for a step, 1 for a replay", "1"),
-        "episode": ("Episode, counted from 0; -1 in a break", "1"),
+        "episode": (f"{episode}; -1 in a break" if has_breaks else episode, "1"),
         "time": ("Time since the run began, as the decision is made", "steps"),
         "position": ("Cell where the agent stands", "1"),
         "state": ("Cell of the pair taken or replayed", "1"),

@@ -244,7 +244,7 @@ MODEL = Model(
         Output(
             "m", "The last successor representation M", ("cell", "future_cell"), record="values"
         ),
-        *common.event_outputs("Highest EVB_C; NaN with nothing remembered"),
+        *common.event_outputs("Highest EVB_C; NaN with nothing remembered", has_breaks=True),
     ],
     kernel=_simulate,
     likelihood=LIKELIHOOD,

@@ -22,7 +22,7 @@ _UNTRACED = kernels.Trace(*np.zeros((4, 0, 0)))
 def _follow(
     runs: Array, data: Array, context: Terrain, simulating: bool, stop: Array, **out: Array
 ) -> Array | None:
-    """Fill `out` with each run's values along a path; or, if `simulating`, give a path in kind."""
+    """Fill `out` with each run's values along a path; or simulate a path from the same starts."""
     if simulating:
         return _imitate(runs, data, context, stop)
     agent = new_agent(runs, context.worlds, context.is_fixed_grid)
@@ -73,7 +73,7 @@ def _check(columns: Columns) -> Faults:
 
 
 def _unused(columns: Columns, replaced: object = None) -> dict[str, str]:
-    """Name the values that no move depends on, each with the parameter that it rests on.
+    """Map each reported value that affects no move to the parameter needed to compute it.
 
     They are the same whichever rules a variant has `replaced`.
     """
