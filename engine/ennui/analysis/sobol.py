@@ -164,8 +164,8 @@ def _find_sample(dataset: xr.Dataset) -> tuple[list[str], Array]:
         raise BadInput('sensitivity needs a study whose [sample] has method = "saltelli".')
     if dataset.sizes.get("condition") != samples[0]["length"]:
         raise BadInput(
-            "sensitivity needs the whole sample, once. If it is crossed with another design, "
-            "first select one of that design's entries."
+            "sensitivity needs the whole sample, once. If it is crossed with another sweep, "
+            "first select one of that sweep's entries."
         )
     parameters = samples[0]["columns"]
     order = dataset["condition"].values.argsort()
