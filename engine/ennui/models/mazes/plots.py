@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ennui.arrays import Array
+from ennui.models.mazes.maze import parse_maze
 
 RASTER_RUNS = 10  # the most that a raster shows
 _MOST_SPIKES = 20_000  # in one run of a raster
@@ -30,11 +31,7 @@ def maze_characters(texts: list[str]) -> Array:
 
     They are those of the first maze, except that a wall is open if it is open in any later one.
     """
-    grids = []
-    for text in texts:
-        rows = [line for line in text.splitlines() if "=" not in line]  # the others set rewards
-        grids.append([list(row) for row in rows])
-    mazes = np.array(grids)
+    mazes = np.array([[list(row) for row in parse_maze(text).rows] for text in texts])
     is_ever_open = (mazes != _WALL).any(axis=0)
     return np.where((mazes[0] == _WALL) & is_ever_open, _OPEN, mazes[0])
 
