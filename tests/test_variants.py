@@ -83,6 +83,45 @@ def test_a_rule_that_does_not_compile_is_bad_input_for_a_likelihood_too():
         ennui.likelihood(COSTLY, {"episode": [1, 1], "cell": [18, 19]})([])
 
 
+NOTEBOOK = """
+import ennui
+
+@ennui.kernel
+def choice_value(run, mean, sd, voi):
+    return mean + WEIGHTS[1] * run.bonus * sd
+
+VARIANT = ennui.variant("bandit", {"choice_value": choice_value})
+"""
+CHOICES = {"choice": [0, 1, 1, 0], "reward": [2.0, 1.0, 1.0, -1.0]}
+
+
+@pytest.fixture
+def notebook():
+    names = {"__name__": "__main__"}
+    exec(NOTEBOOK, names)
+    return names
+
+
+def by_sd(bonus):
+    return pytest.approx(ennui.likelihood("bandit", CHOICES, choice="sd", bonus=bonus)([]))
+
+
+def test_a_likelihood_keeps_the_globals_that_it_was_made_with(notebook):
+    functions = []
+    for weight in (1.0, -1.0):
+        notebook["WEIGHTS"] = 0.0, weight
+        functions.append(ennui.likelihood(notebook["VARIANT"], CHOICES))
+    assert [function([]) for function in functions] == [by_sd(1), by_sd(-1)]
+
+
+def test_a_column_of_an_array_is_not_taken_for_an_earlier_one_that_has_since_changed(notebook):
+    notebook["WEIGHTS"] = earlier = np.ones((2, 2))[:, 1]
+    assert ennui.likelihood(notebook["VARIANT"], CHOICES)([]) == by_sd(1)
+    earlier *= 80
+    notebook["WEIGHTS"] = np.ones((2, 2))[:, 1]
+    assert ennui.likelihood(notebook["VARIANT"], CHOICES)([]) == by_sd(1)
+
+
 def test_it_takes_phases_and_worlds():
     world = ennui.world(
         {
@@ -170,10 +209,11 @@ def test_a_faulty_variant_is_refused_with_what_is_right(old, new, message):
     assert not list(Path().glob("*.h5*"))
 
 
-def test_a_rule_that_draws_at_random_is_refused():
+@pytest.mark.parametrize("draw", ["numpy.random.random()", "ennui.normal(ennui.stream(run, 7))"])
+def test_a_rule_that_draws_at_random_is_refused(draw):
     edit("costly.py", "import ennui\n", "import ennui, numpy\n")
-    edit("costly.py", "- run.cost", "- numpy.random.random()")
-    with pytest.raises(ennui.BadInput, match="random"):
+    edit("costly.py", "- run.cost", f"- {draw}")
+    with pytest.raises(ennui.BadInput, match="a rule cannot draw random numbers"):
         ennui.run("costly.toml")
 
 

@@ -11,6 +11,7 @@ import threading
 import types
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ennui_kernels.rules import register_replacements
 
@@ -25,6 +26,8 @@ from ennui.files import read_text
 _LOADING = threading.RLock()
 _LOADED: dict[tuple[str, Path, str], Model] = {}
 """Models by revision, file and name, so that an unchanged one keeps its compiled code."""
+_POINTED_TO: dict[str, list[Any]] = {}
+"""The arrays that variants' compiled code points to, which Numba would let be freed."""
 _IMPORTED: set[str] = set()
 """The user's modules that the last model's file imported. They are imported anew with the next."""
 
@@ -52,10 +55,18 @@ def _adopt_variant(model: Model, source: str, file: Path | None) -> Model:
     """Like `adopt`. The base counts by its revision, and only the rules are the researcher's."""
     reads = Reads()
     with _LOADING:
-        digest = reads.name_of(model.replaced)
         base = model.base, model.base_revision
         revision = reads.name_of((source, base, model.replaced, model.added_parameters))
-    reads.refuse_other_randomness()
+        # Code that points to one array cannot serve for another, even of the same content.
+        arrays = reads.arrays_by_address
+        addresses = [(array.ctypes.data, array.strides) for array in arrays]
+        digest = reads.name_of((model.replaced, addresses))
+        _POINTED_TO[digest] = arrays
+    if reads.draws_at_random or reads.shares_a_generator:
+        raise BadInput(
+            "a rule cannot draw random numbers: it must be a function of its arguments alone. For "
+            "an agent with noise of its own, write a whole model."
+        )
     replacements = {model.rules[name]: own for name, own in model.replaced.items()}
     mark = register_replacements(digest, replacements)
     elsewhere = [each for each in reads.functions if each.__code__.co_filename != str(file)]

@@ -35,6 +35,7 @@ _ATOMS = bool, int, float, complex, str, bytes, type(None), type(...), range, np
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _GENERATOR_MAKERS = *_GENERATORS, np.random, np.random.default_rng, random
 _SEEDING_KEYWORDS = {"random_state", "rng"}  # from which libraries make a generator
+_LARGEST_COPIED_ARRAY = 10**6  # Numba copies a contiguous array of up to so many bytes into code
 _COMPILED_WITH: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 """The hash that each function had when Numba was last given it."""
 NOT_REPEATABLE = (
@@ -137,10 +138,11 @@ class Reads:
 
     def __init__(self) -> None:
         self.functions: list[types.FunctionType] = []  # those whose code it read
+        self.arrays_by_address: list[Any] = []  # those that compiled code would point to
         self.draws_at_random = False
+        self.shares_a_generator = False
         self._digests: dict[int, tuple[Any, bytes]] = {}  # by id; the value is held to keep its id
         self._within_compiled_code = False
-        self._shares_a_generator = False
         self._makes_a_generator = False
         self._reads_the_seed = False
         self._keywords: set[Any] = set()  # with which the code calls any function
@@ -154,7 +156,7 @@ class Reads:
         own_names = {name for function in self.functions for name in function.__code__.co_varnames}
         seeds_a_library = (self._keywords - own_names) & _SEEDING_KEYWORDS
         makes_one = self._makes_a_generator or seeds_a_library
-        if self._shares_a_generator or (makes_one and self._reads_the_seed):
+        if self.shares_a_generator or (makes_one and self._reads_the_seed):
             raise BadInput(
                 "it draws from np.random, random or SciPy. Unseeded, its runs cannot be repeated; "
                 "seeded by run.seed, they ignore root_seed, and all conditions share their noise. "
@@ -194,6 +196,8 @@ class Reads:
             yield from self._pieces_of_compiled(value)
         elif isinstance(value, np.ndarray | np.generic):
             array = np.asarray(value)
+            if array.nbytes > _LARGEST_COPIED_ARRAY or not array.flags.forc:
+                self.arrays_by_address.append(array)
             yield from (array.dtype, array.shape, np.ma.getmask(value).tolist())
             yield array.tolist() if array.dtype.hasobject else memoryview(array.tobytes())
         elif isinstance(value, list | tuple):
@@ -276,7 +280,7 @@ class Reads:
     def _note_randomness(self, value: Any) -> None:
         """Note whether the value is a random generator, a method of one, or a way to make one."""
         if value is np.random.seed or isinstance(getattr(value, "__self__", value), _GENERATORS):
-            self._shares_a_generator = True
+            self.shares_a_generator = True
         if any(value is maker for maker in _GENERATOR_MAKERS):
             self._makes_a_generator = True
         if value is stream or self._makes_a_generator:

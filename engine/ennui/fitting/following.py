@@ -18,6 +18,7 @@ from ennui.fitting.likelihood import (
     LogLikelihood,
     ParameterSets,
     checked_study,
+    compile_likelihood,
     free_parameter,
     likelihood_of,
 )
@@ -132,7 +133,10 @@ def likelihood(
         placeholders[name] = _some_allowed_value(free_parameter(found, name))
     study = checked_study(found, params | placeholders, Path())
     table = _read(found, data, columns, Coding(options, missed, mostly_missed))
-    return LogLikelihood(study, names, observations(table, study))
+    everyone = observations(table, study)
+    if found.own:
+        compile_likelihood(study, names, everyone[0])
+    return LogLikelihood(study, names, everyone)
 
 
 def _some_allowed_value(parameter: Parameter) -> float:

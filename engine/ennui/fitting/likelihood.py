@@ -199,6 +199,19 @@ class ParameterSets:
         return any(np.any(faulty) for faulty, _ in faults)
 
 
+def compile_likelihood(study: Study, free: Sequence[str], observed: Observed) -> None:
+    """Compile a researcher's likelihood now, while its globals are those that its revision hashes.
+
+    Left to the first call, it could be compiled with later values, and cached as the earlier ones.
+    """
+    try:
+        ParameterSets(study, free).summer(observed)(np.zeros(1))
+    except BadInput:
+        raise
+    except Exception:  # it is compiled, and may fail only at the values that stand in for the free
+        return
+
+
 def _least_value(parameter: Parameter) -> float:
     if parameter.gt is not None:
         return math.nextafter(parameter.gt, math.inf)
