@@ -94,6 +94,8 @@ def test_a_changed_global_of_a_notebook_is_used():
             },
             "line 6 assigns",
         ),
+        ({"line": 'y[row] = run.x == "fast"'}, "Line 10 compares a number with text"),
+        ({"line": 'y[row] = run.x in ("fast", "slow")'}, "compares a number with text"),
         ({"line": "y[row] = row"}, "cannot be repeated"),
         ({"line": "y = run.x"}, 'assigns to the name "y"'),
         ({"line": "y[row] = 200", "dtype": "int8"}, "gave y a value that does not fit"),
@@ -111,6 +113,7 @@ def test_what_would_give_a_wrong_number_is_refused(model, message):
     ("line", "error"),
     [
         ("y[row] = 5 // (run.x - 7)", "ZeroDivisionError"),
+        ("y[row] = 2 ** (1 - 2 * (run.x == 7))", "ValueError: a whole number has no negative"),
         ("y[row] = np.ones(3).flat[3 * (run.x == 7)]", "IndexError"),
     ],
 )

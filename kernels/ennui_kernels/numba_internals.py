@@ -4,6 +4,7 @@ that this file is tested with."""
 import contextlib
 import hashlib
 import itertools
+import operator
 import os
 import pickle
 import secrets
@@ -158,6 +159,11 @@ class _IntegersRaise(callconv.NumpyErrorModel):  # type: ignore[misc]
         return True
 
 
+def _is_text(kind: Any) -> bool:
+    """Tell whether a type is text, or a tuple or a list of texts."""
+    return isinstance(getattr(kind, "dtype", kind), types.UnicodeType | types.StringLiteral)
+
+
 class _CheckedLower(lowering.Lower):  # type: ignore[misc]
     """Checks what Numba's bounds checks miss, and tells `note_failure` where an error arose."""
 
@@ -182,6 +188,26 @@ class _CheckedLower(lowering.Lower):  # type: ignore[misc]
     def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
         self._check_flat(target, index)
         return super().lower_setitem(target, index, value, signature)
+
+    def lower_binop(self, kind: Any, expression: Any, operation: Any) -> Any:
+        """Catch two operations that Numba answers, unlike Python, with a silent False or 0."""
+        left = self.typeof(expression.lhs.name)
+        right = self.typeof(expression.rhs.name)
+        if operation in (operator.eq, operator.ne, operator.contains):
+            sides = types.Number, types.Boolean
+            if any(isinstance(a, sides) and _is_text(b) for a, b in [(left, right), (right, left)]):
+                raise TypingError(
+                    f"Line {expression.loc.line} compares a number with text. A parameter with "
+                    "choices is the position of the one chosen, counted from 0."
+                )
+        are_whole = isinstance(left, types.Integer) and isinstance(right, types.Integer)
+        if operation in (operator.pow, operator.ipow) and are_whole:
+            given = self.loadvar(expression.rhs.name)
+            power = self.context.cast(self.builder, given, right, types.intp)
+            with cgutils.if_unlikely(self.builder, cgutils.is_neg_int(self.builder, power)):
+                advice = "a whole number has no negative power here. Use float() on it."
+                self.call_conv.return_user_exc(self.builder, ValueError, (advice,))
+        return super().lower_binop(kind, expression, operation)
 
     def _reporter(self) -> Any:
         """Give the compiled function that takes the GIL and calls `note_failure` with a line."""
