@@ -122,6 +122,18 @@ def test_a_column_of_an_array_is_not_taken_for_an_earlier_one_that_has_since_cha
     assert ennui.likelihood(notebook["VARIANT"], CHOICES)([]) == by_sd(1)
 
 
+def test_one_variants_fit_gives_no_values_to_another(notebook):
+    notebook["WEIGHTS"] = 0.0, 1.0
+    variant = notebook["VARIANT"]
+    fit = ennui.fit({"model": variant, "data": CHOICES, "free": {"bonus": {"from": 0, "to": 2}}})
+    assert ennui.follow(variant, CHOICES, fit=fit).log_likelihood.notna().all()
+    notebook["WEIGHTS"] = 0.0, -1.0
+    with pytest.raises(ennui.BadInput, match="a fit of another bandit_variant"):
+        ennui.follow(variant, CHOICES, fit=fit)
+    with pytest.raises(ennui.BadInput, match="a fit of another bandit_variant"):
+        ennui.simulate(variant, participants=fit)
+
+
 def test_it_takes_phases_and_worlds():
     world = ennui.world(
         {

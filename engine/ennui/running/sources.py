@@ -122,6 +122,7 @@ class Fitted(NamedTuple):
     """What a fit's result says of one candidate."""
 
     model: str
+    revision: int | str
     estimates: dict[str, Array]  # the participants' labels, and their values of what was free
     params: dict[str, Any]  # what was held fixed
 
@@ -131,6 +132,15 @@ class Fitted(NamedTuple):
             raise BadInput(
                 f"this is a fit of {self.model}, so its estimates are no values of {model.name}."
             )
+        if model.revision == self.revision or not model.own:
+            return
+        # Variants differ in a line or two, and all models with no file or name are called alike.
+        if model.base or (model.name == Model.name and not model.source):
+            raise BadInput(
+                f"this is a fit of another {model.name}, or of this one before it was changed, so "
+                "its estimates are no values of it. Give the model that was fitted, or fit again."
+            )
+        note(f"{model.name} has another revision than it had in this fit.")
 
 
 def fitted_values(given: Any, folder: Path) -> Fitted | None:
@@ -156,7 +166,7 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
     description = descriptions[candidate]
     columns = ("participant", *description["free"])
     estimates = {name: np.atleast_1d(fit[name].values) for name in columns}
-    return Fitted(description["model"], estimates, description["params"])
+    return Fitted(description["model"], description["revision"], estimates, description["params"])
 
 
 def _chosen_candidate(asked: str | None, names: list[str]) -> str:
