@@ -189,10 +189,14 @@ def test_a_setting_that_a_replaced_rule_would_pass_over_is_refused(setting):
 
 
 def test_a_target_that_reads_pessimism_may_be_given_it():
-    def gloomy(run, reward, next_q):
-        return reward - run.pessimism
+    @ennui.kernel
+    def gloom(run):
+        return run.pessimism
 
-    study = study_of(ennui.variant("replay", {"target": gloomy}), params={"pessimism": 0.5})
+    def gloomy(run, reward, next_q):
+        return reward - gloom(run)
+
+    study = study_of(ennui.variant(RESTATED, {"target": gloomy}), params={"pessimism": 0.5})
     assert study.design.params["pessimism"] == 0.5
 
 

@@ -213,6 +213,13 @@ class Model:
         # As np.record, so that `run.beta` works uncompiled too.
         return np.dtype((np.record, np.dtype(fields, align=True)))
 
+    def faults(self, columns: Columns) -> Faults:
+        """Find the conditions that are impossible, those that a variant's rules rule out too."""
+        yield from self.check(columns)
+        for name, replacement in self.replaced.items():
+            if name in self.rule_checks:
+                yield from self.rule_checks[name](replacement, columns)
+
     def sizes(self, shape: Shape) -> dict[str, int]:
         """Find the length of each dimension in runs of one shape."""
         sizes = {name: int(shape[name]) for name in self.list_dimensions}

@@ -299,6 +299,13 @@ class Reads:
             self._makes_a_generator = True
 
 
+def mentions(function: Any, attribute: str) -> bool:
+    """Tell whether a researcher's function, or any helper that it calls, names an attribute."""
+    reads = Reads()
+    reads.name_of(function)
+    return any(attribute in each.__code__.co_names for each in reads.functions)
+
+
 def _pickled_pieces(value: Any) -> Iterator[Any]:
     """Take any other object apart as pickle would."""
     try:

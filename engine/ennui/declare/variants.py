@@ -10,7 +10,7 @@ from ennui_kernels.compiler import checked_kernel
 from numba.extending import is_jitted
 
 from ennui.declare.model import Model
-from ennui.declare.parameter import Columns, Faults, Parameter
+from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput, suggestion
 
 
@@ -55,11 +55,6 @@ def _checked_rule(base: Model, name: str, function: Any) -> Callable[..., Any]:
     return checked
 
 
-def _faults_of_all(checks: Sequence[Callable[[Columns], Faults]], columns: Columns) -> Faults:
-    for check in checks:
-        yield from check(columns)
-
-
 def variant_of(
     base: Model,
     rules: Mapping[str, Callable[..., Any]],
@@ -72,6 +67,8 @@ def variant_of(
     if not isinstance(rules, Mapping) or not rules:
         example = next(iter(base.rules))
         raise BadInput(f'rules must map names to functions, as in {{"{example}": {example}}}.')
+    if not isinstance(parameters, Sequence):
+        raise BadInput(f"parameters must be a list of ennui.Parameter, not {parameters!r}.")
     for parameter in parameters:
         if not isinstance(parameter, Parameter):
             raise BadInput(f"parameters must each be an ennui.Parameter, not {parameter!r}.")
@@ -80,10 +77,6 @@ def variant_of(
     replaced = dict(base.replaced)
     for name, function in rules.items():
         replaced[name] = _checked_rule(base, name, function)
-    checks = [base.check]
-    for name in rules:
-        if name in base.rule_checks:
-            checks.append(functools.partial(base.rule_checks[name], replaced[name]))
     likelihood = base.likelihood
     if likelihood and likelihood.unused:  # which values go unused now depends on the rules
         unused = functools.partial(likelihood.unused, replaced=replaced)
@@ -94,7 +87,6 @@ def variant_of(
         name=f"{base.base or base.name}_variant",
         description=description or f"{base.name}, with its own {' and '.join(rules)}",
         parameters=[*base.parameters, *parameters],
-        check=functools.partial(_faults_of_all, checks),
         base=base.base or base.name,
         base_revision=base.base_revision or base.revision,
         replaced=replaced,

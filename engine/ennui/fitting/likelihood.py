@@ -195,7 +195,7 @@ class ParameterSets:
             if parameter.kind is float:
                 by_set = self._inputs[name] if parameter.along else self._inputs["runs"][name]
                 columns[name] = by_set[row].reshape(columns[name].shape)
-        faults = itertools.chain(self.model.check(columns), self.likelihood.check(columns))
+        faults = itertools.chain(self.model.faults(columns), self.likelihood.check(columns))
         return any(np.any(faulty) for faulty, _ in faults)
 
 

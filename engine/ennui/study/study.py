@@ -223,7 +223,7 @@ def _longest(shape_sizes: list[dict[str, int]]) -> dict[str, int]:
 def _check_values(model: Model, design: Design) -> None:
     """Refuse a point that the model's own checks call impossible."""
     for phase, values in zip(design.phases or [""], design.values, strict=True):
-        for faulty, reason in model.check(values):
+        for faulty, reason in model.faults(values):
             design.refuse_where(faulty, f'in phase "{phase}", {reason}' if phase else reason)
     for faulty, reason in model.check_phases(design.values):
         design.refuse_where(faulty, reason)

@@ -12,6 +12,7 @@ from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns, Faults, Parameter, Shape
+from ennui.declare.reads import mentions
 from ennui.models.mazes import common
 from ennui.models.mazes import plots as maze_plots
 from ennui.models.mazes.maze import read_maze
@@ -115,7 +116,7 @@ def _check(columns: Columns) -> Faults:
 
 def _check_replaced_target(target: Any, columns: Columns) -> Faults:
     """Find the settings that act only through the target, and that a variant's own ignores."""
-    if "pessimism" in getattr(target, "py_func", target).__code__.co_names:
+    if mentions(target, "pessimism"):
         return
     yield (
         columns["pessimism"] != 0,
