@@ -160,7 +160,11 @@ def test_ucb_is_refused_with_a_replaced_choice_value():
 
 @pytest.mark.parametrize(
     ("params", "message"),
-    [({"recency": -1}, "learn returned a negative variance"), ({"foresight": -1}, "returned NaN")],
+    [
+        ({"recency": -1}, "learn returned NaN or a negative variance"),
+        ({"foresight": -1}, "returned NaN"),
+        ({"foresight": -1, "forced_arm": 0}, "returned NaN"),
+    ],
 )
 def test_a_rule_that_returns_nonsense_stops_the_run(params, message):
     with pytest.raises(ennui.RunFailed, match=message):

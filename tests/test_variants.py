@@ -210,6 +210,8 @@ def test_two_variants_start_from_the_cache_and_never_run_each_others_rules(tmp_p
         ('"replay"', '"reply"', 'Did you mean "replay"'),
         ('Parameter("cost"', 'Parameter("tau"', "clashes"),
         ("- run.cost", "- run.cots", 'the rule evb_c of COSTLY reads .*Did you mean "cost"'),
+        ("- run.cost", "- run.maze", "holds no list or document"),
+        ('[ennui.Parameter("cost", 0.0)]', 'ennui.Parameter("cost", 0.0)', "must be a list"),
         ("return discount", "discount", "must return one number"),
         ("- run.cost", "- __import__('nothing')", "the rule evb_c of COSTLY does not compile"),
     ],

@@ -47,7 +47,12 @@ def _why_not_compiled(model: Model, error: Exception, arguments: Mapping[str, An
     if cause is None:
         return f"{culprit} {error}"
     if not isinstance(cause, UnknownField):
-        return f"{culprit} does not compile. {cause}"
+        text = f"{culprit} does not compile. {cause}"
+        if "Untyped global name" in text:
+            text += "\nIf that is a function of yours, put @ennui.kernel above it."
+        return text
+    if any(parameter.name == cause.field for parameter in model.parameters):
+        return f"{culprit} reads run.{cause.field}, but a run's record holds no list or document."
     fields = []
     for argument in arguments.values():
         if hasattr(argument, "dtype"):

@@ -121,8 +121,8 @@ def update_beliefs(agent: Agent, run: Run, arms: Arms, arm: int, reward: float) 
     """Learn from a trial's reward, and allow for the drift after it. NO_ARM is a missed trial."""
     if arm != NO_ARM:
         mean, variance = learn(run, agent.mean[arm], agent.variance[arm], reward, arms.noise[arm])
-        if is_replaced(learn, run) and variance < 0.0:
-            raise ValueError("the rule learn returned a negative variance")
+        if is_replaced(learn, run) and (math.isnan(mean) or math.isnan(variance) or variance < 0.0):
+            raise ValueError("the rule learn returned NaN or a negative variance")
         agent.mean[arm] = mean
         agent.variance[arm] = variance
         _forget_drifts(agent, run, arm)
@@ -246,10 +246,15 @@ def set_policy(agent: Agent, run: Run) -> None:
 
 
 @helper
-def choose(agent: Agent, run: Run, draw: float) -> int:
-    """Choose an arm by the policy, given a uniform draw from [0, 1)."""
+def check_policy(agent: Agent, run: Run) -> None:
+    """Fail the run if a variant's rules have left the arms without probabilities."""
     if is_variant(run) and math.isnan(agent.policy[0]):
         raise ValueError("a rule returned NaN or infinity, so the arms have no probabilities")
+
+
+@helper
+def choose(agent: Agent, draw: float) -> int:
+    """Choose an arm by the policy, given a uniform draw from [0, 1)."""
     last_arm = len(agent.policy) - 1
     for arm in range(last_arm):
         draw -= agent.policy[arm]

@@ -8,6 +8,7 @@ from ennui_kernels.arrays import Run
 from ennui_kernels.bandit import fast_gain
 from ennui_kernels.bandit.agent import (
     Agent,
+    check_policy,
     choose,
     gain_of,
     need_of,
@@ -60,8 +61,9 @@ def step(
     set_policy(agent, run)
 
     if world is not None:
+        check_policy(agent, run)
         if choice == FREE:
-            choice = choose(agent, run, draw_for_choice(world))
+            choice = choose(agent, draw_for_choice(world))
         if choice != NO_ARM:
             reward = pull(world, arms, choice)
         drift_values(world, arms)
