@@ -161,7 +161,11 @@ class _IntegersRaise(callconv.NumpyErrorModel):  # type: ignore[misc]
 
 def _is_text(kind: Any) -> bool:
     """Tell whether a type is text, or a tuple or a list of texts."""
-    return isinstance(getattr(kind, "dtype", kind), types.UnicodeType | types.StringLiteral)
+    if isinstance(kind, types.BaseTuple):
+        return any(map(_is_text, kind.types))
+    if isinstance(kind, types.List):
+        return _is_text(kind.dtype)
+    return isinstance(kind, types.UnicodeType | types.StringLiteral)
 
 
 class _CheckedLower(lowering.Lower):  # type: ignore[misc]
