@@ -58,6 +58,7 @@ class Study:
     # What it takes to compute it. A study that was read from a result file has none of these.
     loaded_model: Model | None = None
     shapes: list[Shape] = field(default_factory=list)
+    shape_sizes: list[dict[str, int]] = field(default_factory=list)  # each dimension's length
     shape_of_point: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     # A fit's result is laid out like a study's, with candidates by participants.
@@ -149,11 +150,6 @@ class Study:
         return [output for output in outputs if not output.is_event and output.record in groups]
 
     @functools.cached_property
-    def shape_sizes(self) -> list[dict[str, int]]:
-        """The length of each dimension, in each shape."""
-        return [self.model.sizes(shape) for shape in self.shapes]
-
-    @functools.cached_property
     def computed_bytes(self) -> int:
         """What the computed outputs take in the largest run."""
         return output_bytes(self.computed_outputs, _longest(self.shape_sizes))
@@ -209,6 +205,7 @@ def with_model(study: Study, model: Model) -> Study:
         sizes={name: size for name, size in longest.items() if name in used_dims},
         loaded_model=model,
         shapes=shapes,
+        shape_sizes=shape_sizes,
         shape_of_point=np.broadcast_to(shape_of_point, design.point_count),
     )
     _check_size("output", study.computed_bytes, limits.RUN_OUTPUT, longest)
