@@ -247,19 +247,19 @@ def test_only_covered_cases_reach_the_fast_likelihood(params, is_fast, monkeypat
 )
 def test_no_tuned_form_covers_a_new_choice_rule_or_a_plain_run(settings):
     covered = run_record(choice=rules.BY_MEAN)
-    assert fast_gain.covers(covered[0])
+    assert fast_gain.covers(covered)
     assert trial.covers_skipping_voi(covered[0])
     assert fast_likelihood.covers(covered, [])
 
     uncovered = run_record(**{"choice": rules.BY_MEAN} | settings)
-    assert not fast_gain.covers(uncovered[0])
+    assert not fast_gain.covers(uncovered)
     assert not trial.covers_skipping_voi(uncovered[0])
     assert not fast_likelihood.covers(uncovered, [])
 
 
 def test_no_tuned_form_covers_a_new_belief_or_a_new_free_parameter():
     new_belief = run_record(belief=len(rules.BELIEFS))
-    assert not fast_gain.covers(new_belief[0])
+    assert not fast_gain.covers(new_belief)
     assert not fast_likelihood.covers(new_belief, [])
     assert not fast_likelihood.covers(np.concatenate([run_record(), new_belief]), [])
     assert not fast_likelihood.covers(run_record(), ["beta", "novel"])

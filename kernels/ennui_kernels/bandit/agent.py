@@ -9,7 +9,7 @@ from ennui_kernels.arrays import Floats, Integers, Run
 from ennui_kernels.bandit import equations
 from ennui_kernels.bandit.rules import BY_UCB, DELTA, LATTICE, choice_value, is_variant, learn
 from ennui_kernels.bandit.task import NO_ARM, Arms
-from ennui_kernels.compiler import helper
+from ennui_kernels.compiler import helper, interface
 from ennui_kernels.rules import is_replaced
 from ennui_kernels.softmax import log_odds, rivals_of
 
@@ -178,6 +178,13 @@ def set_voi(agent: Agent, arm: int, gain: float, need: float) -> None:
     voi = equations.voi(gain, need)
     agent.voi[arm] = voi
     agent.q_voi[arm] = equations.q_voi(agent.mean[arm], voi)
+
+
+@interface
+def set_all_voi(agent: Agent, run: Run, arms: Arms, need: float) -> None:
+    """Set every arm's VOI and Q_VOI."""
+    for arm in range(len(agent.mean)):
+        set_voi(agent, arm, gain_of(agent, run, arms, arm), need)
 
 
 # The policy

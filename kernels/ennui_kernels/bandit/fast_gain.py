@@ -1,21 +1,25 @@
 """Every arm's gain, by the tuned sums of `fast_lattice` and `fast_gaussian`.
 
-It stands for `agent.gain_of`.
+It stands for `agent.set_all_voi`.
 """
 
-from ennui_kernels.arrays import Floats, Run
+from ennui_kernels.arrays import Floats, Records, Run
 from ennui_kernels.bandit import equations, fast_gaussian, fast_lattice
-from ennui_kernels.bandit.agent import Agent, odds_and_lead, set_voi, strides_of
-from ennui_kernels.bandit.rules import GAUSSIAN, LATTICE, may_be_tuned
+from ennui_kernels.bandit.agent import Agent, odds_and_lead, set_all_voi, set_voi, strides_of
+from ennui_kernels.bandit.rules import DELTA, GAUSSIAN, LATTICE, may_be_tuned
 from ennui_kernels.bandit.task import Arms
-from ennui_kernels.compiler import helper
+from ennui_kernels.compiler import helper, tuned
 from ennui_kernels.simd import LANES, splat, with_lane
 
 
-@helper
-def covers(run: Run) -> bool:
-    """Tell whether `set_all_voi` serves a run. It does so at any values of the numbers."""
-    return may_be_tuned(run) and run.belief in (LATTICE, GAUSSIAN)
+class FastAgent(Agent):
+    """An agent whose gains are found here. Its type decides, so a kernel compiles only one form."""
+
+
+def covers(runs: Records) -> bool:
+    """Tell whether a `FastAgent` serves these runs. It does so at any values of the numbers."""
+    beliefs = runs["belief"].ravel().tolist()
+    return may_be_tuned(runs) and {LATTICE, GAUSSIAN, DELTA}.issuperset(beliefs)
 
 
 @helper
@@ -47,11 +51,11 @@ def _lattice_gain_of(agent: Agent, run: Run, arm: int) -> float:
     return fast_lattice.mixed_gain(odds, lead, run.beta, strides, drifts, log_factorial)
 
 
-@helper
-def set_all_voi(agent: Agent, run: Run, arms: Arms, need: float) -> None:
+@tuned(set_all_voi, FastAgent)
+def _set_all_voi(agent: Agent, run: Run, arms: Arms, need: float) -> None:
     """Set every arm's VOI and Q_VOI. Gaussian gains are found together, an arm to a lane."""
     arm_count = len(agent.mean)
-    if run.belief == LATTICE:
+    if run.belief != GAUSSIAN:  # the delta rule has no variance, and so no gain
         for arm in range(arm_count):
             set_voi(agent, arm, _lattice_gain_of(agent, run, arm), need)
         return

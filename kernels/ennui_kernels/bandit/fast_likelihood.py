@@ -59,7 +59,7 @@ _TINY_LAPSE = 1e-30
 def covers(runs: Records, free: Collection[str]) -> bool:
     """Tell whether `total_log_likelihood` serves these runs, which differ in `free` alone."""
     return (
-        may_be_tuned(runs[0])
+        may_be_tuned(runs)
         and {GAUSSIAN, DELTA}.issuperset(runs["belief"].tolist())
         and {BY_VOI, BY_MEAN, BY_SD}.issuperset(runs["choice"].tolist())
         and (_OF_CHOOSING | _OF_LEARNING).issuperset(free)

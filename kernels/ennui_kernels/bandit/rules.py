@@ -1,6 +1,6 @@
 """The two rules that a variant may replace, and the settings that select their bundled forms."""
 
-from ennui_kernels.arrays import Run
+from ennui_kernels.arrays import Records, Run
 from ennui_kernels.bandit import equations
 from ennui_kernels.compiler import helper
 from ennui_kernels.rules import is_replaced, rule
@@ -38,14 +38,13 @@ def learn(
 
 
 @helper
-def is_variant(run: Run) -> bool:
+def is_variant(run: Run | Records) -> bool:
     """Tell whether either rule is replaced. The compiler knows, so asking costs nothing."""
     return is_replaced(choice_value, run) or is_replaced(learn, run)
 
 
-@helper
-def may_be_tuned(run: Run) -> bool:
-    """Tell whether a run allows tuned forms, and has rules under which they have been tested."""
-    if not run.tuned or is_variant(run):
+def may_be_tuned(runs: Records) -> bool:
+    """Tell whether runs allow tuned forms, and have rules under which those have been tested."""
+    if not runs["tuned"].all() or is_variant(runs):
         return False
-    return run.choice in (BY_VOI, BY_MEAN, BY_UCB, BY_SD)
+    return {BY_VOI, BY_MEAN, BY_UCB, BY_SD}.issuperset(runs["choice"].ravel().tolist())

@@ -5,15 +5,13 @@ compiles, so the test for it costs nothing.
 """
 
 from ennui_kernels.arrays import Run
-from ennui_kernels.bandit import fast_gain
 from ennui_kernels.bandit.agent import (
     Agent,
     check_policy,
     choose,
-    gain_of,
     need_of,
+    set_all_voi,
     set_policy,
-    set_voi,
     update_beliefs,
 )
 from ennui_kernels.bandit.rules import BY_MEAN, BY_SD, BY_UCB, choice_value
@@ -52,12 +50,7 @@ def step(
     but its beliefs are the next trial's.
     """
     if records_voi or not covers_skipping_voi(run):
-        need = need_of(run, trials_left)
-        if fast_gain.covers(run):
-            fast_gain.set_all_voi(agent, run, arms, need)
-        else:
-            for arm in range(len(agent.mean)):
-                set_voi(agent, arm, gain_of(agent, run, arms, arm), need)
+        set_all_voi(agent, run, arms, need_of(run, trials_left))
     set_policy(agent, run)
 
     if world is not None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-from ennui_kernels.bandit import drivers
+from ennui_kernels.bandit import drivers, fast_gain
 from ennui_kernels.bandit.agent import Agent, new_agent
 from ennui_kernels.bandit.rules import LATTICE
 from ennui_kernels.bandit.task import Arms
@@ -31,7 +31,8 @@ def agent_for(runs: Array, all_arms: Arms, trial_count: int) -> Agent:
     most_drifts = 0
     if (runs["belief"] == LATTICE).any():
         most_drifts = trial_count + int(all_arms.age.max())
-    return new_agent(all_arms.mean.shape[-1], most_drifts)
+    agent = new_agent(all_arms.mean.shape[-1], most_drifts)
+    return fast_gain.FastAgent(*agent) if fast_gain.covers(runs) else agent
 
 
 def _outcomes(arrays: Mapping[str, Array], first: int, end: int) -> dict[str, Any]:
