@@ -262,6 +262,12 @@ rest = ["never", "rational"]
 
 
 @pytest.mark.filterwarnings("ignore:.*ended capped")
+def test_a_single_sampled_parameter_explains_all():
+    sample = {"x2": {"from": -np.pi, "to": np.pi}, "method": "saltelli", "count": 256}
+    found = ennui.sensitivity(ennui.simulate(ISHIGAMI, 2, sample=sample, noise=0))
+    np.testing.assert_allclose([found.first_order, found.total_order], 1, atol=0.05)
+
+
 def test_the_command_gives_indices_and_refuses_flagged_runs():
     Path("study.toml").write_text(SALTELLI)
     ennui.run("study.toml")

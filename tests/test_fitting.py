@@ -113,6 +113,7 @@ TABLES = {
     "turned": lambda e: e.to_pandas().T,
     "unnamed axes": lambda e: pd.DataFrame({"voi": e[0], "mean": e[1]}),
     "with ids": lambda e: pd.DataFrame({"subject": [*"abc"], "voi": e[0], "mean": e[1]}),
+    "ids twice": lambda e: e.T.to_pandas().reset_index().set_index("participant", drop=False),
     "long": lambda e: e.to_dataframe(),
     "long and flat": lambda e: e.T.to_dataframe().reset_index().assign(aic=1),
     "saved and read": lambda e: pd.read_csv(
@@ -132,7 +133,7 @@ def test_comparison_reads_a_table_by_its_labels(table):
     np.testing.assert_array_equal(found.frequency, ennui.compare(EVIDENCE.values).frequency)
 
 
-@pytest.mark.parametrize("form", [lambda e: e, xr.DataArray.to_dataset, *list(TABLES.values())[:8]])
+@pytest.mark.parametrize("form", [lambda e: e, xr.DataArray.to_dataset, *list(TABLES.values())[:9]])
 @pytest.mark.parametrize("name", ["aic", "bic"])
 def test_comparison_refuses_a_criterion(name, form):
     with pytest.raises(ennui.BadInput, match="lower is better"):

@@ -131,6 +131,7 @@ def _from_table(table: pd.DataFrame) -> xr.DataArray:
     """Read a table that is long, with a row for each value, or wide, in either direction."""
     if _SAVED_INDEX in table:
         table = table.set_index(_SAVED_INDEX).rename_axis(None)
+    table = table.drop(columns=[name for name in table.index.names if name in table.columns])
     if table.index.nlevels > 1:
         table = table.reset_index()
     labels = _label_columns(table)

@@ -81,10 +81,11 @@ def _indices(points: _Points) -> Array:
         seed_share = 1.0 if seed_variance else np.nan
         return np.append(shares, seed_share)
 
-    # Copies, since SciPy centres them in place.
-    given = {"f_A": means[_A].copy(), "f_B": means[_B].copy(), "f_AB": means[_CROSSES, None].copy()}
+    # Copies, since SciPy centres them in place. It fails on one parameter, so the last is doubled.
+    crosses = np.vstack([means[_CROSSES], means[-1]])
+    given = {"f_A": means[_A].copy(), "f_B": means[_B].copy(), "f_AB": crosses[:, None]}
     biased = stats.sobol_indices(func=given, n=len(points.means))
-    explained = np.append(biased.first_order, biased.total_order) * variance
+    explained = np.append(biased.first_order[:-1], biased.total_order[:-1]) * variance
     true_variance = max(variance - points.variance_bias.mean(), 0.0)
     if true_variance:
         shares = (explained - points.explained_bias.mean(axis=0)) / true_variance
