@@ -293,7 +293,7 @@ def test_robustness_leaves_a_studys_own_sweep_and_what_the_paper_states():
 
 
 def test_the_sample_of_settings_is_each_studys_last_axis():
-    """`robustness.try_claim` relies on this to find a setting's conditions."""
+    """`robustness.judge_across_sample` relies on this to find a setting's conditions."""
     usual = experiments()
     nothing_open = {"boredom", "horizon", "direction"}
     for name in {claim.default_experiment for claim in CLAIMS} - nothing_open:

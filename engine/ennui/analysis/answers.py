@@ -6,7 +6,7 @@ A recovery is a fit to participants who were simulated from its own candidates.
 import numpy as np
 import xarray as xr
 
-from ennui.analysis.tables import as_text, text_table
+from ennui.analysis.tables import format_value, text_table
 from ennui.errors import printable
 from ennui.store.header import read_header
 
@@ -181,7 +181,7 @@ def _with_interval(indices: xr.Dataset, name: str) -> str:
     """Write one index, followed by its interval."""
     value = indices[name].item()
     if np.isnan(value):
-        return as_text(value)
+        return format_value(value)
     low = indices[f"{name}_low"].item()
     high = indices[f"{name}_high"].item()
     return f"{value:.2f} ({low:.2f} to {high:.2f})"

@@ -84,7 +84,8 @@ def _refuse_unasked_average(
 ) -> None:
     """Refuse a side that would average over a coordinate of `dim` that it does not mention.
 
-    A coordinate may vary along with those that were listed, as the columns of a zip do.
+    On a grid of tau and gamma, {"tau": 1} is refused, and {"tau": 1, "gamma": [0.8, 0.9]} is
+    averaged. A coordinate may vary along with those that were listed, as the columns of a zip do.
     """
     varying = []
     for name, coordinate in values.coords.items():

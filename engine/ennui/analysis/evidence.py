@@ -22,8 +22,10 @@ _CANDIDATE = "candidate"
 _EVIDENCE = "log_evidence"
 _SAVED_INDEX = "Unnamed: 0"  # what pandas calls an index that was saved as CSV and read again
 _CRITERION = re.compile(r"(?<![a-z])(aicc?|i?bic|waic|dic|looic|nll|deviance)(?![a-z])", re.I)
-_SIGN = "In a criterion such as aic or bic lower is better: give -0.5 times it, or log_evidence."
-_POSITIVE = f"are positive, as the log evidence of choices never is. {_SIGN}"
+_SIGN_ADVICE = (
+    "In a criterion such as aic or bic lower is better: give -0.5 times it, or log_evidence."
+)
+_POSITIVE = f"are positive, as the log evidence of choices never is. {_SIGN_ADVICE}"
 
 
 def read_evidence(given: Any) -> tuple[Array, Array]:
@@ -35,7 +37,7 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
         given = load(given)
     if isinstance(given, xr.Dataset):
         if _EVIDENCE not in given:
-            raise BadInput(f"this result has no log_evidence. Give a fit's. {_SIGN}")
+            raise BadInput(f"this result has no log_evidence. Give a fit's. {_SIGN_ADVICE}")
         given = given[_EVIDENCE]
     if isinstance(given, pd.DataFrame | pd.Series):
         given = _from_table(pd.DataFrame(given))
@@ -85,7 +87,7 @@ def _refuse_criterion(evidence: Array, names: list[Any]) -> None:
     if not criteria:
         return
     if not (evidence < 0).all():
-        raise BadInput(f"{criteria[0]} is no log evidence. {_SIGN} Once it is, rename it.")
+        raise BadInput(f"{criteria[0]} is no log evidence. {_SIGN_ADVICE} Once it is, rename it.")
     # xarray keeps a name through arithmetic, so -0.5 * bic is still called bic.
     text = f"{criteria[0]} is negative throughout, so it is taken to be -0.5 times the criterion."
     warnings.warn(text, RuntimeWarning, stacklevel=5)
@@ -146,7 +148,7 @@ def _from_table(table: pd.DataFrame) -> xr.DataArray:
         table = table.set_index(list(labels.values()))
     has_measures_as_columns = any(name in table.columns for name in (_EVIDENCE, "aic", "bic"))
     if table.columns.nlevels > 1 or has_measures_as_columns:
-        raise BadInput(f"give one log_evidence for each candidate and participant. {_SIGN}")
+        raise BadInput(f"give one log_evidence for each candidate and participant. {_SIGN_ADVICE}")
     if not _has_candidates_in_rows(table):
         table = table.T
     return _as_labelled_array(table)
@@ -160,11 +162,11 @@ def _from_long_table(table: pd.DataFrame, candidate: Any, participant: Any) -> x
     elif len(others) == 1:
         measure = others[0]
     else:
-        raise BadInput(f"this table has no column log_evidence. {_SIGN}")
+        raise BadInput(f"this table has no column log_evidence. {_SIGN_ADVICE}")
     if table.duplicated([candidate, participant]).any():
         raise BadInput("this table has several rows for one candidate and participant.")
     if _CRITERION.search(str(measure)):
-        raise BadInput(f"{measure} is no log evidence. {_SIGN}")
+        raise BadInput(f"{measure} is no log evidence. {_SIGN_ADVICE}")
     wide = table.pivot(index=candidate, columns=participant, values=measure)
     in_given_order = wide.loc[table[candidate].unique()]
     return _as_labelled_array(in_given_order, measure)

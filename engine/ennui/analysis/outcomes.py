@@ -35,12 +35,12 @@ class Outcomes:
     """
 
     model: str
-    flags: dict[str, str]
+    flags: dict[str, str]  # the ways in which a run can end badly, each with advice
     conditions: dict[str, Array]  # the columns that describe each condition
     seeds: dict[str, Array]  # and each seed, or participant
     names: list[str]
     phases: list[str]
-    blocks: Callable[[], Blocks]
+    blocks: Callable[[], Blocks]  # reads the runs, a few megabytes at a time
     is_finished_fit: bool = False
 
     @property
@@ -59,7 +59,10 @@ class Outcomes:
 
 
 def read_outcomes(path: Path) -> Outcomes:
-    """Read a finished file's outcomes, or else its parts'. FILE.parts asks for the latter."""
+    """Read a finished file's outcomes, or else those of the runs that are saved so far.
+
+    The path FILE.parts, which is the folder of those runs, asks for them in any case.
+    """
     asks_for_parts = path.suffix == SUFFIX
     folder = Folder(path.with_suffix("") if asks_for_parts else path)
     manifest = folder.manifest()
@@ -143,10 +146,10 @@ def of_dataset(given: Any) -> Outcomes:
             for name, variable in variables.items():
                 window = variable[conditions, seeds].values
                 arrays[name] = window.reshape(len(numbers), *variable.shape[2:]) * 1.0
-            flags = np.zeros(len(numbers), int)
+            statuses = np.zeros(len(numbers), int)
             if status is not None:
-                flags[:] = np.nan_to_num(status[conditions, seeds].values.ravel())
-            yield numbers, flags, _by_name(arrays, phases)
+                statuses[:] = np.nan_to_num(status[conditions, seeds].values.ravel())
+            yield numbers, statuses, _by_name(arrays, phases)
 
     def columns_along(dim: str) -> dict[str, Array]:
         """Collect the dimension's own, then the study's in their order, then any others."""

@@ -99,8 +99,8 @@ def _reweight_seeds(
     """Yield the points again and again, each time with the seeds weighted anew at random.
 
     Normal weights would shift the means by as much as the choice of seeds does. Scaled by a
-    chi-square they follow Student's t, which suits few seeds. The shift is then noise of its own,
-    `added` times that of the seeds, so it is taken out of the indices along with that.
+    chi-square they follow Student's t, which suits few seeds. The shift's variance is `added` times
+    that of the means' own noise, so the biases grow by 1 + `added`.
     """
     seed_count = values.shape[2]
     freedom = seed_count - 1

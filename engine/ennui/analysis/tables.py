@@ -16,7 +16,7 @@ _MOST_CONDITIONS = 60  # that a summary prints
 _CSV_ROWS_AT_ONCE = 10_000
 
 
-def as_text(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Write one value as a table shows it: a float to six digits, and NaN as a dash."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -28,7 +28,7 @@ def as_text(value: Any) -> str:
 def with_error(mean: float, sem: float) -> str:
     """Write "mean ± standard error", rounded to the error's second significant digit."""
     if not 0 < sem < math.inf:
-        return as_text(mean)
+        return format_value(mean)
     decimals = 1 - math.floor(math.log10(sem))
     needs_exponent = decimals > 9 or abs(mean) >= 1e9
     if needs_exponent:
@@ -53,17 +53,19 @@ def text_table(columns: Mapping[str, Sequence[str]]) -> list[str]:
     return aligned([headings, *rows])
 
 
-def _as_text(table: Mapping[str, Array], most_rows: int | None = None) -> dict[str, list[str]]:
+def _format_columns(
+    table: Mapping[str, Array], most_rows: int | None = None
+) -> dict[str, list[str]]:
     """Turn a table's values into text."""
     columns = {}
     for heading, values in table.items():
-        columns[heading] = [as_text(value) for value in values[:most_rows].tolist()]
+        columns[heading] = [format_value(value) for value in values[:most_rows].tolist()]
     return columns
 
 
 def summary_lines(summary: Summary) -> list[str]:
     """Write a summary as `ennui run` prints it: a table by condition, then one by phase."""
-    labels = _as_text(summary.outcomes.conditions, _MOST_CONDITIONS)
+    labels = _format_columns(summary.outcomes.conditions, _MOST_CONDITIONS)
     if len(labels) > 1:
         del labels["condition"]  # its number, which says less than its values do
 
@@ -87,14 +89,14 @@ def _summary_title(summary: Summary) -> str:
 
 def _condition_lines(summary: Summary, labels: dict[str, list[str]]) -> list[str]:
     """Lay out the outcomes of whole runs, with a row for each condition."""
-    columns = labels | _as_text(summary.run_counts(), _MOST_CONDITIONS)
+    columns = labels | _format_columns(summary.run_counts(), _MOST_CONDITIONS)
     for name in summary.moments:
         is_of_a_phase = "." in name
         if not is_of_a_phase and name != INTEGRATION_ERROR:
             columns[name] = _mean_texts(summary, name)
     if summary.worst_error is not None:
         rounded = [float(f"{error:.2g}") for error in summary.worst_error[:_MOST_CONDITIONS]]
-        columns[f"worst {INTEGRATION_ERROR}"] = [as_text(error) for error in rounded]
+        columns[f"worst {INTEGRATION_ERROR}"] = [format_value(error) for error in rounded]
     return text_table(columns)
 
 
@@ -135,7 +137,7 @@ def _mean_texts(summary: Summary, name: str) -> list[str]:
 def run_lines(tables: Iterable[Mapping[str, Array]]) -> Iterator[str]:
     """Lay out tables of runs one after another, under the headings of the first."""
     for index, table in enumerate(tables):
-        headings, *rows = text_table(_as_text(table))
+        headings, *rows = text_table(_format_columns(table))
         if index == 0:
             yield headings
         yield from rows

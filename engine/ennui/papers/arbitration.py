@@ -12,9 +12,9 @@ from ennui.papers.estimates import least_lead
 from ennui.papers.panels import RATE_LABEL, PaperFigure
 from ennui.papers.results import at_usual_tau, best_of_each, practised_rate, where
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, Panel
+from ennui.plots.style import BLUE, GREY, VERMILION, Panel
 
-_REST_COLOURS = {"rational": COLOURS[1], "never": COLOURS[7], "fixed": COLOURS[0]}
+_REST_COLOURS = {"rational": VERMILION, "never": GREY, "fixed": BLUE}
 
 
 def _bar_name(label: str) -> str:

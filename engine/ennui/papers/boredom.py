@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from ennui.arrays import Array
 from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim
-from ennui.papers.estimates import first_over_last
+from ennui.papers.estimates import lead_of_first
 from ennui.papers.panels import PaperFigure, as_conditions, bar_panel, course_panel, sweep_panel
 from ennui.papers.results import best_of_each, in_order, where
-from ennui.plots.style import COLOURS, Panel
+from ennui.plots.style import BLUE, VERMILION, Panel
 
 # In every experiment here the agent is unsure of the first arm, and knows what the second pays.
 _UNCERTAIN = 0
 _SAFE = 1
 _ARM_NAMES = ["Drifting arm", "Safe arm"]
-_ARM_COLOURS = [COLOURS[1], COLOURS[0]]
+_ARM_COLOURS = [VERMILION, BLUE]
 _Q_VOI = r"$Q_\mathrm{VOI}$"
 _RULE_NAMES = {"voi": _Q_VOI, "mean": "Mean", "ucb": "UCB"}
 _SHOWN_RUNS = 20
@@ -255,7 +255,7 @@ CLAIMS = [
         statistic="Relative lead in reward of Q_VOI over the means alone, each at its best β",
         experiment="temperature",
         measure=_reward_at_best_beta,
-        estimate=first_over_last,
+        estimate=lead_of_first,
         above=MARGIN,
         compares=["choice", "beta"],
         why_not="A softmax over the means explores nearly as well, once its β is low enough.",

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from ennui.papers.citations import AGRAWAL
 from ennui.papers.claims import MARGIN, Claim
-from ennui.papers.estimates import first_over_last, last_over_first
+from ennui.papers.estimates import lead_of_first, lead_of_last
 from ennui.papers.panels import (
     RATE_LABEL,
     PaperFigure,
@@ -116,7 +116,7 @@ CLAIMS = [
         statistic="Relative lead in reward rate after a break over none",
         experiment="rest_break",
         measure=lambda result: _afterwards(result, "overall_rate", ["break", "no break"]),
-        estimate=first_over_last,
+        estimate=lead_of_first,
         above=MARGIN,
         compares=_BREAK_PARAMETERS,
         note=_OUR_CHOICE,
@@ -128,7 +128,7 @@ CLAIMS = [
         statistic="Relative excess of fatigue after no break over a break",
         experiment="rest_break",
         measure=lambda result: _afterwards(result, "total_fatigue", ["no break", "break"]),
-        estimate=first_over_last,
+        estimate=lead_of_first,
         above=MARGIN,
         compares=_BREAK_PARAMETERS,
         note=_OUR_CHOICE,
@@ -140,7 +140,7 @@ CLAIMS = [
         statistic="Relative lead in reward rate after an empty break over a filled one",
         experiment="rest_break",
         measure=lambda result: _afterwards(result, "overall_rate", ["break", "filled break"]),
-        estimate=first_over_last,
+        estimate=lead_of_first,
         above=MARGIN,
         compares=_BREAK_PARAMETERS,
         note=_OUR_CHOICE,
@@ -152,7 +152,7 @@ CLAIMS = [
         statistic="Relative excess of fatigue where replay fails most over where it never does",
         experiment="disruption",
         measure=lambda result: result["total_fatigue"].sortby("replay_success"),
-        estimate=first_over_last,
+        estimate=lead_of_first,
         above=MARGIN,
         compares=["replay_success"],
         by_construction=True,
@@ -165,7 +165,7 @@ CLAIMS = [
         statistic="Relative loss of reward rate where replay fails most, from episode 2 on",
         experiment="disruption",
         measure=lambda result: practised_rate(result).sortby("replay_success"),
-        estimate=last_over_first,
+        estimate=lead_of_last,
         above=MARGIN,
         compares=["replay_success"],
         note="The agent rests until its replays succeed, so it learns as much and loses only time.",

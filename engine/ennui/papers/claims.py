@@ -45,14 +45,14 @@ class Claim:
     statistic: str
     """What `measure` and `estimate` compute, in words."""
     experiment: str | Mapping[str, str]
-    """The experiment that tests it; or one for each value of `turns_on`, by a label."""
+    """The experiment that tests it; or, by label, those that `experiments_differ_in` one value."""
     measure: Measure
     estimate: Estimate
     above: float = -math.inf
     below: float = math.inf
     compares: Sequence[str] = ()
     """The parameters whose values it compares, which `--set` may therefore not fix."""
-    turns_on: str = ""
+    experiments_differ_in: str = ""
     """The parameter in which its experiments differ, if it has several."""
     by_construction: bool | Callable[[xr.Dataset], bool] = False
     """Whether the equations or a bound make it hold: always, or in a given result."""

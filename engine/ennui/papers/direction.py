@@ -8,7 +8,7 @@ from ennui.papers.citations import MATTAR
 from ennui.papers.claims import MARGIN, Claim
 from ennui.papers.panels import PaperFigure, maze_panel
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, Panel
+from ennui.plots.style import BLUE, VERMILION, Panel
 
 
 def _direction_panels(result: xr.Dataset) -> list[Panel]:
@@ -22,8 +22,8 @@ def _direction_panels(result: xr.Dataset) -> list[Panel]:
         axes.bar(x, mean, width=0.34, yerr=margin, color=colour, capsize=3, label=direction.title())
 
     def draw_chains(axes: Axes) -> None:
-        draw_bars(axes, "forward", offset=-0.18, colour=COLOURS[0])
-        draw_bars(axes, "reverse", offset=0.18, colour=COLOURS[1])
+        draw_bars(axes, "forward", offset=-0.18, colour=BLUE)
+        draw_bars(axes, "reverse", offset=0.18, colour=VERMILION)
         axes.set_xticks([0, 1], ["Before a run", "After a run"])
         axes.set(title="Direction of replay", xlabel="Bout", ylabel="Chains per episode")
         axes.legend()

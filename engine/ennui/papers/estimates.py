@@ -16,12 +16,12 @@ def relative(value: Any, base: Any) -> Any:
     return (value - base) / np.where(size > 0, size, 1.0)
 
 
-def first_over_last(means: Array) -> float:
+def lead_of_first(means: Array) -> float:
     """Find the relative lead of the first condition over the last."""
     return float(relative(means[0], means[-1]))
 
 
-def last_over_first(means: Array) -> float:
+def lead_of_last(means: Array) -> float:
     """Find the relative lead of the last condition over the first."""
     return float(relative(means[-1], means[0]))
 

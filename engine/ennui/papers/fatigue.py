@@ -12,11 +12,11 @@ from ennui.arrays import Array
 from ennui.models.mazes import plots as maze_plots
 from ennui.papers.citations import AGRAWAL, TAU
 from ennui.papers.claims import MARGIN, Claim
-from ennui.papers.estimates import first_over_last, least_lead, relative
+from ennui.papers.estimates import lead_of_first, least_lead, relative
 from ennui.papers.panels import PaperFigure, episode_panels, maze_panel
 from ennui.papers.results import at_usual_tau, in_order, maze_characters, practised_rate, where
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, Panel
+from ennui.plots.style import BLUE, Panel
 
 _SMOOTHING_STEPS = 5  # the paper's σ
 
@@ -42,7 +42,7 @@ def _maze_panels(maze: str, result: xr.Dataset, logged: xr.Dataset) -> list[Pane
         runs = len(replay_times)
         whole_steps = np.concatenate(replay_times).astype(int)
         per_step = np.bincount(whole_steps, minlength=1) / runs
-        axes.plot(gaussian_filter1d(per_step, _SMOOTHING_STEPS), color=COLOURS[0])
+        axes.plot(gaussian_filter1d(per_step, _SMOOTHING_STEPS), color=BLUE)
         axes.set(title=f"The mean of {runs:,} runs, smoothed", xlabel=xlabel, xlim=(0, end))
         axes.set(ylabel="Replays per step of time", ylim=(0, None))
 
@@ -215,7 +215,7 @@ CLAIMS = [
         "on",
         experiment="fatigue",
         measure=lambda result: practised_rate(result).sortby("tau"),
-        estimate=first_over_last,
+        estimate=lead_of_first,
         above=MARGIN,
         compares=["tau"],
     ),
@@ -240,7 +240,7 @@ CLAIMS = [
         estimate=least_lead,
         above=MARGIN,
         compares=["maze"],
-        turns_on="gamma",
+        experiments_differ_in="gamma",
         why_not="At the lower γ the hard maze's far cells are worth so little that it reverses.",
         note="The paper gives no γ here, and plots replays, not this sum.",
     ),

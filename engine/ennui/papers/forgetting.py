@@ -166,7 +166,7 @@ CLAIMS = [
         measure=_fatigue_rate,
         estimate=_linearity,
         above=0.99,
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         note="The integral of any steady positive rate passes this test.",
     ),
     Claim(
@@ -178,7 +178,7 @@ CLAIMS = [
         measure=_fatigue_rate,
         estimate=_early_peak,
         above=MARGIN,
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         note="The high start is forgetting left from pre-training, which control then repairs.",
     ),
     Claim(
@@ -190,7 +190,7 @@ CLAIMS = [
         measure=_fatigue_rate,
         estimate=_late_range,
         below=0.1,
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         note="The teachers' scale was chosen to put the plateau near the paper's 80, so that level "
         "is no evidence.",
     ),
@@ -204,7 +204,7 @@ CLAIMS = [
         measure=_oldest_beyond_chance,
         estimate=lambda means: means[0],
         above=0,
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         note="The paper says only that it does in some runs, which would be true of any task. "
         "The second oldest suffers most about as often: it is the newest that is spared.",
     ),

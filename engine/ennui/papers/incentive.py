@@ -6,7 +6,7 @@ import xarray as xr
 from ennui.arrays import Array
 from ennui.papers.citations import LI
 from ennui.papers.claims import MARGIN, Claim
-from ennui.papers.estimates import last_over_first, relative
+from ennui.papers.estimates import lead_of_last, relative
 from ennui.papers.forgetting import (
     ASCENT_CAVEAT,
     CUMULATED_LABEL,
@@ -110,7 +110,7 @@ CLAIMS = [
         estimate=_relative_range,
         below=MARGIN,
         compares=["reward_ratio"],
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         by_construction=_sits_on_its_bound,
         why_not="Under Adam G sits on its bound. Under plain ascent it does not, and the amount "
         "falls.",
@@ -127,7 +127,7 @@ CLAIMS = [
         estimate=_depth_of_dip,
         above=MARGIN,
         compares=["reward_ratio"],
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         why_not="Under Adam it only rises. With no cost of control the objective is fatigue plus "
         "the ratio times the present loss, so at an optimum fatigue cannot fall as the ratio "
         "grows.",
@@ -140,10 +140,10 @@ CLAIMS = [
         statistic="Its relative rise from the least ratio to the greatest",
         experiment=under_each_controller("incentive"),
         measure=lambda result: result["control_change"].sortby("reward_ratio"),
-        estimate=last_over_first,
+        estimate=lead_of_last,
         above=MARGIN,
         compares=["reward_ratio"],
-        turns_on="optimizer",
+        experiments_differ_in="optimizer",
         why_not="It falls: the less the past task counts, the less G has to switch to protect it.",
     ),
 ]

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from ennui.models.mazes import plots as maze_plots
 from ennui.papers.results import maze_characters
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, Panel, literal, ordered_colours
+from ennui.plots.style import BLUE, COLOURS, Panel, literal, ordered_colours
 
 RATE_LABEL = "Reward per step of time"
 MARKERS = "osD^v<>p"
@@ -84,7 +84,7 @@ def bar_panel(
     def draw(axes: Axes) -> None:
         mean, margin = marks.mean_and_margin(values)
         x = range(len(names))
-        axes.bar(x, mean, width=0.6, yerr=margin, color=COLOURS[0], capsize=3, tick_label=names)
+        axes.bar(x, mean, width=0.6, yerr=margin, color=BLUE, capsize=3, tick_label=names)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
 
     return draw

@@ -139,14 +139,17 @@ class Reproduction:
         """Cross each claim's default experiment with a sample of what is left open, if any is."""
         sampled = {}
         for name in dict.fromkeys(claim.default_experiment for claim in self.claims):
-            experiment = robustness.sampled(usual[name], self._settings_for(usual[name]))
+            experiment = robustness.with_sobol_sample(usual[name], self._settings_for(usual[name]))
             if experiment is not None:
                 sampled[name] = experiment
         return sampled
 
     def _experiments_of(self, claim: Claim) -> dict[str, str]:
-        """Name a claim's experiments, by label. If the user sets what they differ in, one does."""
-        if claim.turns_on in self.settings:
+        """Name a claim's experiments, by label.
+
+        If --set fixes the parameter in which they differ, only the default one is used.
+        """
+        if claim.experiments_differ_in in self.settings:
             return {"": claim.default_experiment}
         return claim.experiments
 
@@ -221,7 +224,7 @@ class Reproduction:
             report.judgements.append(self._judge(claim, results))
             sample = self.sampled.get(claim.default_experiment)
             if sample is not None:
-                tried = robustness.try_claim(claim, sample, results[sample.file])
+                tried = robustness.judge_across_sample(claim, sample, results[sample.file])
                 report.robustness[claim.id] = tried
         report.paper_figures = [self._paper_figure(figure, results) for figure in self.figures]
         report.robustness_figures = _robustness_figures(list(report.robustness.values()))

@@ -15,14 +15,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
 
-from ennui.analysis.tables import as_text
+from ennui.analysis.tables import format_value
 from ennui.arrays import Array
 from ennui.papers.claims import BY_CONSTRUCTION, FAILS, HOLDS, UNCLEAR, Claim, Finding, judge
 from ennui.papers.experiments import Experiment
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, Panel, literal
+from ennui.plots.style import BLUE, GREY, SKY_BLUE, VERMILION, Panel, literal
 
-SETTINGS = 64
+SAMPLE_SIZE = 64
 _RESAMPLES = 500
 _SHUFFLES = 1000
 _SIGNIFICANCE = 0.05
@@ -73,7 +73,7 @@ _REDUCED: dict[str, dict[str, Any]] = {
 }
 
 
-def sampled(usual: Experiment, asked: Mapping[str, Any]) -> Experiment | None:
+def with_sobol_sample(usual: Experiment, asked: Mapping[str, Any]) -> Experiment | None:
     """Cross an experiment with a sample of the parameters that are open. Give None if none is.
 
     A parameter is not open if the paper states it, the study varies it, or the user `asked` for
@@ -87,7 +87,7 @@ def sampled(usual: Experiment, asked: Mapping[str, Any]) -> Experiment | None:
     reduced = dict(_REDUCED[usual.name])
     if "iterations" in asked:
         reduced.pop("zip", None)  # it is there only to set the iterations
-    return usual.changed({**reduced, **asked, "sample": {"count": SETTINGS, **ranges}})
+    return usual.changed({**reduced, **asked, "sample": {"count": SAMPLE_SIZE, **ranges}})
 
 
 class Cut(NamedTuple):
@@ -193,8 +193,8 @@ class Robustness:
         }
 
 
-def try_claim(claim: Claim, experiment: Experiment, result: xr.Dataset) -> Robustness:
-    """Judge a claim at each setting, in the result of an experiment that `sampled` made."""
+def judge_across_sample(claim: Claim, experiment: Experiment, result: xr.Dataset) -> Robustness:
+    """Judge a claim at each setting, in the result of an experiment from `with_sobol_sample`."""
     sample = experiment.settings["sample"]
     count = sample["count"]
     # The sample is the study's last axis, so each setting recurs every `count` conditions.
@@ -209,13 +209,13 @@ def try_claim(claim: Claim, experiment: Experiment, result: xr.Dataset) -> Robus
 # The figures
 
 SHARES_CAPTION = (
-    f"Each claim at {SETTINGS} settings of what its paper leaves out, from a Sobol "
+    f"Each claim at {SAMPLE_SIZE} settings of what its paper leaves out, from a Sobol "
     "sample. Beside a bar is the one cut through one setting that goes best with its holding."
 )
 SETTINGS_CAPTION = (
     "Each point is one setting, coloured by its verdict as above. The line is the margin."
 )
-_COLOURS = {HOLDS: COLOURS[0], BY_CONSTRUCTION: COLOURS[5], UNCLEAR: COLOURS[7], FAILS: COLOURS[1]}
+_COLOURS = {HOLDS: BLUE, BY_CONSTRUCTION: SKY_BLUE, UNCLEAR: GREY, FAILS: VERMILION}
 
 
 def share_panels(tried: Sequence[Robustness]) -> list[Panel]:
@@ -261,7 +261,7 @@ def _draw_estimates(tried: Robustness, parameter: str, axes: Axes) -> None:
         x = values
     else:
         levels, positions = np.unique(values, return_inverse=True)
-        axes.set_xticks(range(len(levels)), [as_text(level) for level in levels.tolist()])
+        axes.set_xticks(range(len(levels)), [format_value(level) for level in levels.tolist()])
         x = positions + np.linspace(-0.2, 0.2, len(values))  # spread, so that none is hidden
     estimates = [finding.estimate for finding in tried.findings]
     colours = [_COLOURS[finding.conclusion] for finding in tried.findings]

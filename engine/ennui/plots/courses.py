@@ -26,11 +26,14 @@ _MOST_COURSES = 4  # of one output
 def course_panels(
     plotted: PlottedResult, variable: xr.DataArray, constants_too: bool
 ) -> list[Panel]:
-    """Choose the panels of an output. One with more than two dimensions of its own gets none."""
+    """Choose the panels of an output. One with more than two dimensions of its own gets none.
+
+    Nor does one that has the same value throughout, unless `constants_too`.
+    """
     own_dims = variable.dims[2:]
     description = variable.attrs.get("description", "")
     if len(own_dims) == 1:
-        return _course_panel(plotted, variable, description, constants_too)
+        return _panels_of_course(plotted, variable, description, constants_too)
     if len(own_dims) > 2:
         return []
 
@@ -40,11 +43,11 @@ def course_panels(
     panels = []
     for entry, label in enumerate(variable[last_dim].values):
         title = f"{description}, {last_dim} {label}"
-        panels += _course_panel(plotted, variable[..., entry], title, constants_too)
+        panels += _panels_of_course(plotted, variable[..., entry], title, constants_too)
     return panels
 
 
-def _course_panel(
+def _panels_of_course(
     plotted: PlottedResult, course: xr.DataArray, title: str, constants_too: bool
 ) -> list[Panel]:
     """Give the one panel of a course, or none if it is left out as constant."""

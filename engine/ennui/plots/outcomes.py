@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from ennui.analysis.tables import as_text
+from ennui.analysis.tables import format_value
 from ennui.analysis.views import number_distinct
 from ennui.arrays import Array
 from ennui.plots import marks
@@ -96,7 +96,7 @@ def _group_names(plotted: PlottedResult, factors: list[Factor]) -> Array:
 
 
 def _tick_texts(values: Array) -> list[str]:
-    return [literal(as_text(value), 20) for value in values.tolist()]
+    return [literal(format_value(value), 20) for value in values.tolist()]
 
 
 def _mark_flagged(axes: Axes, x: Array, y: Array, flagged: Array) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ennui.analysis.tables import as_text
+from ennui.analysis.tables import format_value
 from ennui.analysis.views import by_run, events, has_whole_log, label_first
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT, STATUS
@@ -56,7 +56,7 @@ class PlottedResult:
         return ", ".join(pieces)
 
     def _value_text(self, name: str, position: int) -> str:
-        return as_text(self.runs[name].values.item(position))
+        return format_value(self.runs[name].values.item(position))
 
     def condition_name(self, position: int) -> str:
         """Name a condition by all that varies, and say how many of its runs are flagged."""

@@ -6,14 +6,14 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.errors import BadInput
-from ennui.sheets.rows import only_numbers_rows, unique_headers
+from ennui.sheets.rows import is_row_counter, unique_headers
 from ennui.sheets.sheet import ROW_NAME, Sheet, object_array
 
 
 def read_frame(table: Any, most_rows: int) -> Sheet:
     """Make a sheet of a DataFrame, or of a mapping of names to lists, arrays or Series.
 
-    An index becomes a column too, unless it has no name and only numbers the rows.
+    An index becomes a column too, unless it has no name and just counts the rows.
     """
     if not hasattr(table, "items"):
         raise BadInput("must be a file's path, a DataFrame, or a mapping of names to columns.")
@@ -79,6 +79,6 @@ def _add_index_columns(columns: dict[str, Array], index: Any) -> None:
         labels = np.asarray(index.get_level_values(level))
         if name is not None:
             columns.setdefault(str(name), labels)
-        elif not only_numbers_rows(labels):
+        elif not is_row_counter(labels):
             header = ROW_NAME if level == 0 else f"{ROW_NAME}_{level}"
             columns.setdefault(header, labels)

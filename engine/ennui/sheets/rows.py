@@ -23,7 +23,7 @@ def make_sheet(
 ) -> Sheet:
     """Make a sheet of a file's columns.
 
-    A column without a header is dropped if it is empty or only numbers the rows. Otherwise it is
+    A column without a header is dropped if it is empty or is a row counter. Otherwise it is
     named by its position.
     """
     if len(row_numbers) == 0:
@@ -37,7 +37,7 @@ def make_sheet(
     kept_columns = []
     for index, (header, column) in enumerate(zip(headers, columns, strict=True)):
         if _is_unnamed(header):
-            if not any(column) or only_numbers_rows(column):
+            if not any(column) or is_row_counter(column):
                 continue
             header = ROW_NAME if index == 0 else f"column_{index + 1}"
         kept_headers.append(header)
@@ -68,8 +68,8 @@ def refuse_values_as_headers(headers: Sequence[str], is_wanted: Callable[[str], 
         )
 
 
-def only_numbers_rows(column: Array) -> bool:
-    """Say whether a column only numbers the rows, from 0 or from 1."""
+def is_row_counter(column: Array) -> bool:
+    """Say whether a column just counts the rows, from 0 or from 1."""
     if as_text(column[0]) not in ("0", "1"):
         return False
     try:

@@ -142,7 +142,7 @@ class Sheet:
         return self.matches(header, lambda text: text in NO_LABEL)
 
     def lacks_value(self, header: str) -> Array:
-        """Say which rows have no number or choice. Unlike in `lacks_label`, "None" is none."""
+        """Say which rows have no number or choice. Here the text "None" counts as missing."""
         column = self.columns[header]
         if column.dtype == float:
             return np.asarray(np.isnan(column))
@@ -206,7 +206,7 @@ class Sheet:
         column = self.columns[header]
         if column.dtype.kind in "fiub":
             return column.astype(float)
-        with contextlib.suppress(TypeError, ValueError):  # the other way then names the row
+        with contextlib.suppress(TypeError, ValueError):  # text by text, the row is named
             if _cells_mostly_differ(column):
                 return self._numbers_at_once(column)
         return self._numbers_text_by_text(header)
@@ -356,4 +356,4 @@ def _would_lose_as_numbers(texts: Array) -> bool:
     each_after_a_nul = "\0" + "\0".join(texts)
     if re.search(r"\0(0\d|\d{16})", each_after_a_nul):
         return True
-    return any(map(_is_true_or_false, texts[:3]))  # flags have three: true, false and missing
+    return any(map(_is_true_or_false, texts[:3]))  # at most: true, false and missing

@@ -22,8 +22,8 @@ from ennui.sheets.rows import (
     NO_ROWS,
     ROWS_ABOVE_HEADER,
     are_blank,
+    is_row_counter,
     make_sheet,
-    only_numbers_rows,
     refuse_values_as_headers,
     too_many_rows,
 )
@@ -283,7 +283,7 @@ def _has_row_names(rows: Array, width: int, body: str) -> bool:
     has_one_more_cell = len(rows) > 0 and rows.shape[1] == width + 1 and all(rows[:, -1])
     if not has_one_more_cell:
         return False
-    return only_numbers_rows(rows[:, 0]) or f'\n"{rows[0, 0]}"' in body
+    return is_row_counter(rows[:, 0]) or f'\n"{rows[0, 0]}"' in body
 
 
 def _refuse_long_rows(rows: Array, row_numbers: Array, width: int, separator: str) -> None:

@@ -79,9 +79,9 @@ def _choose_worksheet(worksheets: dict[str, Array], wanted_by_row: dict[str, lis
     alike = []
     for name, cells in worksheets.items():
         has_as_many_names = wanted[name] > 0 and wanted[name] == wanted[best]
-        has_most_names = 2 * wanted[name] > wanted[best]
-        is_long = 4 * len(cells) > len(worksheets[best])
-        if has_as_many_names or (has_most_names and is_long):
+        has_over_half_the_names = 2 * wanted[name] > wanted[best]
+        has_over_a_quarter_of_the_rows = 4 * len(cells) > len(worksheets[best])
+        if has_as_many_names or (has_over_half_the_names and has_over_a_quarter_of_the_rows):
             alike.append(name)
     if len(alike) > 1:
         raise BadInput(

@@ -20,21 +20,21 @@ _SATURATED = 38.0  # log odds past which a sigmoid is 0 or 1 in double precision
 def _upper_tail(ups: int, drifts: int, chance: float) -> float:
     """Find the chance of at least `ups` strides up, given the chance of exactly so many.
 
-    Each term is the one before times `down / up`. Four lanes hold four terms in a row, and a turn
-    of the loop moves each of them four terms on.
+    Each term is the one before times `above / below`. Four lanes hold four terms in a row, and a
+    turn of the loop moves each of them four terms on.
     """
-    up = ups + quad(1.0, 2.0, 3.0, 4.0)
-    down = drifts + 1.0 - up
-    ratio = down / up
+    below = ups + quad(1.0, 2.0, 3.0, 4.0)
+    above = drifts + 1.0 - below
+    ratio = above / below
     terms = chance * quad(1.0, ratio[0], ratio[0] * ratio[1], ratio[0] * ratio[1] * ratio[2])
     total = terms
-    while terms[0] > NEGLIGIBLE or up[0] < down[0]:  # or while the terms still grow
-        four_downs = down * (down - 1.0) * ((down - 2.0) * (down - 3.0))
-        four_ups = up * (up + 1.0) * ((up + 2.0) * (up + 3.0))
-        terms = terms * (four_downs / four_ups)
+    while terms[0] > NEGLIGIBLE or below[0] < above[0]:  # or while the terms still grow
+        four_above = above * (above - 1.0) * ((above - 2.0) * (above - 3.0))
+        four_below = below * (below + 1.0) * ((below + 2.0) * (below + 3.0))
+        terms = terms * (four_above / four_below)
         total = total + terms
-        up = up + 4.0
-        down = down - 4.0
+        below = below + 4.0
+        above = above - 4.0
     return float(total[0] + total[1] + total[2] + total[3])
 
 
@@ -60,7 +60,7 @@ def gain(
         while ups <= drifts and (chance > NEGLIGIBLE or 2 * ups < drifts):
             x = (2 * ups - drifts) * stride
             if odds + beta * x > _SATURATED:
-                # p' is 1 from here on, and the sum of chance × x has a closed form.
+                # p' is 1 from here on, and the sum of chance × x is stride × ups × chance.
                 total += lead * _upper_tail(ups, drifts, chance) + stride * ups * chance
                 break
             total += chance * (lead + x) * sigmoid(odds + beta * x)

@@ -119,6 +119,7 @@ def _value_gradient(
 
         substep_duration = duration / substeps
         for substep in range(substeps - 1, -1, -1):
+            # Taken again only to refill `stages`.
             forward_substep(substep_starts[substep], constants, step_gains, stages, False)
             reverse_substep(
                 to_weights, step_gradient, constants, step_gains, stages, adjoints, substep_duration

@@ -150,7 +150,7 @@ def _forward_substep(
     for i in rolled(len(start)):
         stages.modulated[0][i] = start[i] * stages.factor[i]
     for stage in rolled(len(share)):
-        modulated = stages.modulated[stage & 1]
+        modulated = stages.modulated[stage & 1]  # stages take two rows in turn
         predict(prediction, modulated, constants.learned, constants.sizes)
         forward = _Forward(
             start=start,

@@ -8,7 +8,7 @@ from ennui_kernels.simd import Vector, Vectors, fma, larger, rolled, smaller, sq
 
 OPTIMIZERS = ("adam", "ascent")
 ADAM, ASCENT = range(2)
-GRADIENT_ONLY = 2
+GRADIENT_ONLY = -1
 """Leaves G as it is, and stores the gradient in `Search.mean`, so that it can be timed alone."""
 
 _BETA = 0.9  # Adam's β1 and β2

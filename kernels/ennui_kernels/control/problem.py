@@ -161,6 +161,7 @@ def _learned_and_others(
         return present, phase.present_reward, past, phase.past_reward
     if phase.practice == PAST:
         return past, phase.past_reward, present, phase.present_reward
+    assert PRACTICES[phase.practice] == "none"
     # A task without inputs teaches nothing, and every real task is then among the others.
     no_task = TaskStatistics(*(0 * statistic for statistic in present))
     total_reward = phase.present_reward + phase.past_reward

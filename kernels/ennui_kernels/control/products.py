@@ -115,29 +115,29 @@ def _product(finish: Finish, context: Any, terms: Terms, layout: _Layout) -> Non
                 i = a_strides.first + row * a_strides.row
                 j = b_strides.first + column * b_strides.column
                 for _ in rolled(inner):
-                    left = b[j]
-                    right = b[j + b_strides.column]
+                    first_column = b[j]
+                    second_column = b[j + b_strides.column]
                     x = a[i]
-                    s0 = fma(x, left, s0)
-                    t0 = fma(x, right, t0)
+                    s0 = fma(x, first_column, s0)
+                    t0 = fma(x, second_column, t0)
                     x = a[i + a_strides.row]
-                    s1 = fma(x, left, s1)
-                    t1 = fma(x, right, t1)
+                    s1 = fma(x, first_column, s1)
+                    t1 = fma(x, second_column, t1)
                     x = a[i + 2 * a_strides.row]
-                    s2 = fma(x, left, s2)
-                    t2 = fma(x, right, t2)
+                    s2 = fma(x, first_column, s2)
+                    t2 = fma(x, second_column, t2)
                     x = a[i + 3 * a_strides.row]
-                    s3 = fma(x, left, s3)
-                    t3 = fma(x, right, t3)
+                    s3 = fma(x, first_column, s3)
+                    t3 = fma(x, second_column, t3)
                     x = a[i + 4 * a_strides.row]
-                    s4 = fma(x, left, s4)
-                    t4 = fma(x, right, t4)
+                    s4 = fma(x, first_column, s4)
+                    t4 = fma(x, second_column, t4)
                     i = i + a_strides.column
                     j = j + b_strides.row
             index = first + row * columns + column
-            for left, right in ((s0, t0), (s1, t1), (s2, t2), (s3, t3), (s4, t4)):
-                finish(context, index, left)
-                finish(context, index + 1, right)
+            for first_column, second_column in ((s0, t0), (s1, t1), (s2, t2), (s3, t3), (s4, t4)):
+                finish(context, index, first_column)
+                finish(context, index + 1, second_column)
                 index += columns
 
 

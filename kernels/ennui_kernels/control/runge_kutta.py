@@ -89,7 +89,7 @@ def reverse_substep(
         flow(stages.slope, constants, here, gains, intermediates)
         weighted_loss(constants, here, modulated, learned, others)
 
-        # A slope moves the next stage, which `to_slope` holds already, and the substep's end.
+        # `to_slope` holds the part through the next stage. Add the part through the substep's end.
         add_scaled(to_slope, to_slope, constants.h * share[stage], stages.to_end)
         stage_duration = duration * share[stage]
         flow_adjoint(adjoints, gradient, constants, here, gains, intermediates, stage_duration)

@@ -1,4 +1,4 @@
-"""The table of `table.py`, tuned for the default target and gain in a grid that does not change.
+"""The table of `table.py`, tuned for the bundled target and gains in a grid that does not change.
 
 A state's four actions fill a SIMD vector, and the geometry tells which pairs lead to it.
 
@@ -75,7 +75,7 @@ class GridTable(NamedTuple):
     weight: Vectors  # w, o and lead of the derivation above
     rival_weight: Vectors
     lead: Vectors
-    barred: Vectors  # 0 where a pair can be replayed, else -inf
+    barred: Vectors  # added to the gains: 0 where a pair can be replayed, else -inf
     ways_in: Integers  # for each pair (s, a), the state from which a leads to s, or the idle one
 
 
@@ -186,7 +186,7 @@ def _refresh_all(table: GridTable, learning: Learning) -> None:
     for state in rolled(states):
         # Where nothing is remembered Q is still 0, and any VOI must stay.
         if highest(table.barred[state]) == 0.0:
-            _set_future(table, state, 0, table.q[state][0], learning)
+            _set_future(table, state, 0, table.q[state][0], learning)  # no Q changes
             _set_any_policy(table, state, learning.beta)
     for state in rolled(states):
         _rescore(table, state, learning, False)

@@ -1,7 +1,8 @@
 """The agent of Mattar & Daw (2018).
 
 Each backup of a bout is the best of all one-step backups, or else the last sequence made one greedy
-step longer. The agent keeps Q and the one-step gains in `replay`'s table for grids.
+step longer. The agent keeps Q and the one-step gains in `replay`'s table for grids. That table
+has its own fused form of Eq. 6, so an edit to `policy_gain` reaches only the longer sequences.
 """
 
 import math
@@ -36,7 +37,7 @@ class Agent(NamedTuple):
     table: GridTable
     successor: Vectors
     is_terminal: Flags  # it knows the map
-    sole_start: Integers  # for each terminal state, the only start that reaches it, or NONE
+    sole_start: Integers  # by place in `ends`: the place of its only start in `starts`, or NONE
     sequence: Integers  # the pairs of the sequence being replayed; callers keep its length
     new_q: Floats  # what backing the sequence up would make of each pair's Q
     scratch: Vectors  # a row like M's
@@ -78,7 +79,8 @@ def learning_of(run: Run) -> Learning:
 def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
     """Forget the last run. T starts as the uniform policy's, with each end leading to a start."""
     rewind_all(agent.streams, run)
-    forget(agent.table, world, True, learning_of(run))
+    known_map = True
+    forget(agent.table, world, known_map, learning_of(run))
     set_uniform_successor(agent.successor, world, run.gamma, agent.scratch, stop)
     for index in range(len(world.ends)):
         next_starts = world.starts

@@ -12,10 +12,10 @@ def priority(need: float, gain: float, gain_floor: float) -> float:
 
 
 @helper
-def direction(state: int, arrival: int, next_state: int, next_arrival: int) -> int:
+def direction(first_state: int, first_arrival: int, second_state: int, second_arrival: int) -> int:
     """Tell which way two backups in a row run. Where both ways fit, it is REVERSE."""
-    if next_arrival == state:
+    if second_arrival == first_state:
         return REVERSE
-    if arrival == next_state:
+    if first_arrival == second_state:
         return FORWARD
     return UNLINKED
