@@ -43,6 +43,21 @@ def test_the_twin_confirms_each_decision(params):
     assert audit(params).event_kind.sum() > 0
 
 
+@pytest.mark.parametrize("rest", ["never", "rational"])
+@pytest.mark.parametrize("params", [{}, {"bumps": False}, {"tuned": False}], ids=str)
+def test_the_twin_confirms_a_trace(params, rest):
+    phases = [{"episodes": 3}, {"episodes": 1, "trace": 0}, {"episodes": 2, "trace": 1}]
+    assert len(audit({"maze": T_MAZE, "trace": 0.7, "rest": rest} | params, 2, phases))
+
+
+def test_a_trace_spreads_reward_back_along_a_corridor():
+    params = {"maze": "S..G", "bumps": False, "episodes": 1, "rest": "never", "trace": 0.5}
+    runs = ennui.simulate("replay", 20, record="values", **params).squeeze()
+    straight = runs.q.sel(action=2).values[runs.steps == 3]
+    assert len(straight)
+    np.testing.assert_allclose(straight - 0.9 * np.array([0.45**2, 0.45, 1, 0]), 0, atol=1e-15)
+
+
 def test_one_short_run():
     params = {"maze": "S..\n.#A\n..G\nA = -1", "episodes": 4, "voi_max": 1}
     assert audit(params).event_kind.sum() > 0

@@ -9,6 +9,7 @@ DEFAULTS = {
     "beta": 5,
     "gamma": 0.9,
     "tau": 0.04,
+    "trace": 0,
     "sr_rate": 0.9,
     "reward_scale": 1,
     "gain": "policy",
@@ -58,7 +59,7 @@ class ReplayTwin:
             self.m = np.linalg.inv(np.eye(self.world.size) - self.gamma * transitions)
 
     def begin(self, episode):
-        self.voi = np.zeros(self.world.size)
+        self.voi, self.taken = np.zeros(self.world.size), []
         for cell in self.world.rewards:
             self.voi[cell] = self.voi_max
             if cell in self.last_visit:
@@ -100,7 +101,13 @@ class ReplayTwin:
         self.reward[state, action] = reward
         if arrival in self.world.rewards:
             self.voi[arrival], self.last_visit[arrival] = 0, episode
+        error = self.residuals()[state, action]
         self.back_up(state, action)
+        if self.trace:
+            ago = {pair: len(self.taken) - time for time, pair in enumerate(self.taken)}
+            for pair in ago.keys() - {(state, action)}:
+                self.q[pair] += self.alpha * (self.gamma * self.trace) ** ago[pair] * error
+            self.taken.append((state, action))
         if self.successor == "td":
             onehot = np.arange(self.world.size) == state
             self.m[state] += self.sr_rate * (onehot + self.gamma * self.m[arrival] - self.m[state])

@@ -13,7 +13,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.replay import fast_grid_table, fast_search, fast_table
+from ennui_kernels.replay import fast_grid_table, fast_search, fast_table, trace
 from ennui_kernels.replay.equations import need, voi
 from ennui_kernels.replay.search import Rest, choose_replay, choose_replay_in_bout, new_search
 from ennui_kernels.replay.successor import (
@@ -48,6 +48,7 @@ class Agent(NamedTuple):
 
     table: Any  # a Table, a FastTable or a GridTable
     search: Any  # a Search or a FastSearch
+    trace: Any  # a Trace or a NoTrace
     successor: Vectors
     uniform_gamma: Floats  # one number: the discount of the uniform policy's M, while that is held
     last_visit: Integers  # the episode that last ended in each state, or NONE
@@ -76,6 +77,7 @@ def new_agent(runs: Records, worlds: World, is_fixed_grid: bool) -> Agent:
     return Agent(
         table=table,
         search=search,
+        trace=trace.new_trace(runs, states * actions),
         successor=new_rows(states, states),
         uniform_gamma=np.full(1, np.nan),
         last_visit=np.zeros(states, np.int64),
@@ -120,7 +122,8 @@ def _renew_uniform_successor(agent: Agent, run: Run, world: World, stop: Integer
 def begin_episode(
     agent: Agent, run: Run, settings: Any, world: World, start: int, episode: int
 ) -> None:
-    """Let VOI grow back, and see the actions of the state where the episode starts."""
+    """Clear the trace, let VOI grow back, and see the actions of the state where it starts."""
+    trace.clear(agent.trace)
     _renew_voi(agent, run, settings, world.ends, episode)
     see(agent.table, start, world.offered[start], settings)
 

@@ -115,6 +115,7 @@ def new_grid_table(moves: Integers) -> GridTable:
 
 tuned(plain.settings_of, GridTable)(fast_table.learning_of)
 tuned(plain.change_settings, GridTable)(fast_table.change_learning)
+tuned(plain.error_of, GridTable)(fast_table.error_of)
 
 
 @tuned(plain.action_count, GridTable)
@@ -167,6 +168,11 @@ def _back_up(table: GridTable, pair: int, learning: Learning) -> None:
         set_q(table, state, action, new_q, learning)
     elif table.gain.flat[pair] != 0.0:  # its outcome is new
         _set_gains(table, state, with_lane(table.gain[state], action, 0.0))
+
+
+@tuned(plain.change_q, GridTable)
+def _change_q(table: GridTable, pair: int, new_q: float, learning: Learning) -> None:
+    set_q(table, pair // ACTIONS, pair % ACTIONS, new_q, learning)
 
 
 @tuned(plain.voi_of, GridTable)

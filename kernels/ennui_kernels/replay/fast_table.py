@@ -106,6 +106,11 @@ def target_of(table: Any, pair: int) -> float:
     return float(table.reward.flat[pair] + table.future.flat[table.leads_to[pair]])
 
 
+@tuned(plain.error_of, FastTable)
+def error_of(table: Any, pair: int, learning: Learning) -> float:
+    return float(target_of(table, pair) - table.q.flat[pair])
+
+
 @tuned(plain.back_up, FastTable)
 def _back_up(table: FastTable, pair: int, learning: Learning) -> None:
     state = pair // action_count(table)

@@ -13,6 +13,7 @@ from ennui_kernels.replay.events import REPLAY, STEP, Decision, Log, is_logging,
 from ennui_kernels.replay.hoisting import unhoisted
 from ennui_kernels.replay.search import Rest
 from ennui_kernels.replay.table import NONE, action_count, back_up, log_policy
+from ennui_kernels.replay.trace import error_to_spread, spread
 from ennui_kernels.replay.world import Move, World, respond
 from ennui_kernels.simd import natural
 from ennui_kernels.stopping import stopped
@@ -81,6 +82,7 @@ def take_step(
     world = episode.world
     move = Move(NONE, NONE, 0.0, False)
     log_probability = math.nan
+    error = 0.0
     first_evb_c = math.nan
     fatigue = tally.fatigue
     replays = 0
@@ -99,10 +101,13 @@ def take_step(
             move, log_probability = _make_move(source, agent, run, world, state)
             observe(agent, run, episode.settings, world, state, move, episode.number)
             pair = move.pair
+            error = error_to_spread(agent.trace, agent.table, natural(pair), episode.settings)
         else:
             pair = rest.pair
         if is_move or replay_succeeds(agent, run):
             back_up(agent.table, natural(pair), episode.settings)
+        if is_move:
+            spread(agent.trace, agent.table, run, natural(pair), error, episode.settings)
 
         if log is not None and is_logging(log):
             time = episode.start_time + tally.steps + run.tau * (tally.replays + replays)

@@ -136,8 +136,20 @@ def _unlink(table: Any, pair: int, state: int) -> None:
 @interface
 def back_up(table: Any, pair: int, settings: Any) -> None:
     """Move a pair's Q toward its remembered outcome (Eq. 1)."""
-    state, action = divmod(pair, action_count(table))
     new_q = backup(table.q[pair], _target_of(table, pair, settings), settings.alpha)
+    change_q(table, pair, new_q, settings)
+
+
+@interface
+def error_of(table: Any, pair: int, settings: Any) -> float:
+    """Find how far a remembered pair's target is above its Q, which is δ of Eq. 1."""
+    return float(_target_of(table, pair, settings) - table.q[pair])
+
+
+@interface
+def change_q(table: Any, pair: int, new_q: float, settings: Any) -> None:
+    """Set the Q of a pair that its state offers."""
+    state, action = divmod(pair, action_count(table))
     table.q[pair] = new_q
     table.offered_q[state, action] = new_q
     refresh(table, state, settings)

@@ -169,6 +169,7 @@ MODEL = Model(
         common.BETA,
         Parameter("gamma", 0.9, "Discount γ", ge=0, le=1),
         Parameter("tau", 0.04, "Duration τ of a replay, in steps (Eq. 8)", ge=0),
+        Parameter("trace", 0.0, "λ of an eligibility trace along the real moves", ge=0, le=1),
         Parameter("sr_rate", 0.9, "Learning rate of the successor representation", ge=0, le=1),
         Parameter("reward_scale", 1.0, "Multiplies the maze's or world's rewards: the incentive"),
         Parameter("gain", "policy", "Gain by Eq. 6 or by Eq. 14", choices=GAINS),
