@@ -23,6 +23,7 @@ from .errors import RunFailed as RunFailed
 from .fitting.fits import fit as fit
 from .fitting.following import follow as follow
 from .fitting.following import likelihood as likelihood
+from .fitting.posteriors import posterior as posterior
 from .fitting.recovery import recover as recover
 from .models import variant as variant
 from .models.control.tasks import evaluate_control as evaluate_control

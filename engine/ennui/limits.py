@@ -15,6 +15,8 @@ WORLD_PAIRS = 1_000_000  # of a state and an action
 CONDITIONS = 10_000_000
 PHASES = 1000
 DATA_ROWS = 5_000_000
+EFFECT_LEVELS = 20  # of a column of text under [effects]
+TERMS = 30  # of a hierarchy: its free parameters, and the effects on them
 RUNS = 200_000_000
 WORKERS = 4096
 

@@ -3,11 +3,15 @@
 A recovery is a fit to participants who were simulated from its own candidates.
 """
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
+from ennui.analysis.evidence import by_person
 from ennui.analysis.tables import format_value, text_table
 from ennui.errors import printable
+from ennui.sheets.names import PERSON
 from ennui.store.header import read_header
 
 # What a free parameter's `..._flag` says of its estimate.
@@ -24,6 +28,7 @@ _SCORE_HEADINGS = {
     "heldout_log_likelihood": "heldout",
 }
 _TROUBLES = {
+    "poorly_sampled": "sampling gave up, so that the evidence and the intervals are in doubt",
     "starts_disagree": "the starts ended at different optima, and only one at the best",
     "capped": "some sets of values hit a cap, and counted as impossible",
 }
@@ -49,15 +54,40 @@ def recovery_pairs(fit: xr.Dataset, candidate: str, name: str) -> tuple[xr.DataA
     return simulated[f"true_{name}"], simulated[name].sel(candidate=candidate)
 
 
+def terms_of(fit: xr.Dataset, candidate: str) -> dict[str, dict[str, Any]]:
+    """Describe each term of a candidate's hierarchy by its label, if the dataset still has it."""
+    if "term" not in fit.dims or "course" not in fit:
+        return {}
+    declared = read_header(fit.attrs)["fit"]["candidates"][candidate]["terms"]
+    return {term["name"]: term for term in declared if term["name"] in fit["term"].values}
+
+
+def scale_of(fit: xr.Dataset, candidate: str, name: str) -> str:
+    """Tell whether a parameter's range has a "linear" or a "log" scale."""
+    ranges = read_header(fit.attrs)["fit"]["candidates"][candidate]["free"]
+    return str(ranges[name]["scale"])
+
+
+def recovery_correlation(fit: xr.Dataset, candidate: str, name: str) -> float:
+    """Correlate a parameter's true and recovered values, on the scale of its range."""
+    true, recovered = recovery_pairs(fit, candidate, name)
+    if scale_of(fit, candidate, name) == "log":
+        true = true.copy(data=np.log(true.values))
+        recovered = recovered.copy(data=np.log(recovered.values))
+    return float(xr.corr(true, recovered))
+
+
 def fit_lines(fit: xr.Dataset) -> list[str]:
     """Describe a fit or a recovery: its data, how its candidates compare, and its estimates."""
     fit = with_fit_dimensions(fit)
     title = f"{fit.sizes['participant']:,} participants"
+    if PERSON in fit.coords:
+        title += f" ({len(np.unique(fit[PERSON])):,} people)"
     if "trials" in fit:
         trials = int(fit["trials"][0].sum())  # every candidate scores the same ones
         title += f", {trials:,} scored trials"
 
-    lines = [title, ""]
+    lines = [title, "", *_effect_lines(fit)]
     if "confusion" in fit:
         lines += _confusion_lines(fit)
     else:
@@ -69,6 +99,50 @@ def fit_lines(fit: xr.Dataset) -> list[str]:
 
 def _printable_labels(labels: xr.DataArray) -> list[str]:
     return [printable(label) for label in labels.values]
+
+
+def _as_table(rows: list[dict[str, str]]) -> list[str]:
+    return text_table({heading: [row[heading] for row in rows] for heading in rows[0]})
+
+
+def _effect_lines(fit: xr.Dataset) -> list[str]:
+    """Lay out what a hierarchy says of the group: the effects of columns, and then the rest."""
+    of_columns: list[dict[str, str]] = []
+    of_parameters: list[dict[str, str]] = []
+    for candidate in fit["candidate"].values.tolist():
+        for name, term in terms_of(fit, candidate).items():
+            found = fit.sel(candidate=candidate, term=name)
+            rows = of_columns if term["column"] else of_parameters
+            row = {"candidate": printable(candidate), "term": printable(name)}
+            rows.append(row | _term_row(found, term))
+    if not of_parameters and not of_columns:
+        return []
+    title = "The group, with 95% intervals. Effects and spreads are in logits, per SD of a number"
+    return [title, "", *_as_table(of_columns + of_parameters), ""]
+
+
+def _term_row(found: xr.Dataset, term: dict[str, Any]) -> dict[str, str]:
+    """Describe one term, by column heading."""
+
+    def with_interval(of: xr.Dataset, name: str) -> str:
+        value, low, high = (of[name + end].item() for end in ("", "_low", "_high"))
+        return f"{value:.3g} ({low:.3g} to {high:.3g})"
+
+    if term["column"]:
+        first, last = found["course"].values[[0, -1]]
+        ends = f"{term['low']:.6g}", f"{term['high']:.6g}"
+        if term["level"] is not None:
+            ends = printable(term["baseline"]), printable(term["level"])
+        in_units = f"{first:.3g} at {ends[0]}, {last:.3g} at {ends[1]}: a change of "
+        in_units += with_interval(found, "change")
+    else:
+        in_units = with_interval(found.isel(place=0), "course")
+    spread = found["spread"].item()
+    return {
+        "effect": with_interval(found, "effect"),
+        "spread": "" if np.isnan(spread) else f"{spread:.3g}",
+        "the median person, in the parameter's units": in_units,
+    }
 
 
 def _confusion_lines(fit: xr.Dataset) -> list[str]:
@@ -88,6 +162,11 @@ def _comparison_lines(fit: xr.Dataset) -> list[str]:
         if name in fit:
             totals = fit[name].sum("participant", skipna=False).values
             columns[heading] = [f"{total:,.1f}" for total in totals]
+    if "group_log_evidence" in fit:
+        pairs = zip(
+            fit["group_log_evidence"].values, fit["group_log_evidence_se"].values, strict=True
+        )
+        columns["group_log_evidence"] = [f"{value:,.1f} ± {error:.1f}" for value, error in pairs]
     if fit.sizes["candidate"] > 1 and "log_evidence" in fit:
         highest = fit["log_evidence"].max("candidate", skipna=False)
         if np.isfinite(highest).all():
@@ -99,7 +178,7 @@ def _selection_columns(fit: xr.Dataset) -> dict[str, list[str]]:
     """Say for how many participants each candidate is best, and what `compare` makes of that."""
     from ennui.analysis.comparison import compare  # it needs SciPy, which is slow to import
 
-    best = fit["log_evidence"].argmax("candidate").values
+    best = by_person(fit["log_evidence"]).argmax("candidate").values
     wins = np.bincount(best, minlength=fit.sizes["candidate"])
     columns = {"best for": [str(count) for count in wins]}
     comparison = compare(fit)
@@ -113,12 +192,7 @@ def _estimate_lines(fit: xr.Dataset) -> list[str]:
     rows = []
     for candidate, names in free_parameters(fit).items():
         rows += [_estimate_row(fit, candidate, name) for name in names]
-    if not rows:
-        return []
-    columns = {}
-    for heading in rows[0]:
-        columns[heading] = [row[heading] for row in rows]
-    return ["", *text_table(columns)]
+    return ["", *_as_table(rows)] if rows else []
 
 
 def _estimate_row(fit: xr.Dataset, candidate: str, name: str) -> dict[str, str]:
@@ -128,7 +202,7 @@ def _estimate_row(fit: xr.Dataset, candidate: str, name: str) -> dict[str, str]:
     if "simulated_from" in fit:
         true, recovered = recovery_pairs(fit, candidate, name)
         estimates = estimates.sel(participant=true["participant"])
-        row["correlation"] = f"{xr.corr(true, recovered).item():.2f}"
+        row["correlation"] = f"{recovery_correlation(fit, candidate, name):.2f}"
         row["median error"] = f"{abs(recovered - true).median().item():.3g}"
 
     low, median, high = estimates[name].quantile([0.25, 0.5, 0.75]).values
@@ -154,6 +228,9 @@ def _trouble_lines(fit: xr.Dataset) -> list[str]:
                 affected.append(f"{candidate} ({count})")
         if affected:
             lines += ["", f"Participants for whom {trouble}: {', '.join(affected)}."]
+    if "group_poorly_sampled" in fit and fit["group_poorly_sampled"].any():
+        names = ", ".join(_printable_labels(fit["candidate"][fit["group_poorly_sampled"] > 0]))
+        lines += ["", f"Sampling of the group gave up, so its figures are in doubt: {names}."]
     return lines
 
 

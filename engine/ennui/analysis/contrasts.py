@@ -17,6 +17,7 @@ from ennui.analysis.views import as_dataset, by_run
 from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE, PHASE
 from ennui.errors import BadInput, located, suggestion
+from ennui.sheets.names import PERSON
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
 from ennui.store.result import PHASE_NAME
@@ -134,15 +135,45 @@ class Samples(NamedTuple):
         return float(np.sqrt((self.a.var(ddof=1) + self.b.var(ddof=1)) / 2))
 
 
+def _refuse_shrunk_estimates(fit: Mapping[str, Any], outcome: str) -> None:
+    """Refuse a hierarchical fit's estimates, which the group's prior has drawn together."""
+    if not fit.get("hierarchical"):
+        return
+    free = {name for candidate in fit["candidates"].values() for name in candidate["free"]}
+    stem, _, suffix = outcome.rpartition("_")
+    name = stem if suffix in ("se", "low", "high", "draws") else outcome
+    if name in (*free, "slope") or outcome in free:
+        raise BadInput(
+            f"in a hierarchical fit, {outcome} is shrunk toward the group, so people's values are "
+            "not independent and a t-test finds effects that are not there. Name the column under "
+            "[effects], and read its effect; or fit with no hierarchy."
+        )
+
+
+def _sides_by_person(a: xr.DataArray, b: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, bool]:
+    """Give each side one entry a person, and say whether the sides are of the same people.
+
+    If any are on both sides, one who is on a single side is NaN on the other.
+    """
+    a, b = (side.groupby(PERSON).mean(skipna=False) for side in (a, b))
+    within = bool(np.isin(a[PERSON], b[PERSON]).any())
+    if within:
+        a, b = xr.align(a, b, join="outer", exclude=set(a.dims) - {PERSON})
+    return a.rename({PERSON: "seed"}), b.rename({PERSON: "seed"}), within
+
+
 def take_samples(result: Result, outcome: str, a: Selection, b: Selection) -> Samples:
     """Take a contrast's two samples from a result, and find whether it is within people."""
     dataset = as_dataset(result)
     header = read_header(dataset.attrs)
+    _refuse_shrunk_estimates(header["fit"], outcome)
     side_a, side_b = select_sides(by_run(dataset), outcome, a, b)
 
     within = False
     shares_noise = False
-    if np.array_equal(side_a["seed"], side_b["seed"]):
+    if header["fit"] and PERSON in side_a.coords:
+        side_a, side_b, within = _sides_by_person(side_a, side_b)
+    elif np.array_equal(side_a["seed"], side_b["seed"]):
         same_runs = bool(np.isin(side_a["condition"], side_b["condition"]).any())
         seeds_are_people = bool(header["participants"] or header["fit"])
         within = same_runs or header["paired"] or seeds_are_people
@@ -192,7 +223,8 @@ def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dat
     """Test an outcome's difference between two conditions, or two phases.
 
     It is taken within seeds if the study is paired or has participants, or if both sides are of
-    the same runs; otherwise between them, by Welch's test.
+    the same runs; otherwise between them, by Welch's test. A fit whose participants are sessions
+    of its people is tested by person.
 
     Parameters
     ----------

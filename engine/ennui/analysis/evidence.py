@@ -15,7 +15,7 @@ import xarray as xr
 
 from ennui.arrays import Array
 from ennui.errors import BadInput, bare
-from ennui.sheets.names import PARTICIPANT, is_usual_name
+from ennui.sheets.names import PARTICIPANT, PERSON, is_usual_name
 from ennui.store.dataset import load
 
 _CANDIDATE = "candidate"
@@ -50,13 +50,20 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
     return evidence, np.arange(len(evidence))
 
 
+def by_person(log_evidence: xr.DataArray) -> xr.DataArray:
+    """Sum a fit's log evidence over those of its participants who are one person."""
+    if PERSON in log_evidence.coords and log_evidence[PERSON].dims == (PARTICIPANT,):
+        return log_evidence.groupby(PERSON).sum(skipna=False)
+    return log_evidence
+
+
 def _read_labelled(given: xr.DataArray) -> tuple[Array, Array]:
     """Read an array whose names tell which way it runs, and perhaps what it holds."""
     if given.ndim == 2:
         rows, columns = given.dims
         if _role(rows) == PARTICIPANT or _role(columns) == _CANDIDATE:
             given = given.T
-    evidence = _as_numbers(given)
+    evidence = _as_numbers(by_person(given))
     candidates = given[given.dims[0]].values
     names = [given.name, *candidates]
     _refuse_criterion(evidence, names)

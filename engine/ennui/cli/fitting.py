@@ -46,7 +46,7 @@ def fit(
         from ennui.exports import check_export
         from ennui.fitting.fits import run_fit, trial_tables
         from ennui.fitting.reading import fit_file, read_fit
-        from ennui.fitting.stages import Where
+        from ennui.fitting.results import Where
         from ennui.running.sources import result_path
 
         file = fit_file(fit)
@@ -80,7 +80,7 @@ def recover(
         from ennui.analysis.answers import fit_lines
         from ennui.fitting.reading import fit_file, read_fit
         from ennui.fitting.recovery import run_recovery
-        from ennui.fitting.stages import Where
+        from ennui.fitting.results import Where
         from ennui.running.sources import result_path
 
         file = fit_file(fit)

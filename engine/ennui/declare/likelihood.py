@@ -1,7 +1,7 @@
 """How a model declares that it can be fitted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ennui.arrays import Array
@@ -32,6 +32,11 @@ class Observed(NamedTuple):
     rows: Array  # where each record stands in the user's table
     data: Array  # a record for each trial, in the order of time
     context: Any = None  # whatever else the model's own reader gives its kernel, such as the mazes
+    option_count: int = 0
+    # These have a row for each trial too.
+    by_option: Mapping[str, Array] = {}  # those of the likelihood's `by_option` that were given
+    parameters: Mapping[str, Array] = {}  # the parameters that columns of the data give
+    covariates: Array | None = None  # x of each term of a hierarchy, if it has effects
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,9 +47,12 @@ class Likelihood:
     ----------
     kernel
         Fills `log_likelihood`, by run and trial, from `runs` and `data`. If it takes `simulating`,
-        it can also write choices of its own into `data`.
+        it can also write choices of its own into `data`. If it takes `phases` and `phase_of` in
+        place of `runs`, its parameters may change from trial to trial.
     columns
         The data's columns besides participant, block, trial, choice and forced.
+    response
+        A column whose number is scored in place of a choice. It may be empty in any trial.
     options
         The number of options, or the dimension of a list parameter that has an entry for each.
     values
@@ -56,7 +64,14 @@ class Likelihood:
         As a model's, for settings that have no likelihood.
     read, total, behaviour
         In place of the usual ways to read the table, to sum the scored trials, and to measure what
-        a fit's simulation is checked against. The bundled models show how.
+        a fit is checked against. The bundled models show how.
+    measures
+        What each measure of `behaviour` means.
+    by_option
+        Optional data with a column for each option. The kernel gets each by trial and option.
+    task
+        Takes the parameters as `check` does, the names of those that are stated and of those that
+        are free, and everyone's data. Says what a free simulation lacks, or "" if nothing.
     unused
         Takes the parameters as `check` does. Maps each value that then affects no choice to
         the parameter needed to compute it. A fit says nothing of those. In a variant it also gets
@@ -68,6 +83,7 @@ class Likelihood:
 
     kernel: Callable[..., Any]
     columns: Sequence[Column] = ()
+    response: Column | None = None
     options: int | str = 2
     values: Sequence[Output] = ()
     smooth: bool = True
@@ -75,6 +91,9 @@ class Likelihood:
     read: Callable[..., list[Observed]] | None = None
     total: Callable[..., Callable[[Array], Any] | None] | None = None
     behaviour: Callable[[Observed], Mapping[str, Array]] | None = None
+    measures: Mapping[str, str] = field(default_factory=dict)
+    by_option: Sequence[Column] = ()
+    task: Callable[..., str] | None = None
     unused: Callable[..., Mapping[str, str]] | None = None
     optional: Sequence[str] = ()
     placing: Sequence[str] = ()

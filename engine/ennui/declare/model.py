@@ -36,6 +36,10 @@ def _no_memory(shape: Shape) -> float:
     return 0.0
 
 
+def no_simulation() -> None:
+    """Stand for the kernel of a model that is only fitted. A study of one is refused."""
+
+
 @functools.lru_cache(maxsize=256)
 def arguments_of(kernel: Callable[..., Any]) -> tuple[tuple[str, ...], bool]:
     """Find the arguments that a kernel names, and whether it takes any others through `**`."""
@@ -55,7 +59,7 @@ class Model:
     kernel
         Gets the arguments that it names: `runs` (a record a run) or `phases` (a row of them a
         run), an array for each output (a row a run, zeros at first), `status`, `stop`, and each
-        list or document parameter.
+        list or document parameter. A model that is only fitted needs neither it nor outputs.
     dimensions
         Each one's length: a number, a parameter's name, or a function of the shape parameters.
     phases_along, fixed
@@ -80,8 +84,8 @@ class Model:
     """
 
     parameters: Sequence[Parameter]
-    outputs: Sequence[Output]
-    kernel: Callable[..., Any]
+    outputs: Sequence[Output] = ()
+    kernel: Callable[..., Any] = no_simulation
     dimensions: Mapping[str, str | int | Callable[[Shape], int]] = field(default_factory=dict)
     name: str = "model"
     description: str = ""
@@ -306,6 +310,8 @@ def _parameter_faults(model: Model) -> Iterator[str]:
 
 def _output_faults(model: Model) -> Iterator[str]:
     """Yield what is wrong with the outputs."""
+    if model.kernel is no_simulation and not model.likelihood:
+        yield "a model needs a kernel to be simulated, or a likelihood to be fitted."
     known = [*model.dimensions, *model.list_dimensions]
     if model.phases_along:
         known.append(PHASE)

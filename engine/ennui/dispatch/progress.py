@@ -4,11 +4,21 @@ import contextlib
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
-Progress = Callable[[int, int], None]
-"""Is told how many tasks are done, and how many there are: after each batch, and at each tick."""
+from ennui.errors import printable
+
 _LOG_SECONDS = 10.0
+
+
+class Progress(Protocol):
+    """Is told how many tasks are done, and how many there are: after each batch, and each tick.
+
+    Work that has several stages names the one that it is in.
+    """
+
+    def __call__(self, done: int, total: int, stage: str = "") -> None: ...
 
 
 def duration(seconds: float) -> str:
@@ -36,11 +46,13 @@ class _Pace:
         if done:
             self._marks.append((now, done))
 
-    def describe(self, done: int, total: int) -> str:
+    def describe(self, done: int, total: int, stage: str = "") -> str:
         """Say how far the work is, how fast it goes, and how long the rest will take."""
         now = time.monotonic()
         self._mark(now, done)
         count = f"{done:,}/{total:,} runs"
+        if stage:
+            count = f"{printable(stage)}: {count}" if total else printable(stage)
         since, done_then = self._marks[0] if self._marks else (now, done)
         if done == done_then:
             return f"{count} after {duration(now - self._began)}"
@@ -54,9 +66,9 @@ def logging_progress(title: str) -> Progress:
     pace = _Pace()
     logged_at = time.monotonic()
 
-    def log(done: int, total: int) -> None:
+    def log(done: int, total: int, stage: str = "") -> None:
         nonlocal logged_at
-        text = pace.describe(done, total)
+        text = pace.describe(done, total, stage)
         if time.monotonic() - logged_at > _LOG_SECONDS:
             logged_at = time.monotonic()
             print(f"{title}: {text}", file=sys.stderr, flush=True)
@@ -81,7 +93,7 @@ def showing_progress(title: str) -> Iterator[Progress]:
     with progress.Progress(*columns, console=console.Console(stderr=True)) as bar:
         task = bar.add_task(title, total=None, pace="")
 
-        def update(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total, pace=pace.describe(done, total))
+        def update(done: int, total: int, stage: str = "") -> None:
+            bar.update(task, completed=done, total=total, pace=pace.describe(done, total, stage))
 
         yield update

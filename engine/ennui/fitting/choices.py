@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput
@@ -73,6 +74,17 @@ class Coding:
             lambda row: self._explain_no_option(texts[row_codes[row]], options),
         )
         return choices
+
+    def read_responses(self, sheet: Sheet, name: str) -> Array:
+        """Read each row's number in the column that is scored, with NaN where it was missed."""
+        header = sheet.require(name, advice=MISSING_COLUMN_ADVICE)
+        if self.options is not None:
+            raise BadInput(f"options lists choices, and this model scores {name}. Leave it out.")
+        given = np.flatnonzero(~sheet.matches(header, self.is_missed))
+        numbers = np.full(len(sheet), np.nan)
+        numbers[given] = sheet.select(given).numbers(header)
+        sheet.refuse(abs(numbers) > limits.MAGNITUDE, lambda _: f"{name} is too large.")
+        return numbers
 
     def _check_counts_from_zero(self, texts: Array, option_count: int) -> None:
         """Refuse choices that do not seem to count from 0, as they must without `options`."""

@@ -7,7 +7,7 @@ same unless the fit file's [columns] says otherwise, as in `participant = "subjI
 import dataclasses
 import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,16 +19,23 @@ from ennui.errors import BadInput, bare, located, suggestion
 from ennui.sheets import Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.folders import common_folder, list_files, stack_sheets, unique_stems
-from ennui.sheets.names import PARTICIPANT, is_usual_name
+from ennui.sheets.names import PARTICIPANT, PERSON, is_usual_name
 
 BLOCK = "block"
 TRIAL = "trial"
 CHOICE = "choice"
 FORCED = "forced"
+EFFECT = "effect of "
+"""Begins the role of a column under [effects]."""
 MISSING_COLUMN_ADVICE = "Name the file's column under [columns]."
 
 _LABEL_ROLES = (PARTICIPANT, BLOCK)  # each may be made of several columns
 _FILE = "file"  # under [columns], this header stands for the name of each row's file
+
+
+def response_role(likelihood: Likelihood) -> str:
+    """Name the role that a likelihood scores: the choice, or a number of its own."""
+    return likelihood.response.name if likelihood.response else CHOICE
 
 
 class Roles:
@@ -44,47 +51,71 @@ class Roles:
         Those that say where a row belongs: participant, block and trial, or a model's own.
     given
         The headers that [columns] gives, by role. A role that it sets to false has none.
+    parameters, by_option
+        The roles among those that are a parameter's key; and that have a column for each option.
+    effects
+        The columns that [effects] names.
+    person
+        Those of the participant's columns that tell people apart, if [columns] says.
     """
 
-    def __init__(self, likelihoods: Iterable[Likelihood], columns: Any) -> None:
+    def __init__(
+        self,
+        likelihoods: Iterable[Likelihood],
+        columns: Any,
+        is_parameter: Callable[[str], bool],
+        effects: Iterable[str] = (),
+    ) -> None:
         names = [PARTICIPANT]
         optional = [PARTICIPANT]
         placing = [PARTICIPANT]
         numeric = []
+        by_option = []
         for likelihood in likelihoods:
             own = [column.name for column in likelihood.columns]
-            if not likelihood.read:  # it takes choices, in the usual form
-                names += [BLOCK, TRIAL, CHOICE, FORCED]
+            if not likelihood.read:  # it takes trials, in the usual form
+                names += [BLOCK, TRIAL, response_role(likelihood), FORCED]
                 optional += [BLOCK, TRIAL, FORCED]
                 placing += [BLOCK, TRIAL]
                 numeric += [TRIAL, *own]
             names += own
             optional += likelihood.optional
             placing += likelihood.placing
+            by_option += [column.name for column in likelihood.by_option]
         self.names = list(dict.fromkeys(names))
         self.optional = list(dict.fromkeys(optional))
         self.placing = list(dict.fromkeys(placing))
+        self.effects = list(dict.fromkeys(effects))
 
         if not isinstance(columns, Mapping | None):
             raise BadInput("columns must map the model's names to the file's.")
-        self.given: dict[str, list[str]] = {}
-        for role, headers in (columns or {}).items():
-            self.given[role] = self._checked_headers(role, headers)
+        columns = columns or {}
+        others = [role for role in columns if role not in self.names]
+        self.by_option = [role for role in others if role in by_option]
+        self.parameters = [role for role in others if is_parameter(str(role))]
+        for role in others:
+            if role not in (*self.by_option, *self.parameters, PERSON):
+                hint = suggestion(role, [*self.names, *by_option])
+                raise BadInput(f'[columns] "{role}" is no column or parameter of the model. {hint}')
+        self.names += self.by_option + self.parameters
+        numeric += self.by_option + self.parameters
+        self.given = {role: self._checked_headers(role, each) for role, each in columns.items()}
+        self.person = self.given.pop(PERSON, None) if PERSON in others else None
 
         textual = [role for role in self.names if role not in numeric or role in _LABEL_ROLES]
-        self._given_headers = self._bare_headers(self.given)
+        self._given_headers = self._bare_headers(self.given) | self._bare_headers(self.effects)
         self._wanted_headers = self._given_headers | {bare(role) for role in self.names}
         self._numeric_headers = self._bare_headers(numeric) - self._bare_headers(textual)
 
     def _checked_headers(self, role: str, given: Any) -> list[str]:
         """Check one line of [columns], and list the headers that it gives."""
-        if role not in self.names:
-            hint = suggestion(role, self.names)
-            raise BadInput(f'[columns] "{role}" is no column of the model. {hint}')
         if given is False and role in self.optional:
             return []
-        is_list = role in _LABEL_ROLES and isinstance(given, list | tuple)
-        headers = list(given) if is_list else [given]
+        is_list = isinstance(given, list | tuple)
+        if role in self.by_option and not (is_list and given):
+            raise BadInput(f"[columns] {role} must list a column for each option, not {given!r}.")
+        takes_list = role in (*_LABEL_ROLES, PERSON, *self.by_option)
+        headers = list(given) if is_list and takes_list else [given]
         if not all(isinstance(header, str) for header in headers):
             raise BadInput(f"[columns] {role} must be the name of a column, not {given!r}.")
         return headers
@@ -122,7 +153,16 @@ class Roles:
         for role in self.optional:
             if role not in found and role not in self.given:
                 _refuse_usual_names(role, unused)
+        for name in self.effects:
+            is_a_role = not sheet.find(name) and len(found.get(name, [])) == 1
+            with located("[effects]: the data"):
+                found[EFFECT + name] = found[name] if is_a_role else [sheet.require(name)]
         return found
+
+    def describes_trials(self, role: str) -> bool:
+        """Say whether a role is known before the participant responds, as a trial's number is."""
+        of_the_design = (*self.placing, *self.optional, *self.parameters, *self.by_option)
+        return role in of_the_design or role.startswith(EFFECT)
 
     def _find_by_own_name(self, role: str, sheet: Sheet) -> list[str]:
         """Find the column that is named after a role of which [columns] says nothing."""
@@ -217,7 +257,9 @@ def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -
 
     # In a label, such as the id 3.10, a point is no decimal mark.
     labels = {*_LABEL_ROLES, *roles.optional} - {TRIAL}
-    settle_decimal_mark(sheet, [headers[role][0] for role in headers if role not in labels])
+    of_labels = {header for role in labels for header in headers.get(role, [])}
+    of_numbers = [header for role in headers if role not in labels for header in headers[role]]
+    settle_decimal_mark(sheet, [header for header in of_numbers if header not in of_labels])
 
     participants_are_known = PARTICIPANT in headers or PARTICIPANT in roles.given
     if not is_path(given):

@@ -10,7 +10,7 @@ A CSV of choices reaches a likelihood's kernel in four steps:
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ennui import limits
 from ennui.arrays import Array
-from ennui.declare.likelihood import Likelihood
+from ennui.declare.model import Model
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
-from ennui.fitting.columns import BLOCK, CHOICE, TRIAL, DataTable, Roles, read_data_table
+from ennui.fitting.columns import (
+    BLOCK,
+    EFFECT,
+    TRIAL,
+    DataTable,
+    Roles,
+    read_data_table,
+    response_role,
+)
+from ennui.fitting.likelihood import has_key, likelihood_of
 from ennui.fitting.order import Order, time_order
+from ennui.fitting.people import Trials, find_people
 from ennui.sheets import location_of
 from ennui.sheets.names import PARTICIPANT
 from ennui.sheets.sheet import Sheet, object_array
@@ -73,7 +84,10 @@ class Data:
     table: DataTable  # all that was given, instructions and unused columns included
     rows: Array  # the table's rows that are trials
     sheet: Sheet  # those rows alone, with each column under its role's name
+    columns: Sheet  # the same rows, with every column under its own header
+    roles: Roles
     people: Grouping
+    person_of: Array | None  # each participant's person, if some people are several participants
     blocks: Grouping
     trial_numbers: Array | None  # if there is a column of them
     order: Order
@@ -85,36 +99,79 @@ class Data:
         """The participants' labels, sorted."""
         return self.people.labels
 
+    def effect_header(self, name: str) -> str:
+        """Find the header of a column that [effects] names."""
+        return self.table.headers[EFFECT + name][0]
+
+    def numbers(self, header: str) -> Array:
+        """Read a column that must have a number in every trial."""
+        numbers = self.columns.numbers(header)
+        is_usable = abs(numbers) <= limits.MAGNITUDE  # NaN is not
+        self.columns.refuse(~is_usable, lambda _: f"{header} has no value.")
+        return numbers
+
 
 def read_data(
-    given: Any, folder: Path, likelihoods: Iterable[Likelihood], columns: Any, coding: Coding
+    given: Any,
+    folder: Path,
+    models: Sequence[Model],
+    columns: Any,
+    coding: Coding,
+    effects: Iterable[str] = (),
 ) -> Data:
-    """Read the data that these likelihoods need.
+    """Read the data that these models' likelihoods need.
 
     `given` is a path, which is taken from `folder`, or a table from Python. `columns` is the fit
-    file's [columns].
+    file's [columns], and `effects` are the columns that its [effects] names.
     """
-    roles = Roles(likelihoods, columns)
-    if coding.missed_codes and CHOICE not in roles.names:
+    likelihoods = [likelihood_of(model) for model in models]
+    scored_roles = {response_role(likelihood) for likelihood in likelihoods}
+    if len(scored_roles) > 1:
+        listed = " and ".join(sorted(scored_roles))
+        raise BadInput(f"the candidates score {listed}, so their evidence cannot be compared.")
+
+    def is_parameter(key: str) -> bool:
+        return any(has_key(model, key) for model in models)
+
+    roles = Roles(likelihoods, columns, is_parameter, effects)
+    [scored_role] = scored_roles
+    if coding.missed_codes and scored_role not in roles.names:
         raise BadInput("missed lists codes of choices, and this model reads none. Leave it out.")
     table = read_data_table(given, folder, roles)
     location = location_of(given)
     with located(location):
-        rows = _find_trial_rows(table, roles, coding)
+        rows = _find_trial_rows(table, roles, coding, scored_role)
         sheet = table.sheet
         if len(rows) < len(sheet):
             sheet = sheet.select(rows)
         people = _group_by(sheet, table.headers.get(PARTICIPANT, []))
         blocks = _group_by(sheet, table.headers.get(BLOCK, []), within=people.codes)
-        sheet = _under_role_names(sheet, table.headers)
+        by_role = _under_role_names(sheet, table.headers)
         trial_numbers = None
         if TRIAL in table.headers and TRIAL in roles.placing:
-            trial_numbers = _read_trial_numbers(sheet)
-    order = time_order(people.codes, blocks.codes, blocks.numbers, trial_numbers)
-    return Data(table, rows, sheet, people, blocks, trial_numbers, order, coding, location)
+            trial_numbers = _read_trial_numbers(by_role)
+        person_of = None
+        if len(people.columns) > 1 or roles.person is not None:
+            stated = None if roles.person is None else list(map(sheet.require, roles.person))
+            trials = Trials(people.codes, blocks.codes, trial_numbers)
+            person_of = find_people(people.columns, trials, stated)
+    return Data(
+        table=table,
+        rows=rows,
+        sheet=by_role,
+        columns=sheet,
+        roles=roles,
+        people=people,
+        person_of=person_of,
+        blocks=blocks,
+        trial_numbers=trial_numbers,
+        order=time_order(people.codes, blocks.codes, blocks.numbers, trial_numbers),
+        coding=coding,
+        location=location,
+    )
 
 
-def _find_trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
+def _find_trial_rows(table: DataTable, roles: Roles, coding: Coding, scored_role: str) -> Array:
     """Find the rows that are trials.
 
     A row is none, as instructions and surveys are, if it has no response and also lacks its
@@ -128,7 +185,7 @@ def _find_trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
     if not any(lacks_value.any() for lacks_value in gaps.values()):
         return np.arange(len(sheet))
 
-    lacks_response = _lacks_response(table, roles, coding)
+    lacks_response = _lacks_response(table, roles, coding, scored_role)
     is_unplaced = np.zeros(len(sheet), bool)
     for header, lacks_value in gaps.items():
         # A word such as "None" is a label after all, if a row with a response has it too.
@@ -141,16 +198,18 @@ def _find_trial_rows(table: DataTable, roles: Roles, coding: Coding) -> Array:
     return np.flatnonzero(is_trial)
 
 
-def _lacks_response(table: DataTable, roles: Roles, coding: Coding) -> Array:
+def _lacks_response(table: DataTable, roles: Roles, coding: Coding, scored_role: str) -> Array:
     """Say which rows have no choice, or none of the model's own values, such as a reward."""
     sheet = table.sheet
-    other_roles = (*roles.placing, *roles.optional, CHOICE)
-    own_headers = [table.headers[role][0] for role in table.headers if role not in other_roles]
+    own_headers = []
+    for role, headers in table.headers.items():
+        if role != scored_role and not roles.describes_trials(role):
+            own_headers.append(headers[0])
     lacks_response = np.zeros(len(sheet), bool)
     if own_headers:
         lacks_response |= np.all([sheet.lacks_value(header) for header in own_headers], axis=0)
-    if CHOICE in table.headers:
-        lacks_response |= sheet.matches(table.headers[CHOICE][0], coding.is_missed)
+    if scored_role in table.headers:
+        lacks_response |= sheet.matches(table.headers[scored_role][0], coding.is_missed)
     return lacks_response
 
 

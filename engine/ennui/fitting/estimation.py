@@ -1,52 +1,52 @@
-"""Fitting one candidate to one participant: the estimates, their errors, and the evidence."""
+"""Fitting one candidate to one participant: the maximum, the posterior and the evidence.
 
-from collections.abc import Mapping, Sequence
+`fit_alone` does so under the ranges' own prior, and `draw_for_group` under one that a hierarchy
+gives. Each is one task of a stage.
+"""
+
+import hashlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ennui.analysis.answers import FINE, UNDETERMINED
+from ennui.analysis.answers import FINE, ON_BOUND, UNDETERMINED
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
-from ennui.declare.output import STATUS, Output
 from ennui.errors import RunFailed
-from ennui.fitting import hierarchy, laplace, search
-from ennui.fitting.behaviour import check_behaviour
+from ennui.fitting import mixture, sampling, search
+from ennui.fitting.candidates import Candidate
 from ennui.fitting.hierarchy import Prior
-from ennui.fitting.likelihood import LogLikelihood, ParameterSets, likelihood_of
-from ennui.fitting.reading import Candidate, count_fitted
+from ennui.fitting.likelihood import LogLikelihood, likelihood_of
+from ennui.fitting.reading import count_fitted, group_draws
+from ennui.fitting.sampling import Sample, from_logits, to_logits
 
-STRETCH = "stretch"
-_FLAG = "0 if all is well, 1 on a bound, 2 if the data do not determine it"
-_CRITERIA = {
-    "log_likelihood": "Of the fitted trials, at the estimates",
-    "aic": "2 k - 2 log_likelihood",
-    "bic": "k log(trials) - 2 log_likelihood",
-    "log_evidence": "By Laplace's approximation, under the prior",
-    "heldout_log_likelihood": "Of the trials that were held out",
-}
-_COUNTS = {
-    "trials": "Scored trials that were fitted",
-    "heldout_trials": "Scored trials that were held out",
-    "starts_agreeing": "Searches that ended at the best optimum",
-    "starts_disagree": "1 if only one of several did",
-    "capped": "Sets of values that hit a cap, or were otherwise impossible",
-}
-_CLEARLY_HIGHER = 0.01
-_UNMOVED_VARIANCE = 0.9  # a posterior with this share of the prior's has learned next to nothing
+Settings = Mapping[str, Any]
+Found = dict[str, Any]
+"""Some of what a fit's result holds of one candidate and participant, by name."""
+
+_EVALUATIONS_PER_DRAW = 200  # at the most, for each effective draw that `draws` asks for
+_LEAST_SHARE = 0.2  # of `draws`. With fewer effective ones, a posterior is poorly sampled
+_ROUGH_BATCH = 1024  # the fewest points at a time, where a likelihood may have narrow spikes
+_FIRST_WIDTHS = (1.0, 1.0, 0.25, 0.06)  # of the first proposal, in SDs of the prior
+_FARTHEST_START = 5.0  # of that proposal from the middle, in the same SDs
+_PRIOR_SD = 12**-0.5  # along the unit cube
+_UNMOVED_SD = 0.9  # a posterior with this share of the prior's has learned next to nothing
+_TOUCHING = 0.01  # an estimate is on a bound if it is within so many posterior SDs of it
 
 
 class Case(NamedTuple):
     """One participant, as one candidate is fitted to them."""
 
     observed: Observed
-    prior: Prior | None = None  # the group's, in a hierarchical fit
-    start: Array | None = None  # their logits from the last round of EM
+    prior: Prior | None = None  # in a round of a hierarchical fit
+    start: Array | None = None  # some draws of their logits from the round before
+    found: Found | None = None  # after the last round
 
 
 class _Stopped(Exception):
-    """The search was told to give up."""
+    """The task was told to give up."""
 
 
 def split_for_holdout(observed: Observed, share: float) -> tuple[Observed, Observed]:
@@ -63,194 +63,194 @@ def split_for_holdout(observed: Observed, share: float) -> tuple[Observed, Obser
     return observed._replace(data=fitted), observed._replace(data=held_out)
 
 
-class _Objective:
-    """The log-likelihood of a person's fitted trials, at points of the candidate's unit cube."""
+def seed_of(observed: Observed) -> int:
+    """Make a seed of a person's own trials, so that it does not depend on who else is fitted."""
+    scored = observed.data[observed.data["scored"]]
+    digest = hashlib.blake2b(digest_size=6)
+    for name in scored.dtype.names or ():
+        digest.update(scored[name].tobytes())
+    return int.from_bytes(digest.digest())
 
-    def __init__(self, candidate: Candidate, fitted: Observed, stop: Array) -> None:
+
+class _Person:
+    """A person's log-likelihood of their scored trials, in each of the forms that a fit needs."""
+
+    def __init__(
+        self, candidate: Candidate, observed: Observed, stop: Array, with_effects: bool = False
+    ) -> None:
         self.impossible_count = 0
-        self._box = candidate.box
-        self._function = LogLikelihood(candidate.study, candidate.box.names, [fitted], stop)
+        self.is_smooth = likelihood_of(candidate.model).smooth
+        self.observed = observed
+        self._free = candidate.free
         self._stop = stop
+        moved = self._free.moved if with_effects else ()
+        self._function = LogLikelihood(candidate.study, self._free.names, [observed], stop, moved)
 
-    def __call__(self, points: Array) -> Array:
-        heights: Array = self._function(self._box.values(points))
+    def _counted(self, heights: Array) -> Array:
         self.impossible_count += int(np.isneginf(heights).sum())
         if self._stop[0]:
             raise _Stopped
         return heights
 
+    def in_cube(self, points: Array) -> Array:
+        """Score points of the unit cube of the ranges."""
+        return self._counted(self._function(self._free.box.values(points)))
 
-def _search_from_start(
-    objective: search.Objective, candidate: Candidate, start: Array
-) -> search.Optimum:
-    smooth = likelihood_of(candidate.model).smooth
-    return search.refine(objective, hierarchy.point_of(start), smooth)
-
-
-def _search_everywhere(
-    objective: search.Objective,
-    candidate: Candidate,
-    start: Array | None,
-    settings: Mapping[str, Any],
-) -> search.Optimum:
-    """Search the whole cube. A search from `start` is preferred only if it ends clearly higher."""
-    dimensions = len(candidate.box.names)
-    if not dimensions:
-        return search.Optimum(np.zeros(0), float(objective(np.zeros((1, 0)))[0]), 1, 1)
-    from_start = None if start is None else _search_from_start(objective, candidate, start)
-    seed = settings["root_seed"]
-    if likelihood_of(candidate.model).smooth:
-        best = search.from_many_starts(objective, dimensions, settings["starts"], seed)
-    else:
-        best = search.by_evolution(objective, dimensions, seed)
-    if from_start and from_start.height > best.height + _CLEARLY_HIGHER:
-        return from_start
-    return best
+    def at_logits(self, logits: Array) -> Array:
+        """Score rows of logits, slopes included."""
+        [course] = self._function.courses
+        heights = []
+        for first in range(0, len(logits), self._function.most_sets):
+            rows = logits[first : first + self._function.most_sets]
+            values = self._free.values_by_phase(rows, self.observed, course)
+            heights.append(self._counted(self._function.of_sets(values, len(rows))))
+        return np.concatenate(heights)
 
 
-def _height_at(log_likelihood: _Objective, point: Array) -> float:
-    """Give the log-likelihood at the best point found, which must be possible."""
-    height = float(log_likelihood(point[None])[0])
-    if height == -np.inf:
+def _generator(person: _Person, settings: Settings, *more: int) -> np.random.Generator:
+    return np.random.default_rng([settings["root_seed"], seed_of(person.observed), *more])
+
+
+def _sample(
+    person: _Person,
+    log_likelihood: sampling.LogLikelihood,
+    proposal: mixture.Mixture,
+    rng: np.random.Generator,
+    draws: int,
+) -> Sample:
+    """Sample a person's posterior. One with jumps is dear, so fewer of its draws need count."""
+    found = sampling.sample(
+        log_likelihood,
+        proposal,
+        rng,
+        goal=draws if person.is_smooth else int(_LEAST_SHARE * draws),
+        most_evaluations=_EVALUATIONS_PER_DRAW * draws,
+        least_batch=0 if person.is_smooth else _ROUGH_BATCH,
+    )
+    if found is None:
         raise RunFailed("every set of values hit a cap. Narrow the ranges, or raise the cap")
-    return height
-
-
-def estimate_logits(
-    candidate: Candidate, case: Case, settings: Mapping[str, Any], stop: Array
-) -> dict[str, Any]:
-    """Do one person's E step of EM: find the mode and the variance of each logit's posterior."""
-    assert case.prior
-    fitted, _ = split_for_holdout(case.observed, settings["holdout"])
-    log_likelihood = _Objective(candidate, fitted, stop)
-    log_posterior = hierarchy.log_posterior(log_likelihood, case.prior)
-    if case.start is None:
-        best = _search_everywhere(log_posterior, candidate, None, settings)
-    else:
-        best = _search_from_start(log_posterior, candidate, case.start)
-    logits = hierarchy.logits_of(best.point)
-    _height_at(log_likelihood, special.expit(logits))
-    smooth = likelihood_of(candidate.model).smooth
-    covariance = hierarchy.posterior_covariance(log_likelihood, case.prior, best.point, smooth)
-    found = {}
-    for k, name in enumerate(candidate.box.names):
-        found[f"{name}_logit"] = logits[k]
-        found[f"{name}_logit_variance"] = covariance[k, k]
     return found
 
 
-def logit_outputs(candidates: Sequence[Candidate]) -> list[Output]:
-    """Declare what `estimate_logits` gives for these candidates."""
-    outputs = [STATUS]
-    for name in _free_parameters(candidates):
-        outputs += [Output(f"{name}_logit", ""), Output(f"{name}_logit_variance", "")]
-    return outputs
+def _sample_in_cube(
+    person: _Person, proposal: mixture.Mixture, rng: np.random.Generator, draws: int
+) -> Sample:
+    """Sample under the ranges' prior, which the normal's distribution function makes uniform."""
+    return _sample(
+        person, lambda points: person.in_cube(special.ndtr(points)), proposal, rng, draws
+    )
 
 
-class _Estimate(NamedTuple):
-    """The best point of the unit cube, and what is known there."""
-
-    best: search.Optimum
-    point: Array
-    log_likelihood: float
-    log_evidence: float
-    errors: Array  # along the cube
-    flags: Array
-
-
-def _maximum_likelihood(
-    log_likelihood: _Objective, candidate: Candidate, settings: Mapping[str, Any]
-) -> _Estimate:
-    """Estimate under the flat prior of the ranges."""
-    best = _search_everywhere(log_likelihood, candidate, None, settings)
-    height = _height_at(log_likelihood, best.point)
-    if not candidate.box.names:
-        return _Estimate(best, best.point, height, height, np.zeros(0), np.zeros(0))
-    smooth = likelihood_of(candidate.model).smooth
-    quadratic = laplace.quadratic_at(log_likelihood, best.point, smooth)
-    errors, flags = laplace.standard_errors(quadratic)
-    log_evidence = height + laplace.log_volume(quadratic)
-    return _Estimate(best, best.point, height, log_evidence, errors, flags)
-
-
-def _maximum_posterior(
-    log_likelihood: _Objective, candidate: Candidate, case: Case, settings: Mapping[str, Any]
-) -> _Estimate:
-    """Estimate under the group's prior on the logits."""
-    assert case.prior
-    log_posterior = hierarchy.log_posterior(log_likelihood, case.prior)
-    best = _search_everywhere(log_posterior, candidate, case.start, settings)
-    point = special.expit(hierarchy.logits_of(best.point))
-    height = _height_at(log_likelihood, point)
-    smooth = likelihood_of(candidate.model).smooth
-    covariance = hierarchy.posterior_covariance(log_likelihood, case.prior, best.point, smooth)
-    log_evidence = best.height + np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
-    variances = covariance.diagonal()
-    errors = np.sqrt(variances) * point * (1 - point)
-    flags = np.where(variances > _UNMOVED_VARIANCE * case.prior.sd**2, UNDETERMINED, FINE)
-    return _Estimate(best, point, height, log_evidence, errors, flags)
-
-
-def estimate(
-    candidate: Candidate, case: Case, settings: Mapping[str, Any], stop: Array
-) -> dict[str, Any]:
-    """Fit a candidate to a participant, and give all that a fit's result holds of the two."""
-    box = candidate.box
-    fitted, held_out = split_for_holdout(case.observed, settings["holdout"])
-    log_likelihood = _Objective(candidate, fitted, stop)
-    if case.prior and box.names:
-        found = _maximum_posterior(log_likelihood, candidate, case, settings)
-    else:
-        found = _maximum_likelihood(log_likelihood, candidate, settings)
-
-    values = box.values(found.point)
-    errors = found.errors * box.slopes(found.point)
-    trials = fitted.data["scored"].sum()
-    result: dict[str, Any] = {
-        "log_likelihood": found.log_likelihood,
-        "aic": 2 * len(values) - 2 * found.log_likelihood,
-        "bic": len(values) * np.log(trials) - 2 * found.log_likelihood,
-        "log_evidence": found.log_evidence,
-        "trials": trials,
-        "starts_agreeing": found.best.agreeing,
-        "starts_disagree": found.best.agreeing == 1 and found.best.searches > 1,
-        "capped": log_likelihood.impossible_count,
+def _precision(found: Sample, draws: int) -> Found:
+    return {
+        "effective_draws": found.effective,
+        "poorly_sampled": found.effective < int(_LEAST_SHARE * draws),
     }
-    for k, name in enumerate(box.names):
-        result[name] = values[k]
-        result[f"{name}_se"] = errors[k]
-        result[f"{name}_flag"] = found.flags[k]
-    if settings["holdout"]:
-        of_held_out = LogLikelihood(candidate.study, box.names, [held_out], stop)
-        result["heldout_log_likelihood"] = of_held_out(values)
-        result["heldout_trials"] = held_out.data["scored"].sum()
-    sets = ParameterSets(candidate.study, box.names, stop=stop)
-    sets.write(values)
-    return result | check_behaviour(sets, case.observed)
 
 
-def estimate_outputs(
-    candidates: Sequence[Candidate], measures: Sequence[str], has_holdout: bool
-) -> list[Output]:
-    """Declare what `estimate` gives for these candidates, with these measures of behaviour."""
-    outputs = [STATUS]
-    for name, description in _free_parameters(candidates).items():
-        outputs.append(Output(name, description or name))
-        outputs.append(Output(f"{name}_se", "Its standard error"))
-        outputs.append(Output(f"{name}_flag", _FLAG, dtype="int8"))
-    summaries = [Output(name, description) for name, description in _CRITERIA.items()]
-    summaries += [Output(name, text, dtype="int64") for name, text in _COUNTS.items()]
-    outputs += [each for each in summaries if has_holdout or not each.name.startswith("heldout_")]
-    for name in measures:
-        outputs.append(Output(f"observed_{name}", "In the data", STRETCH))
-        outputs.append(Output(f"simulated_{name}", "In simulations at the estimates", STRETCH))
-    return outputs
+def summarise(names: list[str], values: Array, weights: Array | None = None) -> Found:
+    """Give each parameter's posterior SD and central 95% interval, from a column of draws each."""
+    mean = np.average(values, axis=0, weights=weights)
+    sd = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
+    low, high = np.quantile(values, [0.025, 0.975], 0, weights=weights, method="inverted_cdf")
+    found: Found = {}
+    for k, name in enumerate(names):
+        found |= {f"{name}_se": sd[k], f"{name}_low": low[k], f"{name}_high": high[k]}
+    return found
 
 
-def _free_parameters(candidates: Sequence[Candidate]) -> dict[str, str]:
-    """Collect the description of each parameter that is free in any candidate."""
-    descriptions = {}
-    for candidate in candidates:
-        for name in candidate.box.names:
-            descriptions[name] = candidate.study.design.parameter(name).description
-    return descriptions
+def _criteria(height: float, free_count: int, fitted: Observed) -> Found:
+    trials = fitted.data["scored"].sum()
+    return {
+        "log_likelihood": height,
+        "aic": 2 * free_count - 2 * height,
+        "bic": free_count * np.log(trials) - 2 * height,
+        "trials": trials,
+    }
+
+
+def _score_fixed_values(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
+    """Score a candidate with no free parameter. Its evidence is its likelihood."""
+    fitted, held_out = split_for_holdout(case.observed, settings["holdout"])
+    [height] = _Person(candidate, fitted, stop).in_cube(np.zeros((1, 0)))
+    if height == -np.inf:
+        raise RunFailed("at these values a trial is impossible, or a cap is hit")
+    [held_out_height] = _Person(candidate, held_out, stop).in_cube(np.zeros((1, 0)))
+    return _criteria(height, 0, fitted) | {
+        "log_evidence": height,
+        "log_evidence_se": 0.0,
+        "starts_agreeing": 1,
+        "heldout_log_likelihood": held_out_height,
+        "heldout_trials": held_out.data["scored"].sum(),
+    }
+
+
+def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
+    """Find a person's maximum likelihood, and their posterior under the ranges' prior."""
+    names = candidate.free.names
+    box = candidate.free.box
+    if not names:
+        return _score_fixed_values(candidate, case, settings, stop)
+    fitted, held_out = split_for_holdout(case.observed, settings["holdout"])
+    person = _Person(candidate, fitted, stop)
+    rng = _generator(person, settings)
+    draws = settings["draws"]
+
+    # The search shows the sampler where to begin, and the sampler's best point begins another.
+    ends = search.everywhere(person.in_cube, len(names), person.is_smooth, settings)
+    centre = special.ndtri(search.best_of(ends, person.is_smooth).point)
+    start = mixture.around(centre.clip(-_FARTHEST_START, _FARTHEST_START), _FIRST_WIDTHS)
+    posterior = _sample_in_cube(person, start, rng, draws)
+    points = special.ndtr(posterior.points)
+    sd = np.sqrt(posterior.weights @ (points - posterior.weights @ points) ** 2)
+    best_drawn = special.ndtr(posterior.best_point)
+    ends.append(search.near(person.in_cube, best_drawn, sd, person.is_smooth))
+    best = search.best_of(ends, person.is_smooth)
+
+    found = _criteria(best.height, len(names), fitted) | _precision(posterior, draws)
+    found |= summarise(names, box.values(points), posterior.weights)
+    found |= {
+        "log_evidence": posterior.log_evidence,
+        "log_evidence_se": posterior.log_evidence_se,
+        "evaluations": posterior.evaluations,
+        "starts_agreeing": best.agreeing,
+        "starts_disagree": best.agreeing == 1,
+        "capped": person.impossible_count,
+    }
+    is_on_bound = np.minimum(best.point, 1 - best.point) <= _TOUCHING * sd
+    flags = np.select([sd > _UNMOVED_SD * _PRIOR_SD, is_on_bound], [UNDETERMINED, ON_BOUND], FINE)
+    drawn = box.values(special.ndtr(posterior.resampled(rng, draws)))
+    for k, (name, value) in enumerate(zip(names, box.values(best.point), strict=True)):
+        found |= {name: value, f"{name}_flag": flags[k], f"{name}_draws": drawn[:, k]}
+
+    if settings["hierarchical"]:
+        found["logits"] = to_logits(posterior.resampled(rng, group_draws(draws)))
+    elif settings["holdout"]:
+        # The later trials' chance, given the earlier, is the ratio of the two evidences.
+        start = mixture.fitted_to(posterior.points, posterior.weights, 1, rng)
+        of_all = _sample_in_cube(_Person(candidate, case.observed, stop), start, rng, draws)
+        found["heldout_log_likelihood"] = of_all.log_evidence - posterior.log_evidence
+        found["poorly_sampled"] |= _precision(of_all, draws)["poorly_sampled"]
+    found["heldout_trials"] = held_out.data["scored"].sum()
+    return found
+
+
+def draw_for_group(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
+    """Draw a person's logits under the prior of a round, and find their evidence under it."""
+    prior = case.prior
+    assert prior and case.start is not None
+    person = _Person(candidate, case.observed, stop, with_effects=True)
+    rng = _generator(person, settings, prior.round)
+    draws = group_draws(settings["draws"])
+
+    def logits_at(points: Array) -> Array:
+        return np.asarray(prior.centre + prior.scale * to_logits(points))
+
+    earlier = from_logits((case.start - prior.centre) / prior.scale)
+    start = mixture.fitted_to(earlier, np.ones(len(earlier)), 1, rng)
+    posterior = _sample(person, lambda v: person.at_logits(logits_at(v)), start, rng, draws)
+    return _precision(posterior, draws) | {
+        "logits": logits_at(posterior.resampled(rng, draws)),
+        "log_evidence": posterior.log_evidence,
+        "log_evidence_se": posterior.log_evidence_se,
+    }

@@ -10,19 +10,21 @@ import xarray as xr
 from ennui.analysis.comparison import compare
 from ennui.arrays import Array
 from ennui.dispatch.progress import logging_progress
-from ennui.fitting.following import as_frame, trial_values, unfitted_values, with_values
-from ennui.fitting.priors import cases_of
-from ennui.fitting.reading import Fit, fit_file, read_fit
-from ennui.fitting.stages import (
-    Estimates,
-    Stages,
-    Variables,
-    Where,
-    label_variable,
-    result_variable,
-    run_stages,
+from ennui.errors import note
+from ennui.fitting.following import (
+    as_frame,
+    fitted_estimates,
+    trial_values,
+    unfitted_values,
+    with_values,
 )
+from ennui.fitting.groups import group_variables
+from ennui.fitting.likelihood import can_simulate
+from ennui.fitting.reading import Fit, fit_file, read_fit
+from ennui.fitting.results import Where, cases_of, estimates_of, run_stages
+from ennui.fitting.stages import DIMS, Estimates, Stages, Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
+from ennui.sheets.names import PERSON
 from ennui.study.study import Variable
 
 
@@ -47,8 +49,9 @@ def fit(
 
     Returns
     -------
-    A dataset along candidate and participant: each free parameter with its standard error,
-    `log_likelihood`, `trials`, `aic`, `bic` and `log_evidence`; and the comparison of candidates.
+    A dataset along candidate and participant: each free parameter with its posterior SD and
+    interval, `log_likelihood`, `aic`, `bic` and `log_evidence`; the comparison of candidates; and,
+    in a hierarchical fit, the group's `effect` and `spread` of each term.
 
     Examples
     --------
@@ -65,17 +68,25 @@ def fit(
 
 def run_fit(fit: Fit, where: Where) -> xr.Dataset:
     """Fit every candidate to every participant, and compare the candidates over the group."""
+    labels = _participant_labels(fit)
+    reasons = [each.cannot_simulate for each in fit.candidates if can_simulate(each.model)]
+    for reason in dict.fromkeys(filter(None, reasons)):
+        note(f"The check of behaviour has no free simulation: {reason}")
 
     def compute(stages: Stages) -> tuple[Estimates, Variables]:
-        cases, variables = cases_of(stages, fit.observed)
-        estimates = stages.estimates(cases)
-        comparison = compare(estimates["log_evidence"]).drop_vars("omnibus_risk")
+        cases, groups = cases_of(stages, fit.observed)
+        estimates = estimates_of(stages, cases)
+        variables = group_variables(fit.candidates, groups) if groups else {}
+        evidence = xr.DataArray(estimates["log_evidence"], dims=DIMS, name="log_evidence")
+        if PERSON in labels:
+            evidence[PERSON] = "participant", labels[PERSON].values
+        comparison = compare(evidence).drop_vars("omnibus_risk")
         for name, by_candidate in comparison.items():
             variables[str(name)] = Variable(("candidate",), by_candidate.values, by_candidate.attrs)
         variables["best_candidate"] = best_candidate(fit, estimates)
         return estimates, variables
 
-    return run_stages(fit, "fit", _participant_labels(fit), compute, where)
+    return run_stages(fit, "fit", labels, compute, where)
 
 
 def _participant_labels(fit: Fit) -> Variables:
@@ -89,6 +100,9 @@ def _participant_labels(fit: Fit) -> Variables:
             name = "participant_" + re.sub(r"\W+", "_", header)
             description = "One of the columns that make a participant"
             labels[name] = label_variable("participant", column, description)
+    if fit.data.person_of is not None:
+        text = "Whose trials these are. A person is several participants"
+        labels[PERSON] = label_variable("participant", fit.data.person_of, text)
     return labels
 
 
@@ -108,10 +122,9 @@ def trial_tables(fit: Fit, result: xr.Dataset) -> Iterator[dict[str, Array]]:
     values_by_candidate = {}
     blanks: dict[str, Array] = {}
     for candidate, everyone in zip(fit.candidates, fit.observed, strict=True):
-        own = result.sel(candidate=candidate.name)
-        estimates = {name: own[name].values for name in candidate.box.names}
+        estimates = fitted_estimates(result.sel(candidate=candidate.name), candidate.free)
         unknown = unfitted_values(candidate.study)
-        values = trial_values(candidate.study, everyone, rows, estimates, unknown)
+        values = trial_values(candidate.study, everyone, rows, candidate.free, estimates, unknown)
         values_by_candidate[candidate.name] = values
         blanks |= dict.fromkeys(values, np.full(rows, np.nan))
     given = as_frame(fit.data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,22 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
 from ennui.declare.parameter import Parameter
-from ennui.errors import BadInput, note
+from ennui.errors import BadInput, located, note
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
+from ennui.fitting.effects import covariates_of
+from ennui.fitting.free import Free, free_as_stored
 from ennui.fitting.likelihood import (
     LogLikelihood,
-    ParameterSets,
     checked_study,
     compile_likelihood,
     free_parameter,
     likelihood_of,
 )
-from ennui.fitting.trials import observations
+from ennui.fitting.trials import observations, read_parameters, refuse_given_twice, with_columns
 from ennui.models import find_model
-from ennui.running.sources import fitted_values
+from ennui.running.sources import Fitted, fitted_values
+from ennui.study.keys import Keys
 from ennui.study.study import Study
 
 
@@ -49,7 +51,8 @@ def follow(
         A DataFrame; or the path of a table, a workbook, a folder or a pattern of files.
     columns
         The data's name for each column that the model calls otherwise. `participant` and `block`
-        may be lists, and False says that there is no such column.
+        may be lists, and False says that there is no such column. A parameter's name here takes
+        its value trial by trial from a column.
     options
         How the data writes the options, in order. By default they count from 0.
     fit
@@ -74,17 +77,17 @@ def follow(
     >>> ennui.follow("bandit", data, beta=2).voi_0.round(2).tolist()
     [0.0, 0.72, 2.23]
     """
-    found = find_model(model)
-    table = _read(found, data, columns, Coding(options, missed, mostly_missed))
-    estimates: dict[str, Array] = {}
-    fixed: dict[str, Any] = {}
-    if fit is not None:
-        estimates, fixed = _values_from_fit(fit, found, table.labels)
-    estimates = {name: each for name, each in estimates.items() if name not in params}
-    of_first_person = {name: each[0] for name, each in estimates.items()}
-    study = checked_study(found, fixed | of_first_person | params, Path())
-    unknown = [] if fit is None else unfitted_values(study, params)
-    values = trial_values(study, observations(table, study), len(table.sheet), estimates, unknown)
+    fitted = None if fit is None else fitted_candidate(fit)
+    coding = Coding(options, missed, mostly_missed)
+    ready = prepare_to_follow(find_model(model), data, columns, coding, fitted, params)
+    table = ready.data
+    estimates = Estimated(np.zeros((len(table.labels), 0)), np.zeros((len(table.labels), 0)))
+    unknown = []
+    if fitted:
+        estimates = fitted_estimates(ready.result, ready.free)
+        unknown = unfitted_values(ready.study, params)
+    rows = len(table.sheet)
+    values = trial_values(ready.study, ready.everyone, rows, ready.free, estimates, unknown)
     if impossible := np.isneginf(values["log_likelihood"]).sum():
         note(f"{impossible:,} trials are impossible at these values, or follow a capped rest.")
     given = data if isinstance(data, pd.DataFrame) else as_frame(table)
@@ -131,9 +134,10 @@ def likelihood(
         if name in params or names.count(name) > 1:
             raise BadInput(f"{name} is free, so it cannot be given again.")
         placeholders[name] = _some_allowed_value(free_parameter(found, name))
-    study = checked_study(found, params | placeholders, Path())
-    table = _read(found, data, columns, Coding(options, missed, mostly_missed))
-    everyone = observations(table, study)
+    coding = Coding(options, missed, mostly_missed)
+    ready = prepare_to_follow(found, data, columns, coding, None, params | placeholders)
+    study = ready.study
+    everyone = ready.everyone
     if found.own:
         compile_likelihood(study, names, everyone[0])
     return LogLikelihood(study, names, everyone)
@@ -146,45 +150,104 @@ def _some_allowed_value(parameter: Parameter) -> float:
     return float(np.mean(inside)) if inside else 1.0
 
 
-def _read(model: Model, data: Any, columns: Any, coding: Coding) -> Data:
+class Estimated(NamedTuple):
+    """Each participant's values of the free parameters, and their slopes: a row each."""
+
+    values: Array
+    slopes: Array
+
+
+class Following(NamedTuple):
+    """A model and some data, ready for the one to follow the other."""
+
+    study: Study
+    data: Data
+    everyone: list[Observed]
+    free: Free  # what a fit estimated, if one was given
+    result: Any  # that fit's, with these participants in their order
+
+
+def fitted_candidate(fit: Any) -> Fitted:
+    """Read what a fit's result says of its one candidate, or of the one that is selected."""
+    fitted = fitted_values(fit, Path())
+    if not fitted:
+        raise BadInput("fit must be a fit's result, or the path of one.")
+    return fitted
+
+
+def prepare_to_follow(
+    model: Model,
+    given: Any,
+    columns: Any,
+    coding: Coding,
+    fitted: Fitted | None,
+    params: Mapping[str, Any],
+) -> Following:
+    """Read the data, and settle each parameter: by `params`, a column, or else as it was fitted."""
     if coding.missed_codes and any(parameter.name == "missed" for parameter in model.parameters):
         raise BadInput(
             f"missed is both a key of the data and a parameter of {model.name}. Rename it."
         )
-    return read_data(data, Path(), [likelihood_of(model)], columns, coding)
+    keys = Keys(model, [])
+    free = Free({})
+    fixed = {}
+    if fitted and isinstance(columns, Mapping | None):
+        fitted.check_model(model)
+        columns = dict(columns or {})
+        for key, header in fitted.parameter_columns.items():
+            if not keys.is_set_by(key, params):
+                columns.setdefault(key, header)
+        free = free_as_stored(fitted.ranges, fitted.terms, without={*params, *columns})
+        fixed = fitted.params | {name: fitted.estimates[name][0] for name in free.names}
+
+    effects = [term.column for term in free.within]
+    data = read_data(given, Path(), [model], columns, coding, effects)
+    refuse_given_twice(data.roles.parameters, params)
+    by_row = read_parameters(data, model, data.roles.parameters)
+    highest = {key: column.max() for key, column in by_row.items()}
+    study = checked_study(model, fixed | highest | dict(params), Path())
+    with located(data.location):
+        covariates = covariates_of(free.terms, data) if effects else None
+    everyone = with_columns(observations(data, study), by_row, covariates)
+    result = _for_participants(fitted.result, data.labels) if fitted else None
+    return Following(study, data, everyone, free, result)
 
 
-def _values_from_fit(
-    fit: Any, model: Model, labels: Array
-) -> tuple[dict[str, Array], dict[str, Any]]:
-    """Read a fit's estimates for these participants, in their order; and its fixed values."""
-    fitted = fitted_values(fit, Path())
-    if not fitted:
-        raise BadInput("fit must be a fit's result, or the path of one.")
-    fitted.check_model(model)
-    estimates = dict(fitted.estimates)
-    fitted_labels = pd.Index(estimates.pop("participant").astype(str))
+def _for_participants(result: Any, labels: Array) -> Any:
+    """Select these participants of a fit's result, in their order."""
+    if "participant" not in result.dims:
+        result = result.expand_dims("participant")
+    fitted_labels = pd.Index(result["participant"].values.astype(str))
     positions = fitted_labels.get_indexer(labels.astype(str))
     if positions.min() < 0:
         raise BadInput(f"the fit has no participant {labels[positions.argmin()]}.")
-    return {name: each[positions] for name, each in estimates.items()}, fitted.params
+    return result.isel(participant=positions)
+
+
+def fitted_estimates(result: Any, free: Free) -> Estimated:
+    """Read one candidate's estimates from a fit's result."""
+    people = result.sizes["participant"]
+    values = [result[name].values for name in free.names]
+    slopes = [result["slope"].sel(within_term=term.name).values for term in free.within]
+    return Estimated(*(np.reshape(each, (-1, people)).T for each in (values, slopes)))
 
 
 def trial_values(
     study: Study,
     everyone: Sequence[Observed],
     rows: int,
-    estimates: Mapping[str, Array],
+    free: Free,
+    estimates: Estimated,
     unknown: Collection[str] = (),
 ) -> dict[str, Array]:
     """Follow each participant at their estimates, and give each value as a column of the data.
 
     The values that are `unknown` are NaN. One with more dimensions has a column for each entry.
     """
-    sets = ParameterSets(study, list(estimates))
     by_row: dict[str, Array] = {}
     for person, observed in enumerate(everyone):
-        sets.write(np.array([each[person] for each in estimates.values()]))
+        own_values = estimates.values[[person]]
+        sets = free.sets_at(study, observed, own_values, estimates.slopes[[person]])
         for name, by_trial in sets.values_by_trial(observed).items():
             if name not in by_row:
                 by_row[name] = np.full((rows, *by_trial.shape[1:]), np.nan)

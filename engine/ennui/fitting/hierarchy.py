@@ -1,81 +1,178 @@
-"""A normal group prior on the logits of the unit cube, learned by EM (Huys et al., 2011).
+"""The group's posterior, from draws of each person's logits.
 
-The search needs a cube of its own, so under a prior a *point* stands for logits from −12 to 12.
-The logistic function takes those to the cube of the ranges, where the log-likelihood is defined.
+Each person's a and c are normal, with the group's own mean and SD. The priors are:
+
+    the mean of a             standard logistic, so that the group's median is uniform in its range
+    b, and the mean of c      standard normal
+    each SD                   half-normal of scale 1.5
+
+The likelihood of the group's parameters is the product of each person's evidence under them. That
+comes from reweighting the person's draws, so it takes no call of the model. The group's posterior
+is then sampled as a person's is (Tran et al., 2013; Gunawan et al., 2020).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from ennui_kernels import reweighting
+from ennui_kernels.simd import LANES, vectors
 from scipy import special
 
 from ennui.arrays import Array
-from ennui.fitting.laplace import quadratic_at
-from ennui.fitting.search import Objective
+from ennui.fitting import mixture, sampling
+from ennui.fitting.effects import Term
+from ennui.fitting.sampling import Sample, from_logits, to_logits
 
-MOST_ROUNDS = 100
-_SETTLED_CHANGE = 0.002  # in a round, in logits
-_GREATEST_LOGIT = 12.0
-_LEAST_SD = 0.01
+_SD_SCALE = 1.5
+# Draws cannot resolve an SD that is far below their own spread, so a smaller one is scored as
+# this share of that. The likelihood is nearly flat there, since it goes by the SD's square.
+_FINEST_SD = 0.2
+_PRIOR_WIDTH = 0.7  # a logistic with this scale is 1.27 times as wide as the standard normal
+_FIRST_WIDTHS = np.array([2.0, 1.0, 0.5, 0.25])  # of the first proposal, times √people
+_EVALUATIONS_PER_DRAW = 100
 
 
 class Prior(NamedTuple):
-    """The group's mean and SD of each free parameter's logit."""
+    """A logistic prior on each of a person's logits, under which they are drawn in one round.
 
-    mean: Array
-    sd: Array
+    Its tails are heavier than a normal's, so reweighting to the group's prior is safe.
+    """
 
+    centre: Array  # by logit; for a whole group, by person too
+    scale: Array
+    round: int = 0
 
-def first_prior(dimensions: int) -> Prior:
-    """Give the prior that EM begins with, which is about as wide as the ranges themselves."""
-    return Prior(mean=np.zeros(dimensions), sd=np.full(dimensions, 2.0))
+    def log_density(self, logits: Array) -> Array:
+        standard = (logits - self.centre) / self.scale
+        by_logit = special.log_expit(standard) + special.log_expit(-standard) - np.log(self.scale)
+        return np.asarray(by_logit.sum(axis=-1))
 
+    def of_person(self, person: int) -> "Prior":
+        return self._replace(centre=self.centre[person])
 
-def logits_of(points: Array) -> Array:
-    """Give the logits that points of the search's cube stand for."""
-    return np.asarray(_GREATEST_LOGIT * (2 * points - 1))
-
-
-def point_of(logits: Array) -> Array:
-    """Give the point of the search's cube that stands for these logits, or the nearest one."""
-    return np.asarray((logits / _GREATEST_LOGIT + 1) / 2).clip(0, 1)
-
-
-def log_posterior(log_likelihood: Objective, prior: Prior) -> Objective:
-    """Make the objective of one participant's search: log-likelihood plus log prior density."""
-    log_normaliser = np.log(np.sqrt(2 * np.pi) * prior.sd).sum()
-
-    def objective(points: Array) -> Array:
-        logits = logits_of(points)
-        z_scores = (logits - prior.mean) / prior.sd
-        squared_distances = (z_scores**2).sum(axis=1)
-        heights = log_likelihood(special.expit(logits))
-        return np.asarray(heights - squared_distances / 2 - log_normaliser)
-
-    return objective
+    def serves_for(self, wanted: "Prior") -> bool:
+        """Tell whether draws under this prior are nearly as good as those under the one wanted."""
+        is_near = abs(self.centre - wanted.centre) <= 0.75 * wanted.scale
+        widths = self.scale / wanted.scale
+        return bool(is_near.all() and (widths >= 0.8).all() and (widths <= 1.6).all())
 
 
-def posterior_covariance(
-    log_likelihood: Objective, prior: Prior, point: Array, smooth: bool
-) -> Array:
-    """Give the covariance of one participant's logits, by Laplace's approximation at `point`."""
+class Pool(NamedTuple):
+    """Everyone's draws under one prior, by person."""
 
-    def at_points(points: Array) -> Array:
-        return log_likelihood(special.expit(logits_of(points)))
-
-    curvature = quadratic_at(at_points, point, smooth).curvature
-    data_precision = curvature / (2 * _GREATEST_LOGIT) ** 2  # from the cube's units to logits
-    prior_precision = np.diag(prior.sd**-2)
-    return np.asarray(np.linalg.inv(data_precision + prior_precision))
+    prior: Prior
+    logits: Array  # by draw and logit too
+    log_evidence: Array
+    log_evidence_se: Array
+    effective_draws: Array
 
 
-def next_prior(logits: Array, variances: Array) -> Prior:
-    """Take the M step, from the mode and the variance of each participant's posterior."""
-    sd = np.sqrt(logits.var(axis=0) + variances.mean(axis=0))
-    return Prior(mean=logits.mean(axis=0), sd=sd.clip(min=_LEAST_SD))
+class GroupDraws(NamedTuple):
+    """Draws of the group's parameters, with a row for each."""
+
+    effects: Array  # of each term: the mean of a or c, or b itself
+    spreads: Array  # the SD of each personal term
 
 
-def has_settled(before: Prior, after: Prior) -> bool:
-    """Say whether a round of EM left every mean and SD nearly as it was."""
-    changes = abs(np.subtract(before, after))
-    return bool(changes.max(initial=0) < _SETTLED_CHANGE)
+class Hierarchy:
+    """The hierarchy of one candidate, given a pool of its people's draws.
+
+    `traits` has each person's x of each term. Only those of the effects between people are read.
+    """
+
+    def __init__(self, terms: Sequence[Term], traits: Array, pool: Pool) -> None:
+        self._pool = pool
+        self._is_intercept = np.array([not term.column for term in terms])
+        # A person's mean logits are the effects times their matrix in `_designs`.
+        personal = [term for term in terms if term.is_personal]
+        self._designs = np.zeros((len(traits), len(terms), len(personal)))
+        for index, term in enumerate(terms):
+            if term.is_personal:
+                self._designs[:, index, personal.index(term)] = 1.0
+            else:
+                self._designs[:, index, personal.index(Term(term.parameter))] = traits[:, index]
+        self._finest_sd = _FINEST_SD * np.median(pool.logits.std(axis=1), axis=0)
+
+        _, draws, logit_count = pool.logits.shape
+        self._weights = vectors(draws // LANES)
+        self._draws = []
+        for person, logits in enumerate(pool.logits):
+            own = reweighting.Draws(
+                vectors(logit_count, draws // LANES), vectors(draws // LANES), self._weights
+            )
+            np.asarray(own.logits).flat[:] = logits.T
+            np.asarray(own.log_prior).flat[:] = pool.prior.of_person(person).log_density(logits)
+            self._draws.append(own)
+
+    def parameters_at(self, points: Array) -> GroupDraws:
+        """Map points of the standard normal to the group's parameters, under their priors."""
+        of_effects, of_spreads = np.split(points, [len(self._is_intercept)], axis=1)
+        effects = np.where(self._is_intercept, to_logits(of_effects), of_effects)
+        return GroupDraws(effects, -_SD_SCALE * special.ndtri(special.ndtr(-of_spreads) / 2))
+
+    def _first_proposal(self) -> mixture.Mixture:
+        """Centre a proposal on a regression of the people's posterior means."""
+        people, term_count, _ = self._designs.shape
+        means = self._pool.logits.mean(axis=1)
+        regressors = self._designs.transpose(0, 2, 1).reshape(-1, term_count)
+        gram = regressors.T @ regressors + np.eye(term_count)
+        effects = np.linalg.solve(gram, regressors.T @ means.ravel())
+        spreads = np.hypot((means - effects @ self._designs).std(axis=0), self._finest_sd)
+        of_effects = np.where(self._is_intercept, from_logits(effects), effects)
+        of_spreads = -special.ndtri(2 * special.ndtr(-spreads / _SD_SCALE))
+        return mixture.around(np.append(of_effects, of_spreads), _FIRST_WIDTHS / people**0.5)
+
+    def log_evidence_of(self, person: int, group: GroupDraws) -> Array:
+        """Find a person's log evidence under each draw of the group's parameters."""
+        means = group.effects @ self._designs[person]
+        sds = np.maximum(group.spreads, self._finest_sd)
+        log_ratios = np.zeros(len(means))
+        reweighting.log_mean_ratios(self._draws[person], means, sds, log_ratios)
+        return np.asarray(self._pool.log_evidence[person] + log_ratios)
+
+    def sample(self, rng: np.random.Generator, goal: int, earlier: Sample | None = None) -> Sample:
+        """Sample the group's posterior. An `earlier` sample of it shortens the search."""
+
+        def log_likelihood(points: Array) -> Array:
+            group = self.parameters_at(points)
+            total = np.zeros(len(points))
+            for person in range(len(self._draws)):
+                total += self.log_evidence_of(person, group)
+            return total
+
+        if earlier:
+            proposal = mixture.fitted_to(earlier.points, earlier.weights, 1, rng)
+        else:
+            proposal = self._first_proposal()
+        most = _EVALUATIONS_PER_DRAW * self._pool.logits.shape[1]
+        found = sampling.sample(log_likelihood, proposal, rng, goal=goal, most_evaluations=most)
+        assert found  # no parameters of a group are impossible
+        return found
+
+    def next_prior(self, group: GroupDraws) -> Prior:
+        """Make a prior a little wider than what the group's posterior expects of each person."""
+        centre = group.effects.mean(axis=0) @ self._designs
+        covariance = np.atleast_2d(np.cov(group.effects.T))
+        doubt = np.einsum("pti,tu,pui->pi", self._designs, covariance, self._designs)
+        variance = (group.spreads**2).mean(axis=0) + doubt.max(axis=0)
+        return Prior(centre, _PRIOR_WIDTH * np.sqrt(variance), self._pool.prior.round + 1)
+
+    def draw_people(self, group: GroupDraws, rng: np.random.Generator) -> tuple[Array, float]:
+        """Draw everyone's logits under each draw of the group, by person, draw and logit.
+
+        Give also the variance that the pool adds to the group's log evidence.
+        """
+        pool = self._pool
+        sds = np.maximum(group.spreads, self._finest_sd)
+        picks = np.zeros(len(sds), np.int64)
+        drawn = []
+        variance = float(np.sum(pool.log_evidence_se**2))
+        for person, own in enumerate(self._draws):
+            use = vectors(len(self._weights))
+            means = group.effects @ self._designs[person]
+            reweighting.pick_draws(own, means, sds, rng.random(len(sds)), picks, use)
+            drawn.append(pool.logits[person, picks])
+            ratios = np.asarray(use) / np.asarray(use).mean()
+            variance += ratios.var() / min(pool.effective_draws[person], ratios.size)
+        return np.array(drawn), variance

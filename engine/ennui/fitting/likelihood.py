@@ -4,9 +4,9 @@ import itertools
 import math
 import operator
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,7 @@ Summer = Callable[[Array], Any]
 
 _MOST_SETS = 256  # in one call of the kernel
 _MOST_SETS_BY_TRIALS = 4_000_000
+_MOST_SETS_BY_PHASES = 8192  # so that their records stay in the processor's cache
 _MOST_PREPARED = 8  # the numbers of sets for which a thread keeps its arrays
 
 
@@ -43,6 +44,26 @@ def likelihood_of(model: Model) -> Likelihood:
 def can_simulate(model: Model) -> bool:
     """Tell whether the likelihood's kernel can make choices of its own on a person's trials."""
     return "simulating" in arguments_of(likelihood_of(model).kernel)[0]
+
+
+def has_key(model: Model, key: str) -> bool:
+    """Tell whether a key names one of a model's parameters, or an entry of one."""
+    name = Keys(model, []).whole(key)
+    return any(parameter.name == name for parameter in model.parameters)
+
+
+def _takes_phases(model: Model) -> bool:
+    return "phase_of" in arguments_of(likelihood_of(model).kernel)[0]
+
+
+def require_changing(model: Model, key: str) -> None:
+    """Refuse to let a parameter change from trial to trial, if the kernel would not notice."""
+    if not _takes_phases(model):
+        raise BadInput(
+            f"{key} cannot change from trial to trial, since the likelihood of {model.name} reads "
+            'one set of values for all. Let its kernel take "phases" and "phase_of" in place of '
+            '"runs", and begin each trial with run = phases[row, phase_of[index]].'
+        )
 
 
 def free_parameter(model: Model, name: str) -> Parameter:
@@ -66,14 +87,47 @@ def checked_study(
     return study
 
 
+class Course(NamedTuple):
+    """How the parameters change along one person's trials.
+
+    Trials that agree in every column which sets or moves a parameter are of one *phase*.
+    """
+
+    phase_of: Array  # by trial
+    first_trials: Array  # by phase
+    given: dict[str, Array]  # by phase: each parameter that a column gives
+    moved: Collection[str]  # the free parameters that effects move
+
+
+def course_of(observed: Observed, moved: Collection[str] = ()) -> Course | None:
+    """Find a person's phases. There is no course if no parameter is given or moved by a column."""
+    columns = list(observed.parameters.values())
+    if moved:
+        assert observed.covariates is not None
+        columns += list(observed.covariates.T)
+    if not columns:
+        return None
+    _, first_trials, phase_of = np.unique(
+        np.column_stack(columns), axis=0, return_index=True, return_inverse=True
+    )
+    given = {key: column[first_trials] for key, column in observed.parameters.items()}
+    return Course(phase_of.ravel(), first_trials, given, moved)
+
+
 class ParameterSets:
     """The likelihood kernel's inputs for `count` sets of values, of which the free ones may change.
 
-    Each set is one run for the kernel. All begin with the values of `study`'s one condition.
+    Each set is one run for the kernel. All begin with the values of `study`'s one condition. With
+    a `course` they serve only the person whose course it is.
     """
 
     def __init__(
-        self, study: Study, free: Sequence[str], count: int = 1, stop: Array | None = None
+        self,
+        study: Study,
+        free: Sequence[str],
+        count: int = 1,
+        stop: Array | None = None,
+        course: Course | None = None,
     ) -> None:
         self.model = study.model
         self.likelihood = likelihood_of(self.model)
@@ -81,33 +135,55 @@ class ParameterSets:
         self.count = count
         self.option_count = option_count(self.model, study.shapes[0])
         self._study = study
+        self._course = course
         self._stop = np.zeros(1, np.uint8) if stop is None else stop
-        self._inputs = kernel_inputs(study, np.zeros(count, np.int64))
-        self._inputs["stop"] = self._stop
         sizes = {OPTION: self.option_count} | study.shape_sizes[0]
         self._value_shapes = {
             value.name: [sizes[dim] for dim in value_dims(self.model, value)]
             for value in self.likelihood.values
         }
+        self._lists: dict[str, Array] = {}  # each list parameter, by set, phase and entry
+        self._inputs = self._new_inputs(len(course.first_trials) if course else 1)
         # Each view of the inputs that a free parameter fills, with that parameter's position.
         self.targets = [(view, k) for k, name in enumerate(free) for view in self._views_of(name)]
+        for key, by_phase in course.given.items() if course else ():
+            for view in self._views_of(key):
+                view[:] = by_phase
+
+    def _new_inputs(self, phase_count: int) -> dict[str, Any]:
+        """Make the inputs that do not depend on the person's trials."""
+        inputs = kernel_inputs(self._study, np.zeros(self.count, np.int64))
+        inputs["phases"] = inputs["phases"].repeat(phase_count, axis=1)
+        inputs["runs"] = inputs["phases"][:, 0]
+        has_phase_axis = self.model.phases_along or _takes_phases(self.model)
+        for parameter in self.model.parameters:
+            if parameter.along:
+                name = parameter.name
+                by_phase = inputs[name].reshape(self.count, 1, -1).repeat(phase_count, axis=1)
+                self._lists[name] = by_phase
+                inputs[name] = by_phase if has_phase_axis else by_phase[:, 0]
+        changing = [*self._course.given, *self._course.moved] if self._course else []
+        inputs["changing"] = set(map(Keys(self.model, []).whole, changing))
+        inputs["stop"] = self._stop
+        return inputs
 
     def _views_of(self, name: str) -> list[Array]:
-        """Find where a key's value stands in the inputs, with an entry for each set."""
+        """Find where a key's value stands in the inputs, by set and phase."""
         if entry := entry_of(name, self.model.parameters):
             whole, index = entry
-            return [self._inputs[whole.name].reshape(self.count, -1)[:, index]]
-        if name not in self._inputs:
-            return [self._inputs["runs"][name]]
-        # A whole list is free: all its entries take the value, but for those that have their own.
-        entries = self._inputs[name].reshape(self.count, -1).T
+            return [self._lists[whole.name][:, :, index]]
+        if name not in self._lists:
+            return [self._inputs["phases"][name]]
+        # All entries of a whole list take the value, but for those that have their own.
+        entries = np.moveaxis(self._lists[name], -1, 0)
         set_keys = self._study.design.set_keys
         return [entry for index, entry in enumerate(entries) if f"{name}_{index}" not in set_keys]
 
-    def write(self, values: Array) -> None:
-        """Set the free values, from (k,) for all sets or (count, k)."""
+    def write(self, values: Iterable[Any]) -> None:
+        """Set the free parameters. Each is a number, or an array by set and phase."""
+        listed = list(values)
         for view, k in self.targets:
-            view[:] = values[..., k]
+            view[:] = listed[k]
 
     def call(
         self, observed: Observed, with_values: bool = False, simulating: bool = False
@@ -132,7 +208,11 @@ class ParameterSets:
         return arrays, call_kernel(self.model, kernel, arguments)
 
     def _inputs_for(self, observed: Observed) -> dict[str, Any]:
-        return self._inputs | {"data": observed.data, "context": observed.context}
+        phase_of = self._course.phase_of if self._course else np.zeros(len(observed.data), np.int64)
+        own = {"data": observed.data, "context": observed.context, "phase_of": phase_of}
+        for column in self.likelihood.by_option:
+            own[column.name] = observed.by_option.get(column.name, np.zeros((0, 0)))
+        return self._inputs | own
 
     def values_by_trial(self, observed: Observed) -> dict[str, Array]:
         """Give the first set's values at each trial, and its log-likelihood of each scored one."""
@@ -163,11 +243,11 @@ class ParameterSets:
 
     def simulated(self, observed: Observed, seed: int) -> Observed:
         """Give a participant's trials with the first set's own choices in place of theirs."""
-        self._inputs["runs"]["seed"] = seed
+        self._inputs["phases"]["seed"] = seed
         own = observed._replace(data=observed.data.copy())
         _, returned = self.call(own, simulating=True)
         # A kernel whose trials differ in number from the person's returns them.
-        return own if returned is None else own._replace(data=returned)
+        return own if returned is None else with_other_trials(own, returned)
 
     def refuse_nan(self, totals: Array) -> None:
         """Raise an error if a set's log-likelihood is no number.
@@ -179,7 +259,7 @@ class ParameterSets:
             if self._stop[0] or self._is_ruled_out(row):
                 totals[row] = -np.inf
                 continue
-            values = {self.free[k]: view[row] for view, k in self.targets}
+            values = {self.free[k]: view[row, 0] for view, k in self.targets}
             shown = ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
             gave = "NaN" if np.isnan(totals[row]) else "+inf"
             raise BadInput(
@@ -193,10 +273,26 @@ class ParameterSets:
         for parameter in self.model.parameters:
             name = parameter.name
             if parameter.kind is float:
-                by_set = self._inputs[name] if parameter.along else self._inputs["runs"][name]
-                columns[name] = by_set[row].reshape(columns[name].shape)
+                by_set = self._lists[name] if parameter.along else self._inputs["phases"][name]
+                columns[name] = by_set[row]  # with a phase in place of a condition
         faults = itertools.chain(self.model.faults(columns), self.likelihood.check(columns))
         return any(np.any(faulty) for faulty, _ in faults)
+
+
+def with_other_trials(observed: Observed, data: Array) -> Observed:
+    """Put simulated trials in place of a person's.
+
+    A path may have another length. The columns then keep their value at each episode's start.
+    """
+    has_columns = observed.parameters or observed.covariates is not None
+    if not has_columns or np.array_equal(data["begins"], observed.data["begins"]):
+        return observed._replace(data=data)
+    starts = np.flatnonzero(observed.data["begins"])[data["begins"].cumsum() - 1]
+    return observed._replace(
+        data=data,
+        parameters={key: column[starts] for key, column in observed.parameters.items()},
+        covariates=None if observed.covariates is None else observed.covariates[starts],
+    )
 
 
 def compile_likelihood(study: Study, free: Sequence[str], observed: Observed) -> None:
@@ -205,7 +301,7 @@ def compile_likelihood(study: Study, free: Sequence[str], observed: Observed) ->
     Left to the first call, it could be compiled with later values, and cached as the earlier ones.
     """
     try:
-        ParameterSets(study, free).summer(observed)(np.zeros(1))
+        ParameterSets(study, free, course=course_of(observed)).summer(observed)(np.zeros(1))
     except BadInput:
         raise
     except Exception:  # it is compiled, and may fail only at the values that stand in for the free
@@ -236,8 +332,10 @@ class LogLikelihood:
         free: Sequence[str],
         everyone: Sequence[Observed],
         stop: Array | None = None,
+        moved: Collection[str] = (),
     ) -> None:
         self.free = list(free)
+        self.courses = [course_of(observed, moved) for observed in everyone]
         self._study = study
         self._everyone = everyone
         self._stop = stop
@@ -245,7 +343,9 @@ class LogLikelihood:
         self._least = [_least_value(parameter) for parameter in parameters]
         self._greatest = [_greatest_value(parameter) for parameter in parameters]
         most_trials = max(len(observed.data) for observed in everyone)
-        self._most_sets = max(1, min(_MOST_SETS, _MOST_SETS_BY_TRIALS // most_trials))
+        phases = sum(len(course.first_trials) for course in self.courses if course) or 1
+        most = min(_MOST_SETS, _MOST_SETS_BY_TRIALS // most_trials, _MOST_SETS_BY_PHASES // phases)
+        self.most_sets = 2 ** int(math.log2(max(most, 1)))  # a power of two leaves fewer remainders
         self._this_thread = threading.local()
 
     def __reduce__(self) -> Any:
@@ -266,48 +366,60 @@ class LogLikelihood:
         totals = np.full(len(given), -np.inf)
         is_inside = ((given >= self._least) & (given <= self._greatest)).all(axis=1)
         inside = np.flatnonzero(is_inside)
-        for first in range(0, len(inside), self._most_sets):
-            rows = inside[first : first + self._most_sets]
-            totals[rows] = self._of_sets(given[rows])
+        for first in range(0, len(inside), self.most_sets):
+            rows = inside[first : first + self.most_sets]
+            totals[rows] = self.of_sets(given[rows].T[:, :, None], len(rows))
         return totals
 
-    def _prepared(self, count: int) -> tuple[ParameterSets, list[Summer], Array]:
-        """Give this thread's inputs for so many sets, each person's sum, and room for that."""
-        prepared: dict[Any, tuple[ParameterSets, list[Summer], Array]] = vars(self._this_thread)
+    def _prepared(self, count: int) -> tuple[list[ParameterSets], list[Summer], Array]:
+        """Give this thread's inputs for so many sets, each person's sum, and room for that.
+
+        People share their inputs, unless each has a course of their own.
+        """
+        prepared: dict[Any, Any] = vars(self._this_thread)
         if count not in prepared:
             if len(prepared) > _MOST_PREPARED:
                 prepared.clear()
-            sets = ParameterSets(self._study, self.free, count, self._stop)
-            summers = [sets.summer(observed) for observed in self._everyone]
-            prepared[count] = sets, summers, np.zeros(count)
-        return prepared[count]
+            all_sets: list[ParameterSets] = []
+            summers = []
+            for observed, course in zip(self._everyone, self.courses, strict=True):
+                if course or not all_sets:
+                    all_sets.append(
+                        ParameterSets(self._study, self.free, count, self._stop, course)
+                    )
+                summers.append(all_sets[-1].summer(observed))
+            prepared[count] = all_sets, summers, np.zeros(count)
+        return prepared[count]  # type: ignore[no-any-return]
 
-    def _of_sets(self, values: Array) -> Array:
-        sets, summers, of_one_person = self._prepared(len(values))
-        sets.write(values)
-        totals = np.zeros(len(values))
+    def of_sets(self, values: Iterable[Array], count: int) -> Array:
+        """Score up to `most_sets` sets, given as for `ParameterSets.write`, within their bounds."""
+        all_sets, summers, of_one_person = self._prepared(count)
+        for sets in all_sets:
+            sets.write(values)
+        totals = np.zeros(count)
         for sum_into in summers:
             sum_into(of_one_person)
             totals += of_one_person
-        sets.refuse_nan(totals)
+        all_sets[0].refuse_nan(totals)
         return totals
 
     def _of_one_set(self, values: list[float]) -> float:
-        """Like `_of_sets` with its check of the bounds, in Python's floats, which are quicker."""
+        """Like `of_sets` with a check of the bounds, in Python's floats, which are quicker."""
         if not all(map(operator.le, self._least, values)):
             return -math.inf
         if not all(map(operator.le, values, self._greatest)):
             return -math.inf
-        sets, summers, of_one_person = self._prepared(1)
-        for view, k in sets.targets:
-            view[0] = values[k]
+        all_sets, summers, of_one_person = self._prepared(1)
+        for sets in all_sets:
+            for view, k in sets.targets:
+                view.fill(values[k])
         total = 0.0
         for sum_into in summers:
             sum_into(of_one_person)
             total += of_one_person.item()
         if total < math.inf:
             return total
-        sets.refuse_nan(np.array([total]))
+        all_sets[0].refuse_nan(np.array([total]))
         return -math.inf
 
 

@@ -14,20 +14,13 @@ from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
 from ennui.fitting.behaviour import SIMULATIONS
 from ennui.fitting.fits import best_candidate
-from ennui.fitting.likelihood import ParameterSets, can_simulate
-from ennui.fitting.priors import cases_of
+from ennui.fitting.following import Estimated
+from ennui.fitting.likelihood import with_other_trials
+from ennui.fitting.outputs import within_terms
 from ennui.fitting.reading import Fit, fit_file, read_fit
+from ennui.fitting.results import Cases, Where, cases_of, estimates_of, run_stages
 from ennui.fitting.search import spread_points
-from ennui.fitting.stages import (
-    Cases,
-    Estimates,
-    Stages,
-    Variables,
-    Where,
-    label_variable,
-    result_variable,
-    run_stages,
-)
+from ennui.fitting.stages import Estimates, Stages, Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
 from ennui.study.study import Variable
 
@@ -57,10 +50,8 @@ def recover(
 
     Examples
     --------
-    >>> data = {"choice": [0, 1] * 20, "reward": [0.0, 1.0] * 20}
-    >>> free = {"beta": {"from": 0.1, "to": 10, "scale": "log"}}
-    >>> ennui.recover({"model": "bandit", "data": data, "free": free}).true_beta.shape
-    (1,)
+    >>> ennui.recover("two_rules").confusion.shape
+    (2, 2)
     """
     file = fit_file(fit)
     path = None if out is None else result_path(out, file)
@@ -71,21 +62,19 @@ def recover(
 def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
     """Simulate a group from each candidate, and fit every candidate to all groups."""
     for candidate in fit.candidates:
-        if not can_simulate(candidate.model):
-            raise BadInput(
-                f"{candidate.name} cannot simulate on given trials: its likelihood takes no "
-                '"simulating".'
-            )
+        if candidate.cannot_simulate:
+            raise BadInput(f"{candidate.name} cannot be simulated: {candidate.cannot_simulate}")
 
     def compute(stages: Stages) -> tuple[Estimates, Variables]:
         truths = _fitted_values(stages) if at_estimates else _spread_values(fit)
-        cases: Cases = {candidate.name: [] for candidate in fit.candidates}
-        for source, values in enumerate(truths):
-            # In a hierarchical fit, each simulated group learns its own priors.
-            group, _ = cases_of(stages, _simulate_group(fit, source, values), f" group {source}")
-            for name, own in group.items():
-                cases[name] += own
-        estimates = stages.estimates(cases)
+        cases: Cases = [[] for _ in fit.candidates]
+        for source, truth in enumerate(truths):
+            # In a hierarchical fit, each simulated group has its own hierarchy.
+            title = f" on simulations of {fit.candidates[source].name}"
+            of_group, _ = cases_of(stages, _simulate_group(fit, source, truth), title)
+            for so_far, more in zip(cases, of_group, strict=True):
+                so_far += more
+        estimates = estimates_of(stages, cases)
         variables = _truth_variables(fit, truths)
         variables["best_candidate"] = best_candidate(fit, estimates)
         variables["confusion"] = _confusion(estimates["log_evidence"])
@@ -107,46 +96,51 @@ def _simulated_labels(fit: Fit) -> Variables:
     return labels | {"simulated": label_variable("simulated", names, "The candidate simulated")}
 
 
-def _fitted_values(stages: Stages) -> list[Array]:
-    """Fit the real data, and give each candidate's estimates by participant and parameter."""
+def _fitted_values(stages: Stages) -> list[Estimated]:
+    """Fit the real data, and give each candidate's estimates."""
     fit = stages.fit
-    cases, _ = cases_of(stages, fit.observed, "data")
-    estimates = stages.estimates(cases, "data")
-    values = []
+    people = len(fit.data.labels)
+    cases, _ = cases_of(stages, fit.observed, " on the data")
+    estimates = estimates_of(stages, cases, "the data")
+    all_within = within_terms(fit.candidates)
+    truths = []
     for index, candidate in enumerate(fit.candidates):
-        by_parameter = np.array([estimates[name][index] for name in candidate.box.names])
-        values.append(by_parameter.reshape(-1, len(fit.data.labels)).T)
-    return values
+        values = [estimates[name][index] for name in candidate.free.names]
+        places = [all_within.index(term.name) for term in candidate.free.within]
+        slopes = [estimates["slope"][index, :, place] for place in places]
+        truths.append(Estimated(*(np.reshape(each, (-1, people)).T for each in (values, slopes))))
+    return truths
 
 
-def _spread_values(fit: Fit) -> list[Array]:
-    """Spread each candidate's values over its ranges, by participant and parameter."""
+def _spread_values(fit: Fit) -> list[Estimated]:
+    """Spread each candidate's values over its ranges. No column has any effect on them."""
     people = len(fit.data.labels)
     seed = fit.settings["root_seed"] + 1  # not the points at which the searches start
-    values = []
+    truths = []
     for candidate in fit.candidates:
-        dimensions = len(candidate.box.names)
+        free = candidate.free
+        dimensions = len(free.names)
         points = spread_points(dimensions, people, seed) if dimensions else np.zeros((people, 0))
-        values.append(candidate.box.values(points))
-    return values
+        truths.append(Estimated(free.box.values(points), np.zeros((people, len(free.within)))))
+    return truths
 
 
-def _simulate_group(fit: Fit, source: int, values: Array) -> list[list[Observed]]:
+def _simulate_group(fit: Fit, source: int, truth: Estimated) -> list[list[Observed]]:
     """Simulate everyone from one candidate. Give their trials as each candidate reads them."""
     candidate = fit.candidates[source]
-    sets = ParameterSets(candidate.study, candidate.box.names)
-    first_seed = (SIMULATIONS * len(fit.candidates) + source) * len(values)
+    first_seed = (SIMULATIONS * len(fit.candidates) + source) * len(truth.values)
     simulated = []
     for person, original in enumerate(fit.observed[source]):
-        sets.write(values[person])
+        values = truth.values[[person]]
+        sets = candidate.free.sets_at(candidate.study, original, values, truth.slopes[[person]])
         simulated.append(sets.simulated(original, first_seed + person))
     return [list(map(_as_read_by, readings, simulated)) for readings in fit.observed]
 
 
 def _as_read_by(reading: Observed, simulated: Observed) -> Observed:
     """Put simulated trials into the records in which another candidate reads the same person."""
-    if reading.data.dtype == simulated.data.dtype:
-        return reading._replace(data=simulated.data)
+    if simulated.data.dtype == reading.data.dtype:
+        return with_other_trials(reading, simulated.data)
     if len(reading.data) != len(simulated.data):
         raise BadInput("recovery needs candidates that read the same kind of data.")
     data = reading.data.copy()
@@ -155,14 +149,14 @@ def _as_read_by(reading: Observed, simulated: Observed) -> Observed:
     return reading._replace(data=data)
 
 
-def _truth_variables(fit: Fit, truths: list[Array]) -> Variables:
+def _truth_variables(fit: Fit, truths: list[Estimated]) -> Variables:
     """Give the values that were simulated, with NaN in a group whose candidate had none free."""
     by_group: dict[str, Array] = {}
     for source, candidate in enumerate(fit.candidates):
-        for k, name in enumerate(candidate.box.names):
+        for k, name in enumerate(candidate.free.names):
             if name not in by_group:
                 by_group[name] = np.full((len(truths), len(fit.data.labels)), np.nan)
-            by_group[name][source] = truths[source][:, k]
+            by_group[name][source] = truths[source].values[:, k]
     return {
         f"true_{name}": result_variable(("participant",), values.ravel(), "As simulated")
         for name, values in by_group.items()

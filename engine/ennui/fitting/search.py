@@ -1,12 +1,12 @@
 """The search for the best values of a fit's free parameters.
 
 It works in the unit cube, which `Box` maps to their ranges. A *point* is a position in that cube,
-and its *height* is what is maximised there: a log-likelihood, or a log posterior.
+and its *height* is the log-likelihood there.
 """
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -20,6 +20,7 @@ Objective = Callable[[Array], Array]
 
 _SCREENED_POINTS = 256
 _DIFFERENCE_STEP = 1e-6
+_NEAR_SDS = 20
 _IMPOSSIBLE_COST = 1e12  # SciPy minimises a cost, which must be finite
 
 # Two searches found the same optimum if their heights are this close.
@@ -52,9 +53,20 @@ class Box:
         # Rounding must not take a value past its range.
         return np.asarray(np.minimum(np.maximum(values, self._least), self._greatest))
 
-    def slopes(self, point: Array) -> Array:
-        """Give the derivative of each parameter's value along its own side of the cube."""
-        return np.asarray(self._scaled_width * np.where(self._is_log, self.values(point), 1.0))
+    def values_of(self, k: int, places: Array) -> Array:
+        """Give one parameter's values at any array of places along its side of the cube."""
+        scaled = self._scaled_start[k] + self._scaled_width[k] * places
+        values = np.exp(scaled) if self._is_log[k] else scaled
+        return np.asarray(values.clip(self._least[k], self._greatest[k]))
+
+    def points(self, values: Array) -> Array:
+        """Give the points at which the parameters have these values."""
+        scaled = np.log(values, where=self._is_log, out=values.astype(float))
+        return np.asarray(((scaled - self._scaled_start) / self._scaled_width).clip(0, 1))
+
+
+End = tuple[Array, float]
+"""Where a search ended, and the height there."""
 
 
 class Optimum(NamedTuple):
@@ -63,7 +75,6 @@ class Optimum(NamedTuple):
     point: Array
     height: float
     agreeing: int  # the searches that ended at about this height
-    searches: int
 
 
 @functools.lru_cache(maxsize=32)
@@ -74,7 +85,18 @@ def spread_points(dimensions: int, count: int, seed: int) -> Array:
     return np.asarray(points[:count])
 
 
-def from_many_starts(objective: Objective, dimensions: int, starts: int, seed: int) -> Optimum:
+def everywhere(
+    objective: Objective, dimensions: int, is_smooth: bool, settings: Mapping[str, Any]
+) -> list[End]:
+    """Search the whole cube several times."""
+    seed = settings["root_seed"]
+    if is_smooth:
+        return from_many_starts(objective, dimensions, settings["starts"], seed)
+    generators = [np.random.default_rng([seed, attempt]) for attempt in range(_EVOLUTIONS)]
+    return [_evolve(objective, dimensions, rng) for rng in generators]
+
+
+def from_many_starts(objective: Objective, dimensions: int, starts: int, seed: int) -> list[End]:
     """Maximise a smooth objective by climbing from several points.
 
     A third of the starts are spread over the cube. The others are the highest of many such points.
@@ -84,11 +106,10 @@ def from_many_starts(objective: Objective, dimensions: int, starts: int, seed: i
     screened = points[unscreened:]
     highest_first = np.argsort(-objective(screened), kind="stable")
     highest = screened[highest_first[: starts - unscreened]]
-    ends = [climb(objective, start) for start in (*points[:unscreened], *highest)]
-    return _best_of(ends, _SAME_SMOOTH_HEIGHT)
+    return [climb(objective, start) for start in (*points[:unscreened], *highest)]
 
 
-def climb(objective: Objective, start: Array) -> tuple[Array, float]:
+def climb(objective: Objective, start: Array) -> End:
     """Climb from one point by L-BFGS-B, and give the point and the height reached.
 
     The objective takes a point and those of its central differences in one call.
@@ -110,17 +131,11 @@ def climb(objective: Objective, start: Array) -> tuple[Array, float]:
     return point, -float(cost)
 
 
-def by_evolution(objective: Objective, dimensions: int, seed: int) -> Optimum:
-    """Maximise an objective that has jumps, by differential evolution (Storn & Price, 1997)."""
-    ends = []
-    for attempt in range(_EVOLUTIONS):
-        rng = np.random.default_rng([seed, attempt])
-        ends.append(_evolve(objective, dimensions, rng))
-    return _best_of(ends, _SAME_ROUGH_HEIGHT)
+def _evolve(objective: Objective, dimensions: int, rng: np.random.Generator) -> End:
+    """Maximise an objective that has jumps, by differential evolution (Storn & Price, 1997).
 
-
-def _evolve(objective: Objective, dimensions: int, rng: np.random.Generator) -> tuple[Array, float]:
-    """Evolve one population, and give its best point and height. A generation is one call."""
+    A generation is one call.
+    """
     try:
         found = optimize.differential_evolution(
             lambda members: _costs(objective, members.T),  # SciPy has a member in each column
@@ -140,19 +155,17 @@ def _evolve(objective: Objective, dimensions: int, rng: np.random.Generator) -> 
     return found.x, -float(found.fun)
 
 
-def refine(objective: Objective, start: Array, smooth: bool) -> Optimum:
-    """Search from one point that is known to be good. If there are jumps, use Nelder-Mead."""
-    if smooth:
-        point, height = climb(objective, start)
-        return Optimum(point, height, agreeing=1, searches=1)
-    found = optimize.minimize(
-        lambda point: _costs(objective, point[None])[0],
-        start,
-        method="Nelder-Mead",
-        bounds=[(0, 1)] * len(start),
-        options={"xatol": 1e-3, "fatol": 0.01},
-    )
-    return Optimum(found.x, -float(found.fun), agreeing=1, searches=1)
+def near(objective: Objective, start: Array, sd: Array, is_smooth: bool) -> End:
+    """Climb from a good point, within some posterior SDs of it. With jumps, stay at that point.
+
+    The climb has that small box as its cube, so it finds a narrow peak in a wide range too.
+    """
+    if not is_smooth:
+        return start, float(objective(start[None])[0])
+    low = np.maximum(start - _NEAR_SDS * sd, 0.0)
+    width = np.minimum(start + _NEAR_SDS * sd, 1.0) - low + np.finfo(float).tiny
+    point, height = climb(lambda points: objective(low + width * points), (start - low) / width)
+    return low + width * point, height
 
 
 def _costs(objective: Objective, points: Array) -> Array:
@@ -161,8 +174,8 @@ def _costs(objective: Objective, points: Array) -> Array:
     return costs
 
 
-def _best_of(ends: list[tuple[Array, float]], tolerance: float) -> Optimum:
-    """Take the highest of the searches' ends, and count those within `tolerance` of it."""
+def best_of(ends: list[End], is_smooth: bool) -> Optimum:
+    """Take the highest of the searches' ends, and count those that are about as high."""
+    tolerance = _SAME_SMOOTH_HEIGHT if is_smooth else _SAME_ROUGH_HEIGHT
     point, top = max(ends, key=lambda end: end[1])
-    agreeing = sum(height >= top - tolerance for _, height in ends)
-    return Optimum(point, top, agreeing, searches=len(ends))
+    return Optimum(point, top, agreeing=sum(height >= top - tolerance for _, height in ends))

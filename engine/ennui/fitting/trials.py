@@ -8,10 +8,13 @@ A record of a choice has the model's own columns, such as `reward`, and these fi
     begins        whether it is the first of a block
     forced        whether the participant was told what to choose
     scored        whether it counts in the likelihood, being neither missed nor forced
+
+Where a likelihood scores a number, that column stands in place of `choice`, and is NaN if missed.
 """
 
+import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,7 +22,8 @@ import pandas as pd
 from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
-from ennui.declare.model import option_count
+from ennui.declare.model import Model, option_count
+from ennui.declare.parameter import checked_column, find_parameter
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import (
@@ -27,15 +31,16 @@ from ennui.fitting.columns import (
     MISSING_COLUMN_ADVICE,
     TRIAL,
     how_to_settle,
+    response_role,
     unused_headers,
 )
 from ennui.fitting.data import Data
+from ennui.fitting.likelihood import require_changing
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
 from ennui.study.study import Study
 
 _FIELDS = [
-    ("choice", "i4"),
     ("skipped", "i4"),
     ("trials_left", "i4"),
     ("begins", "?"),
@@ -51,10 +56,77 @@ def observations(data: Data, study: Study) -> list[Observed]:
     shape = study.shapes[0]
     likelihood = model.likelihood
     assert likelihood
+    options = option_count(model, shape)
     with located(data.location):
         if likelihood.read:  # it reads the table in its own way, such as a path through a maze
-            return likelihood.read(data.sheet, _rows_by_person(data), shape, data.table.folder)
-        return _read_choices(data, likelihood, option_count(model, shape))
+            everyone = likelihood.read(data.sheet, _rows_by_person(data), shape, data.table.folder)
+        else:
+            everyone = _read_choices(data, likelihood, options)
+        by_option = _read_by_option(data, likelihood, options)
+    return [
+        observed._replace(option_count=options, by_option=_at_rows(by_option, observed.rows))
+        for observed in everyone
+    ]
+
+
+def _at_rows(columns: Mapping[str, Array], rows: Array) -> dict[str, Array]:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _read_by_option(data: Data, likelihood: Likelihood, options: int) -> dict[str, Array]:
+    """Read each role that has a column for each option, by row and option."""
+    found = {}
+    for column in likelihood.by_option:
+        headers = data.table.headers.get(column.name, [])
+        if headers and len(headers) != options:
+            raise BadInput(
+                f"[columns] {column.name} lists {len(headers)}, and there are {options} options."
+            )
+        if headers:
+            found[column.name] = np.column_stack([data.numbers(header) for header in headers])
+    return found
+
+
+def refuse_given_twice(from_columns: Iterable[str], given: Collection[str]) -> None:
+    """Refuse a parameter that comes from a column, and is given a value or a range too."""
+    for key in from_columns:
+        if key in given:
+            raise BadInput(f"{key} comes from a column, so it cannot be given again. Keep one.")
+
+
+def read_parameters(data: Data, model: Model, keys: Iterable[str]) -> dict[str, Array]:
+    """Read the columns that give these parameters of a model, trial by trial."""
+    found = {}
+    for key in keys:
+        parameter = find_parameter(key, model.parameters, model.name)
+        if parameter.kind is not float or parameter.shape:
+            raise BadInput(f"{key} is not a continuous number, so it cannot come from a column.")
+        require_changing(model, key)
+        one_number = dataclasses.replace(parameter, along=None)
+        with located(data.location):
+            numbers = data.numbers(data.table.headers[key][0])
+            found[key] = checked_column(one_number, numbers, data.columns.location)
+    return found
+
+
+def with_columns(
+    everyone: Sequence[Observed], parameters: Mapping[str, Array], covariates: Array | None
+) -> list[Observed]:
+    """Give each participant their own rows of the parameters' columns, and of the effects'."""
+    return [
+        observed._replace(
+            parameters=_at_rows(parameters, observed.rows),
+            covariates=None if covariates is None else covariates[observed.rows],
+        )
+        for observed in everyone
+    ]
+
+
+def has_response(records: Array, likelihood: Likelihood) -> Array:
+    """Mark the trials that were not missed."""
+    if likelihood.response:
+        return np.asarray(~np.isnan(records[likelihood.response.name]))
+    return np.asarray(records["choice"] != MISSED)
 
 
 def _rows_by_person(data: Data) -> list[Array]:
@@ -76,12 +148,12 @@ def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Obse
     if data.trial_numbers is not None:
         trial = data.trial_numbers[rows]
         _refuse_repeated_trials(data.sheet, rows, trial, begins_block)
-        _refuse_repeated_blocks(data, records, person, block, trial)
+        _refuse_repeated_blocks(data, records, person, block, trial, response_role(likelihood))
         records["skipped"] = _count_skipped(trial, begins_block, person)
     records["trials_left"] = _count_trials_left(records)
 
     person_starts = np.flatnonzero(begins_person)
-    if not data.coding.mostly_missed:
+    if not data.coding.mostly_missed and not likelihood.response:  # ratings are often sparse
         _refuse_mostly_missed(data, records, person_starts)
     spans = itertools.pairwise([*person_starts.tolist(), len(rows)])
     return [Observed(rows[start:end], records[start:end]) for start, end in spans]
@@ -91,23 +163,30 @@ def _records_by_row(data: Data, likelihood: Likelihood, options: int) -> Array:
     """Make a record for each row, in the file's order, with what that row alone says."""
     sheet = data.sheet
     own_fields = [(column.name, "f8") for column in likelihood.columns]
-    layout = np.dtype(own_fields + _FIELDS, align=True)
+    response = likelihood.response
+    response_field = (response.name, "f8") if response else ("choice", "i4")
+    layout = np.dtype([*own_fields, response_field, *_FIELDS], align=True)
     records = np.zeros(len(sheet), np.dtype((np.record, layout)))
-    records["choice"] = data.coding.read_choices(sheet, options)
-    chose = records["choice"] != MISSED
+    if response:
+        records[response.name] = data.coding.read_responses(sheet, response.name)
+    else:
+        records["choice"] = data.coding.read_choices(sheet, options)
+    chose = has_response(records, likelihood)
     if FORCED in sheet.columns:
         records["forced"] = sheet.flags(FORCED)
     records["scored"] = chose & ~records["forced"]
     for column in likelihood.columns:
-        records[column.name] = _read_own_column(sheet, column.name, chose)
+        records[column.name] = _read_own_column(
+            sheet, column.name, chose, response_role(likelihood)
+        )
     return records
 
 
-def _read_own_column(sheet: Sheet, name: str, chose: Array) -> Array:
+def _read_own_column(sheet: Sheet, name: str, chose: Array, noun: str) -> Array:
     """Read a column of the model's own, which needs a number wherever there is a choice."""
     numbers = sheet.numbers(sheet.require(name, advice=MISSING_COLUMN_ADVICE))
     is_usable = abs(numbers) <= limits.MAGNITUDE  # NaN is not
-    sheet.refuse(chose & ~is_usable, lambda row: f"this choice has no {name}.")
+    sheet.refuse(chose & ~is_usable, lambda row: f"this {noun} has no {name}.")
     return numbers
 
 
@@ -163,7 +242,7 @@ def _refuse_repeated_trials(sheet: Sheet, rows: Array, trial: Array, begins_bloc
 
 
 def _refuse_repeated_blocks(
-    data: Data, records: Array, person: Array, block: Array, trial: Array
+    data: Data, records: Array, person: Array, block: Array, trial: Array, response: str
 ) -> None:
     """Refuse a second copy of a person's rows, and several people who are taken for one.
 
@@ -175,13 +254,13 @@ def _refuse_repeated_blocks(
         return
     trials = pd.DataFrame({"person": person, "block": block, "trial": trial})
     comes_again = trials.duplicated().to_numpy()
-    _refuse_copied_trials(data, records, trials, comes_again)
+    _refuse_copied_trials(data, records, trials, comes_again, response)
     if comes_again.any() and not data.table.participants_are_known:
         _refuse_merged_people(data, trials, begins_block)
 
 
 def _refuse_copied_trials(
-    data: Data, records: Array, trials: pd.DataFrame, comes_again: Array
+    data: Data, records: Array, trials: pd.DataFrame, comes_again: Array, response: str
 ) -> None:
     """Refuse a person whose trials that come again all have the same contents as before.
 
@@ -195,7 +274,7 @@ def _refuse_copied_trials(
     for who in np.flatnonzero(copies_by_person >= _TOO_MANY_FOR_CHANCE).tolist():
         own_repeats = comes_again & (person == who)
         # Someone who always makes the same choice may well repeat a block exactly.
-        choices_vary = np.ptp(records["choice"][own_repeats]) > 0
+        choices_vary = len(np.unique(records[response][own_repeats])) > 1
         if is_copy[own_repeats].all() and choices_vary:
             row = data.order.rows[own_repeats.argmax()]
             raise BadInput(
@@ -260,7 +339,7 @@ def _refuse_mostly_missed(data: Data, records: Array, person_starts: Array) -> N
     )
 
 
-def account_of(data: Data, everyone: Sequence[Observed]) -> str:
+def account_of(data: Data, everyone: Sequence[Observed], likelihood: Likelihood) -> str:
     """Say what was read, for the user to hold against the experiment that they ran."""
     fields = everyone[0].data.dtype.names or ()
     are_choices = "skipped" in fields  # and not what a likelihood read in its own way
@@ -269,6 +348,8 @@ def account_of(data: Data, everyone: Sequence[Observed]) -> str:
         return np.concatenate([observed.data[field] for observed in everyone])
 
     text = f"Read {_counted(len(everyone), 'participant')}"
+    if data.person_of is not None:
+        text += f", who are {len(set(data.person_of)):,} people"
     if len(data.table.files) > 1:
         text += f" from {len(data.table.files):,} files"
     if "begins" in fields:
@@ -276,7 +357,7 @@ def account_of(data: Data, everyone: Sequence[Observed]) -> str:
         text += f", {_counted(of_everyone('begins').sum(), noun)}"
     text += f": {of_everyone('scored').sum():,} scored"
     if are_choices:
-        chose = of_everyone("choice") != MISSED
+        chose = np.concatenate([has_response(each.data, likelihood) for each in everyone])
         forced = (chose & of_everyone("forced")).sum()
         missed = (~chose).sum() + of_everyone("skipped").sum()
         text += f", {forced:,} forced and {missed:,} missed"

@@ -15,9 +15,14 @@ from scipy.special import stdtrit
 
 from ennui.analysis.summaries import Moments
 from ennui.arrays import Array
-from ennui.plots.style import BLUE, GREY
+from ennui.plots.style import BLUE, GREY, literal
 from ennui.store.result import windows
 
+# Of two bars that stand side by side over one name.
+BAR_OFFSET = 0.19
+BAR_WIDTH = 0.36
+
+_NAME_CHARACTERS = 16  # in a line of a candidate's or a parameter's name
 _LEGEND_CHARACTERS = 52  # that fit across a panel
 _LEGEND_HANDLE_CHARACTERS = 6  # the room that an entry takes besides its name
 _LEGEND_ROW_HEIGHT = 0.07  # as a share of the panel's
@@ -102,6 +107,10 @@ def legend_above(
     bottom, top = axes.get_ylim()
     share_for_data = 1 - _LEGEND_ROW_HEIGHT * rows
     axes.set_ylim(bottom, bottom + (top - bottom) / share_for_data)
+    is_in_unit_range = axes.dataLim.ymin >= 0 and axes.dataLim.ymax <= 1
+    if is_in_unit_range and axes.get_ylim()[1] > 1:  # it may be a probability, which ends there
+        axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= 1 + 1e-9])
+        axes.spines["left"].set_bounds(bottom, 1)
     axes.legend(
         handles,
         names,
@@ -155,3 +164,18 @@ def log_x_if_wide(axes: Axes, x: Array) -> None:
     if len(ticks) <= 8:
         axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
+
+
+def wrapped(names: Any) -> list[str]:
+    """Wrap names to lines that fit under a bar."""
+    return [literal(name, _NAME_CHARACTERS) for name in names]
+
+
+def set_names_along_x(axes: Axes, names: Any, xlabel: str) -> None:
+    """Put names at 0, 1, 2 and so on, slanted if they would collide."""
+    positions = range(len(names))
+    if sum(map(len, names)) > 32:
+        axes.set_xticks(positions, wrapped(names), rotation=35, ha="right")
+    else:
+        axes.set_xticks(positions, wrapped(names))
+    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel=xlabel)

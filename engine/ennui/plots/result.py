@@ -10,8 +10,9 @@ from ennui.analysis.views import as_dataset
 from ennui.declare.output import EVENT_COUNT, STATUS
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
-from ennui.plots.answers import answer_panels, fit_panels
+from ennui.plots.answers import answer_panels
 from ennui.plots.courses import course_panels
+from ennui.plots.fits import fit_panels
 from ennui.plots.outcomes import outcome_panels
 from ennui.plots.plotted import PlottedResult
 from ennui.plots.style import Panel, compose

@@ -157,7 +157,7 @@ class _Trial:
             make_batch=self._timed_batch,
             on_product=self._end_if_enough,
             describe=str,
-            progress=lambda done, total: None,
+            progress=lambda done, total, stage="": None,
             costs=study.costs[points],
             task_bytes=bytes_in_batch(study),
             lanes=study.model.lanes,

@@ -9,12 +9,13 @@ import h5py
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.declare.model import Model
+from ennui.declare.model import Model, no_simulation
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED
 from ennui.store.header import read_header
 from ennui.store.result import stored_study
 from ennui.study.file import StudyFile, read_toml
+from ennui.study.keys import Keys
 from ennui.study.reading import model_of, read_study
 from ennui.study.study import Study
 
@@ -79,13 +80,18 @@ def study_of(file: StudyFile, settings: Mapping[str, Any]) -> Study:
             fitted = fitted_values(file.fields.get("participants"), file.folder)
         if fitted:
             fitted.check_model(model_of(file, settings))
-    if not fitted:
-        return read_study(file, settings)
-    people = {"participants": fitted.estimates}
-    file = dataclasses.replace(file, inherited=fitted.params)
-    if is_set:
-        return read_study(file, {**settings, **people})
-    return read_study(dataclasses.replace(file, fields=file.fields | people), settings)
+    if fitted:
+        people = {"participants": fitted.estimates}
+        fields = file.fields if is_set else file.fields | people
+        file = dataclasses.replace(file, fields=fields, inherited=fitted.params)
+        settings = {**settings, **people} if is_set else settings
+    study = read_study(file, settings)
+    if study.model.kernel is no_simulation:
+        raise BadInput(f"{study.model_name} has no kernel, so it can be fitted but not simulated.")
+    for key in fitted.parameter_columns if fitted else ():
+        if not Keys(study.model, []).is_set_by(key, study.design.set_keys):
+            raise BadInput(f"in the fit, {key} came from a column of the data. Give it a value.")
+    return study
 
 
 def _is_result(path: Path) -> bool:
@@ -125,6 +131,10 @@ class Fitted(NamedTuple):
     revision: int | str
     estimates: dict[str, Array]  # the participants' labels, and their values of what was free
     params: dict[str, Any]  # what was held fixed
+    ranges: dict[str, Any]  # of what was free
+    parameter_columns: dict[str, str]  # the header of each that a column of the data gave
+    terms: list[dict[str, Any]]  # of its hierarchy
+    result: Any  # the dataset, with this candidate selected
 
     def check_model(self, model: Model) -> None:
         """Refuse a model other than the one that was fitted."""
@@ -166,7 +176,16 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
     description = descriptions[candidate]
     columns = ("participant", *description["free"])
     estimates = {name: np.atleast_1d(fit[name].values) for name in columns}
-    return Fitted(description["model"], description["revision"], estimates, description["params"])
+    return Fitted(
+        model=description["model"],
+        revision=description["revision"],
+        estimates=estimates,
+        params=description["params"],
+        ranges=description["free"],
+        parameter_columns=description.get("columns", {}),  # format 2 may lack these two
+        terms=description.get("terms", []),
+        result=fit,
+    )
 
 
 def _chosen_candidate(asked: str | None, names: list[str]) -> str:

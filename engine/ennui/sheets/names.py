@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from ennui.errors import bare
 
 PARTICIPANT = "participant"
+PERSON = "person"  # who may be several participants, such as one for each session
 
 # These patterns match bare headers, so "subjid" stands for subjID and Subj_Id too.
 _NUMBER = "id|no|nr|nb|n|num|number|idx|index|code|count|counter|this(rep|trial)?n|inblock|ingame"
@@ -18,6 +19,7 @@ _NAME_OR_ACCOUNT = (
 _USUAL_NAMES = {
     PARTICIPANT: f"{_LABS_OWN_ID}|{_NAME_OR_ACCOUNT}",
     "block": f"(block|blk|game|session|sess|run|round)s?({_NUMBER}|name|label)?",
+    "group": "site|lab|cent(er|re)|country|school|cohort|group|sample|study|exp(eriment)?|dataset",
     "forced": "(is)?forced(choice|trial)?s?|instructed",
 }
 

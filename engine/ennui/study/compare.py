@@ -83,7 +83,11 @@ def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str
         return "; ".join(values.values())
     if documents := _changes(old["documents"], new["documents"]):
         return f"it has another {' and '.join(documents)}"
-    if json.dumps(old) != json.dumps(new):
+    if old.get("columns", {}) != new["columns"]:
+        return "other parameters come from columns"
+    if old.get("terms", []) != new["terms"]:
+        return "the hierarchy, its effects or their columns differ"
+    if json.dumps([old["params"], old["free"]]) != json.dumps([new["params"], new["free"]]):
         return "the parameters stand in another order"
     return None
 

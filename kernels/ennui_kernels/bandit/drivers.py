@@ -3,11 +3,12 @@
                trials       choices       rewards
     simulate   in phases    the agent's   a world's
     follow     a person's   the person's  the person's
-    imitate    a person's   the agent's   a world's
+    imitate    a person's   the agent's   a world's, or those that the data list
 
 A person's trial is a record of `choice` (NO_ARM if it was missed), `reward`, `forced`, `scored`,
 `begins` (a block), `skipped` (the missed trials before it that have no row) and `trials_left` (in
-its block).
+its block). Along such trials a run's parameters may change: it has a record in `phases` for each
+set of values, and `phase_of` says which holds on each trial.
 """
 
 import math
@@ -26,10 +27,12 @@ from ennui_kernels.bandit.rules import LATTICE
 from ennui_kernels.bandit.task import NO_ARM, Arms, arms_at
 from ennui_kernels.bandit.trial import FREE, step
 from ennui_kernels.bandit.world import (
+    Payoffs,
     World,
     draw_for_choice,
     draw_values,
     drift_values,
+    set_payoffs,
     start_world,
 )
 from ennui_kernels.compiler import helper, kernel
@@ -146,8 +149,9 @@ def catch_up(agent: Agent, run: Run, arms: Arms, trial: Record) -> None:
 
 @kernel
 def follow(
-    runs: Records,
+    phases: Records,
     all_arms: Arms,
+    phase_of: Integers,
     trials: Records,
     agent: Agent,
     log_likelihood: Floats,
@@ -156,11 +160,11 @@ def follow(
     """Take each run along a person's trials, and find its log probability of each choice."""
     tabulate_factorials(agent)
     records = len(out.voi) > 0
-    for row in range(len(runs)):
-        run = runs[row]
-        arms = arms_at(all_arms, row, 0)
+    for row in range(len(phases)):
         for index in range(len(trials)):
             trial = trials[index]
+            run = phases[row, phase_of[index]]
+            arms = arms_at(all_arms, row, phase_of[index])
             catch_up(agent, run, arms, trial)
             _record_beliefs(out, row, index, agent)
 
@@ -174,22 +178,31 @@ def follow(
 
 
 @kernel
-def imitate(runs: Records, all_arms: Arms, trials: Records, agent: Agent, world: World) -> None:
+def imitate(
+    phases: Records,
+    all_arms: Arms,
+    phase_of: Integers,
+    trials: Records,
+    payoffs: Payoffs,
+    agent: Agent,
+    world: World,
+) -> None:
     """Put the first run in a person's place: overwrite their free choices and all their rewards.
 
     Blocks, forced choices and missed trials stay as they were.
     """
     tabulate_factorials(agent)
-    run = runs[0]
-    arms = arms_at(all_arms, 0, 0)
-    _start_world_for(world, run)
+    _start_world_for(world, phases[0, 0])
     for index in range(len(trials)):
         trial = trials[index]
+        run = phases[0, phase_of[index]]
+        arms = arms_at(all_arms, 0, phase_of[index])
         catch_up(agent, run, arms, trial)
         if trial.begins:
             draw_values(world, arms)
         for _ in range(trial.skipped):
             drift_values(world, arms)
+        set_payoffs(world, payoffs, index)
 
         is_free = trial.choice != NO_ARM and not trial.forced
         choice = FREE if is_free else trial.choice

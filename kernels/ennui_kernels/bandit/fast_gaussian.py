@@ -113,8 +113,11 @@ def _sharp_gain(odds: Vector, p: Vector, lead: Vector, sd: Vector, sharpness: Ve
 
 
 @subroutine
-def gains(odds: Vector, lead: Vector, beta: float, sd: Vector) -> Vector:
-    """Compute the gain (Eq. 11) in each lane. A rule is summed only if some lane needs it."""
+def gains(odds: Vector, lead: Vector, beta: Vector, sd: Vector) -> Vector:
+    """Compute the gain (Eq. 11) in each lane, from the log odds and the lead.
+
+    A rule is summed only if some lane needs it.
+    """
     # Take the signs that make p at most a half.
     lead = if_less(0.0, odds, 0.0 - lead, lead)
     odds = 0.0 - abs(odds)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats, Records, Run
+from ennui_kernels.arrays import Floats, Integers, Records
 from ennui_kernels.bandit import equations, fast_gaussian
 from ennui_kernels.bandit.agent import Agent, need_of, update_beliefs
 from ennui_kernels.bandit.drivers import catch_up
@@ -43,7 +43,7 @@ from ennui_kernels.simd import (
     with_lane,
 )
 
-# The parameters that may be free. The first kind leave the beliefs alone.
+# The parameters that may be free, or change along the trials. The first kind leave the beliefs alone.
 _OF_CHOOSING = frozenset({"beta", "gamma", "alpha", "bonus", "stickiness", "lapse"})
 _OF_LEARNING = frozenset(
     {"learning_rate", "arm_mean", "arm_prior_sd", "arm_drift", "arm_noise", "arm_persistence"}
@@ -57,7 +57,10 @@ _TINY_LAPSE = 1e-30
 
 
 def covers(runs: Records, free: Collection[str]) -> bool:
-    """Tell whether `total_log_likelihood` serves these runs, which differ in `free` alone."""
+    """Tell whether `total_log_likelihood` serves these runs.
+
+    They differ in `free` alone, whether from run to run or from trial to trial.
+    """
     return (
         may_be_tuned(runs)
         and {GAUSSIAN, DELTA}.issuperset(runs["belief"].tolist())
@@ -79,7 +82,21 @@ class ScoredTrials(NamedTuple):
     chosen: Floats  # 1 for the arm chosen; all 0 in the lanes past the last trial
     last_pulled: Floats  # 1 for the arm pulled before
     trials_left: Floats  # by group and lane
+    phase: Integers  # by group and lane
     log_weight: Floats  # by arm and lane: room for the group at hand
+
+
+class _Choosing(NamedTuple):
+    """The parameters of the policy, with a lane for each trial of a group."""
+
+    choice: int
+    beta: Vector
+    alpha: Vector
+    bonus: Vector
+    stickiness: Vector
+    lapse: Vector
+
+    dtype = np.dtype([])  # type: ignore[misc]  # as a run's record has, which a rule asks for
 
 
 def new_scored_trials(trial_count: int, arm_count: int) -> ScoredTrials:
@@ -87,18 +104,27 @@ def new_scored_trials(trial_count: int, arm_count: int) -> ScoredTrials:
     groups = math.ceil(trial_count / LANES)
     mean, variance, chosen, last_pulled = np.asarray(vectors(4, groups, arm_count))
     trials_left = np.zeros((groups, LANES))
+    phase = np.zeros((groups, LANES), np.int64)
     log_weight = np.asarray(vectors(arm_count))
-    return ScoredTrials(mean, variance, chosen, last_pulled, trials_left, log_weight)
+    return ScoredTrials(mean, variance, chosen, last_pulled, trials_left, phase, log_weight)
 
 
 @subroutine
 def _collect_beliefs(
-    run: Run, arms: Arms, trials: Records, agent: Agent, scored: ScoredTrials
+    phases: Records,
+    all_arms: Arms,
+    row: int,
+    phase_of: Integers,
+    trials: Records,
+    agent: Agent,
+    scored: ScoredTrials,
 ) -> None:
     """Fill `scored`, by taking only that part of each trial's step in which the agent learns."""
     count = 0
     for index in range(len(trials)):
         trial = trials[index]
+        run = phases[row, phase_of[index]]
+        arms = arms_at(all_arms, row, phase_of[index])
         catch_up(agent, run, arms, trial)
         if trial.scored:
             group = count // LANES
@@ -109,12 +135,54 @@ def _collect_beliefs(
                 scored.chosen[group, arm, lane] = arm == trial.choice
                 scored.last_pulled[group, arm, lane] = arm == agent.last_pulled[0]
             scored.trials_left[group, lane] = trial.trials_left
+            scored.phase[group, lane] = phase_of[index]
             count += 1
         update_beliefs(agent, run, arms, trial.choice, trial.reward)
 
 
 @helper
-def _gains(run: Run, noise: float, means: Vectors, variance: Vector, arm: int) -> Vector:
+def _choosing_in(phases: Records, phase: Integers) -> _Choosing:
+    """Gather the policy's parameters for a group, given each lane's phase."""
+    run = phases[0]
+    beta = splat(run.beta)
+    alpha = splat(run.alpha)
+    bonus = splat(run.bonus)
+    stickiness = splat(run.stickiness)
+    lapse = splat(run.lapse)
+    if len(phases) > 1:
+        for lane in range(LANES):
+            own = phases[phase[lane]]
+            beta = with_lane(beta, lane, own.beta)
+            alpha = with_lane(alpha, lane, own.alpha)
+            bonus = with_lane(bonus, lane, own.bonus)
+            stickiness = with_lane(stickiness, lane, own.stickiness)
+            lapse = with_lane(lapse, lane, own.lapse)
+    return _Choosing(run.choice, beta, alpha, bonus, stickiness, lapse)
+
+
+@helper
+def _needs_in(phases: Records, scored: ScoredTrials, group: int, endless_need: float) -> Vector:
+    """Find the need in each trial of a group."""
+    need = splat(endless_need)
+    if phases[0].choice == BY_VOI and (phases[0].finite_horizon or len(phases) > 1):
+        for lane in range(LANES):
+            run = phases[scored.phase[group, lane]]
+            need = with_lane(need, lane, need_of(run, scored.trials_left[group, lane]))
+    return need
+
+
+@helper
+def _noise_in(noises: Floats, phase: Integers, arm: int) -> Vector:
+    """Gather an arm's noise for a group. `noises` is by phase and arm."""
+    noise = splat(noises[0, arm])
+    if len(noises) > 1:
+        for lane in range(LANES):
+            noise = with_lane(noise, lane, noises[phase[lane], arm])
+    return noise
+
+
+@helper
+def _gains(run: _Choosing, noise: Vector, means: Vectors, variance: Vector, arm: int) -> Vector:
     """Find one arm's gain (Eq. 11) in each trial of a group, as `agent.gain_of` does in one."""
     best_rival = splat(-math.inf)
     for other in rolled(len(means)):
@@ -131,7 +199,7 @@ def _gains(run: Run, noise: float, means: Vectors, variance: Vector, arm: int) -
             shortfall = fma(weight, behind, shortfall)
 
     ahead = means[arm] - best_rival
-    sd = if_less(0.0, variance, run.alpha * variance / sqrt(variance + noise**2), 0.0)
+    sd = if_less(0.0, variance, run.alpha * variance / sqrt(variance + noise * noise), 0.0)
     odds = run.beta * ahead - log(rivals_weight)
     lead = ahead - shortfall / rivals_weight
     return fast_gaussian.gains(odds, lead, run.beta, sd)
@@ -139,22 +207,18 @@ def _gains(run: Run, noise: float, means: Vectors, variance: Vector, arm: int) -
 
 @helper
 def _set_log_weights(
-    run: Run, arms: Arms, scored: ScoredTrials, group: int, endless_need: float
+    run: _Choosing, noises: Floats, scored: ScoredTrials, group: int, need: Vector
 ) -> Vector:
     """Set each arm's log weight in the trials of a group, and return each trial's highest."""
     means = in_lanes(scored.mean)[group]
     variances = in_lanes(scored.variance)[group]
-    need = splat(endless_need)
-    if run.choice == BY_VOI and run.finite_horizon:
-        for lane in range(LANES):
-            need = with_lane(need, lane, need_of(run, scored.trials_left[group, lane]))
-
     highest = splat(-math.inf)
     unread = splat(math.nan)  # VOI and the SD are dear, so a choice rule gets only what it reads
     for arm in rolled(len(means)):
         mean = means[arm]
         if run.choice == BY_VOI:
-            gain = _gains(run, arms.noise[arm], means, variances[arm], arm)
+            noise = _noise_in(noises, scored.phase[group], arm)
+            gain = _gains(run, noise, means, variances[arm], arm)
             value = choice_value(run, mean, unread, equations.voi(gain, need))
         elif run.choice == BY_SD:
             value = choice_value(run, mean, sqrt(variances[arm]), unread)
@@ -168,16 +232,24 @@ def _set_log_weights(
 
 
 @helper
-def _summed_log_probability(run: Run, arms: Arms, scored: ScoredTrials) -> float:
+def _summed_log_probability(phases: Records, noises: Floats, scored: ScoredTrials) -> float:
     """Sum one run's log probability of the scored choices."""
     groups = len(scored.mean)
     log_weights = in_lanes(scored.log_weight)
-    endless_need = need_of(run, 0)
+    endless_need = need_of(phases[0], 0)
+    has_lapse = False
+    least_lapse = 1.0
+    for phase in rolled(len(phases)):
+        has_lapse = has_lapse or phases[phase].lapse != 0.0
+        least_lapse = min(least_lapse, phases[phase].lapse)
+    may_overflow = has_lapse and least_lapse < _TINY_LAPSE
     # So far, each lane's sum is `logs - log(divisor)`.
     logs = splat(0.0)
     divisor = splat(1.0)
     for group in rolled(groups):
-        highest = _set_log_weights(run, arms, scored, group, endless_need)
+        run = _choosing_in(phases, scored.phase[group])
+        need = _needs_in(phases, scored, group, endless_need)
+        highest = _set_log_weights(run, noises, scored, group, need)
 
         total_weight = splat(0.0)
         chosen_weight = splat(0.0)
@@ -192,16 +264,17 @@ def _summed_log_probability(run: Run, arms: Arms, scored: ScoredTrials) -> float
             chosen_log_weight = fma(chosen, log_weight, chosen_log_weight)
             has_trial = has_trial + chosen
 
-        if run.lapse != 0.0:
+        factor = total_weight
+        if has_lapse:
             softmax = chosen_weight / total_weight
-            factor = 1.0 / equations.with_lapse(softmax, run.lapse, len(log_weights))
-        else:
-            logs = logs + chosen_log_weight
-            factor = total_weight
+            with_lapse = equations.with_lapse(softmax, run.lapse, len(log_weights))
+            factor = if_less(0.0, run.lapse, 1.0 / with_lapse, factor)
+            chosen_log_weight = if_less(0.0, run.lapse, 0.0, chosen_log_weight)
+        logs = logs + chosen_log_weight
         divisor = divisor * if_less(0.0, has_trial, factor, 1.0)
 
         done = group + 1
-        if done % _GROUPS_PER_LOG == 0 or done == groups or 0 < run.lapse < _TINY_LAPSE:
+        if done % _GROUPS_PER_LOG == 0 or done == groups or may_overflow:
             logs = logs - log(divisor)
             divisor = splat(1.0)
 
@@ -213,8 +286,9 @@ def _summed_log_probability(run: Run, arms: Arms, scored: ScoredTrials) -> float
 
 @kernel
 def total_log_likelihood(
-    runs: Records,
+    phases: Records,
     all_arms: Arms,
+    phase_of: Integers,
     trials: Records,
     share_beliefs: bool,
     agent: Agent,
@@ -226,7 +300,6 @@ def total_log_likelihood(
     With `share_beliefs`, which `learn_alike` decides, the first run's beliefs serve all.
     """
     for row in range(len(totals)):
-        arms = arms_at(all_arms, row, 0)
         if row == 0 or not share_beliefs:
-            _collect_beliefs(runs[row], arms, trials, agent, scored)
-        totals[row] = _summed_log_probability(runs[row], arms, scored)
+            _collect_beliefs(phases, all_arms, row, phase_of, trials, agent, scored)
+        totals[row] = _summed_log_probability(phases[row], all_arms.noise[row], scored)

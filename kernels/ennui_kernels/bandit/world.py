@@ -25,6 +25,13 @@ class World(NamedTuple):
     streams: Stream
 
 
+class Payoffs(NamedTuple):
+    """What the arms pay in an experiment, by trial and arm. What the data lack has no rows."""
+
+    amount: Floats
+    chance: Floats  # of paying 1, and else 0
+
+
 def new_world(arm_count: int) -> World:
     """Allocate a world, which serves one run after another."""
     return World(
@@ -69,6 +76,20 @@ def drift_values(world: World, arms: Arms) -> None:
     for arm in range(len(world.value)):
         if arms.drift[arm] != 0.0 or arms.persistence[arm] != 1.0:
             _drift(world, arms, arm, world.streams[_FIRST_ARM + 2 * arm + 1])
+
+
+@helper
+def set_payoffs(world: World, payoffs: Payoffs, trial: int) -> None:
+    """Let each arm pay on this trial just what the data say, if they do."""
+    for arm in range(len(world.value)):
+        if len(payoffs.amount):
+            world.value[arm] = payoffs.amount[trial, arm]
+        elif len(payoffs.chance):
+            pays = uniform(world.streams[_NOISE]) < payoffs.chance[trial, arm]
+            world.value[arm] = 1.0 if pays else 0.0
+        else:
+            return
+    world.on_lattice[0] = True  # where a pull adds no noise
 
 
 @helper

@@ -1,6 +1,7 @@
 """The agent along observed paths: their likelihood, and paths of its own from the same starts.
 
-A path is an array of visits, each to one state.
+A path is an array of visits, each to one state. Along it a run's parameters may change: it has a
+record in `phases` for each set of values, and `phase_of` says which holds at each visit.
 """
 
 import math
@@ -10,9 +11,9 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, kernel, subroutine
-from ennui_kernels.replay.agent import Agent, begin_episode, begin_run
+from ennui_kernels.replay.agent import Agent, begin_episode, begin_run, change_phase
 from ennui_kernels.replay.search import RATIONAL, might_rest
-from ennui_kernels.replay.step import NO_STEPS, Episode, OwnMove, take_step
+from ennui_kernels.replay.step import NO_STEPS, Episode, ObservedMove, OwnMove, take_step
 from ennui_kernels.replay.table import NONE, action_count, settings_of
 from ennui_kernels.replay.world import Move, World, world_at
 from ennui_kernels.simd import natural
@@ -32,73 +33,106 @@ _VISIT_FIELDS = np.dtype(
 VISIT = np.dtype((np.record, _VISIT_FIELDS))
 
 
-class Trace(NamedTuple):
-    """The agent's values, by run and visit. With no runs, nothing is traced."""
+class AgentValues(NamedTuple):
+    """What the agent made of each visit, by run and visit. With no runs, nothing is recorded."""
 
     log_likelihood: Floats
     replays: Floats
     evb_c: Floats
     fatigue: Floats
+    p_choice: Floats  # by action too
 
 
 @kernel
 def follow(
-    runs: Records,
+    phases: Records,
+    phase_of: Integers,
     visits: Records,
     worlds: World,
     agent: Agent,
     totals: Floats,
-    trace: Trace,
+    out: AgentValues,
+    policy: Floats,
     stop: Integers,
 ) -> None:
-    """Fill `totals` with each run's log-likelihood of the scored moves."""
-    for row in range(len(runs)):
-        totals[row] = _follow_one(runs[row], visits, worlds, agent, trace, row, stop)
+    """Fill `totals` with each run's log-likelihood of the scored moves.
+
+    `policy` has room for each action's probability, if values are recorded.
+    """
+    for row in range(len(phases)):
+        totals[row] = _follow_one(
+            phases[row], phase_of, visits, worlds, agent, out, policy, row, stop
+        )
 
 
 @subroutine
 def _follow_one(
-    run: Run, visits: Records, worlds: World, agent: Agent, trace: Trace, row: int, stop: Integers
+    phases: Records,
+    phase_of: Integers,
+    visits: Records,
+    worlds: World,
+    agent: Agent,
+    out: AgentValues,
+    policy: Floats,
+    row: int,
+    stop: Integers,
 ) -> float:
     """Compute one run's log-likelihood, which is -inf if a rest would pass `max_bout`."""
-    world = world_at(worlds, visits[0].world)
-    begin_run(agent, run, world, stop)
-    settings = settings_of(agent.table, run, False)
-    discount = run.gamma**run.tau
-    is_tracing = len(trace.replays) > 0
-    is_rewarded = run.voi_max > 0
+    first_world = world_at(worlds, visits[0].world)
+    world = first_world
+    begin_run(agent, phases[phase_of[0]], world, stop)
+    is_recording = len(out.replays) > 0
+    is_rewarded = False
     number = -1
     total = 0.0
 
-    for index in range(len(visits)):
-        visit = visits[index]
-        state = natural(visit.state)
-        if visit.begins:
-            number += 1
-            world = world_at(worlds, visit.world)
-            begin_episode(agent, run, settings, world, state, number)
-        if visit.action == NONE:
-            continue
+    end = 0
+    while end < len(visits):  # a stretch of visits in one phase
+        first = end
+        while end < len(visits) and phase_of[end] == phase_of[first]:
+            end += 1
+        run = phases[phase_of[first]]
+        if first > 0:
+            change_phase(agent, phases[phase_of[first - 1]], run, first_world, stop)
+        settings = settings_of(agent.table, run, False)
+        discount = run.gamma**run.tau
+        is_rewarded = is_rewarded or run.voi_max > 0
 
-        episode = Episode(number, world, settings, discount, start_time=0.0)
-        move = _observed_move(visit, run, world, action_count(agent.table))
-        # Where the agent may not rest, EVB_C changes no choice and is wanted only for the trace.
-        weighs_rest = is_tracing or (might_rest(agent.search, is_rewarded) and run.rest == RATIONAL)
-        step = take_step(agent, run, episode, state, NO_STEPS, weighs_rest, 0, move, None, stop)
-        if step.is_cut_short:
-            if is_tracing:
-                for later in range(index, len(visits)):
-                    trace.log_likelihood[row, later] = -math.inf
-            return -math.inf
+        for index in range(first, end):
+            visit = visits[index]
+            state = natural(visit.state)
+            if visit.begins:
+                number += 1
+                world = world_at(worlds, visit.world)
+                begin_episode(agent, run, settings, world, state, number)
+            if visit.action == NONE:
+                continue
 
-        is_rewarded = is_rewarded or move.reward != 0.0
-        if visit.scored:
-            total += step.log_probability
-        if is_tracing:
-            trace.log_likelihood[row, index] = step.log_probability
-            trace.replays[row, index] = step.tally.replays
-            trace.evb_c[row, index] = step.first_evb_c
-            trace.fatigue[row, index] = step.tally.fatigue
+            episode = Episode(number, world, settings, discount, start_time=0.0)
+            move = _observed_move(visit, run, world, action_count(agent.table))
+            # Where the agent may not rest, EVB_C changes no choice and is only for the record.
+            may_rest = might_rest(agent.search, is_rewarded) and run.rest == RATIONAL
+            weighs_rest = is_recording or may_rest
+            source = ObservedMove(move, policy)
+            step = take_step(
+                agent, run, episode, state, NO_STEPS, weighs_rest, 0, source, None, stop
+            )
+            if step.is_cut_short:
+                if is_recording:
+                    for later in range(index, len(visits)):
+                        out.log_likelihood[row, later] = -math.inf
+                return -math.inf
+
+            is_rewarded = is_rewarded or move.reward != 0.0
+            if visit.scored:
+                total += step.log_probability
+            if is_recording:
+                out.log_likelihood[row, index] = step.log_probability
+                out.replays[row, index] = step.tally.replays
+                out.evb_c[row, index] = step.first_evb_c
+                out.fatigue[row, index] = step.tally.fatigue
+                for action in range(len(policy)):
+                    out.p_choice[row, index, action] = policy[action]
     return total
 
 
@@ -124,17 +158,21 @@ def imitate(
     visits: Records,
     stop: Integers,
 ) -> int:
-    """Fill `visits` with the first run's own episode from each of `starts`. Give their number.
+    """Fill `visits` with the agent's own episode from each of `starts`. Give their number.
 
-    An episode stops after `most_moves`, and the whole path stops if a rest would pass `max_bout`.
+    `runs` has its parameters in each episode. An episode stops after `most_moves`, and the whole
+    path stops if a rest would pass `max_bout`.
     """
-    run = runs[0]
-    begin_run(agent, run, world_at(worlds, starts[0].world), stop)
-    settings = settings_of(agent.table, run, False)
-    discount = run.gamma**run.tau
+    first_world = world_at(worlds, starts[0].world)
+    begin_run(agent, runs[0], first_world, stop)
     count = 0
 
     for number in range(len(starts)):
+        run = runs[number]
+        if number > 0:
+            change_phase(agent, runs[number - 1], run, first_world, stop)
+        settings = settings_of(agent.table, run, False)
+        discount = run.gamma**run.tau
         start = starts[number]
         world = world_at(worlds, start.world)
         episode = Episode(number, world, settings, discount, start_time=0.0)

@@ -6,7 +6,7 @@ Simulating a run, following an observed path and imitating one all take this ste
 import math
 from typing import Any, NamedTuple
 
-from ennui_kernels.arrays import Integers, Run
+from ennui_kernels.arrays import Floats, Integers, Run
 from ennui_kernels.compiler import helper, interface
 from ennui_kernels.replay.agent import Agent, decide_move, decide_rest, observe, replay_succeeds
 from ennui_kernels.replay.events import REPLAY, STEP, Decision, Log, is_logging, log_event
@@ -30,9 +30,16 @@ class Episode(NamedTuple):
 
 
 class OwnMove(NamedTuple):
-    """Stands in place of an observed `Move`: the agent is to choose, and the world to respond."""
+    """A move that the agent is to choose, and to which the world responds."""
 
     paid_as: Integers  # as `respond` takes it
+
+
+class ObservedMove(NamedTuple):
+    """A move that a participant made."""
+
+    move: Move
+    policy: Floats  # gets the agent's probability of each action there, unless it is empty
 
 
 class Tally(NamedTuple):
@@ -66,7 +73,7 @@ def take_step(
     tally: Tally,
     weighs_rest: bool,
     bout: int,
-    source: Move | OwnMove,
+    source: ObservedMove | OwnMove,
     log: Log | None,
     stop: Integers,
 ) -> Step:
@@ -135,10 +142,14 @@ def _make_move(source: Any, agent: Agent, run: Run, world: World, state: int) ->
     return respond(world, source.paid_as, run, agent.streams, state, pair), math.nan
 
 
-@_make_move.register(Move)  # type: ignore[attr-defined, untyped-decorator]
+@_make_move.register(ObservedMove)  # type: ignore[attr-defined, untyped-decorator]
 def _make_observed_move(
-    source: Move, agent: Agent, run: Run, world: World, state: int
+    source: ObservedMove, agent: Agent, run: Run, world: World, state: int
 ) -> tuple[Move, float]:
     """Give the observed move, and the log probability that the agent would have made it."""
-    action = source.pair - action_count(agent.table) * state
-    return source, log_policy(agent.table, state, action, run.beta)
+    for other in range(len(source.policy)):
+        source.policy[other] = 0.0
+        if world.offered[state, other]:
+            source.policy[other] = math.exp(log_policy(agent.table, state, other, run.beta))
+    action = source.move.pair - action_count(agent.table) * state
+    return source.move, log_policy(agent.table, state, action, run.beta)

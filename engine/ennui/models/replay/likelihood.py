@@ -16,24 +16,38 @@ from ennui.declare.parameter import Columns, Faults
 from ennui.models.mazes.terrain import Terrain
 from ennui.models.replay.paths import read_paths
 
-_UNTRACED = kernels.Trace(*np.zeros((4, 0, 0)))
+_NO_VALUES = kernels.AgentValues._make([*np.zeros((4, 0, 0)), np.zeros((0, 0, 0))])
+_MEASURES = {
+    "moves": "Moves in an episode",
+    "turning_back": "Share of moves that undo the last",
+}
 
 
 def _follow(
-    runs: Array, data: Array, context: Terrain, simulating: bool, stop: Array, **out: Array
+    phases: Array,
+    phase_of: Array,
+    data: Array,
+    context: Terrain,
+    simulating: bool,
+    stop: Array,
+    **out: Array,
 ) -> Array | None:
     """Fill `out` with each run's values along a path; or simulate a path from the same starts."""
     if simulating:
-        return _imitate(runs, data, context, stop)
-    agent = new_agent(runs, context.worlds, context.is_fixed_grid)
-    trace = kernels.Trace(*(out[name] for name in kernels.Trace._fields))
-    totals = np.zeros(len(runs))
-    kernels.follow(runs, data, context.worlds, agent, totals, trace, stop)
+        return _imitate(phases[0, phase_of[data["begins"]]], data, context, stop)
+    agent = new_agent(phases, context.worlds, context.is_fixed_grid)
+    values = kernels.AgentValues(*(out[name] for name in kernels.AgentValues._fields))
+    policy = np.zeros(values.p_choice.shape[2])
+    totals = np.zeros(len(phases))
+    kernels.follow(phases, phase_of, data, context.worlds, agent, totals, values, policy, stop)
     return None
 
 
 def _imitate(runs: Array, path: Array, terrain: Terrain, stop: Array) -> Array:
-    """Simulate an episode from each start of a path. None may outlast the path's longest."""
+    """Simulate an episode from each start of a path. None may outlast the path's longest.
+
+    `runs` has the parameters for each episode.
+    """
     starts = path[path["begins"]]
     episode_lengths = np.diff(np.flatnonzero(path["begins"]), append=len(path))
     longest = int(episode_lengths.max())
@@ -45,13 +59,19 @@ def _imitate(runs: Array, path: Array, terrain: Terrain, stop: Array) -> Array:
 
 
 def _prepare_total(given: Mapping[str, Any], free: list[str]) -> Callable[[Array], None]:
-    """Make a function that fills an array with each run's log-likelihood, and traces nothing."""
-    runs = given["runs"]
+    """Make a function that fills an array with each run's log-likelihood, and records nothing."""
+    phases = given["phases"]
+    phase_of = given["phase_of"]
     path = given["data"]
     stop = given["stop"]
     worlds = given["context"].worlds
-    agent = new_agent(runs, worlds, given["context"].is_fixed_grid)
-    return lambda totals: kernels.follow(runs, path, worlds, agent, totals, _UNTRACED, stop)
+    agent = new_agent(phases, worlds, given["context"].is_fixed_grid)
+    no_policy = np.zeros(0)
+
+    def fill(totals: Array) -> None:
+        kernels.follow(phases, phase_of, path, worlds, agent, totals, _NO_VALUES, no_policy, stop)
+
+    return fill
 
 
 def _check(columns: Columns) -> Faults:
@@ -83,17 +103,15 @@ def _unused(columns: Columns, replaced: object = None) -> dict[str, str]:
 
 
 def _behaviour(observed: Observed) -> dict[str, Array]:
-    """Measure a path: each episode's moves, and whether each move undoes the one before.
-
-    Both have an entry a visit, which is NaN where it does not apply.
-    """
+    """Measure a path: each episode's moves, and whether each action would undo the move before."""
     visits = observed.data
     begins = visits["begins"]
-    has_move = visits["action"] != NONE
     moves = np.full(len(visits), np.nan)
-    moves[begins] = np.add.reduceat(has_move, np.flatnonzero(begins), dtype=int)
-    turns_back = visits["arrival"] == np.roll(visits["state"], 1)
-    return {"moves": moves, "turning_back": np.where(has_move & ~begins, turns_back, np.nan)}
+    moves[begins] = np.add.reduceat(visits["action"] != NONE, np.flatnonzero(begins), dtype=int)
+    worlds = observed.context.worlds
+    leads_to = worlds.next_state.reshape(worlds.offered.shape)[visits["world"], visits["state"]]
+    turns_back = leads_to == np.roll(visits["state"], 1)[:, None]
+    return {"moves": moves, "turning_back": np.where(begins[:, None], np.nan, turns_back)}
 
 
 LIKELIHOOD = Likelihood(
@@ -108,16 +126,19 @@ LIKELIHOOD = Likelihood(
         Column("action", "In a world; in a maze, it tells bumps apart"),
         Column("reward", "In a world"),
     ],
+    options="action",
     values=[
         Output("replays", "Replays before the move"),
         Output("evb_c", "The highest EVB_C on arriving"),
         Output("fatigue", "Fatigue between arriving and moving"),
+        Output("p_choice", "Probability of each action", "action"),
     ],
     smooth=False,
     check=_check,
     read=read_paths,
     total=_prepare_total,
     behaviour=_behaviour,
+    measures=_MEASURES,
     unused=_unused,
     optional=["maze"],
     placing=["episode"],

@@ -88,15 +88,18 @@ def simulate(phases: Any, worked: Any, fatigue: Any, work: Any, work_by_phase: A
 
 
 @kernel
-def follow(runs: Any, data: Any, simulating: bool, log_likelihood: Any, fatigue: Any) -> None:
-    """Score one participant's trials under each set of values in `runs`.
+def follow(
+    phases: Any, phase_of: Any, data: Any, simulating: bool, log_likelihood: Any, fatigue: Any
+) -> None:
+    """Score one participant's trials under each set of values, which is a row of `phases`.
 
     If `simulating`, the agent makes the scored choices itself, and they are written into `data`.
     """
-    for row, run in enumerate(runs):
-        draws = stream(run, CHOICE_STREAM)
+    for row in range(len(phases)):
+        draws = stream(phases[row, 0], CHOICE_STREAM)
         parts = np.zeros(2)
         for index, trial in enumerate(data):
+            run = phases[row, phase_of[index]]  # so a parameter may change from trial to trial
             if trial.begins:  # a block, which the agent enters fresh
                 parts[:] = 0.0
             agent_chooses = simulating and trial.scored

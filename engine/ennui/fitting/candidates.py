@@ -1,0 +1,239 @@
+"""The candidates of a fit: each a model with some values fixed, and others free.
+
+A fit file's lines make a `Draft` of each. Some values may come from the data's columns, so the
+`Candidate` is made only once the data have been read.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ennui import limits
+from ennui.arrays import Array
+from ennui.declare.likelihood import Observed
+from ennui.declare.model import Model
+from ennui.declare.parameter import plain
+from ennui.errors import BadInput, located, suggestion
+from ennui.fitting.data import Data
+from ennui.fitting.effects import covariates_of, read_effects, terms_of
+from ennui.fitting.free import Free
+from ennui.fitting.likelihood import (
+    can_simulate,
+    checked_study,
+    free_parameter,
+    has_key,
+    likelihood_of,
+    require_changing,
+)
+from ennui.fitting.trials import observations, read_parameters, refuse_given_twice, with_columns
+from ennui.models import find_model
+from ennui.study.file import StudyFile
+from ennui.study.keys import Keys
+from ennui.study.sections import Range, read_range
+from ennui.study.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model with some values fixed and others free: one account of the data."""
+
+    name: str
+    study: Study  # of one condition, with each free value in the middle of its range
+    free: Free
+    description: dict[str, Any]  # as the result stores it
+    cannot_simulate: str  # why it cannot be simulated freely on the data's trials, or ""
+
+    @property
+    def model(self) -> Model:
+        return self.study.model
+
+
+class Draft(NamedTuple):
+    """What a fit file says of one candidate."""
+
+    name: str
+    location: str  # the words that begin a message about it
+    model: Model
+    fixed: dict[str, Any]
+    ranges: dict[str, Range]
+    effects: dict[str, list[str]]
+    own_keys: list[str]  # those of its own table, which override the shared ones and [columns]
+
+
+def _table(fields: Mapping[str, Any], key: str) -> dict[str, Any]:
+    given = fields.get(key, {})
+    if not isinstance(given, Mapping):
+        raise BadInput(f"{key} must be a table.")
+    return dict(given)
+
+
+def _read_shared_values(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Read [params] and [free], which hold for every candidate, into one table."""
+    params = _table(fields, "params")
+    free = _table(fields, "free")
+    if both := sorted(params.keys() & free.keys()):
+        raise BadInput(f"{both[0]} is given in both params and free. Keep one.")
+    for key, value in (params | free).items():
+        if isinstance(value, Mapping) != (key in free):
+            raise BadInput(
+                f"{key}: a range, such as {{ from = 0, to = 1 }}, goes under [free], "
+                "and a value under [params]."
+            )
+    return params | free
+
+
+def _fixed_and_ranges(
+    model: Model, given: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Range]]:
+    fixed = {}
+    ranges = {}
+    for key, value in given.items():
+        if not isinstance(value, Mapping):
+            Keys(model, []).find(key)  # which refuses an unknown one
+            fixed[key] = plain(value)
+            continue
+        ranges[key] = read_range(free_parameter(model, key), value, ("from", "to"))
+        if ranges[key].start >= ranges[key].end:
+            raise BadInput(f'{key}: "from" must be less than "to". To fix it, give one number.')
+    return fixed, ranges
+
+
+def _refuse_effects_on_fixed(effects: Mapping[str, Any], free: Sequence[str]) -> None:
+    for key in effects:
+        if key not in free:
+            raise BadInput(f'[effects] "{key}" is not a free parameter. {suggestion(key, free)}')
+
+
+def read_drafts(file: StudyFile) -> list[Draft]:
+    """Read each [candidate.NAME]. With none, the file's model is the only candidate."""
+    fields = file.fields
+    shared_model = find_model(fields["model"], file.folder) if "model" in fields else None
+    shared = _read_shared_values(fields)
+    shared_effects = read_effects(fields.get("effects", {}))
+    tables = _table(fields, "candidate")
+    drafts = []
+    for name in tables or [shared_model.name if shared_model else "model"]:
+        location = f"[candidate.{name}]" if tables else ""
+        with located(location):
+            own = _table(tables, name)
+            model = find_model(own.pop("model"), file.folder) if "model" in own else shared_model
+            if model is None:
+                raise BadInput('names no model. Begin it with a line such as model = "bandit".')
+            likelihood_of(model)
+            own_effects = {} if has_key(model, "effects") else read_effects(own.pop("effects", {}))
+            keys = Keys(model, [])
+            # Its own lines come first. Another model takes those of the shared ones that it has.
+            given = {
+                key: value
+                for key, value in shared.items()
+                if keys.whole(key) not in own and (model is shared_model or has_key(model, key))
+            }
+            fixed, ranges = _fixed_and_ranges(model, given | own)
+            _refuse_effects_on_fixed(own_effects, list(ranges))
+            effects = {key: each for key, each in shared_effects.items() if key in ranges}
+            effects |= own_effects
+            drafts.append(Draft(str(name), location, model, fixed, ranges, effects, list(own)))
+    for key in shared:
+        if not any(has_key(draft.model, key) for draft in drafts):
+            Keys(drafts[0].model, []).find(key)  # which refuses it
+    _refuse_effects_on_fixed(shared_effects, [key for draft in drafts for key in draft.ranges])
+    return drafts
+
+
+def _read_free(draft: Draft, data: Data, is_hierarchical: bool) -> Free:
+    terms = terms_of(list(draft.ranges), draft.effects, data) if is_hierarchical else []
+    if len(terms) > limits.TERMS:
+        raise BadInput(
+            f"{draft.name} has {len(terms)} free parameters and effects. The limit of a "
+            f"hierarchy is {limits.TERMS}."
+        )
+    free = Free(draft.ranges, terms)
+    for key in free.moved:
+        require_changing(draft.model, key)
+    return free
+
+
+def _read_own_columns(draft: Draft, data: Data) -> dict[str, Array]:
+    """Read the parameters that [columns] gives, but for those that the candidate sets itself."""
+    keys = Keys(draft.model, [])
+    from_columns = []
+    for key in data.roles.parameters:
+        if has_key(draft.model, key) and not keys.is_set_by(key, draft.own_keys):
+            from_columns.append(key)
+    refuse_given_twice(from_columns, [*draft.fixed, *draft.ranges])
+    return read_parameters(data, draft.model, from_columns)
+
+
+def _study_at(
+    draft: Draft, by_row: Mapping[str, Array], share: float, file: StudyFile, root_seed: int
+) -> Study:
+    """Make a candidate's study, with all that varies at this share of the way through its range."""
+    values = Free(draft.ranges).box.values(np.full(len(draft.ranges), share))
+    varying = dict(zip(draft.ranges, values, strict=True))
+    for key, column in by_row.items():
+        varying[key] = (1 - share) * column.min() + share * column.max()
+    with located(f"{file.location} {draft.location}".strip()):
+        return checked_study(draft.model, draft.fixed | varying, file.folder, root_seed)
+
+
+def _describe(draft: Draft, study: Study, free: Free, headers: dict[str, str]) -> dict[str, Any]:
+    ranges = {
+        key: {"from": span.start, "to": span.end, "scale": "log" if span.log else "linear"}
+        for key, span in draft.ranges.items()
+    }
+    documents = study.design.documents
+    return {
+        "model": draft.model.name,
+        "revision": draft.model.revision,
+        "params": draft.fixed,
+        "free": ranges,
+        "columns": headers,
+        "terms": [{"name": term.name, **term._asdict()} for term in free.terms],
+        "documents": {key: each for key, each in documents.items() if key in draft.fixed},
+        "source": draft.model.source,
+    }
+
+
+def _check_task(draft: Draft, widest: Study, everyone: list[Observed]) -> str:
+    """Let the model check the data against its task. Say why it cannot be simulated, or ""."""
+    if not can_simulate(draft.model):
+        return 'its likelihood takes no "simulating".'
+    check = likelihood_of(draft.model).task
+    if not check:
+        return ""
+    keys = Keys(draft.model, [])
+    stated = {keys.whole(key) for key in (*draft.fixed, *everyone[0].parameters)}
+    free = {keys.whole(key) for key in draft.ranges}
+    return check(widest.design.values[0], stated, free, everyone)
+
+
+def read_candidates(
+    file: StudyFile, drafts: Sequence[Draft], data: Data, settings: Mapping[str, Any]
+) -> tuple[list[Candidate], list[list[Observed]]]:
+    """Make each candidate, and put the data into its records. Those of one shape share them."""
+    candidates = []
+    observed = []
+    records: dict[str, list[Observed]] = {}
+    for draft in drafts:
+        free = _read_free(draft, data, settings["hierarchical"])
+        by_row = _read_own_columns(draft, data)
+        # The model must accept both ends of the ranges too.
+        study, _, widest = (
+            _study_at(draft, by_row, share, file, settings["root_seed"]) for share in (0.5, 0, 1)
+        )
+        shape = repr((draft.model.name, draft.model.revision, study.shapes))
+        if shape not in records:
+            records[shape] = observations(data, study)
+        has_effects = any(term.column for term in free.terms)
+        covariates = covariates_of(free.terms, data) if has_effects else None
+        everyone = with_columns(records[shape], by_row, covariates)
+        with located(f"{data.location} {draft.location}".strip()):
+            cannot_simulate = _check_task(draft, widest, everyone)
+
+        headers = {key: data.table.headers[key][0] for key in by_row}
+        description = _describe(draft, study, free, headers)
+        candidates.append(Candidate(draft.name, study, free, description, cannot_simulate))
+        observed.append(everyone)
+    return candidates, observed

@@ -1,0 +1,106 @@
+"""A mixture of Student's t distributions: what importance sampling draws its points from.
+
+A small share of its draws comes from the prior, which is the standard normal. That bounds the
+weights, however far the mixture is from the posterior (Hesterberg, 1995).
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ennui.arrays import Array
+
+_PRIOR_SHARE = 0.05
+_EM_STEPS = 5
+
+
+def log_prior(points: Array) -> Array:
+    """Give the standard normal's log density at each point."""
+    squared_lengths = np.einsum("ij,ij->i", points, points)
+    return np.asarray(-0.5 * (squared_lengths + points.shape[1] * math.log(2 * math.pi)))
+
+
+class Mixture:
+    """Components that each have a share of the draws, a centre, and a matrix of scale."""
+
+    def __init__(self, shares: Array, centres: Array, scales: Array) -> None:
+        dimensions = centres.shape[1]
+        self.dimensions: int = dimensions
+        # In many dimensions, heavy tails would waste most of the draws.
+        self._freedom = 4 + dimensions
+        self._shares = (1 - _PRIOR_SHARE) * shares / shares.sum()
+        self._centres = centres
+        self._roots = np.linalg.cholesky(scales)
+        self._whiteners = np.linalg.inv(self._roots).transpose(0, 2, 1)
+        self._power = (self._freedom + dimensions) / 2
+        log_constant = math.lgamma(self._power) - math.lgamma(self._freedom / 2)
+        log_constant -= dimensions / 2 * math.log(self._freedom * math.pi)
+        volumes = self._roots.diagonal(axis1=1, axis2=2).prod(axis=1)
+        self._peaks = self._shares * math.exp(log_constant) / volumes
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Draw points, with a row for each."""
+        points = rng.standard_normal((count, self.dimensions))
+        *counts, _ = rng.multinomial(count, [*self._shares, _PRIOR_SHARE])
+        first = 0
+        for centre, root, own_count in zip(self._centres, self._roots, counts, strict=True):
+            own = slice(first, first + own_count)
+            stretch = np.sqrt(self._freedom / rng.chisquare(self._freedom, (own_count, 1)))
+            points[own] = centre + stretch * points[own] @ root.T
+            first += own_count
+        return points
+
+    def component_densities(self, points: Array) -> Array:
+        """Give each component's part of the density at each point."""
+        whitened = (points - self._centres[:, None]) @ self._whiteners
+        squared_distances = np.einsum("kij,kij->ki", whitened, whitened)
+        falloff = (1 + squared_distances / self._freedom) ** -self._power
+        return np.asarray(self._peaks[:, None] * falloff)
+
+    def density(self, points: Array) -> Array:
+        """Give the density at each point."""
+        of_prior = _PRIOR_SHARE * np.exp(log_prior(points))
+        return np.asarray(self.component_densities(points).sum(axis=0) + of_prior)
+
+
+def around(centre: Array, widths: Sequence[float]) -> Mixture:
+    """Make a mixture about one point, with a component of each width."""
+    scales = np.square(widths)[:, None, None] * np.eye(len(centre))
+    return Mixture(np.ones(len(widths)), np.tile(centre, (len(widths), 1)), scales)
+
+
+def _from_memberships(points: Array, memberships: Array, effective: float) -> Mixture:
+    """Take the M step of EM. `memberships` has each point's weight in each component.
+
+    A component with few points leans on the others' covariance, so that it cannot collapse.
+    """
+    memberships = memberships[memberships.sum(axis=1) * effective > 1]
+    shares = memberships.sum(axis=1)
+    centres = memberships @ points / shares[:, None]
+    deviations = points - centres[:, None]
+    scatters = (memberships[:, :, None] * deviations).transpose(0, 2, 1) @ deviations
+    pooled = scatters.sum(axis=0) / shares.sum()
+    pooled += np.diag(1e-6 * pooled.diagonal() + 1e-18)
+    lean = (points.shape[1] + 1) / effective
+    scales = (scatters + lean * pooled) / (shares + lean)[:, None, None]
+    return Mixture(shares, centres, scales)
+
+
+def fitted_to(points: Array, weights: Array, count: int, rng: np.random.Generator) -> Mixture:
+    """Fit up to `count` components to weighted points, by EM (Cappé et al., 2008)."""
+    weights = weights / weights.sum()
+    effective = 1 / (weights @ weights)
+    if count == 1:
+        return _from_memberships(points, weights[None], effective)
+
+    # Each point begins in the component of the nearest of some points that are picked by weight.
+    spread = np.sqrt(weights @ (points - weights @ points) ** 2) + 1e-12
+    picked = points[rng.choice(len(points), count, replace=False, p=weights)]
+    distances = (((points - picked[:, None]) / spread) ** 2).sum(axis=2)
+    is_nearest = distances.argmin(axis=0) == np.arange(count)[:, None]
+    mixture = _from_memberships(points, is_nearest * weights, effective)
+    for _ in range(_EM_STEPS):
+        densities = mixture.component_densities(points) + 1e-300
+        mixture = _from_memberships(points, densities / densities.sum(axis=0) * weights, effective)
+    return mixture

@@ -1,0 +1,261 @@
+"""Panels of a fit and of its recovery."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from ennui.analysis.answers import (
+    ON_BOUND,
+    free_parameters,
+    recovery_correlation,
+    recovery_pairs,
+    scale_of,
+    terms_of,
+    with_fit_dimensions,
+)
+from ennui.analysis.comparison import compare
+from ennui.arrays import Array
+from ennui.errors import BadInput
+from ennui.plots import marks
+from ennui.plots.style import COLOURS, GREY, Panel, legend_on_top, literal
+
+
+def fit_panels(fit: xr.Dataset) -> list[Panel]:
+    """Choose the panels of a fit or a recovery, from the variables that the dataset still has."""
+    fit = with_fit_dimensions(fit)
+    if "confusion" in fit:
+        panels = _recovery_panels(fit)
+    else:
+        panels = _effect_panels(fit) + _comparison_panels(fit)
+        panels += _estimate_panels(fit) + _behaviour_panels(fit)
+    if not panels:
+        raise BadInput("this fit holds no estimate or comparison to draw.")
+    return panels
+
+
+def _recovery_panels(fit: xr.Dataset) -> list[Panel]:
+    """Give the confusion matrix, and a panel for each free parameter of each candidate."""
+    panels: list[Panel] = []
+    if fit.sizes["candidate"] > 1:
+        panels.append(functools.partial(_draw_confusion, fit))
+    for candidate, names in free_parameters(fit).items():
+        panels += [functools.partial(_draw_recovered, fit, candidate, name) for name in names]
+    return panels
+
+
+def _effect_panels(fit: xr.Dataset) -> list[Panel]:
+    """Give a panel of all the effects of columns, and then one of each effect's course."""
+    effects: dict[str, dict[str, Any]] = {}
+    for candidate in fit["candidate"].values.tolist():
+        effects |= {name: term for name, term in terms_of(fit, candidate).items() if term["column"]}
+    if not effects:
+        return []
+    courses = [functools.partial(_draw_course, fit, term) for term in effects.values()]
+    return [functools.partial(_draw_effects, fit, list(effects)), *courses]
+
+
+def _comparison_panels(fit: xr.Dataset) -> list[Panel]:
+    """Give the two comparisons of the candidates, if there are several and all have evidence."""
+    if fit.sizes["candidate"] < 2 or "log_evidence" not in fit:
+        return []
+    if not np.isfinite(fit["log_evidence"]).all():
+        return []
+    return [functools.partial(_draw_evidence, fit), functools.partial(_draw_frequencies, fit)]
+
+
+def _estimate_panels(fit: xr.Dataset) -> list[Panel]:
+    """Give a panel for each parameter that is free in any candidate."""
+    names = [name for free in free_parameters(fit).values() for name in free]
+    return [functools.partial(_draw_estimates, fit, name) for name in dict.fromkeys(names)]
+
+
+def _behaviour_panels(fit: xr.Dataset) -> list[Panel]:
+    """Give a panel for each measure of behaviour that was observed."""
+    panels: list[Panel] = []
+    for name in map(str, fit.data_vars):
+        measure = name.removeprefix("observed_")
+        if f"simulated_{measure}" in fit and name != measure and fit[name].count():
+            panels.append(functools.partial(_draw_behaviour, fit, measure, not panels))
+    return panels
+
+
+def _colour(fit: xr.Dataset, candidate: str) -> str:
+    """Give the colour that a candidate has in every panel."""
+    position = fit["candidate"].values.tolist().index(candidate)
+    return COLOURS[position % len(COLOURS)]
+
+
+def _having(fit: xr.Dataset, term: str) -> list[str]:
+    """List the candidates that have a term."""
+    return [name for name in fit["candidate"].values.tolist() if term in terms_of(fit, name)]
+
+
+def _draw_effects(fit: xr.Dataset, terms: list[str], axes: Axes) -> None:
+    """Draw each effect with its interval, beside the line of no effect."""
+    names: list[str] = []
+    for term in terms:
+        for candidate in _having(fit, term):
+            found = fit.sel(candidate=candidate, term=term)
+            colour = _colour(fit, candidate)
+            axes.hlines(len(names), found["effect_low"], found["effect_high"], colour)
+            axes.plot(found["effect"], len(names), "o", color=colour)
+            names.append(term if fit.sizes["candidate"] == 1 else f"{term} in {candidate}")
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_yticks(range(len(names)), [literal(name, 22) for name in names])
+    axes.set(ylim=(len(names) - 0.5, -0.5), title="Effects, with 95% intervals")
+    axes.set(xlabel="Logits, per SD or from the first level")
+
+
+def _draw_course(fit: xr.Dataset, term: dict[str, Any], axes: Axes) -> None:
+    """Draw the median person's parameter along a column, or at two of its levels."""
+    candidates = _having(fit, term["name"])
+    handles = []
+    for index, candidate in enumerate(candidates):
+        found = fit.sel(candidate=candidate, term=term["name"])
+        middle, low, high = (found[f"course{end}"].values for end in ("", "_low", "_high"))
+        colour = _colour(fit, candidate)
+        if term["level"] is None:
+            x = term["low"] + (term["high"] - term["low"]) * found["place"].values
+            axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+            handles += axes.plot(x, middle, color=colour)
+        else:
+            x = np.array([0, 1]) + 0.08 * (index - (len(candidates) - 1) / 2)
+            axes.vlines(x, low[[0, -1]], high[[0, -1]], colour)
+            handles += axes.plot(x, middle[[0, -1]], "o", color=colour)
+            marks.set_names_along_x(axes, [term["baseline"], term["level"]], "")
+    title = "The median person, with a 95% interval"
+    axes.set(title=title, xlabel=literal(term["column"]), ylabel=term["parameter"])
+    if fit.sizes["candidate"] > 1:
+        marks.legend_above(axes, handles, marks.wrapped(candidates))
+
+
+def _draw_evidence(fit: xr.Dataset, axes: Axes) -> None:
+    """Draw how far each candidate's log evidence is above the lowest, so the best is tallest."""
+    candidates = fit["candidate"].values
+    if "group_log_evidence" in fit:
+        title = "Evidence of the whole hierarchy"
+        totals = fit["group_log_evidence"].values
+    else:
+        title = "Evidence, summed over participants"
+        totals = fit["log_evidence"].sum("participant").values
+    colours = [_colour(fit, candidate) for candidate in candidates]
+    bars = axes.bar(range(len(candidates)), totals - totals.min(), width=0.6, color=colours)
+    axes.bar_label(bars, fmt="{:,.1f}", padding=2, fontsize=8)
+    axes.margins(y=0.1)
+    marks.set_names_along_x(axes, candidates, "Candidate")
+    axes.set(title=title, ylabel="Log evidence above the lowest")
+
+
+def _draw_frequencies(fit: xr.Dataset, axes: Axes) -> None:
+    """Draw what random-effects selection says of each candidate."""
+    comparison = compare(fit)
+    x = np.arange(fit.sizes["candidate"])
+    bars = [
+        axes.bar(x - marks.BAR_OFFSET, comparison["frequency"], marks.BAR_WIDTH, color=GREY),
+        axes.bar(
+            x + marks.BAR_OFFSET, comparison["protected_exceedance"], marks.BAR_WIDTH, color="black"
+        ),
+    ]
+    marks.set_names_along_x(axes, fit["candidate"].values, "Candidate")
+    axes.set_title("Random-effects selection", pad=18)
+    axes.set(ylabel="Probability", ylim=(0, 1), yticks=[0, 0.5, 1])
+    names = ["Frequency", "Protected exceedance"]
+    axes.legend(bars, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+
+
+def _draw_estimates(fit: xr.Dataset, name: str, axes: Axes) -> None:
+    """Draw every participant's estimate of a parameter, under each candidate that frees it."""
+    candidates = [candidate for candidate, free in free_parameters(fit).items() if name in free]
+    jitter = np.random.default_rng(0).uniform(-0.22, 0.22, fit.sizes["participant"])
+    for x, candidate in enumerate(candidates):
+        estimates = fit[name].sel(candidate=candidate)
+        on_bound = np.zeros(len(estimates), bool)
+        if f"{name}_flag" in fit:
+            on_bound = fit[f"{name}_flag"].sel(candidate=candidate).values == ON_BOUND
+        colour = _colour(fit, candidate)
+        faces = np.where(on_bound, "white", colour)
+        axes.scatter(
+            x + jitter, estimates, s=12, c=faces, edgecolors=colour, alpha=0.6, linewidths=0.7
+        )
+        axes.hlines(estimates.median(), x - 0.32, x + 0.32, "black")
+    marks.set_names_along_x(axes, candidates, "Candidate")
+    scale = scale_of(fit, candidates[0], name)
+    axes.set(title="Estimates and median; open on a bound", ylabel=name, yscale=scale)
+
+
+def _pooled(fit: xr.Dataset, name: str, measure: str, power: int = 1) -> Array:
+    """Pool a variable over everyone's trials, by candidate and stretch. An SD has power 2."""
+    if name not in fit:
+        return np.full((fit.sizes["candidate"], fit.sizes["stretch"]), np.nan)
+    counts = fit.get(f"counted_{measure}", 1.0) * fit[name].notnull()
+    shares = counts / counts.sum("participant")
+    pooled = ((shares * fit[name]) ** power).sum("participant", min_count=1) ** (1 / power)
+    return np.asarray(pooled.transpose("candidate", "stretch"))
+
+
+def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes) -> None:
+    """Draw a measure along a block: as observed, and as each candidate expects it.
+
+    If a candidate is right, 95% of the dots lie in its band.
+    """
+    observed = _pooled(fit, f"observed_{measure}", measure)
+    predicted = _pooled(fit, f"predicted_{measure}", measure)
+    margin = 1.96 * _pooled(fit, f"predicted_{measure}_sd", measure, power=2)
+    simulated = _pooled(fit, f"simulated_{measure}", measure)
+    is_free = fit["free_simulation"].values if "free_simulation" in fit else [True] * len(observed)
+    first = np.isfinite(observed).any(axis=1).argmax()  # all who have it hold the same data
+    known = np.isfinite(observed[first])
+    x = fit["stretch"].values[known] + 1
+
+    handles = axes.plot(x, observed[first, known], "o", color="black", zorder=3)
+    candidates = fit["candidate"].values.tolist()
+    for row, candidate in enumerate(candidates):
+        colour = _colour(fit, candidate)
+        handles.append(marks.band(axes, x, predicted[row, known], margin[row, known], colour))
+        if is_free[row]:
+            axes.plot(x, simulated[row, known], "--", color=colour, linewidth=1)
+
+    # Format 2 may have no meaning for a measure, and then has no prediction either.
+    meaning = measure.replace("_", " ").capitalize()
+    if f"predicted_{measure}" in fit:
+        meaning = fit[f"observed_{measure}"].attrs.get("description", meaning)
+    axes.set(title=literal(meaning, 38), xlabel="Tenth of a block", ylabel=measure)
+    if meaning.startswith("Share"):
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, 0), min(top, 1))
+    if has_legend:
+        key = "Bands: predicted from each person's own history, 95%. Dashes: free simulation"
+        legend_on_top(axes, handles, ["data", *marks.wrapped(candidates)], key)
+
+
+def _draw_confusion(fit: xr.Dataset, axes: Axes) -> None:
+    """Draw the share of each candidate's simulated participants that each candidate fits best."""
+    shares = fit["confusion"].transpose("simulated", "candidate").values
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), share in np.ndenumerate(shares):
+        ink = "white" if share > 0.6 else "black"
+        axes.text(column, row, f"{share:.2f}", ha="center", va="center", color=ink)
+    marks.set_names_along_x(axes, fit["candidate"].values, "Fitted best by")
+    axes.set_yticks(range(len(shares)), marks.wrapped(fit["simulated"].values))
+    axes.set(title="Confusion matrix", ylabel="Simulated from")
+
+
+def _draw_recovered(fit: xr.Dataset, candidate: str, name: str, axes: Axes) -> None:
+    """Draw a parameter's recovered values against its true ones, over the line of equality."""
+    true, recovered = recovery_pairs(fit, candidate, name)
+    lowest = min(true.min(), recovered.min())
+    highest = max(true.max(), recovered.max())
+    axes.plot([lowest, highest], [lowest, highest], color=GREY, linewidth=0.8)
+    axes.scatter(true, recovered, s=12, c=_colour(fit, candidate), alpha=0.6, linewidths=0)
+    correlation = recovery_correlation(fit, candidate, name)
+    scale = scale_of(fit, candidate, name)
+    axes.set(
+        title=literal(f"{candidate}: r = {correlation:.2f}"),
+        xlabel=f"True {name}",
+        ylabel=f"Recovered {name}",
+        xscale=scale,
+        yscale=scale,
+    )
