@@ -271,7 +271,7 @@ def test_a_setting_may_not_undo_a_manipulation_of_the_accounts():
 
 
 def test_robustness_finds_the_setting_that_decides(monkeypatch):
-    monkeypatch.setattr(robustness, "SETTINGS", 16)
+    monkeypatch.setattr(robustness, "SAMPLE_SIZE", 16)
     reproduction = Reproduction(
         Path("out"), robust=True, only=["hard_maze_fatigue", "horizon"], assignments=["seeds=200"]
     )
@@ -287,8 +287,8 @@ def test_robustness_finds_the_setting_that_decides(monkeypatch):
 
 def test_robustness_leaves_a_studys_own_sweep_and_what_the_paper_states():
     usual = experiments()
-    assert robustness.sampled(usual["boredom"], {}) is None
-    sample = robustness.sampled(usual["temperature"], {}).settings["sample"]
+    assert robustness.with_sobol_sample(usual["boredom"], {}) is None
+    sample = robustness.with_sobol_sample(usual["temperature"], {}).settings["sample"]
     assert list(sample) == ["count", "gamma"]
 
 
@@ -297,7 +297,7 @@ def test_the_sample_of_settings_is_each_studys_last_axis():
     usual = experiments()
     nothing_open = {"boredom", "horizon", "direction"}
     for name in {claim.default_experiment for claim in CLAIMS} - nothing_open:
-        study = robustness.sampled(usual[name], {}).prepared()
+        study = robustness.with_sobol_sample(usual[name], {}).prepared()
         assert study.design.axes[-1].kind == "sample"
 
 
