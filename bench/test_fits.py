@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choices import paths_of, table_of
-from ennui.fitting.search import from_many_starts
+from ennui.fitting.search import climb, starting_points
 from scipy.special import log_softmax
 from timing import CHOICES, RESTLESS, Work, c_likelihood, fastest, likelihoods, runs, side_by_side
 
@@ -116,7 +116,7 @@ def test_a_fit_against_numpy(benchmark, note):
         def objective(points, trials=trials):
             return np.array([numpy_likelihood(trials, 0.001 * 60**x, 0.9 * y) for x, y in points])
 
-        heights.append(from_many_starts(objective, 2, 12, 0).height)
+        heights.append(max(climb(objective, x)[1] for x in starting_points(objective, 2, 12, 0)))
     theirs = (time.process_time() - began) / 8
     np.testing.assert_allclose(work.call().log_likelihood[0], heights, atol=1e-3)
     found = side_by_side(benchmark, work, lambda: theirs, rounds=5)

@@ -1,6 +1,7 @@
 """Simulated participants, as tables."""
 
 import ennui
+import numpy as np
 import pandas as pd
 
 TASK = {
@@ -44,3 +45,53 @@ def paths_of(result):
     return pd.DataFrame(
         rows, columns=["participant", "episode", "state", "action", "reward", "rests"]
     )
+
+
+def fit_of(data, **fields):
+    return {"model": "bandit", "data": data, "params": TASK, "free": {"beta": BETA}} | fields
+
+
+def values_at(free, places):
+    """Each range's value at these places, from 0 to 1, with a column for each."""
+    columns = []
+    for span, place in zip(free.values(), np.transpose(places), strict=True):
+        low, high = span["from"], span["to"]
+        is_log = span.get("scale") == "log"
+        columns.append(low * (high / low) ** place if is_log else low + (high - low) * place)
+    return np.stack(columns, axis=-1)
+
+
+def from_the_prior(free, people, **params):
+    """Values that are uniform over the ranges, and the choices of people who have them."""
+    places = np.random.default_rng(0).random((people, len(free)))
+    truth = dict(zip(free, values_at(free, places).T, strict=True))
+    return truth, table_of(ennui.simulate("bandit", participants=truth, **params))
+
+
+def delta_learners(rng, beta, learning_rate, stickiness=0.0, arms=2, chances=None):
+    """Choices of the delta rule, written apart from Ennui. `beta` is by person and trial.
+
+    The arms drift, or pay 1 with these `chances`.
+    """
+    people, trials = beta.shape
+    if chances is None:
+        payoffs = 0.3 * rng.normal(size=(people, trials, arms)).cumsum(axis=1)
+        payoffs += rng.normal(size=payoffs.shape)
+    else:
+        payoffs = 1.0 * (rng.random((people, trials, arms)) < chances)
+    everyone, means = np.arange(people), np.zeros((people, arms))
+    choices, habit = np.zeros((people, trials), int), np.zeros((people, arms))
+    for trial in range(trials):
+        weights = beta[:, [trial]] * means + np.reshape(stickiness, (-1, 1)) * habit
+        choice = choices[:, trial] = (weights + rng.gumbel(size=means.shape)).argmax(axis=1)
+        means[everyone, choice] += learning_rate * (
+            payoffs[everyone, trial, choice] - means[everyone, choice]
+        )
+        habit = np.eye(arms)[choice]
+    table = {
+        "participant": everyone.repeat(trials),
+        "trial": np.tile(np.arange(trials), people),
+        "choice": choices.ravel(),
+        "reward": np.take_along_axis(payoffs, choices[..., None], 2).ravel(),
+    }
+    return pd.DataFrame(table | {f"pays_{arm}": payoffs[..., arm].ravel() for arm in range(arms)})

@@ -10,84 +10,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from choices import BETA, GAMMA, TASK, paths_of, simulated, table_of
+from choices import BETA, GAMMA, TASK, fit_of, paths_of, simulated
 from ennui.fitting import search, stages
 from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
-from scipy import special, stats
+from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 RIVALS = {"mean": {"choice": "mean"}, "voi": {"gamma": GAMMA}}
 
 
-def fit_of(data, **fields):
-    return {"model": "bandit", "data": data, "params": TASK, "free": {"beta": BETA}} | fields
-
-
-def surface(data, size=300):
-    """The log-likelihood at the middles of a grid over the ranges of beta and gamma."""
-    middles = (np.arange(size) + 0.5) / size
-    values = np.stack(np.meshgrid(0.05 * 400**middles, 0.99 * middles), axis=-1).reshape(-1, 2)
-    return ennui.likelihood("bandit", data, ["beta", "gamma"], **TASK)(values)
-
-
-@pytest.mark.parametrize("gamma", [0, 0.5, 0.9])
-def test_the_optimum_and_the_evidence_agree_with_a_grid(gamma):
-    data = simulated(1, 300, gamma=gamma)
-    found = ennui.fit(fit_of(data, candidate=RIVALS)).sel(candidate="voi").squeeze()
-    heights = surface(data, 150)
-    assert heights.max() <= found.log_likelihood <= heights.max() + 0.5
-    print(found.log_evidence.item(), special.logsumexp(heights) - np.log(len(heights)))
-    assert found.log_evidence == pytest.approx(
-        special.logsumexp(heights) - np.log(len(heights)), abs=0.35
-    )
+def test_the_criteria_follow_from_the_highest_likelihood():
+    found = ennui.fit(fit_of(simulated(1, 300), candidate=RIVALS)).sel(candidate="voi").squeeze()
     assert (found.aic, found.trials) == (4 - 2 * found.log_likelihood, 300)
     assert found.bic == pytest.approx(2 * np.log(300) - 2 * found.log_likelihood)
-
-
-@pytest.mark.parametrize("people", [100, pytest.param(1000, marks=pytest.mark.slow)])
-def test_standard_errors_cover_the_truth(people):
-    """They need choices that err often. At beta = 1 some agents here never do."""
-    data = simulated(people, 200, choice="mean", beta=0.3, stickiness=0.5)
-    free = {"stickiness": {"from": -5, "to": 5}}
-    found = ennui.fit(fit_of(data, candidate={"mean": {"choice": "mean"} | free}, starts=2))
-    for name, truth in {"beta": 0.3, "stickiness": 0.5}.items():
-        covered = int((abs(found[name] - truth) < 1.96 * found[f"{name}_se"]).sum())
-        print(name, covered / people)
-        assert stats.binomtest(covered, people, 0.95).pvalue > 0.001
-
-
-def test_what_the_data_do_not_settle_is_flagged():
-    free = {"bonus": {"from": 0, "to": 1}, "beta": {"from": 2, "to": 9}}
-    found = ennui.fit(
-        fit_of(simulated(1, choice="mean"), free=free, params=TASK | {"choice": "mean"})
-    ).squeeze()
-    assert (found.beta, found.beta_flag, found.bonus_flag) == (2, 1, 2)
-    assert found.beta_se.isnull() and found.bonus_se.isnull()
-
-
-def test_held_out_trials_are_scored_and_not_fitted():
-    data = simulated(1)
-    found = ennui.fit(fit_of(data, holdout=0.25)).squeeze()
-    followed = ennui.follow("bandit", data, beta=found.beta.item(), **TASK).log_likelihood
-    assert (found.trials, found.heldout_trials) == (75, 25)
-    assert found.heldout_log_likelihood == pytest.approx(followed[75:].sum())
-    assert found.beta == pytest.approx(ennui.fit(fit_of(data[:75])).beta.item())
-
-
-@pytest.mark.parametrize("people", [30, pytest.param(100, marks=pytest.mark.slow)])
-def test_a_hierarchical_fit_errs_less_on_few_trials(people):
-    population = {"beta": {"median": 1, "sd": 0.3}, "gamma": {"mean": 0.6, "sd": 0.1}}
-    truth = ennui.simulate("bandit", people, population=population, trials=50, **TASK)
-    fit = fit_of(table_of(truth), free={"beta": BETA, "gamma": GAMMA})
-    alone, together = (ennui.fit(fit | {"hierarchical": each}).squeeze() for each in (False, True))
-    for name in population:
-        errors = [
-            np.sqrt(np.mean((each[name].values - truth[name].values) ** 2))
-            for each in (alone, together)
-        ]
-        print(name, errors)
-        assert errors[1] < errors[0]
-    assert together.beta_group_median == pytest.approx(1, abs=0.2)
 
 
 def test_comparison_agrees_with_sampling_and_with_the_definition_of_its_risk():
@@ -192,7 +127,7 @@ def test_the_commands_go_from_a_fit_to_regressors_figures_and_participants():
     cli("summary", "two_rules.h5", "--runs", "--csv", "runs.csv")
     np.testing.assert_allclose(pd.read_csv("runs.csv").beta, fit.beta.values.ravel())
     titles = [axes.get_title("left") for axes in ennui.plot(fit).axes]
-    assert {"Random-effects selection", "Simulated at the fitted values"} <= set(titles)
+    assert {"Random-effects selection", "Reward earned"} <= set(titles)
     again = ennui.simulate("bandit", participants=fit.sel(candidate="voi"))
     np.testing.assert_array_equal(again.gamma, fit.gamma.sel(candidate="voi"))
     assert again.sizes["arm"] == 3
@@ -332,5 +267,5 @@ def test_a_task_that_is_stopped_midway_is_given_back_whatever_came_of_it(error):
 
     tasks = {3: (None, "first"), 4: (None, "second"), 5: (None, "third")}
     outputs = [ennui.Output("y", "")]
-    part, failures = stages._do_tasks(estimator, tasks, {}, outputs, stop, np.zeros(2, int))
+    part, failures = stages._do_tasks(estimator, tasks, {}, outputs, {}, stop, np.zeros(2, int))
     assert (part.numbers.tolist(), failures) == ([3], {})

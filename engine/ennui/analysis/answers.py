@@ -56,7 +56,7 @@ def recovery_pairs(fit: xr.Dataset, candidate: str, name: str) -> tuple[xr.DataA
 
 def terms_of(fit: xr.Dataset, candidate: str) -> dict[str, dict[str, Any]]:
     """Describe each term of a candidate's hierarchy by its label, if the dataset still has it."""
-    if "term" not in fit.dims or "course" not in fit:
+    if "term" not in fit.dims or "effect_course" not in fit:
         return {}
     declared = read_header(fit.attrs)["fit"]["candidates"][candidate]["terms"]
     return {term["name"]: term for term in declared if term["name"] in fit["term"].values}
@@ -129,14 +129,14 @@ def _term_row(found: xr.Dataset, term: dict[str, Any]) -> dict[str, str]:
         return f"{value:.3g} ({low:.3g} to {high:.3g})"
 
     if term["column"]:
-        first, last = found["course"].values[[0, -1]]
+        first, last = found["effect_course"].values[[0, -1]]
         ends = f"{term['low']:.6g}", f"{term['high']:.6g}"
         if term["level"] is not None:
             ends = printable(term["baseline"]), printable(term["level"])
         in_units = f"{first:.3g} at {ends[0]}, {last:.3g} at {ends[1]}: a change of "
-        in_units += with_interval(found, "change")
+        in_units += with_interval(found, "effect_change")
     else:
-        in_units = with_interval(found.isel(place=0), "course")
+        in_units = with_interval(found.isel(course_step=0), "effect_course")
     spread = found["spread"].item()
     return {
         "effect": with_interval(found, "effect"),

@@ -142,7 +142,7 @@ def _refuse_shrunk_estimates(fit: Mapping[str, Any], outcome: str) -> None:
     free = {name for candidate in fit["candidates"].values() for name in candidate["free"]}
     stem, _, suffix = outcome.rpartition("_")
     name = stem if suffix in ("se", "low", "high", "draws") else outcome
-    if name in (*free, "slope") or outcome in free:
+    if name in (*free, "person_effect") or outcome in free:
         raise BadInput(
             f"in a hierarchical fit, {outcome} is shrunk toward the group, so people's values are "
             "not independent and a t-test finds effects that are not there. Name the column under "

@@ -5,7 +5,8 @@ gives. Each is one task of a stage.
 """
 
 import hashlib
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,11 @@ Found = dict[str, Any]
 
 _EVALUATIONS_PER_DRAW = 200  # at the most, for each effective draw that `draws` asks for
 _LEAST_SHARE = 0.2  # of `draws`. With fewer effective ones, a posterior is poorly sampled
+_FIRST_STARTS = 6  # one in so many of `starts` is climbed before sampling
 _ROUGH_BATCH = 1024  # the fewest points at a time, where a likelihood may have narrow spikes
 _FIRST_WIDTHS = (1.0, 1.0, 0.25, 0.06)  # of the first proposal, in SDs of the prior
+_NARROW_WIDTHS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
+_MISSED_PEAK = 2.0  # nats above every draw, and one more for each parameter
 _FARTHEST_START = 5.0  # of that proposal from the middle, in the same SDs
 _PRIOR_SD = 12**-0.5  # along the unit cube
 _UNMOVED_SD = 0.9  # a posterior with this share of the prior's has learned next to nothing
@@ -185,6 +189,56 @@ def _score_fixed_values(candidate: Candidate, case: Case, settings: Settings, st
     }
 
 
+def _search_and_sample(
+    person: _Person, dimensions: int, rng: np.random.Generator, settings: Settings
+) -> tuple[search.Optimum, Sample]:
+    """Find the maximum in the unit cube, and sample the posterior. Each helps the other.
+
+    The first searches show the sampler where to begin, and its best point begins one more. If they
+    all end at one height, the other starts are left out. If a search finds a peak that no draw
+    came near, the sampler looks there again.
+    """
+    seed = settings["root_seed"]
+    if person.is_smooth:
+        starts = search.starting_points(person.in_cube, dimensions, settings["starts"], seed)
+        first_starts, other_starts = np.split(starts, [math.ceil(len(starts) / _FIRST_STARTS)])
+        ends = [search.climb(person.in_cube, start) for start in first_starts]
+    else:
+        other_starts = np.zeros((0, dimensions))
+        ends = search.by_evolution(person.in_cube, dimensions, seed)
+
+    def best() -> search.Optimum:
+        return search.best_of(ends, person.is_smooth)
+
+    def sample_about_best(widths: Sequence[float]) -> Sample:
+        centre = special.ndtri(best().point).clip(-_FARTHEST_START, _FARTHEST_START)
+        return _sample_in_cube(person, mixture.around(centre, widths), rng, settings["draws"])
+
+    higher = search.off_plateau(person.in_cube, (best().point, best().height))
+    if higher[1] > best().height:
+        ends.append(higher)
+    posterior = sample_about_best(_FIRST_WIDTHS)
+
+    best_drawn = special.ndtr(posterior.best_point)
+    ends.append(search.near(person.in_cube, best_drawn, _sd_in_cube(posterior), person.is_smooth))
+    if best().agreeing < len(ends):
+        ends += [search.climb(person.in_cube, start) for start in other_starts]
+    if best().height > posterior.best_height + _MISSED_PEAK + dimensions:
+        posterior = max(posterior, sample_about_best(_NARROW_WIDTHS), key=lambda s: s.log_evidence)
+    return best(), posterior
+
+
+def _sd_in_cube(posterior: Sample) -> Array:
+    points = special.ndtr(posterior.points)
+    return np.asarray(np.sqrt(posterior.weights @ (points - posterior.weights @ points) ** 2))
+
+
+def _flags(best: search.Optimum, posterior: Sample) -> Array:
+    sd = _sd_in_cube(posterior)
+    is_on_bound = np.minimum(best.point, 1 - best.point) <= _TOUCHING * sd
+    return np.select([sd > _UNMOVED_SD * _PRIOR_SD, is_on_bound], [UNDETERMINED, ON_BOUND], FINE)
+
+
 def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
     """Find a person's maximum likelihood, and their posterior under the ranges' prior."""
     names = candidate.free.names
@@ -195,20 +249,10 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
     person = _Person(candidate, fitted, stop)
     rng = _generator(person, settings)
     draws = settings["draws"]
-
-    # The search shows the sampler where to begin, and the sampler's best point begins another.
-    ends = search.everywhere(person.in_cube, len(names), person.is_smooth, settings)
-    centre = special.ndtri(search.best_of(ends, person.is_smooth).point)
-    start = mixture.around(centre.clip(-_FARTHEST_START, _FARTHEST_START), _FIRST_WIDTHS)
-    posterior = _sample_in_cube(person, start, rng, draws)
-    points = special.ndtr(posterior.points)
-    sd = np.sqrt(posterior.weights @ (points - posterior.weights @ points) ** 2)
-    best_drawn = special.ndtr(posterior.best_point)
-    ends.append(search.near(person.in_cube, best_drawn, sd, person.is_smooth))
-    best = search.best_of(ends, person.is_smooth)
+    best, posterior = _search_and_sample(person, len(names), rng, settings)
 
     found = _criteria(best.height, len(names), fitted) | _precision(posterior, draws)
-    found |= summarise(names, box.values(points), posterior.weights)
+    found |= summarise(names, box.values(special.ndtr(posterior.points)), posterior.weights)
     found |= {
         "log_evidence": posterior.log_evidence,
         "log_evidence_se": posterior.log_evidence_se,
@@ -217,8 +261,7 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
         "starts_disagree": best.agreeing == 1,
         "capped": person.impossible_count,
     }
-    is_on_bound = np.minimum(best.point, 1 - best.point) <= _TOUCHING * sd
-    flags = np.select([sd > _UNMOVED_SD * _PRIOR_SD, is_on_bound], [UNDETERMINED, ON_BOUND], FINE)
+    flags = _flags(best, posterior)
     drawn = box.values(special.ndtr(posterior.resampled(rng, draws)))
     for k, (name, value) in enumerate(zip(names, box.values(best.point), strict=True)):
         found |= {name: value, f"{name}_flag": flags[k], f"{name}_draws": drawn[:, k]}

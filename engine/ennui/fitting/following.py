@@ -228,7 +228,7 @@ def fitted_estimates(result: Any, free: Free) -> Estimated:
     """Read one candidate's estimates from a fit's result."""
     people = result.sizes["participant"]
     values = [result[name].values for name in free.names]
-    slopes = [result["slope"].sel(within_term=term.name).values for term in free.within]
+    slopes = [result["person_effect"].sel(within_term=term.name).values for term in free.within]
     return Estimated(*(np.reshape(each, (-1, people)).T for each in (values, slopes)))
 
 

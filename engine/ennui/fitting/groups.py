@@ -15,7 +15,7 @@ from ennui.fitting.rounds import Group
 from ennui.fitting.stages import Variables, label_variable, result_variable
 
 _TERM = "term"
-_PLACE = "place"
+_PLACE = "course_step"
 _PLACES = np.linspace(0, 1, 21)
 _INTERVAL = 0.025, 0.975
 
@@ -39,14 +39,14 @@ _OF_TERM = {
     "spread_se": "Its posterior SD",
     "spread_low": "The lower end of its central 95% interval",
     "spread_high": "The upper end",
-    "change": "In the parameter's own units: from the first place of its course to the last",
-    "change_low": "The lower end of its central 95% interval",
-    "change_high": "The upper end",
+    "effect_change": "In the parameter's own units: from the start of its course to the end",
+    "effect_change_low": "The lower end of its central 95% interval",
+    "effect_change_high": "The upper end",
 }
 _BY_PLACE = {
-    "course": "The median person's parameter, from the column's lowest value to its highest",
-    "course_low": "The lower end of its central 95% interval",
-    "course_high": "The upper end",
+    "effect_course": "The median person's parameter, from the column's lowest value to its highest",
+    "effect_course_low": "The lower end of its central 95% interval",
+    "effect_course_high": "The upper end",
 }
 _BY_DRAW = {"effect_draws": "Draws from its posterior", "spread_draws": "Draws from its posterior"}
 GROUP_NAMES = (_TERM, _PLACE, *_OF_GROUP, *_OF_TERM, *_BY_PLACE, *_BY_DRAW)
@@ -82,10 +82,10 @@ def _describe_term(free: Free, group: Group, term: Term) -> dict[str, Any]:
         found |= _with_interval(name, draws.mean(), draws)
         found |= {f"{name}_se": draws.std(), f"{name}_draws": draws}
     course = _course(free, group.draws.effects, term)
-    found |= _with_interval("course", np.median(course, axis=0), course)
+    found |= _with_interval("effect_course", np.median(course, axis=0), course)
     if term.column:
         change = course[:, -1] - course[:, 0]
-        found |= _with_interval("change", np.median(change), change)
+        found |= _with_interval("effect_change", np.median(change), change)
     return found
 
 
@@ -117,7 +117,7 @@ def group_variables(candidates: Sequence[Candidate], groups: Sequence[Group]) ->
                 for name, text in descriptions.items():
                     put(name, text, (row, names.index(term.name)), found.get(name, np.nan), dims)
             if not term.column:
-                values = found["course"][0], found["effect"], found["spread"]
+                values = found["effect_course"][0], found["effect"], found["spread"]
                 for (kind, text), value in zip(_OF_PARAMETER.items(), values, strict=True):
                     put(f"{term.name}_group_{kind}", text, (row,), value, ())
     return variables

@@ -27,8 +27,8 @@ class Mixture:
     def __init__(self, shares: Array, centres: Array, scales: Array) -> None:
         dimensions = centres.shape[1]
         self.dimensions: int = dimensions
-        # In many dimensions, heavy tails would waste most of the draws.
-        self._freedom = 4 + dimensions
+        # Heavy tails find the thin arms of a ridge, but in many dimensions they waste most draws.
+        self._freedom = max(3, dimensions // 2)
         self._shares = (1 - _PRIOR_SHARE) * shares / shares.sum()
         self._centres = centres
         self._roots = np.linalg.cholesky(scales)

@@ -64,7 +64,11 @@ def slope_outputs(candidates: Sequence[Candidate]) -> list[Output]:
     """Declare each person's own effects, if there are any."""
     if not within_terms(candidates):
         return []
-    return [Output("slope", "Posterior median of the person's own effect, in logits", WITHIN_TERM)]
+    return [
+        Output(
+            "person_effect", "Posterior median of the person's own effect, in logits", WITHIN_TERM
+        )
+    ]
 
 
 def draw_outputs(candidates: Sequence[Candidate]) -> list[Output]:
@@ -72,7 +76,7 @@ def draw_outputs(candidates: Sequence[Candidate]) -> list[Output]:
     text = "Draws from its posterior"
     outputs = [Output(f"{name}_draws", text, DRAW) for name in _free_parameters(candidates)]
     if within_terms(candidates):
-        outputs.append(Output("slope_draws", text, (WITHIN_TERM, DRAW)))
+        outputs.append(Output("person_effect_draws", text, (WITHIN_TERM, DRAW)))
     return outputs
 
 

@@ -15,7 +15,7 @@ from ennui.fitting.choices import Coding
 from ennui.fitting.columns import Roles, response_role
 from ennui.fitting.estimation import split_for_holdout
 from ennui.fitting.following import Following, fitted_candidate, fitted_estimates, prepare_to_follow
-from ennui.fitting.likelihood import has_key, likelihood_of
+from ennui.fitting.likelihood import likelihood_of
 from ennui.fitting.outputs import DRAW, WITHIN_TERM
 from ennui.models import BUNDLED, find_model
 from ennui.running.sources import Fitted
@@ -75,7 +75,7 @@ def _draws_of(fitted: Fitted) -> xr.Dataset:
     """Select the draws of all that this candidate has, under their plain names."""
     result = fitted.result
     found = {name: result[f"{name}_draws"] for name in fitted.ranges}
-    for name, dim in {"effect": "term", "spread": "term", "slope": WITHIN_TERM}.items():
+    for name, dim in {"effect": "term", "spread": "term", "person_effect": WITHIN_TERM}.items():
         if f"{name}_draws" in result:
             found[name] = result[f"{name}_draws"].dropna(dim, how="all")
     of_candidate = {name: draws for name, draws in found.items() if draws.size}
@@ -109,7 +109,7 @@ def _read_again(fitted: Fitted, data: Any, model: str | Model | None) -> Followi
     columns = {
         role: header
         for role, header in fit.get("columns", {}).items()
-        if role in (*own_roles, PERSON) and not has_key(found, role)
+        if role in (*own_roles, PERSON)
     }
     return prepare_to_follow(found, data, columns, coding, fitted, {})
 
@@ -123,7 +123,7 @@ def _by_trial(fitted: Fitted, data: Any, model: str | Model | None) -> xr.Datase
     estimates = fitted_estimates(result, free)
     draws = [result[f"{name}_draws"].transpose("participant", DRAW) for name in free.names]
     for term in free.within:
-        draws.append(result["slope_draws"].sel({WITHIN_TERM: term.name}, drop=True))
+        draws.append(result["person_effect_draws"].sel({WITHIN_TERM: term.name}, drop=True))
     by_person = np.stack([each.transpose("participant", DRAW).values for each in draws], axis=2)
 
     logs = []

@@ -27,7 +27,7 @@ from ennui.study.reading import ROOT_SEED
 _SETTINGS = [
     Parameter("hierarchical", False),
     Parameter("holdout", 0.0, ge=0, lt=1),
-    Parameter("starts", 3, ge=1, le=1000),
+    Parameter("starts", 12, ge=1, le=1000),
     Parameter("draws", 500, ge=100, le=20_000),
     ROOT_SEED,
 ]

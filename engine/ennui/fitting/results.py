@@ -88,10 +88,10 @@ def _finish(
     slopes = np.median(slope_draws, axis=0)
     if free.within:
         places = [all_within.index(term.name) for term in free.within]
-        found["slope"] = np.full(len(all_within), np.nan)
-        found["slope"][places] = slopes
-        found["slope_draws"] = np.full((len(all_within), len(slope_draws)), np.nan)
-        found["slope_draws"][places] = slope_draws.T
+        found["person_effect"] = np.full(len(all_within), np.nan)
+        found["person_effect"][places] = slopes
+        found["person_effect_draws"] = np.full((len(all_within), len(slope_draws)), np.nan)
+        found["person_effect_draws"][places] = slope_draws.T
 
     estimates = np.array([[found[name] for name in free.names]])
     sets = free.sets_at(candidate.study, observed, estimates, slopes[None], stop)

@@ -57,6 +57,7 @@ class Sample(NamedTuple):
     effective: float  # draws
     evaluations: int  # of the likelihood, in all
     best_point: Array  # of the highest likelihood among those
+    best_height: float  # its log-likelihood
 
     @property
     def log_evidence_se(self) -> float:
@@ -117,6 +118,7 @@ class _History:
             effective=_effective_count(weights),
             evaluations=len(self.points),
             best_point=self.points[self.heights.argmax()],
+            best_height=float(self.heights.max()),
         )
 
 

@@ -6,7 +6,7 @@ and its *height* is the log-likelihood there.
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -26,6 +26,12 @@ _IMPOSSIBLE_COST = 1e12  # SciPy minimises a cost, which must be finite
 # Two searches found the same optimum if their heights are this close.
 _SAME_SMOOTH_HEIGHT = 0.01
 _SAME_ROUGH_HEIGHT = 1.0
+
+_NUDGE = 1e-4  # the height is level if a step of this size leaves it exactly as it was
+_STAIR_NUDGE = 1e-10  # once there are known to be steps, which may be narrow
+_LINE_POINTS = 16
+_ZOOMS = 8
+_MOST_PLATEAUS = 20
 
 _EVOLUTIONS = 2
 _GENERATIONS = 100
@@ -85,28 +91,26 @@ def spread_points(dimensions: int, count: int, seed: int) -> Array:
     return np.asarray(points[:count])
 
 
-def everywhere(
-    objective: Objective, dimensions: int, is_smooth: bool, settings: Mapping[str, Any]
-) -> list[End]:
-    """Search the whole cube several times."""
-    seed = settings["root_seed"]
-    if is_smooth:
-        return from_many_starts(objective, dimensions, settings["starts"], seed)
-    generators = [np.random.default_rng([seed, attempt]) for attempt in range(_EVOLUTIONS)]
-    return [_evolve(objective, dimensions, rng) for rng in generators]
+def starting_points(objective: Objective, dimensions: int, starts: int, seed: int) -> Array:
+    """Choose points from which to climb a smooth objective.
 
-
-def from_many_starts(objective: Objective, dimensions: int, starts: int, seed: int) -> list[End]:
-    """Maximise a smooth objective by climbing from several points.
-
-    A third of the starts are spread over the cube. The others are the highest of many such points.
+    Every third is simply spread over the cube. The others are the highest of many such points, with
+    the best first.
     """
     points = spread_points(dimensions, max(_SCREENED_POINTS, 2 * starts), seed)
-    unscreened = starts // 3
-    screened = points[unscreened:]
+    is_unscreened = np.arange(starts) % 3 == 2
+    unscreened, screened = np.split(points, [is_unscreened.sum()])
     highest_first = np.argsort(-objective(screened), kind="stable")
-    highest = screened[highest_first[: starts - unscreened]]
-    return [climb(objective, start) for start in (*points[:unscreened], *highest)]
+    chosen = np.zeros((starts, dimensions))
+    chosen[is_unscreened] = unscreened
+    chosen[~is_unscreened] = screened[highest_first[: starts - len(unscreened)]]
+    return chosen
+
+
+def by_evolution(objective: Objective, dimensions: int, seed: int) -> list[End]:
+    """Search a cube that has jumps, several times over."""
+    generators = [np.random.default_rng([seed, attempt]) for attempt in range(_EVOLUTIONS)]
+    return [_evolve(objective, dimensions, rng) for rng in generators]
 
 
 def climb(objective: Objective, start: Array) -> End:
@@ -166,6 +170,41 @@ def near(objective: Objective, start: Array, sd: Array, is_smooth: bool) -> End:
     width = np.minimum(start + _NEAR_SDS * sd, 1.0) - low + np.finfo(float).tiny
     point, height = climb(lambda points: objective(low + width * points), (start - low) / width)
     return low + width * point, height
+
+
+def off_plateau(objective: Objective, end: End) -> End:
+    """Look for higher ground at the edges of a plateau, if a search ended on one.
+
+    A step in a wide range leaves two plateaus, and a peak between them that no point may hit.
+    """
+    nudge = _NUDGE
+    for _ in range(_MOST_PLATEAUS):
+        point, height = end
+        nudged = (point + nudge * np.vstack([np.eye(len(point)), -np.eye(len(point))])).clip(0, 1)
+        is_level = (objective(nudged) == height) & (nudged != point).any(axis=1)
+        towards_bounds = np.where(nudged == point, point, nudged > point)[is_level]
+        edges = [_past_the_edge(objective, end, bound) for bound in towards_bounds]
+        end = max([end, *edges], key=lambda each: each[1])
+        if end[1] == height:
+            break
+        nudge = _STAIR_NUDGE
+    return end
+
+
+def _past_the_edge(objective: Objective, end: End, far: Array) -> End:
+    """Close in on where the height first changes on the way to `far`, until a point is higher."""
+    near_side, height = end
+    for _ in range(_ZOOMS):
+        line = np.linspace(near_side, far, _LINE_POINTS + 1)[1:]
+        heights = objective(line)
+        if heights.max() > height + _SAME_SMOOTH_HEIGHT:
+            return line[heights.argmax()], float(heights.max())
+        first_lower = (heights != height).argmax()
+        if heights[first_lower] == height:
+            break
+        near_side = line[first_lower - 1] if first_lower else near_side
+        far = line[first_lower]
+    return end
 
 
 def _costs(objective: Objective, points: Array) -> Array:

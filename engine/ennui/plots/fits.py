@@ -115,10 +115,10 @@ def _draw_course(fit: xr.Dataset, term: dict[str, Any], axes: Axes) -> None:
     handles = []
     for index, candidate in enumerate(candidates):
         found = fit.sel(candidate=candidate, term=term["name"])
-        middle, low, high = (found[f"course{end}"].values for end in ("", "_low", "_high"))
+        middle, low, high = (found[f"effect_course{end}"].values for end in ("", "_low", "_high"))
         colour = _colour(fit, candidate)
         if term["level"] is None:
-            x = term["low"] + (term["high"] - term["low"]) * found["place"].values
+            x = term["low"] + (term["high"] - term["low"]) * found["course_step"].values
             axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             handles += axes.plot(x, middle, color=colour)
         else:

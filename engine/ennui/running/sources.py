@@ -15,7 +15,6 @@ from ennui.models import BUNDLED
 from ennui.store.header import read_header
 from ennui.store.result import stored_study
 from ennui.study.file import StudyFile, read_toml
-from ennui.study.keys import Keys
 from ennui.study.reading import model_of, read_study
 from ennui.study.study import Study
 
@@ -83,14 +82,12 @@ def study_of(file: StudyFile, settings: Mapping[str, Any]) -> Study:
     if fitted:
         people = {"participants": fitted.estimates}
         fields = file.fields if is_set else file.fields | people
-        file = dataclasses.replace(file, fields=fields, inherited=fitted.params)
+        inherited = fitted.params | dict.fromkeys(fitted.parameter_columns)
+        file = dataclasses.replace(file, fields=fields, inherited=inherited)
         settings = {**settings, **people} if is_set else settings
     study = read_study(file, settings)
     if study.model.kernel is no_simulation:
         raise BadInput(f"{study.model_name} has no kernel, so it can be fitted but not simulated.")
-    for key in fitted.parameter_columns if fitted else ():
-        if not Keys(study.model, []).is_set_by(key, study.design.set_keys):
-            raise BadInput(f"in the fit, {key} came from a column of the data. Give it a value.")
     return study
 
 

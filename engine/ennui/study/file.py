@@ -22,7 +22,8 @@ class StudyFile:
     folder: Path = Path()  # what its paths are relative to
     default_output: Path = Path("result.h5")
     stored: Design | None = None  # the conditions, where the study comes from a result file
-    inherited: dict[str, Any] = field(default_factory=dict)  # a fit's values, in place of defaults
+    # A fit's values, in place of defaults. One that the fit took from a column is None.
+    inherited: dict[str, Any] = field(default_factory=dict)
 
 
 def bundled_texts(folder: str = "") -> dict[str, str]:

@@ -259,6 +259,11 @@ def _with_defaults(design: Design, file: StudyFile, keys: Keys) -> Design:
     given = design.set_keys
     refuse_unused_keys(design, [key for key in given if key not in design.params], keys)
     if inherited := {k: v for k, v in file.inherited.items() if not keys.is_set_by(k, given)}:
+        for key, value in inherited.items():
+            if value is None:
+                raise BadInput(
+                    f"in the fit, {key} came from a column of the data. Give it a value."
+                )
         design = with_section(design, "params", inherited, keys)
     defaults = {p.name: p.default for p in design.parameters if p.name not in given}
     return dataclasses.replace(design, params=defaults | design.params)

@@ -43,7 +43,7 @@ from ennui_kernels.simd import (
     with_lane,
 )
 
-# The parameters that may be free, or change along the trials. The first kind leave the beliefs alone.
+# The parameters that may be free or change. The first kind leave the beliefs alone.
 _OF_CHOOSING = frozenset({"beta", "gamma", "alpha", "bonus", "stickiness", "lapse"})
 _OF_LEARNING = frozenset(
     {"learning_rate", "arm_mean", "arm_prior_sd", "arm_drift", "arm_noise", "arm_persistence"}
@@ -96,7 +96,10 @@ class _Choosing(NamedTuple):
     stickiness: Vector
     lapse: Vector
 
-    dtype = np.dtype([])  # type: ignore[misc]  # as a run's record has, which a rule asks for
+    @property
+    def dtype(self) -> np.dtype[np.void]:
+        """What a rule looks in for a variant's mark, if it runs uncompiled. There is none."""
+        return np.dtype([])
 
 
 def new_scored_trials(trial_count: int, arm_count: int) -> ScoredTrials:
