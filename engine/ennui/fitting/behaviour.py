@@ -114,15 +114,19 @@ def _expectation(
 
 
 def _simulate(sets: ParameterSets, observed: Observed, seed: int) -> dict[str, Array]:
-    """Average each measure over several free simulations on a person's trials."""
-    totals: dict[str, Array] = {}
-    for own_seed in range(SIMULATIONS * seed, SIMULATIONS * (seed + 1)):
-        simulated = sets.simulated(observed, own_seed)
-        stretches = _stretches(simulated.data)
-        for name, measure in _measures(sets.likelihood, simulated).items():
-            values = _as_taken(measure, simulated.data)
-            totals[name] = totals.get(name, 0) + _totals(values, stretches)
-    return {name: _ratio(*each) for name, each in totals.items()}
+    """Average each measure over several free simulations on a person's trials.
+
+    They are measured as one, end to end, which is quicker. Each begins a block.
+    """
+    seeds = range(SIMULATIONS * seed, SIMULATIONS * (seed + 1))
+    simulations = [sets.simulated(observed, each).data for each in seeds]
+    by_option = {name: np.tile(each, (SIMULATIONS, 1)) for name, each in observed.by_option.items()}
+    joined = observed._replace(data=np.concatenate(simulations), by_option=by_option)
+    stretches = np.concatenate([_stretches(trials) for trials in simulations])
+    return {
+        name: _ratio(*_totals(_as_taken(measure, joined.data), stretches))
+        for name, measure in _measures(sets.likelihood, joined).items()
+    }
 
 
 def check_behaviour(

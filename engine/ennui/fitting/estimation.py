@@ -6,7 +6,7 @@ gives. Each is one task of a stage.
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,10 +31,8 @@ _EVALUATIONS_PER_DRAW = 200  # at the most, for each effective draw that `draws`
 _LEAST_SHARE = 0.2  # of `draws`. With fewer effective ones, a posterior is poorly sampled
 _FIRST_STARTS = 6  # one in so many of `starts` is climbed before sampling
 _ROUGH_BATCH = 1024  # the fewest points at a time, where a likelihood may have narrow spikes
-_FIRST_WIDTHS = (1.0, 1.0, 0.25, 0.06)  # of the first proposal, in SDs of the prior
-_NARROW_WIDTHS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 _MISSED_PEAK = 2.0  # nats above every draw, and one more for each parameter
-_FARTHEST_START = 5.0  # of that proposal from the middle, in the same SDs
+_FARTHEST_START = 5.0  # of the first proposal from the middle, in SDs of the prior
 _PRIOR_SD = 12**-0.5  # along the unit cube
 _UNMOVED_SD = 0.9  # a posterior with this share of the prior's has learned next to nothing
 _TOUCHING = 0.01  # an estimate is on a bound if it is within so many posterior SDs of it
@@ -100,6 +98,10 @@ class _Person:
         """Score points of the unit cube of the ranges."""
         return self._counted(self._function(self._free.box.values(points)))
 
+    def at_points(self, points: Array) -> Array:
+        """Score points of the standard normal, whose distribution function maps to that cube."""
+        return self.in_cube(special.ndtr(points))
+
     def at_logits(self, logits: Array) -> Array:
         """Score rows of logits, slopes included."""
         [course] = self._function.courses
@@ -134,15 +136,6 @@ def _sample(
     if found is None:
         raise RunFailed("every set of values hit a cap. Narrow the ranges, or raise the cap")
     return found
-
-
-def _sample_in_cube(
-    person: _Person, proposal: mixture.Mixture, rng: np.random.Generator, draws: int
-) -> Sample:
-    """Sample under the ranges' prior, which the normal's distribution function makes uniform."""
-    return _sample(
-        person, lambda points: person.in_cube(special.ndtr(points)), proposal, rng, draws
-    )
 
 
 def _precision(found: Sample, draws: int) -> Found:
@@ -210,21 +203,22 @@ def _search_and_sample(
     def best() -> search.Optimum:
         return search.best_of(ends, person.is_smooth)
 
-    def sample_about_best(widths: Sequence[float]) -> Sample:
-        centre = special.ndtri(best().point).clip(-_FARTHEST_START, _FARTHEST_START)
-        return _sample_in_cube(person, mixture.around(centre, widths), rng, settings["draws"])
+    def sample_about_best() -> Sample:
+        peak = special.ndtri(best().point).clip(-_FARTHEST_START, _FARTHEST_START)
+        proposal = sampling.first_proposal(person.at_points, peak)
+        return _sample(person, person.at_points, proposal, rng, settings["draws"])
 
     higher = search.off_plateau(person.in_cube, (best().point, best().height))
     if higher[1] > best().height:
         ends.append(higher)
-    posterior = sample_about_best(_FIRST_WIDTHS)
+    posterior = sample_about_best()
 
     best_drawn = special.ndtr(posterior.best_point)
     ends.append(search.near(person.in_cube, best_drawn, _sd_in_cube(posterior), person.is_smooth))
     if best().agreeing < len(ends):
         ends += [search.climb(person.in_cube, start) for start in other_starts]
     if best().height > posterior.best_height + _MISSED_PEAK + dimensions:
-        posterior = max(posterior, sample_about_best(_NARROW_WIDTHS), key=lambda s: s.log_evidence)
+        posterior = max(posterior, sample_about_best(), key=lambda s: s.log_evidence)
     return best(), posterior
 
 
@@ -271,7 +265,8 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
     elif settings["holdout"]:
         # The later trials' chance, given the earlier, is the ratio of the two evidences.
         start = mixture.fitted_to(posterior.points, posterior.weights, 1, rng)
-        of_all = _sample_in_cube(_Person(candidate, case.observed, stop), start, rng, draws)
+        whole = _Person(candidate, case.observed, stop)
+        of_all = _sample(whole, whole.at_points, start, rng, draws)
         found["heldout_log_likelihood"] = of_all.log_evidence - posterior.log_evidence
         found["poorly_sampled"] |= _precision(of_all, draws)["poorly_sampled"]
     found["heldout_trials"] = held_out.data["scored"].sum()

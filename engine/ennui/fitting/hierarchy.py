@@ -29,7 +29,6 @@ _SD_SCALE = 1.5
 # this share of that. The likelihood is nearly flat there, since it goes by the SD's square.
 _FINEST_SD = 0.2
 _PRIOR_WIDTH = 0.7  # a logistic with this scale is 1.27 times as wide as the standard normal
-_FIRST_WIDTHS = np.array([2.0, 1.0, 0.5, 0.25])  # of the first proposal, times √people
 _EVALUATIONS_PER_DRAW = 100
 
 
@@ -111,9 +110,9 @@ class Hierarchy:
         effects = np.where(self._is_intercept, to_logits(of_effects), of_effects)
         return GroupDraws(effects, -_SD_SCALE * special.ndtri(special.ndtr(-of_spreads) / 2))
 
-    def _first_proposal(self) -> mixture.Mixture:
-        """Centre a proposal on a regression of the people's posterior means."""
-        people, term_count, _ = self._designs.shape
+    def _first_guess(self) -> Array:
+        """Guess the posterior's peak, by a regression of the people's posterior means."""
+        _, term_count, _ = self._designs.shape
         means = self._pool.logits.mean(axis=1)
         regressors = self._designs.transpose(0, 2, 1).reshape(-1, term_count)
         gram = regressors.T @ regressors + np.eye(term_count)
@@ -121,7 +120,7 @@ class Hierarchy:
         spreads = np.hypot((means - effects @ self._designs).std(axis=0), self._finest_sd)
         of_effects = np.where(self._is_intercept, from_logits(effects), effects)
         of_spreads = -special.ndtri(2 * special.ndtr(-spreads / _SD_SCALE))
-        return mixture.around(np.append(of_effects, of_spreads), _FIRST_WIDTHS / people**0.5)
+        return np.append(of_effects, of_spreads)
 
     def log_evidence_of(self, person: int, group: GroupDraws) -> Array:
         """Find a person's log evidence under each draw of the group's parameters."""
@@ -144,7 +143,7 @@ class Hierarchy:
         if earlier:
             proposal = mixture.fitted_to(earlier.points, earlier.weights, 1, rng)
         else:
-            proposal = self._first_proposal()
+            proposal = sampling.first_proposal(log_likelihood, self._first_guess())
         most = _EVALUATIONS_PER_DRAW * self._pool.logits.shape[1]
         found = sampling.sample(log_likelihood, proposal, rng, goal=goal, most_evaluations=most)
         assert found  # no parameters of a group are impossible

@@ -31,7 +31,7 @@ Summer = Callable[[Array], Any]
 _MOST_SETS = 256  # in one call of the kernel
 _MOST_SETS_BY_TRIALS = 4_000_000
 _MOST_SETS_BY_PHASES = 8192  # so that their records stay in the processor's cache
-_MOST_PREPARED = 8  # the numbers of sets for which a thread keeps its arrays
+_MOST_PREPARED = 16  # the numbers of sets for which a thread keeps its arrays
 
 
 def likelihood_of(model: Model) -> Likelihood:

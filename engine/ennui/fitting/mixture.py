@@ -5,7 +5,6 @@ weights, however far the mixture is from the posterior (Hesterberg, 1995).
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -55,7 +54,7 @@ class Mixture:
         """Give each component's part of the density at each point."""
         whitened = (points - self._centres[:, None]) @ self._whiteners
         squared_distances = np.einsum("kij,kij->ki", whitened, whitened)
-        falloff = (1 + squared_distances / self._freedom) ** -self._power
+        falloff = np.exp(-self._power * np.log(1 + squared_distances / self._freedom))
         return np.asarray(self._peaks[:, None] * falloff)
 
     def density(self, points: Array) -> Array:
@@ -64,10 +63,10 @@ class Mixture:
         return np.asarray(self.component_densities(points).sum(axis=0) + of_prior)
 
 
-def around(centre: Array, widths: Sequence[float]) -> Mixture:
-    """Make a mixture about one point, with a component of each width."""
-    scales = np.square(widths)[:, None, None] * np.eye(len(centre))
-    return Mixture(np.ones(len(widths)), np.tile(centre, (len(widths), 1)), scales)
+def around(centre: Array, sds: Array) -> Mixture:
+    """Make a mixture about one point. Each component has a row of `sds`, one for each axis."""
+    scales = sds[:, :, None] ** 2 * np.eye(len(centre))
+    return Mixture(np.ones(len(sds)), np.tile(centre, (len(sds), 1)), scales)
 
 
 def _from_memberships(points: Array, memberships: Array, effective: float) -> Mixture:

@@ -16,12 +16,14 @@ import numpy as np
 from scipy import special
 
 from ennui.arrays import Array
-from ennui.fitting.mixture import Mixture, fitted_to, log_prior
+from ennui.fitting.mixture import Mixture, around, fitted_to, log_prior
 
 LogLikelihood = Callable[[Array], Array]
 """From points, (n, dimensions), to their log-likelihoods. One may be -inf."""
 
-_BATCH = 256  # points come in multiples of it
+_BATCH = 128  # points come in multiples of it
+_STEPS = 8 * 2.5 ** -np.arange(16)  # by which a peak's width is measured
+_FIRST_WIDTHS = np.array([[1.0], [1.5], [3.0], [10.0]])  # of the first proposal, in those widths
 _GOOD_EFFICIENCY = 0.4  # a proposal is kept if this share of its draws is effective
 _MOST_COMPONENTS = 12
 _MOST_FITTED = 2048  # points, of those with the most weight
@@ -120,6 +122,21 @@ class _History:
             best_point=self.points[self.heights.argmax()],
             best_height=float(self.heights.max()),
         )
+
+
+def first_proposal(log_likelihood: LogLikelihood, peak: Array) -> Mixture:
+    """Make a proposal from the posterior's mean and SD along each axis through a peak."""
+    offsets = np.sort(np.concatenate([-_STEPS, [0.0], _STEPS]))
+    lines = peak + offsets[:, None, None] * np.eye(len(peak))  # by offset, axis and coordinate
+    points = lines.reshape(-1, len(peak))
+    heights = (log_likelihood(points) + log_prior(points)).reshape(len(offsets), -1)
+    weights = np.array([_relative(line) for line in heights.T]) * np.gradient(offsets) + 1e-300
+    weights /= weights.sum(axis=1, keepdims=True)
+    shift = weights @ offsets
+    # A posterior that only one offset hits is as wide as that offset's share of the line.
+    squares = (offsets - shift[:, None]) ** 2 + np.gradient(offsets) ** 2 / 12
+    sd = np.sqrt((weights * squares).sum(axis=1))
+    return around(peak + shift, np.minimum(_FIRST_WIDTHS * sd, 1.0))
 
 
 def _next_proposal(

@@ -18,7 +18,7 @@ from ennui.study.sections import Range
 Objective = Callable[[Array], Array]
 """From points, (n, k), to their heights, (n,). A height may be -inf."""
 
-_SCREENED_POINTS = 256
+_SCREENED_POINTS = 128
 _DIFFERENCE_STEP = 1e-6
 _NEAR_SDS = 20
 _IMPOSSIBLE_COST = 1e12  # SciPy minimises a cost, which must be finite
@@ -130,7 +130,7 @@ def climb(objective: Objective, start: Array) -> End:
         return costs[0], (costs[ahead] - costs[behind]) / widths
 
     point, cost, _ = optimize.fmin_l_bfgs_b(
-        cost_and_gradient, start, bounds=[(0, 1)] * count, factr=1e4, maxiter=300
+        cost_and_gradient, start, bounds=[(0, 1)] * count, factr=1e6, maxiter=300
     )
     return point, -float(cost)
 

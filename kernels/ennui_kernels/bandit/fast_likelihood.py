@@ -117,7 +117,7 @@ def _collect_beliefs(
     phases: Records,
     all_arms: Arms,
     row: int,
-    phase_of: Integers,
+    phase_of: Integers | None,
     trials: Records,
     agent: Agent,
     scored: ScoredTrials,
@@ -126,8 +126,11 @@ def _collect_beliefs(
     count = 0
     for index in range(len(trials)):
         trial = trials[index]
-        run = phases[row, phase_of[index]]
-        arms = arms_at(all_arms, row, phase_of[index])
+        phase = 0
+        if phase_of is not None:
+            phase = phase_of[index]
+        run = phases[row, phase]
+        arms = arms_at(all_arms, row, phase)
         catch_up(agent, run, arms, trial)
         if trial.scored:
             group = count // LANES
@@ -138,7 +141,8 @@ def _collect_beliefs(
                 scored.chosen[group, arm, lane] = arm == trial.choice
                 scored.last_pulled[group, arm, lane] = arm == agent.last_pulled[0]
             scored.trials_left[group, lane] = trial.trials_left
-            scored.phase[group, lane] = phase_of[index]
+            if phase_of is not None:
+                scored.phase[group, lane] = phase
             count += 1
         update_beliefs(agent, run, arms, trial.choice, trial.reward)
 
@@ -291,7 +295,7 @@ def _summed_log_probability(phases: Records, noises: Floats, scored: ScoredTrial
 def total_log_likelihood(
     phases: Records,
     all_arms: Arms,
-    phase_of: Integers,
+    phase_of: Integers | None,
     trials: Records,
     share_beliefs: bool,
     agent: Agent,
@@ -300,9 +304,15 @@ def total_log_likelihood(
 ) -> None:
     """Fill `totals` with each run's log-likelihood of a person's scored trials.
 
-    With `share_beliefs`, which `learn_alike` decides, the first run's beliefs serve all.
+    With `share_beliefs`, which `learn_alike` decides, the first run's beliefs serve all. With one
+    phase, give None for `phase_of`, and what only more phases need is compiled away.
     """
     for row in range(len(totals)):
         if row == 0 or not share_beliefs:
             _collect_beliefs(phases, all_arms, row, phase_of, trials, agent, scored)
-        totals[row] = _summed_log_probability(phases[row], all_arms.noise[row], scored)
+        phase_count = 1
+        if phase_of is not None:
+            phase_count = phases.shape[1]
+        own_phases = phases[row, :phase_count]
+        noises = all_arms.noise[row, :phase_count]
+        totals[row] = _summed_log_probability(own_phases, noises, scored)

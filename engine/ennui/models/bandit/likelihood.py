@@ -58,7 +58,8 @@ def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Arra
     share_beliefs = fast_likelihood.learn_alike(free)
     agent = agent_for(runs, all_arms, 0)
     scored = fast_likelihood.new_scored_trials(int(data["scored"].sum()), len(agent.mean))
-    given = arguments["phases"], all_arms, arguments["phase_of"], data, share_beliefs, agent, scored
+    phase_of = arguments["phase_of"] if arguments["changing"] else None
+    given = arguments["phases"], all_arms, phase_of, data, share_beliefs, agent, scored
     return functools.partial(fast_likelihood.total_log_likelihood, *given)
 
 
