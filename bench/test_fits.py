@@ -8,9 +8,9 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from choices import paths_of, table_of
+from choices import delta_learners, paths_of, table_of
 from ennui.fitting.search import climb, starting_points
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 from timing import CHOICES, RESTLESS, Work, c_likelihood, fastest, likelihoods, runs, side_by_side
 
 FREE = {"beta": {"from": 0.001, "to": 0.06, "scale": "log"}, "gamma": {"from": 0, "to": 0.9}}
@@ -121,6 +121,54 @@ def test_a_fit_against_numpy(benchmark, note):
     np.testing.assert_allclose(work.call().log_likelihood[0], heights, atol=1e-3)
     found = side_by_side(benchmark, work, lambda: theirs, rounds=5)
     note("whole voi fit: speed against NumPy", found.speed, "×", "≥ 100", str(found))
+
+
+def restless_group(slope):
+    """80 people on 200 trials of four arms, like those of Speekenbrink & Konstantinidis (2015)."""
+    rng = np.random.default_rng(0)
+    means, sds = [0.1, 2.1, -0.43, slope], [0.25, 2.1, 0.28, 1.8 * slope]
+    beta, rate, stickiness, slopes = rng.normal(means, sds, (80, 4)).T
+    time_on_task = (np.arange(200) - 99.5) / np.arange(200).std()
+    betas = 0.001 * 2000 ** expit(beta[:, None] + slopes[:, None] * time_on_task)
+    # The learners' arms drift by 0.3 a trial, so rewards are scaled up to a drift of 6.
+    data = delta_learners(rng, 20 * betas, expit(rate), -5 + 15 * expit(stickiness), arms=4)
+    return data.assign(reward=20 * data.reward, trend=data.participant % 2)
+
+
+@pytest.mark.parametrize("has_effects", [False, True])
+def test_a_hierarchy_against_nuts(has_effects, note):
+    nuts = pytest.importorskip("nuts_version")
+    from numpyro.diagnostics import effective_sample_size
+
+    data = restless_group(0.085 * has_effects)
+    fit = {
+        "model": "bandit",
+        "data": data,
+        "params": {"belief": "delta", "choice": "mean", "arm_mean": [0] * 4, "arm_drift": 0},
+        "free": {
+            "beta": {"from": 0.001, "to": 2, "scale": "log"},
+            "learning_rate": {"from": 0, "to": 1},
+            "stickiness": {"from": -5, "to": 10},
+        },
+        "hierarchical": True,
+        "effects": {"beta": ["trial"], "stickiness": ["trend"]} if has_effects else {},
+    }
+    ennui.fit(fit | {"data": data[data.participant < 4]}, workers=1)
+    began = time.process_time()
+    found = ennui.fit(fit, workers=1).squeeze()
+    seconds = time.process_time() - began
+    draws = np.vstack([found.effect_draws, found.spread_draws.dropna("term")]).T
+    ours = effective_sample_size(draws[None]).min() / seconds
+
+    choices, rewards = (data[name].values.reshape(80, 200).T for name in ("choice", "reward"))
+    trend = np.arange(80) % 2 if has_effects else None
+    theirs = 0
+    for is_centred in ([False] * 4, [True, False, True, True]):
+        rival, rival_seconds = nuts.sample(choices, rewards, trend, is_centred)
+        assert (abs(rival.mean(axis=0) - draws.mean(axis=0)) < 0.4 * draws.std(axis=0)).all()
+        theirs = max(theirs, effective_sample_size(rival[None]).min() / rival_seconds)
+    what = f"hierarchy{', with effects' * has_effects}: effective draws a second against NUTS"
+    note(what, ours / theirs, "×", "≥ 10", f"{ours:.3g} against {theirs:.3g}; {seconds:.1f} s")
 
 
 def test_two_workers_against_one(note, tmp_path):

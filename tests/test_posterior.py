@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choices import BETA, GAMMA, TASK, fit_of, from_the_prior, paths_of, simulated, values_at
-from ennui.fitting import estimation, sampling
+from ennui.fitting import person, sampling
 from helpers import DATA
 from scipy import special, stats
 
@@ -46,8 +46,8 @@ def test_the_evidence_and_the_posterior_agree_with_a_grid(surface, people):
     found = ennui.fit(fit_of(data, params=params, free=free), workers=1).squeeze("candidate")
     size = 1000 if surface == "greedy" else 200
     errors = []
-    for person, own in data.groupby("participant"):
-        one = found.sel(participant=person)
+    for label, own in data.groupby("participant"):
+        one = found.sel(participant=label)
         evidence, top, _, sd = on_a_grid("bandit", own, free, size, options=[0, 1, 2], **params)
         errors.append(one.log_evidence.item() - evidence)
         assert top - 1e-3 <= one.log_likelihood <= top + 1
@@ -103,7 +103,7 @@ def test_a_step_is_found_in_a_wide_range(smooth, end):
 
 
 def test_a_person_is_flagged_if_sampling_gives_up(monkeypatch):
-    monkeypatch.setattr(estimation, "_EVALUATIONS_PER_DRAW", 0)
+    monkeypatch.setattr(person, "_EVALUATIONS_PER_DRAW", 0)
     found = ennui.fit(fit_of(simulated(1, 2000), free={"beta": BETA, "gamma": GAMMA}), workers=1)
     assert found.poorly_sampled == 1 and found.effective_draws < 100
 

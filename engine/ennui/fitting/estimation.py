@@ -5,7 +5,6 @@ gives. Each is one task of a stage.
 """
 
 import hashlib
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,10 +15,16 @@ from ennui.analysis.answers import FINE, ON_BOUND, UNDETERMINED
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import RunFailed
-from ennui.fitting import mixture, sampling, search
+from ennui.fitting import mixture, search
 from ennui.fitting.candidates import Candidate
 from ennui.fitting.hierarchy import Prior
-from ennui.fitting.likelihood import LogLikelihood, likelihood_of
+from ennui.fitting.person import (
+    LEAST_SHARE,
+    Person,
+    sample_carefully,
+    sd_in_cube,
+    search_and_sample,
+)
 from ennui.fitting.reading import count_fitted, group_draws
 from ennui.fitting.sampling import Sample, from_logits, to_logits
 
@@ -27,12 +32,6 @@ Settings = Mapping[str, Any]
 Found = dict[str, Any]
 """Some of what a fit's result holds of one candidate and participant, by name."""
 
-_EVALUATIONS_PER_DRAW = 200  # at the most, for each effective draw that `draws` asks for
-_LEAST_SHARE = 0.2  # of `draws`. With fewer effective ones, a posterior is poorly sampled
-_FIRST_STARTS = 6  # one in so many of `starts` is climbed before sampling
-_ROUGH_BATCH = 1024  # the fewest points at a time, where a likelihood may have narrow spikes
-_MISSED_PEAK = 2.0  # nats above every draw, and one more for each parameter
-_FARTHEST_START = 5.0  # of the first proposal from the middle, in SDs of the prior
 _PRIOR_SD = 12**-0.5  # along the unit cube
 _UNMOVED_SD = 0.9  # a posterior with this share of the prior's has learned next to nothing
 _TOUCHING = 0.01  # an estimate is on a bound if it is within so many posterior SDs of it
@@ -45,10 +44,6 @@ class Case(NamedTuple):
     prior: Prior | None = None  # in a round of a hierarchical fit
     start: Array | None = None  # some draws of their logits from the round before
     found: Found | None = None  # after the last round
-
-
-class _Stopped(Exception):
-    """The task was told to give up."""
 
 
 def split_for_holdout(observed: Observed, share: float) -> tuple[Observed, Observed]:
@@ -74,74 +69,14 @@ def seed_of(observed: Observed) -> int:
     return int.from_bytes(digest.digest())
 
 
-class _Person:
-    """A person's log-likelihood of their scored trials, in each of the forms that a fit needs."""
-
-    def __init__(
-        self, candidate: Candidate, observed: Observed, stop: Array, with_effects: bool = False
-    ) -> None:
-        self.impossible_count = 0
-        self.is_smooth = likelihood_of(candidate.model).smooth
-        self.observed = observed
-        self._free = candidate.free
-        self._stop = stop
-        moved = self._free.moved if with_effects else ()
-        self._function = LogLikelihood(candidate.study, self._free.names, [observed], stop, moved)
-
-    def _counted(self, heights: Array) -> Array:
-        self.impossible_count += int(np.isneginf(heights).sum())
-        if self._stop[0]:
-            raise _Stopped
-        return heights
-
-    def in_cube(self, points: Array) -> Array:
-        """Score points of the unit cube of the ranges."""
-        return self._counted(self._function(self._free.box.values(points)))
-
-    def at_points(self, points: Array) -> Array:
-        """Score points of the standard normal, whose distribution function maps to that cube."""
-        return self.in_cube(special.ndtr(points))
-
-    def at_logits(self, logits: Array) -> Array:
-        """Score rows of logits, slopes included."""
-        [course] = self._function.courses
-        heights = []
-        for first in range(0, len(logits), self._function.most_sets):
-            rows = logits[first : first + self._function.most_sets]
-            values = self._free.values_by_phase(rows, self.observed, course)
-            heights.append(self._counted(self._function.of_sets(values, len(rows))))
-        return np.concatenate(heights)
-
-
-def _generator(person: _Person, settings: Settings, *more: int) -> np.random.Generator:
+def _generator(person: Person, settings: Settings, *more: int) -> np.random.Generator:
     return np.random.default_rng([settings["root_seed"], seed_of(person.observed), *more])
-
-
-def _sample(
-    person: _Person,
-    log_likelihood: sampling.LogLikelihood,
-    proposal: mixture.Mixture,
-    rng: np.random.Generator,
-    draws: int,
-) -> Sample:
-    """Sample a person's posterior. One with jumps is dear, so fewer of its draws need count."""
-    found = sampling.sample(
-        log_likelihood,
-        proposal,
-        rng,
-        goal=draws if person.is_smooth else int(_LEAST_SHARE * draws),
-        most_evaluations=_EVALUATIONS_PER_DRAW * draws,
-        least_batch=0 if person.is_smooth else _ROUGH_BATCH,
-    )
-    if found is None:
-        raise RunFailed("every set of values hit a cap. Narrow the ranges, or raise the cap")
-    return found
 
 
 def _precision(found: Sample, draws: int) -> Found:
     return {
         "effective_draws": found.effective,
-        "poorly_sampled": found.effective < int(_LEAST_SHARE * draws),
+        "poorly_sampled": found.effective < int(LEAST_SHARE * draws),
     }
 
 
@@ -169,10 +104,10 @@ def _criteria(height: float, free_count: int, fitted: Observed) -> Found:
 def _score_fixed_values(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
     """Score a candidate with no free parameter. Its evidence is its likelihood."""
     fitted, held_out = split_for_holdout(case.observed, settings["holdout"])
-    [height] = _Person(candidate, fitted, stop).in_cube(np.zeros((1, 0)))
+    [height] = Person(candidate, fitted, stop).in_cube(np.zeros((1, 0)))
     if height == -np.inf:
         raise RunFailed("at these values a trial is impossible, or a cap is hit")
-    [held_out_height] = _Person(candidate, held_out, stop).in_cube(np.zeros((1, 0)))
+    [held_out_height] = Person(candidate, held_out, stop).in_cube(np.zeros((1, 0)))
     return _criteria(height, 0, fitted) | {
         "log_evidence": height,
         "log_evidence_se": 0.0,
@@ -182,53 +117,8 @@ def _score_fixed_values(candidate: Candidate, case: Case, settings: Settings, st
     }
 
 
-def _search_and_sample(
-    person: _Person, dimensions: int, rng: np.random.Generator, settings: Settings
-) -> tuple[search.Optimum, Sample]:
-    """Find the maximum in the unit cube, and sample the posterior. Each helps the other.
-
-    The first searches show the sampler where to begin, and its best point begins one more. If they
-    all end at one height, the other starts are left out. If a search finds a peak that no draw
-    came near, the sampler looks there again.
-    """
-    seed = settings["root_seed"]
-    if person.is_smooth:
-        starts = search.starting_points(person.in_cube, dimensions, settings["starts"], seed)
-        first_starts, other_starts = np.split(starts, [math.ceil(len(starts) / _FIRST_STARTS)])
-        ends = [search.climb(person.in_cube, start) for start in first_starts]
-    else:
-        other_starts = np.zeros((0, dimensions))
-        ends = search.by_evolution(person.in_cube, dimensions, seed)
-
-    def best() -> search.Optimum:
-        return search.best_of(ends, person.is_smooth)
-
-    def sample_about_best() -> Sample:
-        peak = special.ndtri(best().point).clip(-_FARTHEST_START, _FARTHEST_START)
-        proposal = sampling.first_proposal(person.at_points, peak)
-        return _sample(person, person.at_points, proposal, rng, settings["draws"])
-
-    higher = search.off_plateau(person.in_cube, (best().point, best().height))
-    if higher[1] > best().height:
-        ends.append(higher)
-    posterior = sample_about_best()
-
-    best_drawn = special.ndtr(posterior.best_point)
-    ends.append(search.near(person.in_cube, best_drawn, _sd_in_cube(posterior), person.is_smooth))
-    if best().agreeing < len(ends):
-        ends += [search.climb(person.in_cube, start) for start in other_starts]
-    if best().height > posterior.best_height + _MISSED_PEAK + dimensions:
-        posterior = max(posterior, sample_about_best(), key=lambda s: s.log_evidence)
-    return best(), posterior
-
-
-def _sd_in_cube(posterior: Sample) -> Array:
-    points = special.ndtr(posterior.points)
-    return np.asarray(np.sqrt(posterior.weights @ (points - posterior.weights @ points) ** 2))
-
-
 def _flags(best: search.Optimum, posterior: Sample) -> Array:
-    sd = _sd_in_cube(posterior)
+    sd = sd_in_cube(posterior)
     is_on_bound = np.minimum(best.point, 1 - best.point) <= _TOUCHING * sd
     return np.select([sd > _UNMOVED_SD * _PRIOR_SD, is_on_bound], [UNDETERMINED, ON_BOUND], FINE)
 
@@ -240,10 +130,10 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
     if not names:
         return _score_fixed_values(candidate, case, settings, stop)
     fitted, held_out = split_for_holdout(case.observed, settings["holdout"])
-    person = _Person(candidate, fitted, stop)
+    person = Person(candidate, fitted, stop)
     rng = _generator(person, settings)
     draws = settings["draws"]
-    best, posterior = _search_and_sample(person, len(names), rng, settings)
+    best, posterior = search_and_sample(person, len(names), rng, settings)
 
     found = _criteria(best.height, len(names), fitted) | _precision(posterior, draws)
     found |= summarise(names, box.values(special.ndtr(posterior.points)), posterior.weights)
@@ -265,8 +155,8 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
     elif settings["holdout"]:
         # The later trials' chance, given the earlier, is the ratio of the two evidences.
         start = mixture.fitted_to(posterior.points, posterior.weights, 1, rng)
-        whole = _Person(candidate, case.observed, stop)
-        of_all = _sample(whole, whole.at_points, start, rng, draws)
+        whole = Person(candidate, case.observed, stop)
+        of_all = sample_carefully(whole, whole.at_points, start, rng, draws)
         found["heldout_log_likelihood"] = of_all.log_evidence - posterior.log_evidence
         found["poorly_sampled"] |= _precision(of_all, draws)["poorly_sampled"]
     found["heldout_trials"] = held_out.data["scored"].sum()
@@ -277,7 +167,7 @@ def draw_for_group(candidate: Candidate, case: Case, settings: Settings, stop: A
     """Draw a person's logits under the prior of a round, and find their evidence under it."""
     prior = case.prior
     assert prior and case.start is not None
-    person = _Person(candidate, case.observed, stop, with_effects=True)
+    person = Person(candidate, case.observed, stop, with_effects=True)
     rng = _generator(person, settings, prior.round)
     draws = group_draws(settings["draws"])
 
@@ -286,7 +176,9 @@ def draw_for_group(candidate: Candidate, case: Case, settings: Settings, stop: A
 
     earlier = from_logits((case.start - prior.centre) / prior.scale)
     start = mixture.fitted_to(earlier, np.ones(len(earlier)), 1, rng)
-    posterior = _sample(person, lambda v: person.at_logits(logits_at(v)), start, rng, draws)
+    posterior = sample_carefully(
+        person, lambda v: person.at_logits(logits_at(v)), start, rng, draws
+    )
     return _precision(posterior, draws) | {
         "logits": logits_at(posterior.resampled(rng, draws)),
         "log_evidence": posterior.log_evidence,

@@ -63,10 +63,9 @@ class Mixture:
         return np.asarray(self.component_densities(points).sum(axis=0) + of_prior)
 
 
-def around(centre: Array, sds: Array) -> Mixture:
-    """Make a mixture about one point. Each component has a row of `sds`, one for each axis."""
-    scales = sds[:, :, None] ** 2 * np.eye(len(centre))
-    return Mixture(np.ones(len(sds)), np.tile(centre, (len(sds), 1)), scales)
+def around(centres: Array, sds: Array) -> Mixture:
+    """Make a mixture of equal components, each with a row of `centres` and of SDs by axis."""
+    return Mixture(np.ones(len(sds)), centres, sds[:, :, None] ** 2 * np.eye(sds.shape[1]))
 
 
 def _from_memberships(points: Array, memberships: Array, effective: float) -> Mixture:

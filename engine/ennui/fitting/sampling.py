@@ -25,6 +25,7 @@ _BATCH = 128  # points come in multiples of it
 _STEPS = 8 * 2.5 ** -np.arange(16)  # by which a peak's width is measured
 _FIRST_WIDTHS = np.array([[1.0], [1.5], [3.0], [10.0]])  # of the first proposal, in those widths
 _GOOD_EFFICIENCY = 0.4  # a proposal is kept if this share of its draws is effective
+_FLATTENING = 0.3  # the share of the log-likelihood that a late proposal leaves out
 _MOST_COMPONENTS = 12
 _MOST_FITTED = 2048  # points, of those with the most weight
 
@@ -136,7 +137,8 @@ def first_proposal(log_likelihood: LogLikelihood, peak: Array) -> Mixture:
     # A posterior that only one offset hits is as wide as that offset's share of the line.
     squares = (offsets - shift[:, None]) ** 2 + np.gradient(offsets) ** 2 / 12
     sd = np.sqrt((weights * squares).sum(axis=1))
-    return around(peak + shift, np.minimum(_FIRST_WIDTHS * sd, 1.0))
+    sds = np.minimum(_FIRST_WIDTHS * sd, 1.0)
+    return around(np.tile(peak + shift, (len(sds), 1)), sds)
 
 
 def _next_proposal(
@@ -172,11 +174,12 @@ def sample(
     *,
     goal: int,
     most_evaluations: int,
+    most_proposals: float = math.inf,
     least_batch: int = _BATCH,
 ) -> Sample | None:
     """Sample until `goal` draws are effective, beginning with this proposal.
 
-    Past `most_evaluations` it gives what it has. That is None if no point was possible.
+    Past either limit it gives what it has. That is None if no point was possible.
     """
     history = _History(proposal.dimensions)
     least_batch = max(least_batch, 48 * proposal.dimensions)
@@ -191,17 +194,23 @@ def sample(
             return history.as_sample(log_weights)
 
         spent = len(history.points)
-        if spent >= most_evaluations:
-            log_weights = history.close(proposal)
-            return history.as_sample(log_weights) if log_weights.max() > -np.inf else None
-
         efficiency = effective / len(log_weights)
         still_needed = (goal - effective) / max(efficiency, 1e-9)
         # Adapting again is likely to cost about as much as it has so far.
-        if efficiency >= _GOOD_EFFICIENCY or (effective >= goal / 5 and still_needed <= spent):
+        is_kept = efficiency >= _GOOD_EFFICIENCY or (
+            effective >= goal / 5 and still_needed <= spent
+        )
+        if is_kept and spent < most_evaluations:
             count = _whole_batches(min(still_needed, most_evaluations - spent))
             continue
+
         log_weights = history.close(proposal)
+        if spent >= most_evaluations or proposals >= most_proposals:
+            return history.as_sample(log_weights) if log_weights.max() > -np.inf else None
+        if proposals > 2:
+            # The posterior is no simple peak, so cover a flatter one, which reaches into its arms.
+            is_possible = history.heights > -np.inf
+            log_weights[is_possible] -= _FLATTENING * history.heights[is_possible]
         proposal = _next_proposal(history.points, log_weights, proposals > 1, rng) or proposal
         proposals += 1
         count = _whole_batches(max(least_batch, spent / 4))
