@@ -265,7 +265,8 @@ def test_an_imitation_follows_the_rules_too(monkeypatch):
     def imitate(model, **params):
         kernel = find_model(model).likelihood.kernel
         terrain = terrain_of((Place("S..\n..G"),))
-        return kernel(runs_of(model, **params), starts, terrain, True, np.zeros(1, np.uint8))
+        phases = runs_of(model, **params).reshape(1, 1)
+        return kernel(phases, np.zeros(60, int), starts, terrain, True, np.zeros(1, np.uint8))
 
     bundled = imitate("replay")["state"].tolist()
     assert imitate("replay", tuned=False)["state"].tolist() == bundled

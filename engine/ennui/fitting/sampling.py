@@ -26,6 +26,7 @@ _STEPS = 8 * 2.5 ** -np.arange(16)  # by which a peak's width is measured
 _FIRST_WIDTHS = np.array([[1.0], [1.5], [3.0], [10.0]])  # of the first proposal, in those widths
 _GOOD_EFFICIENCY = 0.4  # a proposal is kept if this share of its draws is effective
 _FLATTENING = 0.3  # the share of the log-likelihood that a late proposal leaves out
+_LOST_ERRORS = 3  # by which all the points' evidence may exceed that of the last proposal's
 _MOST_COMPONENTS = 12
 _MOST_FITTED = 2048  # points, of those with the most weight
 
@@ -134,9 +135,10 @@ def first_proposal(log_likelihood: LogLikelihood, peak: Array) -> Mixture:
     weights = np.array([_relative(line) for line in heights.T]) * np.gradient(offsets) + 1e-300
     weights /= weights.sum(axis=1, keepdims=True)
     shift = weights @ offsets
-    # A posterior that only one offset hits is as wide as that offset's share of the line.
-    squares = (offsets - shift[:, None]) ** 2 + np.gradient(offsets) ** 2 / 12
-    sd = np.sqrt((weights * squares).sum(axis=1))
+    # From the mean distance, which a far plateau moves less than it does the variance. A peak that
+    # only one offset hits is as wide as that offset's share of the line.
+    distances = abs(offsets - shift[:, None]) + np.gradient(offsets) / 4
+    sd = math.sqrt(math.pi / 2) * (weights * distances).sum(axis=1)
     sds = np.minimum(_FIRST_WIDTHS * sd, 1.0)
     return around(np.tile(peak + shift, (len(sds), 1)), sds)
 
@@ -190,9 +192,6 @@ def sample(
         history.add(points, log_likelihood(points))
         log_weights = history.log_weights_since(proposal)
         effective = _effective_count(_relative(log_weights))
-        if effective >= goal:
-            return history.as_sample(log_weights)
-
         spent = len(history.points)
         efficiency = effective / len(log_weights)
         still_needed = (goal - effective) / max(efficiency, 1e-9)
@@ -200,11 +199,18 @@ def sample(
         is_kept = efficiency >= _GOOD_EFFICIENCY or (
             effective >= goal / 5 and still_needed <= spent
         )
-        if is_kept and spent < most_evaluations:
+        if effective < goal and is_kept and spent < most_evaluations:
             count = _whole_batches(min(still_needed, most_evaluations - spent))
             continue
 
+        fresh_weights = log_weights
         log_weights = history.close(proposal)
+        if effective >= goal:
+            found = history.as_sample(fresh_weights)
+            # A proposal can fit one region well, and have lost another that earlier points found.
+            lost = history.as_sample(log_weights).log_evidence - found.log_evidence
+            if lost <= _LOST_ERRORS * goal**-0.5:
+                return found
         if spent >= most_evaluations or proposals >= most_proposals:
             return history.as_sample(log_weights) if log_weights.max() > -np.inf else None
         if proposals > 2:

@@ -18,6 +18,7 @@ from ennui.errors import BadInput
 
 _ARM_PARAMETERS = [f"arm_{name}" for name in Arms._fields]
 _ROUNDING = 0.01  # the share of the rewards' SD by which a payoff may differ from its reward
+_FEWEST_PULLS = 20  # from which values to try can be estimated
 _PAYOFF_ADVICE = (
     'Under [columns], add payoff = ["...", "..."] with what each arm would have paid, or '
     "payoff_chance with its chance of paying 1"
@@ -167,7 +168,8 @@ def check_task(
     defaults = [name for name in _ARM_PARAMETERS if name not in stated and name not in free]
     if "arm_mean" in free:  # it may lie anywhere in its range
         arms = arms._replace(prior_sd=np.full(len(arms.mean), np.inf))
-    _refuse_defaults(pulls, arms, belief, defaults)
+    if len(pulls.reward) >= _FEWEST_PULLS:
+        _refuse_defaults(pulls, arms, belief, defaults)
 
     if everyone[0].by_option:
         _check_payoffs(everyone)
