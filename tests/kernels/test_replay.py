@@ -50,6 +50,20 @@ def test_the_twin_confirms_a_trace(params, rest):
     assert len(audit({"maze": T_MAZE, "trace": 0.7, "rest": rest} | params, 2, phases))
 
 
+def test_a_trace_that_diverges_makes_a_path_impossible_and_gives_no_nan():
+    walks = paths_of(ennui.simulate("replay", episodes=300, beta=0, rest="never", record="events"))
+    function = ennui.likelihood(
+        "replay",
+        walks.rename(columns={"state": "cell"}),
+        ["alpha"],
+        rest="never",
+        trace=1,
+        gamma=0.99,
+    )
+    assert function([1.0]) == -np.inf
+    assert np.isfinite(function([0.001]))
+
+
 def test_a_trace_spreads_reward_back_along_a_corridor():
     params = {"maze": "S..G", "bumps": False, "episodes": 1, "rest": "never", "trace": 0.5}
     runs = ennui.simulate("replay", 20, record="values", **params).squeeze()

@@ -13,7 +13,7 @@ from ennui_kernels.replay.events import REPLAY, STEP, Decision, Log, is_logging,
 from ennui_kernels.replay.hoisting import unhoisted
 from ennui_kernels.replay.search import Rest
 from ennui_kernels.replay.table import NONE, action_count, back_up, log_policy
-from ennui_kernels.replay.trace import error_to_spread, spread
+from ennui_kernels.replay.trace import DIVERGED, error_to_spread, spread
 from ennui_kernels.replay.world import Move, World, respond
 from ennui_kernels.simd import natural
 from ennui_kernels.stopping import stopped
@@ -57,7 +57,7 @@ NO_STEPS = Tally(steps=0, replays=0, reward=0.0, fatigue=0.0)
 class Step(NamedTuple):
     """What came of a step. If it was cut short, the other fields mean nothing."""
 
-    is_cut_short: bool  # a rest would pass `max_bout`, or the batch was stopped
+    is_cut_short: bool  # a rest would pass `max_bout`, a trace diverged, or the batch was stopped
     move: Move
     tally: Tally  # with this step added
     first_evb_c: float  # the highest EVB_C before any replay
@@ -129,7 +129,8 @@ def take_step(
                 reward=tally.reward + move.reward,
                 fatigue=fatigue,
             )
-            return Step(stopped(stop), move, tally, first_evb_c, log_probability)
+            is_cut_short = abs(error) > DIVERGED or stopped(stop)
+            return Step(is_cut_short, move, tally, first_evb_c, log_probability)
         replays += 1
         if replays > run.max_bout or stopped(stop):
             return Step(True, move, tally, first_evb_c, log_probability)

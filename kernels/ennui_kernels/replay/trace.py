@@ -2,6 +2,9 @@
 
 After a real move with Eq. 1's error δ, each other pair of the episode, last taken j moves ago,
 gains α (γλ)^j δ. λ is the parameter `trace`. Replays leave no trace.
+
+Eq. 1 learns the greedy policy's values, and the trace runs through moves that were not greedy. So
+with α and γλ both high, Q can grow without bound. Such a run ends as capped.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +15,9 @@ from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import interface, subroutine, tuned
 from ennui_kernels.replay.table import change_q, error_of
 from ennui_kernels.simd import natural
+
+DIVERGED = 1e15
+"""An error δ of this size shows that Q is growing without bound."""
 
 
 class Trace(NamedTuple):
