@@ -186,6 +186,23 @@ def test_a_needless_parameter_or_effect_loses(sets):
         assert found.group_log_evidence[-1] == pytest.approx(found.log_likelihood[-1].sum())
 
 
+def test_candidates_that_differ_in_effects_are_compared_only_as_hierarchies(tiring):
+    """Their participants' own evidence is the same, so the first would be best for everyone."""
+    candidates = {"steady": {}, "moving": {"effects": {"beta": ["trial"]}}}
+    fit = effects_fit(tiring[0], effects={}, candidate=candidates)
+    fit["params"] = DELTA | {"arm_prior_sd": 3, "arm_drift": 1, "arm_noise": 1}
+    found = ennui.fit(fit, "fit.h5", workers=1)
+    assert found.group_log_evidence.idxmax() == "moving"
+    assert not {"best_candidate", "frequency"} & set(found)
+    assert "best for" not in cli("summary", "fit.h5").stdout
+    titles = [axes.get_title(loc) for axes in ennui.plot(found).axes for loc in ("left", "center")]
+    assert "Evidence of the whole hierarchy" in titles and "Random-effects selection" not in titles
+    with pytest.raises(ennui.BadInput, match="Compare them by group_log_evidence"):
+        ennui.compare(found)
+    with pytest.raises(ennui.BadInput, match="Give them all the same effects"):
+        ennui.recover(fit)
+
+
 @pytest.mark.slow
 def test_no_effect_is_found_where_there_is_none():
     truth = np.array([0.3, 0, 0, 0]), np.array([0.5, 0.5, 0])

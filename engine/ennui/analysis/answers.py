@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ennui.analysis.evidence import by_person
+from ennui.analysis.evidence import by_person, is_comparable_by_participant
 from ennui.analysis.tables import format_value, text_table
 from ennui.errors import printable
 from ennui.sheets.names import PERSON
@@ -167,7 +167,7 @@ def _comparison_lines(fit: xr.Dataset) -> list[str]:
             fit["group_log_evidence"].values, fit["group_log_evidence_se"].values, strict=True
         )
         columns["group_log_evidence"] = [f"{value:,.1f} ± {error:.1f}" for value, error in pairs]
-    if fit.sizes["candidate"] > 1 and "log_evidence" in fit:
+    if fit.sizes["candidate"] > 1 and "log_evidence" in fit and is_comparable_by_participant(fit):
         highest = fit["log_evidence"].max("candidate", skipna=False)
         if np.isfinite(highest).all():
             columns |= _selection_columns(fit)

@@ -6,6 +6,7 @@ other way, and a criterion such as the BIC, in which lower is better.
 
 import re
 import warnings
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ennui.arrays import Array
 from ennui.errors import BadInput, bare
 from ennui.sheets.names import PARTICIPANT, PERSON, is_usual_name
 from ennui.store.dataset import load
+from ennui.store.header import read_header
 
 _CANDIDATE = "candidate"
 _EVIDENCE = "log_evidence"
@@ -38,6 +40,11 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
     if isinstance(given, xr.Dataset):
         if _EVIDENCE not in given:
             raise BadInput(f"this result has no log_evidence. Give a fit's. {_SIGN_ADVICE}")
+        if not is_comparable_by_participant(given):
+            raise BadInput(
+                "these candidates differ in their [effects], which a participant's own "
+                "log_evidence leaves out. Compare them by group_log_evidence."
+            )
         given = given[_EVIDENCE]
     if isinstance(given, pd.DataFrame | pd.Series):
         given = _from_table(pd.DataFrame(given))
@@ -48,6 +55,23 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
     if _is_all_positive(evidence):
         warnings.warn(f"these values {_POSITIVE}", RuntimeWarning, stacklevel=3)
     return evidence, np.arange(len(evidence))
+
+
+def share_effects(candidates: Iterable[Mapping[str, Any]]) -> bool:
+    """Tell whether candidates, as a result describes them, all have the same effects of columns."""
+    effects = {
+        frozenset(term["name"] for term in candidate.get("terms", ()) if term["column"])
+        for candidate in candidates
+    }
+    return len(effects) <= 1
+
+
+def is_comparable_by_participant(fit: xr.Dataset) -> bool:
+    """Tell whether each participant's log evidence, which has no effects, can rank candidates."""
+    if "group_log_evidence" not in fit or "study" not in fit.attrs:
+        return True
+    described = read_header(fit.attrs)["fit"]["candidates"]
+    return share_effects(described[name] for name in fit[_CANDIDATE].values.flat)
 
 
 def by_person(log_evidence: xr.DataArray) -> xr.DataArray:

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ennui.analysis.comparison import compare
+from ennui.analysis.evidence import share_effects
 from ennui.arrays import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import note
@@ -77,16 +78,22 @@ def run_fit(fit: Fit, where: Where) -> xr.Dataset:
         cases, groups = cases_of(stages, fit.observed)
         estimates = estimates_of(stages, cases)
         variables = group_variables(fit.candidates, groups) if groups else {}
-        evidence = xr.DataArray(estimates["log_evidence"], dims=DIMS, name="log_evidence")
-        if PERSON in labels:
-            evidence[PERSON] = "participant", labels[PERSON].values
-        comparison = compare(evidence).drop_vars("omnibus_risk")
-        for name, by_candidate in comparison.items():
-            variables[str(name)] = Variable(("candidate",), by_candidate.values, by_candidate.attrs)
-        variables["best_candidate"] = best_candidate(fit, estimates)
+        if share_effects(candidate.description for candidate in fit.candidates):
+            variables |= _comparison(fit, estimates)
         return estimates, variables
 
     return run_stages(fit, "fit", labels, compute, where)
+
+
+def _comparison(fit: Fit, estimates: Estimates) -> Variables:
+    """Compare the candidates participant by participant."""
+    evidence = xr.DataArray(estimates["log_evidence"], dims=DIMS, name="log_evidence")
+    if fit.data.person_of is not None:
+        evidence[PERSON] = "participant", fit.data.person_of
+    variables = {"best_candidate": best_candidate(fit, estimates)}
+    for name, by_candidate in compare(evidence).drop_vars("omnibus_risk").items():
+        variables[str(name)] = Variable(("candidate",), by_candidate.values, by_candidate.attrs)
+    return variables
 
 
 def _participant_labels(fit: Fit) -> Variables:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from ennui.analysis.evidence import share_effects
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.dispatch.progress import logging_progress
@@ -64,6 +65,11 @@ def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
     for candidate in fit.candidates:
         if candidate.cannot_simulate:
             raise BadInput(f"{candidate.name} cannot be simulated: {candidate.cannot_simulate}")
+    if not share_effects(candidate.description for candidate in fit.candidates):
+        raise BadInput(
+            "recovery tells candidates apart by each participant's own log_evidence, which leaves "
+            "out [effects]. Give them all the same effects, or recover one at a time."
+        )
 
     def compute(stages: Stages) -> tuple[Estimates, Variables]:
         truths = _fitted_values(stages) if at_estimates else _spread_values(fit)

@@ -17,6 +17,7 @@ from ennui.analysis.answers import (
     with_fit_dimensions,
 )
 from ennui.analysis.comparison import compare
+from ennui.analysis.evidence import is_comparable_by_participant
 from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.plots import marks
@@ -63,7 +64,10 @@ def _comparison_panels(fit: xr.Dataset) -> list[Panel]:
         return []
     if not np.isfinite(fit["log_evidence"]).all():
         return []
-    return [functools.partial(_draw_evidence, fit), functools.partial(_draw_frequencies, fit)]
+    panels: list[Panel] = [functools.partial(_draw_evidence, fit)]
+    if is_comparable_by_participant(fit):
+        panels.append(functools.partial(_draw_frequencies, fit))
+    return panels
 
 
 def _estimate_panels(fit: xr.Dataset) -> list[Panel]:
