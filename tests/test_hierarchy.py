@@ -267,3 +267,6 @@ def test_text_has_a_centred_term_for_each_level_but_the_first():
         ("beta:drug=c", 0.25, 1, True),
     ]
     np.testing.assert_allclose(*found.effect_course[0, 1:, 0])  # both begin at the level a
+    levels = ennui.plot(found).axes[1]
+    assert [label.get_text() for label in levels.get_xticklabels()] == ["a", "b", "c"]
+    np.testing.assert_allclose(levels.lines[0].get_ydata()[1:], found.effect_course[0, 1:, -1])

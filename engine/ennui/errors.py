@@ -40,6 +40,13 @@ def note(text: str) -> None:
     logging.getLogger("ennui").warning(printable(text))
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in "1 block" and "1,200 blocks"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """Put users' text on one line, and escape anything in it that a terminal would obey."""
     one_line = text.strip().replace("\n", "/")

@@ -10,7 +10,7 @@ import xarray as xr
 
 from ennui.analysis.evidence import by_person, is_comparable_by_participant
 from ennui.analysis.tables import format_value, text_table
-from ennui.errors import printable
+from ennui.errors import counted, printable
 from ennui.sheets.names import PERSON
 from ennui.store.header import read_header
 
@@ -80,7 +80,7 @@ def recovery_correlation(fit: xr.Dataset, candidate: str, name: str) -> float:
 def fit_lines(fit: xr.Dataset) -> list[str]:
     """Describe a fit or a recovery: its data, how its candidates compare, and its estimates."""
     fit = with_fit_dimensions(fit)
-    title = f"{fit.sizes['participant']:,} participants"
+    title = counted(fit.sizes["participant"], "participant")
     if PERSON in fit.coords:
         title += f" ({len(np.unique(fit[PERSON])):,} people)"
     if "trials" in fit:

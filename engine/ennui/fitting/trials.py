@@ -24,7 +24,7 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
 from ennui.declare.model import Model, option_count
 from ennui.declare.parameter import checked_column, find_parameter
-from ennui.errors import BadInput, located
+from ennui.errors import BadInput, counted, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import (
     FORCED,
@@ -347,14 +347,14 @@ def account_of(data: Data, everyone: Sequence[Observed], likelihood: Likelihood)
     def of_everyone(field: str) -> Array:
         return np.concatenate([observed.data[field] for observed in everyone])
 
-    text = f"Read {_counted(len(everyone), 'participant')}"
+    text = f"Read {counted(len(everyone), 'participant')}"
     if data.person_of is not None:
         text += f", who are {len(set(data.person_of)):,} people"
     if len(data.table.files) > 1:
         text += f" from {len(data.table.files):,} files"
     if "begins" in fields:
         noun = "block" if are_choices else "episode"
-        text += f", {_counted(of_everyone('begins').sum(), noun)}"
+        text += f", {counted(of_everyone('begins').sum(), noun)}"
     text += f": {of_everyone('scored').sum():,} scored"
     if are_choices:
         chose = np.concatenate([has_response(each.data, likelihood) for each in everyone])
@@ -365,15 +365,8 @@ def account_of(data: Data, everyone: Sequence[Observed], likelihood: Likelihood)
 
     passed_over = len(data.table.sheet) - len(data.rows)
     if passed_over:
-        text += f" Passed over, as no trial: {_counted(passed_over, 'row')}."
+        text += f" Passed over, as no trial: {counted(passed_over, 'row')}."
     unused = unused_headers(data.table.sheet, data.table.headers)
     if unused:
         text += f" Columns not used: {', '.join(unused)}."
     return text
-
-
-def _counted(count: int, noun: str) -> str:
-    """Write a count with its noun, as in "1 block" and "1,200 blocks"."""
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"

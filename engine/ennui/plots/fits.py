@@ -48,13 +48,16 @@ def _recovery_panels(fit: xr.Dataset) -> list[Panel]:
 
 
 def _effect_panels(fit: xr.Dataset) -> list[Panel]:
-    """Give a panel of all the effects of columns, and then one of each effect's course."""
+    """Give a panel of all the effects, and then one of each parameter along each column."""
     effects: dict[str, dict[str, Any]] = {}
     for candidate in fit["candidate"].values.tolist():
         effects |= {name: term for name, term in terms_of(fit, candidate).items() if term["column"]}
     if not effects:
         return []
-    courses = [functools.partial(_draw_course, fit, term) for term in effects.values()]
+    by_column: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for term in effects.values():
+        by_column.setdefault((term["parameter"], term["column"]), []).append(term)
+    courses = [functools.partial(_draw_course, fit, terms) for terms in by_column.values()]
     return [functools.partial(_draw_effects, fit, list(effects)), *courses]
 
 
@@ -110,26 +113,35 @@ def _draw_effects(fit: xr.Dataset, terms: list[str], axes: Axes) -> None:
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_yticks(range(len(names)), [literal(name, 22) for name in names])
     axes.set(ylim=(len(names) - 0.5, -0.5), title="Effects, with 95% intervals")
+    axes.locator_params(axis="x", nbins=5)
     axes.set(xlabel="Logits, per SD or from the first level")
 
 
-def _draw_course(fit: xr.Dataset, term: dict[str, Any], axes: Axes) -> None:
-    """Draw the median person's parameter along a column, or at two of its levels."""
+def _draw_course(fit: xr.Dataset, terms: list[dict[str, Any]], axes: Axes) -> None:
+    """Draw the median person's parameter along a column of numbers, or at each level of text.
+
+    `terms` are that column's: one, or one for each level but the first.
+    """
+    term = terms[0]
     candidates = _having(fit, term["name"])
     handles = []
     for index, candidate in enumerate(candidates):
-        found = fit.sel(candidate=candidate, term=term["name"])
-        middle, low, high = (found[f"effect_course{end}"].values for end in ("", "_low", "_high"))
+        found = fit.sel(candidate=candidate, term=[each["name"] for each in terms])
+        courses = np.array([found[f"effect_course{end}"] for end in ("", "_low", "_high")])
         colour = _colour(fit, candidate)
         if term["level"] is None:
+            middle, low, high = courses[:, 0]
             x = term["low"] + (term["high"] - term["low"]) * found["course_step"].values
             axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             handles += axes.plot(x, middle, color=colour)
         else:
-            x = np.array([0, 1]) + 0.08 * (index - (len(candidates) - 1) / 2)
-            axes.vlines(x, low[[0, -1]], high[[0, -1]], colour)
-            handles += axes.plot(x, middle[[0, -1]], "o", color=colour)
-            marks.set_names_along_x(axes, [term["baseline"], term["level"]], "")
+            # Every course begins at the first level, and ends at its own.
+            middle, low, high = np.hstack([courses[:, :1, 0], courses[:, :, -1]])
+            x = np.arange(len(middle)) + 0.08 * (index - (len(candidates) - 1) / 2)
+            axes.vlines(x, low, high, colour)
+            handles += axes.plot(x, middle, "o", color=colour)
+            levels = [term["baseline"], *(each["level"] for each in terms)]
+            marks.set_names_along_x(axes, levels, "")
     title = "The median person, with a 95% interval"
     axes.set(title=title, xlabel=literal(term["column"]), ylabel=term["parameter"])
     if fit.sizes["candidate"] > 1:
