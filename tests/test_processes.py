@@ -14,6 +14,7 @@ from pathlib import Path
 
 import ennui
 import pytest
+from choices import fit_of, simulated
 from distributed import Client
 from helpers import ENNUI, ROOT, assert_same, cli, parts, started, wait_until, walk_study
 from manual import write_files
@@ -201,9 +202,11 @@ def test_an_interrupt_frees_a_clusters_workers():
 
 
 def test_a_fit_gives_the_same_numbers_on_a_cluster():
+    with_effects = fit_of(simulated(6), effects={"beta": ["trial"]}, holdout=0.2, draws=100)
     with cluster() as (address, _, _):
-        spread = ennui.fit("two_rules", "fit.h5", scheduler=address)
-    assert_same(spread, ennui.fit("two_rules", workers=1))
+        for number, fit in enumerate(["two_rules", with_effects]):
+            spread = ennui.fit(fit, f"fit{number}.h5", scheduler=address)
+            assert_same(spread, ennui.fit(fit, workers=1))
 
 
 def test_a_variant_gives_the_same_numbers_on_a_cluster():
