@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from choices import BETA, TASK, delta_learners, fit_of, paths_of, simulated, table_of
 from ennui.analysis.answers import fit_lines
+from ennui.fitting import fits, reading, results
 from scipy import stats
 
 # Parameters from columns
@@ -195,7 +196,38 @@ def test_rewards_that_contradict_a_default_are_refused_with_values_to_try(params
 def test_defaults_are_no_fault_if_the_rewards_agree_with_them():
     data = table_of(ennui.simulate("bandit", 5, beta=1))
     assert not ennui.fit(fit_of(data, params={})).free_simulation
-    assert ennui.fit(fit_of(data, params={"arm_drift": [1, 0]})).free_simulation
+    assert not ennui.fit(fit_of(data, params={"arm_drift": [1, 0]})).free_simulation
+    assert ennui.fit(fit_of(data, params={"arm_drift": [1, 0], "arm_mean": [0, 1]})).free_simulation
+
+
+DRIFTING = {"arm_mean": [50, 50], "arm_prior_sd": 1, "arm_drift": 1, "arm_noise": 1}
+
+
+@pytest.mark.parametrize(
+    ("truth", "left_out", "more"),
+    [
+        ({}, "arm_drift", {}),  # by default, arm 1 stays put
+        ({"arm_drift": 0, "arm_noise": 0.3}, "arm_drift", {}),  # and arm 0 does not
+        ({}, "arm_mean", {"arm_mean_0": 50}),
+        ({"arm_noise": 3}, "arm_noise", {"arm_noise_0": 3}),
+        ({"arm_prior_sd": 10, "arm_drift": 2, "arm_noise": 8}, "arm_mean", {"belief": "delta"}),
+    ],
+)
+def test_one_default_among_stated_values_is_tested_too(truth, left_out, more):
+    task = {"belief": "gaussian", "choice": "mean"} | DRIFTING | truth
+    data = table_of(ennui.simulate("bandit", 6, trials=200, beta=0.05, **task))
+    assert ennui.fit(fit_of(data, params=task), workers=1).free_simulation
+    del task[left_out]
+    with pytest.raises(ennui.BadInput, match=f"contradict the default of {left_out}"):
+        ennui.fit(fit_of(data, params=task | more))
+
+
+@pytest.mark.parametrize("task", [{}, {"belief": "gaussian"}, {"belief": "delta"}], ids=str)
+def test_data_from_the_default_arms_are_never_refused(task):
+    for seed in range(40):
+        sizes = {"seeds": 1 + seed % 4, "trials": 20 + 10 * seed, "root_seed": seed}
+        data = table_of(ennui.simulate("bandit", beta=seed % 5, **sizes, **task))
+        reading.read_fit(reading.fit_file(fit_of(data, params=task, options=[0, 1])))
 
 
 def three_ways(runs, data, log_likelihood):
@@ -321,8 +353,6 @@ def test_ids_that_return_are_other_people_or_the_same(columns, people):
 
 
 def test_progress_names_the_stage():
-    from ennui.fitting import fits, reading, results
-
     stages = {}
     fit = reading.read_fit(reading.fit_file(fit_of(simulated(3, 20), hierarchical=True, draws=100)))
     fits.run_fit(fit, results.Where(None, lambda done, total, stage: stages.update({stage: 1}), 1))

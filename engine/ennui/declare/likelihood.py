@@ -70,7 +70,7 @@ class Likelihood:
     by_option
         Optional data with a column for each option. The kernel gets each by trial and option.
     task
-        Takes the parameters as `check` does, the names of those that are stated and of those that
+        Takes the parameters as `check` does, the keys of those that are stated and of those that
         are free, and everyone's data. Says what a free simulation lacks, or "" if nothing.
     unused
         Takes the parameters as `check` does. Maps each value that then affects no choice to

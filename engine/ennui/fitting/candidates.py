@@ -203,10 +203,8 @@ def _check_task(draft: Draft, widest: Study, everyone: list[Observed]) -> str:
     check = likelihood_of(draft.model).task
     if not check:
         return ""
-    keys = Keys(draft.model, [])
-    stated = {keys.whole(key) for key in (*draft.fixed, *everyone[0].parameters)}
-    free = {keys.whole(key) for key in draft.ranges}
-    return check(widest.design.values[0], stated, free, everyone)
+    stated = {*draft.fixed, *everyone[0].parameters}
+    return check(widest.design.values[0], stated, set(draft.ranges), everyone)
 
 
 def read_candidates(

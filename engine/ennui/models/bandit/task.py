@@ -4,7 +4,7 @@ The arms' parameters tell the agent what to expect, and are also the world in wh
 simulated. Left at defaults that belong to another task, they would spoil both in silence.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,11 @@ from ennui.errors import BadInput
 
 _ARM_PARAMETERS = [f"arm_{name}" for name in Arms._fields]
 _ROUNDING = 0.01  # the share of the rewards' SD by which a payoff may differ from its reward
+_CHANCE_ERRORS = 3.5  # standard errors, within which a disagreement may be chance
+# By these logs of a ratio, rewards may vary more than a default says, and than a stated value does.
+_SLACK_OF_DEFAULT = np.log(1.2)
+_SLACK_OF_STATED = np.log(2)
+_ANY_SD = 1e50
 _FEWEST_PULLS = 20  # from which values to try can be estimated
 _PAYOFF_ADVICE = (
     'Under [columns], add payoff = ["...", "..."] with what each arm would have paid, or '
@@ -50,40 +55,47 @@ def _pulls_of(everyone: Sequence[Observed]) -> _Pulls:
     return _Pulls(arm, reward, is_first, time[order] - since, reward - np.roll(reward, 1))
 
 
-def _exceed(errors: Array, variances: Array, arm: Array) -> bool:
-    """Tell whether any arm's errors are over twice their expected size, and not by chance."""
-    counts = np.bincount(arm).clip(min=1)
-    size = np.sqrt(np.bincount(arm, errors**2))
-    expected_size = np.sqrt(np.bincount(arm, variances))
-    return bool((size > (2 + 4 / np.sqrt(counts)) * expected_size + 1e-9).any())
+def _log_ratios(errors: Array, variances: Array, arm: Array, arm_count: int) -> Array:
+    """Compare each arm's errors with their expected size, as the log of the ratio.
 
-
-def _first_pulls_contradict(pulls: _Pulls, arms: Arms) -> bool:
-    """Test each arm's first reward in a block against `arm_mean` and `arm_prior_sd`.
-
-    This test and the next leave out `arm_persistence`, which makes them a little more lenient.
+    It is 0 for an arm whose ratio could be chance.
     """
+
+    def by_arm(values: Array) -> Array:
+        return np.bincount(arm, values, arm_count) + 1e-18
+
+    log_ratios = np.log(by_arm(errors**2) / by_arm(variances)) / 2
+    # A few large variances make the sum no surer than those few would.
+    counts = by_arm(variances + 1e-9) ** 2 / by_arm((variances + 1e-9) ** 2)
+    return np.where(abs(log_ratios) > _CHANCE_ERRORS / np.sqrt(counts + 1e-9), log_ratios, 0.0)
+
+
+def _first_pulls_against(pulls: _Pulls, arms: Arms) -> Array:
+    """Compare each arm's first reward in a block with `arm_mean` and `arm_prior_sd`."""
     arm = pulls.arm[pulls.is_first]
     drifts = pulls.drifts[pulls.is_first] + arms.age[arm]
     variances = arms.prior_sd[arm] ** 2 + drifts * arms.drift[arm] ** 2 + arms.noise[arm] ** 2
-    return _exceed(pulls.reward[pulls.is_first] - arms.mean[arm], variances, arm)
+    errors = pulls.reward[pulls.is_first] - arms.mean[arm]
+    return _log_ratios(errors, variances, arm, len(arms.mean))
 
 
-def _later_pulls_contradict(pulls: _Pulls, arms: Arms) -> bool:
-    """Test how far an arm's reward moves between pulls against `arm_drift` and `arm_noise`."""
+def _later_pulls_against(pulls: _Pulls, arms: Arms) -> Array:
+    """Compare how far an arm's reward moves between pulls with `arm_drift` and `arm_noise`."""
     is_later = ~pulls.is_first
     arm = pulls.arm[is_later]
-    variances = pulls.drifts[is_later] * arms.drift[arm] ** 2 + 2 * arms.noise[arm] ** 2
-    return _exceed(pulls.change[is_later], variances, arm)
+    of_a_drift = arms.drift**2 * 2 / (1 + arms.persistence)  # at most, with the decay before it
+    variances = pulls.drifts[is_later] * of_a_drift[arm] + 2 * arms.noise[arm] ** 2
+    return _log_ratios(pulls.change[is_later], variances, arm, len(arms.mean))
 
 
-def _begins_far_off(pulls: _Pulls, arms: Arms) -> bool:
-    """Tell whether an arm's mean lies outside nearly all the rewards, and far from its first."""
+def _begins_far_off(pulls: _Pulls, arms: Arms) -> Array:
+    """Tell which arms' means lie outside nearly all the rewards, and far from the first ones."""
     low, high = np.quantile(pulls.reward, [0.05, 0.95])
-    is_outside = ((arms.mean < low) | (arms.mean > high)).any()
-    arm = pulls.arm[pulls.is_first]
-    errors = pulls.reward[pulls.is_first] - arms.mean[arm]
-    return bool(is_outside) and _exceed(errors, np.full(len(arm), pulls.reward.var()), arm)
+    firsts = pulls.reward[pulls.is_first]
+    far = pulls.reward.std() * max(1, _CHANCE_ERRORS / np.sqrt(len(firsts)))
+    return np.asarray(
+        ((arms.mean < low) | (arms.mean > high)) & (abs(firsts.mean() - arms.mean) > far)
+    )
 
 
 def _values_to_try(pulls: _Pulls, arm_count: int) -> dict[str, str]:
@@ -106,18 +118,33 @@ def _values_to_try(pulls: _Pulls, arm_count: int) -> dict[str, str]:
     }
 
 
-def _refuse_defaults(pulls: _Pulls, arms: Arms, belief: int, defaults: list[str]) -> None:
-    """Refuse rewards that contradict a default which the agent goes by."""
-    contradicted = []
+def _contradictions(
+    pulls: _Pulls, arms: Arms, belief: int, is_default: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Tell for which arms the rewards contradict each parameter that the agent goes by."""
     if belief == DELTA:  # which knows nothing of the arms but where to begin
-        if _begins_far_off(pulls, arms):
-            contradicted = ["arm_mean"]
-    else:
-        if _first_pulls_contradict(pulls, arms):
-            contradicted += ["arm_mean", "arm_prior_sd"]
-        if _later_pulls_contradict(pulls, arms):
-            contradicted += ["arm_drift", "arm_noise"]
-    at_fault = [name for name in contradicted if name in defaults]
+        # One arm alone may seem far off, if it is hardly ever pulled.
+        are_all_off = _begins_far_off(pulls, arms)[is_default["arm_mean"]].all()
+        return {"arm_mean": are_all_off}
+    begins_off = _first_pulls_against(pulls, arms) > _SLACK_OF_DEFAULT
+    moves_more = _later_pulls_against(pulls, arms) > _SLACK_OF_DEFAULT
+    # With no decay, the drift alone is the least that rewards can move.
+    of_drift = _later_pulls_against(pulls, arms._replace(noise=0 * arms.noise))
+    moves_less = (of_drift < -_SLACK_OF_DEFAULT) & is_default["arm_persistence"]
+    return {
+        "arm_mean": begins_off,
+        "arm_prior_sd": begins_off,
+        "arm_drift": moves_more | moves_less,
+        "arm_noise": moves_more,
+    }
+
+
+def _refuse_defaults(
+    pulls: _Pulls, arms: Arms, belief: int, is_default: Mapping[str, Array]
+) -> None:
+    """Refuse rewards that contradict a default which the agent goes by."""
+    contradictions = _contradictions(pulls, arms, belief, is_default)
+    at_fault = [name for name, by_arm in contradictions.items() if any(by_arm & is_default[name])]
     if not at_fault:
         return
     values = _values_to_try(pulls, len(arms.mean))
@@ -125,7 +152,7 @@ def _refuse_defaults(pulls: _Pulls, arms: Arms, belief: int, defaults: list[str]
     if belief == LATTICE:
         lines.insert(0, 'belief = "gaussian"')
     raise BadInput(
-        f"the rewards contradict the default of {' and '.join(at_fault)}. Under [params], give "
+        f"the rewards contradict the default of {', '.join(at_fault)}. Under [params], give "
         f"what the participants knew of the task. The rewards suggest {', '.join(lines)}."
     )
 
@@ -158,30 +185,45 @@ def _check_payoffs(everyone: Sequence[Observed]) -> None:
         )
 
 
+def _is_among(keys: Collection[str], name: str, arm_count: int) -> Array:
+    """Tell for which arms these keys set a parameter, as a whole list or entry by entry."""
+    return np.array([name in keys or f"{name}_{arm}" in keys for arm in range(arm_count)])
+
+
 def check_task(
     columns: Columns, stated: Collection[str], free: Collection[str], everyone: Sequence[Observed]
 ) -> str:
     """Refuse data that contradict the task. Say what simulating it lacks, or "" if nothing."""
     arms = Arms(*(columns[name][0] for name in _ARM_PARAMETERS))
+    count = len(arms.mean)
     belief = columns["belief"][0]
     pulls = _pulls_of(everyone)
-    defaults = [name for name in _ARM_PARAMETERS if name not in stated and name not in free]
-    if "arm_mean" in free:  # it may lie anywhere in its range
-        arms = arms._replace(prior_sd=np.full(len(arms.mean), np.inf))
+    is_default = {name: ~_is_among({*stated, *free}, name, count) for name in _ARM_PARAMETERS}
+    # A free mean may lie anywhere in its range.
+    has_free_mean = _is_among(free, "arm_mean", count)
+    arms = arms._replace(prior_sd=np.where(has_free_mean, _ANY_SD, arms.prior_sd))
     if len(pulls.reward) >= _FEWEST_PULLS:
-        _refuse_defaults(pulls, arms, belief, defaults)
+        _refuse_defaults(pulls, arms, belief, is_default)
 
     if everyone[0].by_option:
         _check_payoffs(everyone)
         return ""
-    if free_arms := [name for name in _ARM_PARAMETERS if name in free]:
+    if free_arms := [name for name in _ARM_PARAMETERS if _is_among(free, name, count).any()]:
         return f"{free_arms[0]} is free, so the arms are not known. {_PAYOFF_ADVICE}."
     if belief != LATTICE and len(np.unique(pulls.reward)) <= 2:
         return f"the rewards take two values, which drifting arms would not. {_PAYOFF_ADVICE}."
-    is_another_task = _first_pulls_contradict(pulls, arms) or _later_pulls_contradict(pulls, arms)
-    if is_another_task or defaults == _ARM_PARAMETERS:
+    needed = ["arm_mean", "arm_drift"]
+    if belief != LATTICE:  # on which these must be 0
+        needed += ["arm_prior_sd", "arm_noise"]
+    if unstated := [name for name in needed if is_default[name].any()]:
         return (
-            f"[params] does not describe the arms that paid these rewards. {_PAYOFF_ADVICE}; or "
-            "give arm_mean, arm_prior_sd, arm_drift and arm_noise under [params]."
+            f"[params] does not describe the arms. {_PAYOFF_ADVICE}; or give "
+            f"{', '.join(unstated)} under [params]."
+        )
+    excess = np.maximum(_first_pulls_against(pulls, arms), _later_pulls_against(pulls, arms))
+    if excess.max() > _SLACK_OF_STATED:
+        return (
+            f"the rewards vary too much to be from the arms under [params]. {_PAYOFF_ADVICE}; or "
+            "correct arm_mean, arm_prior_sd, arm_drift and arm_noise."
         )
     return ""
