@@ -248,6 +248,8 @@ def test_the_hierarchy_is_calibrated_when_the_truth_comes_from_its_prior():
         ({"x": [f"a{n}" for n in range(30)]}, {"beta": ["x"]}, "x has 30 levels"),
         ({}, {"gamma": ["trial"]}, '"gamma" is not a free parameter'),
         ({}, {"beta": ["trial", "Trial"]}, "lists a column twice"),
+        ({}, {"beta": ["reward"]}, "the trial's own reward"),
+        ({}, {"beta": ["Choice"]}, "the trial's own choice"),
         ({}, {"beta": [1]}, "must list columns"),
         ({"session": [0, 1] * 15}, {"beta": ["session"]}, 'add block = "session"'),
     ],
@@ -256,6 +258,13 @@ def test_faulty_effects_are_refused_before_any_fitting(change, effects, message)
     with pytest.raises(ennui.BadInput, match=message):
         ennui.fit(fit_of(simulated(3, 10).assign(**change), effects=effects), "fit.h5")
     assert not list(Path().iterdir())
+
+
+def test_a_level_that_the_fit_never_met_is_not_followed():
+    data = simulated(3, 20).assign(cue=["a", "b"] * 30)
+    found = ennui.fit(fit_of(data, effects={"beta": ["cue"]}, draws=100), workers=1)
+    with pytest.raises(ennui.BadInput, match='cue is "B" here'):
+        ennui.follow("bandit", data.replace({"cue": {"b": "B"}}), fit=found)
 
 
 def test_text_has_a_centred_term_for_each_level_but_the_first():

@@ -20,10 +20,13 @@ class Column:
     ----------
     name, description
         The field of `data` that it becomes, and what it holds.
+    is_outcome
+        The trial's choice decides it, as it does a reward. It is then refused under [effects].
     """
 
     name: str
     description: str = ""
+    is_outcome: bool = False
 
 
 class Observed(NamedTuple):

@@ -49,6 +49,8 @@ class Roles:
         Those that a file may lack, such as forced.
     placing
         Those that say where a row belongs: participant, block and trial, or a model's own.
+    outcomes
+        Those that a trial's choice decides, itself included.
     given
         The headers that [columns] gives, by role. A role that it sets to false has none.
     parameters, by_option
@@ -71,6 +73,7 @@ class Roles:
         placing = [PARTICIPANT]
         numeric = []
         by_option = []
+        self.outcomes: list[str] = []
         for likelihood in likelihoods:
             own = [column.name for column in likelihood.columns]
             if not likelihood.read:  # it takes trials, in the usual form
@@ -79,6 +82,8 @@ class Roles:
                 placing += [BLOCK, TRIAL]
                 numeric += [TRIAL, *own]
             names += own
+            self.outcomes.append(response_role(likelihood))
+            self.outcomes += [column.name for column in likelihood.columns if column.is_outcome]
             optional += likelihood.optional
             placing += likelihood.placing
             by_option += [column.name for column in likelihood.by_option]

@@ -90,7 +90,18 @@ def _levels(sheet: Sheet, header: str) -> list[str]:
     return sorted(labels.tolist())
 
 
+def _refuse_outcome(column: str, data: Data) -> None:
+    """Refuse a column that a trial's choice decides. It would seem to explain that choice."""
+    for role in data.roles.outcomes:
+        if data.effect_header(column) in data.table.headers.get(role, ()):
+            raise BadInput(
+                f"{column} is the trial's own {role}, so it would seem to have an effect where "
+                f"there is none. Add a column with the {role} of the trial before."
+            )
+
+
 def _terms_of_column(parameter: str, column: str, data: Data) -> list[Term]:
+    _refuse_outcome(column, data)
     levels = _levels(data.columns, data.effect_header(column))
     if len(levels) > limits.EFFECT_LEVELS:
         raise BadInput(
@@ -135,3 +146,15 @@ def covariates_of(terms: Sequence[Term], data: Data) -> Array:
         if term.column:
             covariates[:, index] = term.standardised(_x_of(term, data))
     return covariates
+
+
+def refuse_new_levels(terms: Sequence[Term], data: Data) -> None:
+    """Refuse a level of text that the fit never met, which would count as the first."""
+    known: dict[str, set[str | None]] = {}
+    for term in terms:
+        if term.level is not None:
+            known.setdefault(term.column, {term.baseline}).add(term.level)
+    for column, levels in known.items():
+        _, labels = data.columns.required_labels(data.effect_header(column))
+        if new := [label for label in labels if label not in levels]:
+            raise BadInput(f'{column} is "{new[0]}" here, and never was in the fit.')

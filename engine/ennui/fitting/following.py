@@ -14,7 +14,7 @@ from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput, located, note
 from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
-from ennui.fitting.effects import covariates_of
+from ennui.fitting.effects import covariates_of, refuse_new_levels
 from ennui.fitting.free import Free, free_as_stored
 from ennui.fitting.likelihood import (
     LogLikelihood,
@@ -207,6 +207,7 @@ def prepare_to_follow(
     highest = {key: column.max() for key, column in by_row.items()}
     study = checked_study(model, fixed | highest | dict(params), Path())
     with located(data.location):
+        refuse_new_levels(free.within, data)
         covariates = covariates_of(free.terms, data) if effects else None
     everyone = with_columns(observations(data, study), by_row, covariates)
     result = _for_participants(fitted.result, data.labels) if fitted else None

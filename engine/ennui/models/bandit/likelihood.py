@@ -152,7 +152,7 @@ def unused_values(
 
 LIKELIHOOD = Likelihood(
     kernel=_follow,
-    columns=[Column("reward", "What the choice paid")],
+    columns=[Column("reward", "What the choice paid", is_outcome=True)],
     options="arm",
     values=[
         Output("belief_mean", "Mean of each arm's belief, before the choice", "arm"),

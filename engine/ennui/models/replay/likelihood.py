@@ -123,8 +123,8 @@ LIKELIHOOD = Likelihood(
         Column("column"),
         Column("maze", "Optional: a name, or a file beside the data"),
         Column("state", "In a world"),
-        Column("action", "In a world; in a maze, it tells bumps apart"),
-        Column("reward", "In a world"),
+        Column("action", "In a world; in a maze, it tells bumps apart", is_outcome=True),
+        Column("reward", "In a world", is_outcome=True),
     ],
     options="action",
     values=[
