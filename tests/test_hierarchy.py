@@ -95,6 +95,15 @@ def test_the_summary_and_the_figure_lead_with_the_effects(tiring):
     assert (second.get_xlabel(), second.get_ylabel()) == ("trial", "beta")
 
 
+def test_the_table_of_a_hierarchy_has_its_effects_and_no_error_of_shrunk_estimates(tiring):
+    found = tiring[1]
+    for given in (found, found.squeeze("candidate")):
+        [row] = ennui.summary(given).to_dict("records")
+        assert row["beta:trial.effect_low"] == found.effect_low.sel(term="beta:trial")
+        assert row["group_log_evidence"] == found.group_log_evidence
+        assert "beta_sem" not in row and {"beta_mean", "log_evidence_sem"} <= set(row)
+
+
 def test_shrunk_estimates_are_not_tested(tiring):
     sides = {"participant": list(range(12))}, {"participant": list(range(12, 24))}
     for outcome in ("beta", "learning_rate_low"):

@@ -27,6 +27,11 @@ _SCORE_HEADINGS = {
     "log_evidence": "log_evidence",
     "heldout_log_likelihood": "heldout",
 }
+_HIERARCHY_HEADINGS = {
+    "log_likelihood": "log_likelihood",
+    "heldout_log_likelihood": "heldout",
+    "log_evidence": "log_evidence, each alone",
+}
 _TROUBLES = {
     "poorly_sampled": "sampling gave up, so that the evidence and the intervals are in doubt",
     "starts_disagree": "the starts ended at different optima, and only one at the best",
@@ -140,7 +145,7 @@ def _term_row(found: xr.Dataset, term: dict[str, Any]) -> dict[str, str]:
     spread = found["spread"].item()
     return {
         "effect": with_interval(found, "effect"),
-        "spread": "" if np.isnan(spread) else f"{spread:.3g}",
+        "spread": "(between people)" if np.isnan(spread) else f"{spread:.3g}",
         "the median person, in the parameter's units": in_units,
     }
 
@@ -158,7 +163,8 @@ def _confusion_lines(fit: xr.Dataset) -> list[str]:
 def _comparison_lines(fit: xr.Dataset) -> list[str]:
     """Lay out each candidate's scores, summed over participants, and its rank among the others."""
     columns = {"candidate": _printable_labels(fit["candidate"])}
-    for name, heading in _SCORE_HEADINGS.items():
+    headings = _HIERARCHY_HEADINGS if "group_log_evidence" in fit else _SCORE_HEADINGS
+    for name, heading in headings.items():
         if name in fit:
             totals = fit[name].sum("participant", skipna=False).values
             columns[heading] = [f"{total:,.1f}" for total in totals]
@@ -166,7 +172,7 @@ def _comparison_lines(fit: xr.Dataset) -> list[str]:
         pairs = zip(
             fit["group_log_evidence"].values, fit["group_log_evidence_se"].values, strict=True
         )
-        columns["group_log_evidence"] = [f"{value:,.1f} ± {error:.1f}" for value, error in pairs]
+        columns["group_log_evidence"] = [f"{value:,.1f} ± {error:.2f}" for value, error in pairs]
     if fit.sizes["candidate"] > 1 and "log_evidence" in fit and is_comparable_by_participant(fit):
         highest = fit["log_evidence"].max("candidate", skipna=False)
         if np.isfinite(highest).all():

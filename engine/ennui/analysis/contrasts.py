@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
+from ennui.analysis.outcomes import is_shrunk
 from ennui.analysis.views import as_dataset, by_run
 from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE, PHASE
@@ -137,12 +138,7 @@ class Samples(NamedTuple):
 
 def _refuse_shrunk_estimates(fit: Mapping[str, Any], outcome: str) -> None:
     """Refuse a hierarchical fit's estimates, which the group's prior has drawn together."""
-    if not fit.get("hierarchical"):
-        return
-    free = {name for candidate in fit["candidates"].values() for name in candidate["free"]}
-    stem, _, suffix = outcome.rpartition("_")
-    name = stem if suffix in ("se", "low", "high", "draws") else outcome
-    if name in (*free, "person_effect") or outcome in free:
+    if is_shrunk(fit, outcome):
         raise BadInput(
             f"in a hierarchical fit, {outcome} is shrunk toward the group, so people's values are "
             "not independent and a t-test finds effects that are not there. Name the column under "

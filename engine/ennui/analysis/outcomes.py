@@ -1,7 +1,7 @@
 """A result's outcomes, some runs at a time: from a finished file, from parts, or from a dataset."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,12 @@ from ennui.study.study import RUN_DIMS, Study
 Blocks = Iterator[tuple[Array, Array, dict[str, Array]]]
 """Some runs at a time: their numbers in rising order, their status, and their outcomes by name."""
 
+_OF_GROUP = "group_log_evidence", "group_log_evidence_se"
+_OF_TERM = (
+    *("effect", "effect_se", "effect_low", "effect_high", "spread"),
+    *("effect_change", "effect_change_low", "effect_change_high"),
+)
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -42,6 +48,8 @@ class Outcomes:
     phases: list[str]
     blocks: Callable[[], Blocks]  # reads the runs, a few megabytes at a time
     is_finished_fit: bool = False
+    shrunk: Collection[str] = ()  # the names of those that a hierarchy has drawn together
+    of_group: Mapping[str, Array] = field(default_factory=dict)  # a hierarchy's, by condition
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -122,6 +130,30 @@ def _of_study(study: Study, result: Path | None, files: list[Path]) -> Outcomes:
     )
 
 
+def is_shrunk(fit: Mapping[str, Any], name: str) -> bool:
+    """Tell whether a variable of a fit, as its header describes it, is shrunk toward the group."""
+    if not fit or not fit.get("hierarchical"):
+        return False
+    free = [each for candidate in fit["candidates"].values() for each in candidate["free"]]
+    suffixes = "", "_se", "_low", "_high", "_draws"
+    return name in {stem + suffix for stem in (*free, "person_effect") for suffix in suffixes}
+
+
+def _group_columns(dataset: Any) -> dict[str, Array]:
+    """Give what a hierarchical fit says of each candidate's group, as in "beta:trial.effect"."""
+    columns = {}
+    for name in _OF_GROUP:
+        if name in dataset and dataset[name].dims == ("condition",):
+            columns[name] = dataset[name].values
+    names = [name for name in _OF_TERM if name in dataset and "term" in dataset[name].dims]
+    for term in dataset["term"].values if names else ():
+        for name in names:
+            values = np.atleast_1d(dataset[name].sel(term=term).values)
+            if not np.isnan(values).all():
+                columns[f"{term}.{name}"] = values
+    return columns
+
+
 def of_dataset(given: Any) -> Outcomes:
     """Read the outcomes of a dataset, which a user may have cut, sorted or added to."""
     from ennui.analysis.views import by_run
@@ -168,4 +200,6 @@ def of_dataset(given: Any) -> Outcomes:
         phases=phases,
         blocks=blocks,
         is_finished_fit=bool(header["fit"]) and "participant" in dataset.coords,
+        shrunk=[name for name in variables if is_shrunk(header["fit"], name)],
+        of_group=_group_columns(dataset) if header["fit"] else {},
     )

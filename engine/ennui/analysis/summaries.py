@@ -107,10 +107,11 @@ class Summary:
 
     def table(self) -> dict[str, Array]:
         """Give the summary as named columns, with a row for each condition."""
-        columns = self.outcomes.conditions | self.run_counts()
+        columns = self.outcomes.conditions | self.run_counts() | dict(self.outcomes.of_group)
         for name, moments in self.moments.items():
             columns[f"{name}_mean"] = moments.mean
-            columns[f"{name}_sem"] = moments.sem
+            if name not in self.outcomes.shrunk:  # whose error would come out far too small
+                columns[f"{name}_sem"] = moments.sem
         if self.worst_error is not None:
             columns[f"{INTEGRATION_ERROR}_worst"] = self.worst_error
         for name in self.moments:
