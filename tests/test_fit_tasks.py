@@ -339,7 +339,7 @@ def test_sessions_are_paired_by_person_and_people_count_once():
 @pytest.mark.parametrize(
     ("columns", "people"),
     [
-        ({"participant": ["x", "id"]}, 12),
+        ({"participant": ["site", "id"]}, 12),
         ({"participant": ["id", "site"]}, 12),
         ({"participant": ["id", "x"]}, 6),
         ({"participant": ["id", "x"], "person": ["id", "x"]}, 12),
@@ -350,6 +350,13 @@ def test_ids_that_return_are_other_people_or_the_same(columns, people):
     data = in_two("x").eval("site = x")
     found = ennui.fit(fit_of(data, columns=columns), workers=1)
     assert len(set(found.get("person", found.participant).values)) == people
+
+
+def test_the_same_ids_under_each_label_of_an_unknown_column_are_ambiguous():
+    fit = fit_of(in_two("drug"), columns={"participant": ["drug", "id"]})
+    with pytest.raises(ennui.BadInput, match=r'every id comes under every drug.*person = \["id"\]'):
+        ennui.fit(fit)
+    assert "person" not in ennui.fit(fit | {"data": fit["data"].query("id > 0 or drug == 0")})
 
 
 def test_progress_names_the_stage():

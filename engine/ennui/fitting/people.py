@@ -63,6 +63,7 @@ def _splits_people(header: str, labels: Labels, trials: Trials) -> bool:
     """Tell whether a column divides each person's trials, and does not tell people apart.
 
     The trial numbers settle that if they go on across it. Otherwise its name does, or its place.
+    One that comes before the id, with all the same ids under each of its labels, is ambiguous.
     """
     id_header = _id_header(labels)
     if header == id_header:
@@ -76,8 +77,19 @@ def _splits_people(header: str, labels: Labels, trials: Trials) -> bool:
             return True
     if is_usual_name(header, "block"):
         return True
+    if is_usual_name(header, "group"):
+        return False
     headers = list(labels)
-    return headers.index(header) > headers.index(id_header) and not is_usual_name(header, "group")
+    if headers.index(header) > headers.index(id_header):
+        return True
+    if len(distinct) * len(set(labels[header])) == len(merged):
+        others = [each for each in headers if each != header]
+        raise BadInput(
+            f"every {id_header} comes under every {header}. Under [columns], add person = "
+            f"{json.dumps(others, ensure_ascii=False)} if those are the same people, or person = "
+            f"{json.dumps(headers, ensure_ascii=False)} if they are not."
+        )
+    return False
 
 
 def _cuts_a_block(person_of: Array, trials: Trials) -> bool:
