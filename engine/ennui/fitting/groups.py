@@ -109,8 +109,8 @@ def group_variables(candidates: Sequence[Candidate], groups: Sequence[Group]) ->
 
     kinds = [(_OF_TERM, (_TERM,)), (_BY_PLACE, (_TERM, _PLACE)), (_BY_DRAW, (_TERM, DRAW))]
     for row, (candidate, group) in enumerate(zip(candidates, groups, strict=True)):
-        for (name, text), value in zip(_OF_GROUP.items(), group[1:], strict=True):
-            put(name, text, (row,), value, ())
+        for name, text in _OF_GROUP.items():
+            put(name, text, (row,), getattr(group, name.removeprefix("group_")), ())
         for term in candidate.free.terms:
             found = _describe_term(candidate.free, group, term)
             for descriptions, dims in kinds:

@@ -49,7 +49,7 @@ class Group(NamedTuple):
     log_evidence: float
     log_evidence_se: float
     effective_draws: float
-    is_poorly_sampled: bool
+    poorly_sampled: bool
 
 
 class _Rounds:
@@ -160,7 +160,7 @@ def fit_group(
         log_evidence=posterior.log_evidence,
         log_evidence_se=np.sqrt(posterior.log_evidence_se**2 + pool_variance),
         effective_draws=posterior.effective,
-        is_poorly_sampled=not has_settled or posterior.effective < rounds.draws / _SCOUTING_SHARE,
+        poorly_sampled=not has_settled or posterior.effective < rounds.draws / _SCOUTING_SHARE,
     )
 
 

@@ -190,10 +190,11 @@ def sample(
     while True:
         points = proposal.draw(rng, count)
         history.add(points, log_likelihood(points))
-        log_weights = history.log_weights_since(proposal)
-        effective = _effective_count(_relative(log_weights))
+        # The log weights of this proposal's points; and, below, of all points so far.
+        log_latest = history.log_weights_since(proposal)
+        effective = _effective_count(_relative(log_latest))
         spent = len(history.points)
-        efficiency = effective / len(log_weights)
+        efficiency = effective / len(log_latest)
         still_needed = (goal - effective) / max(efficiency, 1e-9)
         # Adapting again is likely to cost about as much as it has so far.
         is_kept = efficiency >= _GOOD_EFFICIENCY or (
@@ -203,20 +204,19 @@ def sample(
             count = _whole_batches(min(still_needed, most_evaluations - spent))
             continue
 
-        fresh_weights = log_weights
-        log_weights = history.close(proposal)
+        log_all = history.close(proposal)
         if effective >= goal:
-            found = history.as_sample(fresh_weights)
+            found = history.as_sample(log_latest)
             # A proposal can fit one region well, and have lost another that earlier points found.
-            lost = history.as_sample(log_weights).log_evidence - found.log_evidence
+            lost = history.as_sample(log_all).log_evidence - found.log_evidence
             if lost <= _LOST_ERRORS * goal**-0.5:
                 return found
         if spent >= most_evaluations or proposals >= most_proposals:
-            return history.as_sample(log_weights) if log_weights.max() > -np.inf else None
+            return history.as_sample(log_all) if log_all.max() > -np.inf else None
+        wanted = log_all
         if proposals > 2:
             # The posterior is no simple peak, so cover a flatter one, which reaches into its arms.
-            is_possible = history.heights > -np.inf
-            log_weights[is_possible] -= _FLATTENING * history.heights[is_possible]
-        proposal = _next_proposal(history.points, log_weights, proposals > 1, rng) or proposal
+            wanted = log_all - _FLATTENING * np.nan_to_num(history.heights, neginf=0.0)
+        proposal = _next_proposal(history.points, wanted, proposals > 1, rng) or proposal
         proposals += 1
         count = _whole_batches(max(least_batch, spent / 4))
