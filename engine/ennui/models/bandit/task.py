@@ -125,7 +125,7 @@ def _contradictions(
     if belief == DELTA:  # which knows nothing of the arms but where to begin
         # One arm alone may seem far off, if it is hardly ever pulled.
         are_all_off = _begins_far_off(pulls, arms)[is_default["arm_mean"]].all()
-        return {"arm_mean": are_all_off}
+        return {"arm_mean": np.full(len(arms.mean), are_all_off)}
     begins_off = _first_pulls_against(pulls, arms) > _SLACK_OF_DEFAULT
     moves_more = _later_pulls_against(pulls, arms) > _SLACK_OF_DEFAULT
     # With no decay, the drift alone is the least that rewards can move.
