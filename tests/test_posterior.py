@@ -169,6 +169,8 @@ def test_arviz_summarises_the_draws_and_finds_loo(more):
     np.testing.assert_allclose(summary["sd"], found.beta_se, rtol=0.15)
     assert summary["ess_bulk"].min() > 200 and summary["r_hat"].max() < 1.03
     assert tree.log_likelihood.sizes["trial"] == found.trials.sum()
+    first_trial = tree.log_likelihood.choice.values[:, :, 0]  # which no parameter bears on
+    assert 0 < np.ptp(first_trial) < 1e-9
     loo = arviz.loo(tree)
     elpd = loo.elpd_loo if arviz.__version__ < "1" else loo.elpd
     assert 1 < found.log_likelihood.sum() - elpd < 12

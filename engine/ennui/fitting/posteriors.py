@@ -24,6 +24,7 @@ from ennui.store.dataset import Result
 from ennui.store.header import read_header
 
 _CHAINS = 4
+_TIE_BREAKER = 1e-10
 _SETS_BY_TRIALS = 100_000  # in one call of the kernel
 
 
@@ -146,7 +147,15 @@ def _by_trial(fitted: Fitted, data: Any, model: str | Model | None) -> xr.Datase
         "participant": ("trial", ready.data.labels[ready.data.people.codes[fitted_rows]]),
     }
     name = response_role(likelihood_of(ready.study.model))
-    return xr.Dataset({name: ((DRAW, "trial"), np.hstack(logs))}, labels)
+    return xr.Dataset({name: ((DRAW, "trial"), _without_ties(np.hstack(logs)))}, labels)
+
+
+def _without_ties(logs: Array) -> Array:
+    """Lower each draw's scores by a negligible amount of its own, so that no two are the same.
+
+    A block's first choice often depends on no parameter, and ArviZ 1's LOO refuses such a trial.
+    """
+    return np.asarray(logs - np.linspace(0, _TIE_BREAKER, len(logs))[:, None])
 
 
 def _score(ready: Following, observed: Observed, draws: Array) -> Array:
