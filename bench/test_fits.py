@@ -1,15 +1,20 @@
 """Likelihoods and fits. The assertions check that both sides did the same work."""
 
+import json
+import os
 import statistics
+import subprocess
 import time
 
 import commands
 import ennui
+import flat_fits
 import numpy as np
 import pandas as pd
 import pytest
 from choices import delta_learners, paths_of, table_of
 from ennui.fitting.search import climb, starting_points
+from helpers import ROOT
 from scipy.special import expit, log_softmax
 from timing import CHOICES, RESTLESS, Work, c_likelihood, fastest, likelihoods, runs, side_by_side
 
@@ -121,6 +126,46 @@ def test_a_fit_against_numpy(benchmark, note):
     np.testing.assert_allclose(work.call().log_likelihood[0], heights, atol=1e-3)
     found = side_by_side(benchmark, work, lambda: theirs, rounds=5)
     note("whole voi fit: speed against NumPy", found.speed, "×", "≥ 100", str(found))
+
+
+def labourers(count):
+    """People who choose between work and rest as `resource` does."""
+    rng = np.random.default_rng(0)
+    offers = {"effort": rng.uniform(1, 3, 200 * count), "credits": rng.uniform(2, 10, 200 * count)}
+    data = pd.DataFrame(offers).assign(participant=np.arange(count).repeat(200), choice=0)
+    draws = rng.random(len(data))
+    for trial in range(200):  # each choice sets the fatigue before the next
+        fatigue = ennui.follow("resource", data).fatigue
+        log_odds = 2 * (data.credits - 0.3 * fatigue * data.effort**2 - 1)
+        data.loc[data.index % 200 == trial, "choice"] = 1 * (draws < expit(log_odds))[trial::200]
+    return data
+
+
+def test_a_flat_fit_against_one_with_no_posterior(note, tmp_path, monkeypatch):
+    """Release 0.2.0 found the maximum and its curvature alone."""
+    archive = subprocess.run(["git", "archive", "efcc390"], capture_output=True, cwd=ROOT)
+    if archive.returncode:
+        pytest.skip("it needs the repository's history")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    monkeypatch.chdir(tmp_path)
+    for name, (model, params, _) in flat_fits.FITS.items():
+        if model == "bandit":
+            data = table_of(ennui.simulate(model, 60, trials=200, beta=1, **params))
+        else:
+            data = labourers(30)
+        data.to_csv(f"{name}.csv", index=False)
+
+    earlier = {"PYTHONPATH": f"{tmp_path}/engine{os.pathsep}{tmp_path}/kernels"}
+    rounds = [
+        [json.loads(commands.python(flat_fits.__file__, **each).output) for each in ({}, earlier)]
+        for _ in range(3)
+    ]
+    for name, (_, _, free) in flat_fits.FITS.items():
+        (seconds, height), (_, earlier_height) = (each[name] for each in rounds[0])
+        assert height > earlier_height - 0.5
+        ratio = statistics.median(now[name][0] / then[name][0] for now, then in rounds)
+        what = f"flat fit, {name}, {len(free) + 1} free: time against 0.2.0"
+        note(what, ratio, "×", "≤ 1", f"{seconds:.2g} s")
 
 
 def restless_group(slope):
