@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choices import BETA, GAMMA, TASK, fit_of, from_the_prior, paths_of, simulated, values_at
-from ennui.fitting import person, sampling
+from ennui.fitting import mixture, person, sampling
 from helpers import DATA
 from scipy import special, stats
 
@@ -106,6 +106,20 @@ def test_a_person_is_flagged_if_sampling_gives_up(monkeypatch):
     monkeypatch.setattr(person, "_EVALUATIONS_PER_DRAW", 0)
     found = ennui.fit(fit_of(simulated(1, 2000), free={"beta": BETA, "gamma": GAMMA}), workers=1)
     assert found.poorly_sampled == 1 and found.effective_draws < 100
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 9])
+def test_a_proposals_density_is_that_of_scipys_t_distributions(dimensions):
+    rng = np.random.default_rng(0)
+    centres, roots = rng.normal(size=(2, dimensions)), rng.normal(size=(2, dimensions, dimensions))
+    scales = roots @ roots.transpose(0, 2, 1)
+    points = rng.normal(size=(37, dimensions))
+    expected = 0.05 * stats.multivariate_normal(np.zeros(dimensions)).pdf(points)
+    for share, centre, scale in zip([0.25, 0.75], centres, scales, strict=True):
+        component = stats.multivariate_t(centre, scale, max(3, dimensions // 2))
+        expected += 0.95 * share * component.pdf(points)
+    found = mixture.Mixture(np.array([1.0, 3.0]), centres, scales).density(points)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
 def test_logits_and_points_convert_both_ways_far_into_the_tails():

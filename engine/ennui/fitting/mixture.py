@@ -7,6 +7,7 @@ weights, however far the mixture is from the posterior (Hesterberg, 1995).
 import math
 
 import numpy as np
+from ennui_kernels import student
 
 from ennui.arrays import Array
 
@@ -29,11 +30,11 @@ class Mixture:
         # Heavy tails find the thin arms of a ridge, but in many dimensions they waste most draws.
         self._freedom = max(3, dimensions // 2)
         self._shares = (1 - _PRIOR_SHARE) * shares / shares.sum()
-        self._centres = centres
+        self._centres = np.ascontiguousarray(centres)
         self._roots = np.linalg.cholesky(scales)
-        self._whiteners = np.linalg.inv(self._roots).transpose(0, 2, 1)
-        self._power = (self._freedom + dimensions) / 2
-        log_constant = math.lgamma(self._power) - math.lgamma(self._freedom / 2)
+        self._whiteners = np.linalg.inv(self._roots)
+        log_constant = math.lgamma((self._freedom + dimensions) / 2)
+        log_constant -= math.lgamma(self._freedom / 2)
         log_constant -= dimensions / 2 * math.log(self._freedom * math.pi)
         volumes = self._roots.diagonal(axis1=1, axis2=2).prod(axis=1)
         self._peaks = self._shares * math.exp(log_constant) / volumes
@@ -52,10 +53,12 @@ class Mixture:
 
     def component_densities(self, points: Array) -> Array:
         """Give each component's part of the density at each point."""
-        whitened = (points - self._centres[:, None]) @ self._whiteners
-        squared_distances = np.einsum("kij,kij->ki", whitened, whitened)
-        falloff = np.exp(-self._power * np.log(1 + squared_distances / self._freedom))
-        return np.asarray(self._peaks[:, None] * falloff)
+        densities = np.empty((len(self._centres), len(points)))
+        by_axis = np.ascontiguousarray(points.T)
+        work = np.empty(len(points))
+        student.falloffs(by_axis, self._centres, self._whiteners, self._freedom, work, densities)
+        densities *= self._peaks[:, None]
+        return densities
 
     def density(self, points: Array) -> Array:
         """Give the density at each point."""

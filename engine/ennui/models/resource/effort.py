@@ -32,9 +32,8 @@ def log_odds_of_work(run: Any, fatigue: float, effort: float, credits: float) ->
 @kernel
 def log_chance(choice: int, log_odds: float) -> Any:
     """Give the log of a choice's probability, in a form that cannot overflow."""
-    if choice == WORK:
-        return -np.logaddexp(0.0, -log_odds)
-    return -np.logaddexp(0.0, log_odds)
+    for_it = log_odds if choice == WORK else -log_odds
+    return min(for_it, 0.0) - np.log(1 + np.exp(-abs(for_it)))
 
 
 @kernel
