@@ -32,7 +32,7 @@ class Mixture:
         self._shares = (1 - _PRIOR_SHARE) * shares / shares.sum()
         self._centres = np.ascontiguousarray(centres)
         self._roots = np.linalg.cholesky(scales)
-        self._whiteners = np.linalg.inv(self._roots)
+        self._whiteners: Array = np.linalg.inv(self._roots)
         log_constant = math.lgamma((self._freedom + dimensions) / 2)
         log_constant -= math.lgamma(self._freedom / 2)
         log_constant -= dimensions / 2 * math.log(self._freedom * math.pi)
