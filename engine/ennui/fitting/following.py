@@ -246,9 +246,12 @@ def trial_values(
     The values that are `unknown` are NaN. One with more dimensions has a column for each entry.
     """
     by_row: dict[str, Array] = {}
+    sets = None
     for person, observed in enumerate(everyone):
-        own_values = estimates.values[[person]]
-        sets = free.sets_at(study, observed, own_values, estimates.slopes[[person]])
+        own = slice(person, person + 1)
+        sets = free.sets_at(
+            study, observed, estimates.values[own], estimates.slopes[own], reused=sets
+        )
         for name, by_trial in sets.values_by_trial(observed).items():
             if name not in by_row:
                 by_row[name] = np.full((rows, *by_trial.shape[1:]), np.nan)

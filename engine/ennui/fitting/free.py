@@ -60,10 +60,16 @@ class Free:
         values: Array,
         slopes: Array,
         stop: Array | None = None,
+        reused: ParameterSets | None = None,
     ) -> ParameterSets:
-        """Prepare the kernel for one person, at a row of values and of slopes for each set."""
+        """Prepare the kernel for one person, at a row of values and of slopes for each set.
+
+        `reused` are as many sets of another person's. They serve if this one has no course.
+        """
         course = course_of(observed, self.moved)
-        sets = ParameterSets(study, self.names, len(values), stop, course)
+        sets = reused
+        if course or not sets:
+            sets = ParameterSets(study, self.names, len(values), stop, course)
         if self.within:
             logits = np.hstack([special.logit(self.box.points(values)), slopes])
             sets.write(self.values_by_phase(logits, observed, course))
