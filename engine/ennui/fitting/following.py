@@ -81,7 +81,7 @@ def follow(
     coding = Coding(options, missed, mostly_missed)
     ready = prepare_to_follow(find_model(model), data, columns, coding, fitted, params)
     table = ready.data
-    estimates = Estimated(np.zeros((len(table.labels), 0)), np.zeros((len(table.labels), 0)))
+    estimates = Estimated.of_columns([], [], len(table.labels))
     unknown = []
     if fitted:
         estimates = fitted_estimates(ready.result, ready.free)
@@ -155,6 +155,11 @@ class Estimated(NamedTuple):
 
     values: Array
     slopes: Array
+
+    @classmethod
+    def of_columns(cls, values: list[Array], slopes: list[Array], people: int) -> "Estimated":
+        """Make it from an array by participant for each parameter and slope. There may be none."""
+        return cls(np.reshape(values, (-1, people)).T, np.reshape(slopes, (-1, people)).T)
 
 
 class Following(NamedTuple):
@@ -230,7 +235,7 @@ def fitted_estimates(result: Any, free: Free) -> Estimated:
     people = result.sizes["participant"]
     values = [result[name].values for name in free.names]
     slopes = [result["person_effect"].sel(within_term=term.name).values for term in free.within]
-    return Estimated(*(np.reshape(each, (-1, people)).T for each in (values, slopes)))
+    return Estimated.of_columns(values, slopes, people)
 
 
 def trial_values(

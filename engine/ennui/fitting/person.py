@@ -137,7 +137,10 @@ class _Searches:
             search.near(person.in_cube, start, sd_in_cube(posterior), person.is_smooth)
         )
 
-    def climb_from_the_other_starts(self) -> None:
+    def climb_more_if_they_disagree(self) -> None:
+        """Climb from the starts that are left, unless all searches so far agree."""
+        if self.all_agree:
+            return
         self._ends += [search.climb(self._person.in_cube, start) for start in self._other_starts]
         self._other_starts = self._other_starts[:0]
 
@@ -180,12 +183,10 @@ def search_and_sample(
             if searches.all_agree:
                 return searches.best, quick
 
-    if not searches.all_agree:
-        searches.climb_from_the_other_starts()
+    searches.climb_more_if_they_disagree()
     posterior = sample_carefully(person, person.at_points, searches.wide_proposal(), rng, draws)
     searches.climb_from_best_of(posterior)
-    if not searches.all_agree:
-        searches.climb_from_the_other_starts()
+    searches.climb_more_if_they_disagree()
     if searches.best.height > posterior.best_height + _MISSED_PEAK + dimensions:
         again = sample_carefully(person, person.at_points, searches.narrow_proposal(), rng, draws)
         posterior = max(posterior, again, key=lambda each: each.log_evidence)

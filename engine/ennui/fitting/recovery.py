@@ -114,7 +114,7 @@ def _fitted_values(stages: Stages) -> list[Estimated]:
         values = [estimates[name][index] for name in candidate.free.names]
         places = [all_within.index(term.name) for term in candidate.free.within]
         slopes = [estimates["person_effect"][index, :, place] for place in places]
-        truths.append(Estimated(*(np.reshape(each, (-1, people)).T for each in (values, slopes))))
+        truths.append(Estimated.of_columns(values, slopes, people))
     return truths
 
 
