@@ -192,7 +192,7 @@ def run_stages(
         return _loaded(folder)
 
     memory = max(candidate.study.run_memory for candidate in fit.candidates)
-    count = worker_count(where.workers, final.design.run_count, memory)
+    count = worker_count(where.workers, final.design.row_count, memory)
     with (
         # BLAS's threads would spin on the other cores around each tiny product of the search.
         threadpool_limits(1, "blas"),
@@ -205,7 +205,7 @@ def run_stages(
         by_task = {name: each.reshape(-1, *each.shape[2:]) for name, each in estimates.items()}
         if not folder:
             return in_memory(final, by_task, this_provenance())
-        whole = Part(np.arange(final.design.run_count), by_task, this_provenance())
+        whole = Part(np.arange(final.design.row_count), by_task, this_provenance())
 
         def save_again(wanted: Array, on_part: OnPart) -> None:
             if wanted.any():  # their part was damaged

@@ -184,7 +184,7 @@ class Stages:
                 describe=describe,
                 progress=functools.partial(self._progress, stage=title),
                 costs=np.ones(1),
-                task_bytes=study.bytes_per_run,
+                task_bytes=study.bytes_per_row,
             )
             self._workers(backlog)
 

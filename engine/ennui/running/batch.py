@@ -33,7 +33,7 @@ _FEW_SEEDS = 64
 _ALIGNMENT = 64
 
 
-def worker_count(asked: int | None, run_count: int, run_memory: float) -> int:
+def worker_count(asked: int | None, row_count: int, run_memory: float) -> int:
     """Check the number of workers that was asked for, or choose one."""
     if run_memory > limits.memory():
         raise BadInput(
@@ -41,7 +41,7 @@ def worker_count(asked: int | None, run_count: int, run_memory: float) -> int:
             f"{limits.in_bytes(limits.memory())}. Ask for more, or make the run smaller."
         )
     if asked is None:
-        return default_worker_count(run_count, run_memory)
+        return default_worker_count(row_count, run_memory)
     return int(checked_value(_WORKERS, asked))
 
 

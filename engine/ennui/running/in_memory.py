@@ -110,12 +110,12 @@ def simulate(
 
 def compute_arrays(study: Study, workers: int | None = None) -> dict[str, Array]:
     """Compute all runs of a study on threads, and give each output with a row for each run."""
-    run_count = study.design.run_count
-    count = worker_count(workers, run_count, study.run_memory)
+    row_count = study.design.row_count
+    count = worker_count(workers, row_count, study.run_memory)
     collector = Collector(study)
     progress = logging_progress(study.model_name)
     with start_workers(count) as work_through:
-        work_through(backlog_of(study, np.ones(run_count, bool), collector.add, progress))
+        work_through(backlog_of(study, np.ones(row_count, bool), collector.add, progress))
     return collector.arrays()
 
 
@@ -123,13 +123,13 @@ class Collector:
     """Gathers a study's parts into whole arrays. Any thread may give it one."""
 
     def __init__(self, study: Study) -> None:
-        run_count = study.design.run_count
+        row_count = study.design.row_count
         # Half of memory, since decoding whole numbers and joining events each make a copy.
-        self._room = limits.memory() // 2 - run_count * study.bytes_per_run
+        self._room = limits.memory() // 2 - row_count * study.bytes_per_row
         if self._room < 0:
             raise BadInput(_TOO_LARGE)
         self._event_outputs = study.event_outputs
-        self._arrays = {each.name: each.blank(run_count, study.sizes) for each in study.run_outputs}
+        self._arrays = {each.name: each.blank(row_count, study.sizes) for each in study.row_outputs}
         # The place of a run's events is known only once all runs before it have been counted.
         self._logs: list[tuple[Array, dict[str, Array]]] = []
         self._lock = threading.Lock()

@@ -81,7 +81,7 @@ def plan(
     began = time.perf_counter()
     ready, path = prepare(study, out, seeds, settings, model)
     reading_seconds = time.perf_counter() - began
-    runs = ready.design.run_count
+    runs = ready.design.row_count
     folder = limits.nearest_folder(path)
     workers = worker_count(workers, runs, ready.run_memory)
     workers = min(workers, math.ceil(runs / ready.model.lanes))
@@ -89,7 +89,7 @@ def plan(
     trial = _Trial(ready, _TRIAL_SECONDS)
     whole = trial.run(workers)  # on all workers, which share caches and memory
     resting_memory = psutil.Process().memory_info().rss
-    data_bytes = runs * ready.bytes_per_run + whole.events * ready.bytes_per_event
+    data_bytes = runs * ready.bytes_per_row + whole.events * ready.bytes_per_event
     file_bytes = int(_header_bytes(ready, folder) + data_bytes)
     writing_seconds = data_bytes * _seconds_per_byte(ready, trial.last_part, folder)
     # The data are written twice: as parts beside the computing, and then as the file.
@@ -113,7 +113,7 @@ def plan(
 
 def events_per_run(study: Study) -> float:
     """Estimate how many events a run logs, from a very short trial."""
-    return _Trial(study, _EVENT_TRIAL_SECONDS).run(workers=1).events / study.design.run_count
+    return _Trial(study, _EVENT_TRIAL_SECONDS).run(workers=1).events / study.design.row_count
 
 
 class _Measure(NamedTuple):
@@ -127,7 +127,7 @@ class _Measure(NamedTuple):
 def _scattered_runs(study: Study) -> Array:
     """List runs, in whole vectors, in an order whose every beginning covers the study evenly."""
     lanes = study.model.lanes
-    run_count = study.design.run_count
+    run_count = study.design.row_count
     vectors = math.ceil(run_count / lanes)
     stride = round(_GOLDEN * vectors)
     while math.gcd(stride, vectors) != 1:  # so that no vector comes twice
@@ -174,7 +174,7 @@ class _Trial:
         ]
         self.is_lower_bound = bool(unfinished)
         cost, seconds, events = np.sum(self._measures + unfinished or self._first_measures, axis=0)
-        whole_cost = float(self._study.costs.sum() * self._study.design.runs_per_point)
+        whole_cost = float(self._study.costs.sum() * self._study.design.rows_per_point)
         scale = whole_cost / cost
         return _Measure(whole_cost, float(scale * seconds), float(scale * events))
 
@@ -226,7 +226,7 @@ def _header_bytes(study: Study, folder: Path) -> int:
     with tempfile.TemporaryFile(dir=folder) as stream:
         with new_file(stream, study, {}) as file:
             reserve_outputs(file, study, 0)
-        return stream.seek(0, os.SEEK_END) - study.design.run_count * study.bytes_per_run
+        return stream.seek(0, os.SEEK_END) - study.design.row_count * study.bytes_per_row
 
 
 def _seconds_per_byte(study: Study, part: Part | None, folder: Path) -> float:

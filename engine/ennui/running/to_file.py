@@ -94,7 +94,7 @@ def run_study(
     study = _aligned_with_stored(study, folder)
     if is_finished(study, folder):
         return
-    count = worker_count(workers, study.design.run_count, study.run_memory)
+    count = worker_count(workers, study.design.row_count, study.run_memory)
     with start_workers(count, scheduler) as work_through, writing(study, folder):
 
         def compute(wanted: Array, on_part: OnPart) -> None:
@@ -147,7 +147,7 @@ def writing(study: Study, folder: Folder) -> Iterator[None]:
     folder.result_to_extend(study)
     if not folder.has_work():
         shares = folder.shard.of if folder.shard else 1
-        limits.require_disk(folder.name, study.design.run_count * study.bytes_per_run / shares)
+        limits.require_disk(folder.name, study.design.row_count * study.bytes_per_row / shares)
     with _explaining_disk_errors(folder), folder.locked(study):
         yield
 
@@ -156,7 +156,7 @@ def _require_disk(inventory: Inventory, missing: int) -> None:
     """Require room for the parts that are to come and, beside them, for the joined file."""
     study = inventory.study
     folder = inventory.folder
-    size = missing * study.bytes_per_run
+    size = missing * study.bytes_per_row
     if not folder.shard:
         size += inventory.file_bytes
     limits.require_disk(folder.name, size)

@@ -36,7 +36,7 @@ class RunReader:
         event_counts: Array | None = None,
     ) -> None:
         """It reads the outputs in `names`, and passes over a run with other `event_counts`."""
-        self.is_read = np.zeros(study.design.run_count, bool)
+        self.is_read = np.zeros(study.design.row_count, bool)
         self._study = study
         self._names = names
         self._event_counts = event_counts
@@ -78,7 +78,7 @@ class Inventory:
         self.study = study
         self.folder = folder
         self.result = result
-        self.is_done = np.zeros(study.design.run_count, bool)
+        self.is_done = np.zeros(study.design.row_count, bool)
         self.event_counts = np.zeros(len(self.is_done) if study.event_outputs else 0, np.int64)
         self.provenance: Provenance = {}
         self._files: dict[Path, None] = {}  # as a set that keeps its order
@@ -101,7 +101,7 @@ class Inventory:
         """The size of the joined file, counting only the events that are known."""
         study = self.study
         events = int(self.event_counts.sum())
-        return len(self.is_done) * study.bytes_per_run + events * study.bytes_per_event
+        return len(self.is_done) * study.bytes_per_row + events * study.bytes_per_event
 
     def reader(self) -> RunReader:
         """Make a reader of all outputs of these runs."""
@@ -149,7 +149,7 @@ class Inventory:
         """Save a part now if it is large, and otherwise soon."""
         if self._error:
             raise self._error
-        size = max(part.nbytes, len(part.numbers) * self.study.bytes_per_run)  # once it is padded
+        size = max(part.nbytes, len(part.numbers) * self.study.bytes_per_row)  # once it is padded
         if size >= LARGE_BYTES and self._is_saving:
             self._write(part)
             return

@@ -170,7 +170,7 @@ def _lay_out(
 
 def file_content(part: Part, study: Study) -> list[Any]:
     """Give the bytes of a part's file, in pieces, without copying its numbers."""
-    ids, seeds = study.name_runs(part.numbers)
+    ids, seeds = study.name_rows(part.numbers)
     arrays = {"condition_id": ids, "seed": seeds, **part.arrays}
     starts, gaps = _lay_out(tuple((name, a.shape, a.dtype.str) for name, a in arrays.items()))
     pieces: list[Any] = []
@@ -208,5 +208,5 @@ def read_part(path: Path, study: Study, names: Collection[str]) -> Part | None:
         shape, dtype, start = index[name]
         return np.ndarray(shape, dtype, content, start)
 
-    numbers = study.number_runs(view("condition_id"), view("seed"))
+    numbers = study.number_rows(view("condition_id"), view("seed"))
     return Part(numbers, {name: view(name) for name in names}, provenance)

@@ -223,10 +223,10 @@ def stored_study(path: Path) -> Study:
 
 
 def windows(
-    conditions: int, seeds: int, bytes_per_run: float
+    conditions: int, seeds: int, bytes_per_row: float
 ) -> Iterator[tuple[slice, slice, Array]]:
     """Cut all runs into rectangles of a few megabytes: their conditions, seeds and numbers."""
-    width = max(1, int(WINDOW_BYTES // (bytes_per_run + _BOOKKEEPING_BYTES)))
+    width = max(1, int(WINDOW_BYTES // (bytes_per_row + _BOOKKEEPING_BYTES)))
     height = max(1, width // seeds)
     for top in range(0, conditions, height):
         bottom = min(top + height, conditions)
@@ -249,7 +249,7 @@ def parts_of_result(path: Path, study: Study, names: Collection[str]) -> Iterato
 
     That may be a larger study than the file's. A window stays small when padded to its sizes.
     """
-    by_run = [output for output in study.run_outputs if output.name in names]
+    by_run = [output for output in study.row_outputs if output.name in names]
     by_event = [output for output in study.event_outputs if output.name in names]
     with open_result(path) as file:
         stored = study_in(file)
@@ -258,14 +258,14 @@ def parts_of_result(path: Path, study: Study, names: Collection[str]) -> Iterato
         keys = [key for key in PROVENANCE_KEYS if key in file.attrs]
         provenance = {key: file.attrs[key].split(", ") for key in keys}
         event_bytes = sum(file[output.name].nbytes for output in by_event)
-        size = output_bytes(by_run, study.sizes) + event_bytes // design.run_count
+        size = output_bytes(by_run, study.sizes) + event_bytes // design.row_count
         first_event = 0
         for conditions, seeds, numbers in windows(design.condition_count, len(design.seeds), size):
             arrays = {}
             for output in by_run:
                 dataset = file[output.name]
-                per_run = dataset.size // design.run_count
-                check_numbers(dataset, numbers[0] * per_run, (numbers[-1] + 1) * per_run, unchecked)
+                per_row = dataset.size // design.row_count
+                check_numbers(dataset, numbers[0] * per_row, (numbers[-1] + 1) * per_row, unchecked)
                 values = dataset[conditions, seeds].reshape(len(numbers), *dataset.shape[2:])
                 arrays[output.name] = _in_todays_type(values, dataset, output)
             end_event = first_event + int(np.sum(arrays.get(EVENT_COUNT.name, 0)))
@@ -274,4 +274,4 @@ def parts_of_result(path: Path, study: Study, names: Collection[str]) -> Iterato
                 check_numbers(dataset, first_event, end_event, unchecked)
                 arrays[output.name] = np.asarray(dataset[first_event:end_event], output.dtype)
             first_event = end_event
-            yield Part(study.number_runs(*stored.name_runs(numbers)), arrays, provenance)
+            yield Part(study.number_rows(*stored.name_rows(numbers)), arrays, provenance)

@@ -31,18 +31,18 @@ class Shard(NamedTuple):
             )
         return cls(int(match[1]), int(match[2]))
 
-    def mask(self, run_count: int) -> Array:
+    def mask(self, row_count: int) -> Array:
         """Mark the runs that are this shard's. Shards take stretches of them in turn."""
-        length = _stretch_length(run_count, self.of)
-        is_mine = np.zeros(run_count, bool)
-        for first in range(self.number * length, run_count, self.of * length):
+        length = _stretch_length(row_count, self.of)
+        is_mine = np.zeros(row_count, bool)
+        for first in range(self.number * length, row_count, self.of * length):
             is_mine[first : first + length] = True
         return is_mine
 
 
-def _stretch_length(run_count: int, shards: int) -> int:
+def _stretch_length(row_count: int, shards: int) -> int:
     """Choose a whole number of vectors, unless a shard's share is too small for that."""
-    share = math.ceil(run_count / shards)
+    share = math.ceil(row_count / shards)
     if share < 4 * _WIDEST_VECTOR:
         return share
     return _WIDEST_VECTOR * max(1, share // (_STRETCHES * _WIDEST_VECTOR))

@@ -56,20 +56,20 @@ class Design:
         return math.prod(len(axis) for axis in self.axes)
 
     @property
-    def run_count(self) -> int:
+    def row_count(self) -> int:
         return self.condition_count * len(self.seeds)
 
     @property
-    def runs_per_point(self) -> int:
+    def rows_per_point(self) -> int:
         return 1 if self.participants else len(self.seeds)
 
     @property
     def point_count(self) -> int:
-        return self.run_count // self.runs_per_point
+        return self.row_count // self.rows_per_point
 
     def points_of(self, numbers: Array) -> Array:
         """Find the point of each of these runs."""
-        return numbers // self.runs_per_point
+        return numbers // self.rows_per_point
 
     def seeds_of(self, numbers: Array) -> Array:
         """Find the seed of each of these runs."""

@@ -108,19 +108,19 @@ class Study:
         """A function from seeds to their positions in this study, with -1 for those it lacks."""
         return position_finder(self.design.seeds)
 
-    def name_runs(self, numbers: Array) -> tuple[Array, Array]:
+    def name_rows(self, numbers: Array) -> tuple[Array, Array]:
         """Give the id and the seed by which any study knows each of these runs."""
         return self.ids[self.design.points_of(numbers)], self.design.seeds_of(numbers)
 
-    def number_runs(self, ids: Array, seeds: Array) -> Array:
+    def number_rows(self, ids: Array, seeds: Array) -> Array:
         """Find the number in this study of each run that is named so, or -1."""
         points = self.find_points(ids)
         positions = self.find_seeds(seeds)
-        width = self.design.runs_per_point
+        width = self.design.rows_per_point
         return np.where((points < 0) | (positions < 0), -1, points * width + positions % width)
 
     @property
-    def run_outputs(self) -> list[Output]:
+    def row_outputs(self) -> list[Output]:
         """The stored outputs that have a row for each run."""
         return [output for output in self.outputs if not output.is_event]
 
@@ -130,9 +130,9 @@ class Study:
         return [output for output in self.outputs if output.is_event]
 
     @functools.cached_property
-    def bytes_per_run(self) -> int:
+    def bytes_per_row(self) -> int:
         """What a run takes in the file, without its events."""
-        return output_bytes(self.run_outputs, self.sizes)
+        return output_bytes(self.row_outputs, self.sizes)
 
     @property
     def bytes_per_event(self) -> int:
@@ -162,7 +162,7 @@ class Study:
     @functools.cached_property
     def costs(self) -> Array:
         """The relative cost of a run at each point: the model's estimate, or else its output."""
-        if self.design.run_count == 1:
+        if self.design.row_count == 1:
             return np.ones(1)
         shape_of = self.shape_of_point if len(self.shapes) > 1 else [0]
         if work := self.model.work:
