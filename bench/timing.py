@@ -9,7 +9,8 @@ import ennui
 import numpy as np
 from ennui.models.mazes.terrain import terrain_of
 from ennui.models.replay import declaration as replay
-from ennui.running.batch import kernel_inputs, make_batch
+from ennui.running.batch import make_batch
+from ennui.running.call import kernel_inputs
 from ennui_kernels.control import curriculum, drivers, fast_search
 from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors

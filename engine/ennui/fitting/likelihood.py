@@ -19,7 +19,7 @@ from ennui.declare.loading import adopt
 from ennui.declare.model import Model, arguments_of, option_count, value_dims
 from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.errors import BadInput
-from ennui.running.batch import kernel_inputs
+from ennui.running.call import kernel_inputs
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys
 from ennui.study.reading import read_study
