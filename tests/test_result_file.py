@@ -299,7 +299,7 @@ def test_a_finished_study_that_is_damaged_is_not_called_done():
 
 def test_a_newer_format_is_refused():
     with h5py.File(ennui.run(STUDY, "out.h5"), "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
     with pytest.raises(ennui.BadInput, match="newer Ennui"):
         ennui.load("out.h5")
 

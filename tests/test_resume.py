@@ -10,7 +10,7 @@ import xarray as xr
 from ennui import limits
 from ennui.dispatch import threads
 from ennui.store.shards import Shard, unfinished_shards
-from helpers import assert_same, cli, loaded, parts, walk_study
+from helpers import assert_same, cli, loaded, parts, study_of, walk_study
 
 SMALL = {
     "model": "replay",
@@ -240,9 +240,16 @@ def test_flagged_runs_are_counted_and_the_command_exits_1():
 
 
 @pytest.mark.parametrize("shards", [1, 2, 3, 7, 64])
-@pytest.mark.parametrize("runs", [1, 5, 100, 1000, 99_991])
-def test_shards_share_out_every_run_once_and_evenly(shards, runs):
-    masks = np.array([Shard(number, shards).mask(runs) for number in range(shards)])
+@pytest.mark.parametrize("rows", [1, 5, 100, 1000, 99_991])
+@pytest.mark.parametrize("pool", [None, 3, 1000])
+def test_shards_share_out_every_row_once_and_evenly(shards, rows, pool):
+    design = study_of("bandit", seeds=rows * (pool or 1), pool=pool).design
+    masks = np.array([Shard(number, shards).mask(design) for number in range(shards)])
     assert (masks.sum(axis=0) == 1).all()
-    assert masks.sum(axis=1).max() <= 1.25 * runs / shards + 1
-    assert unfinished_shards(~masks[0], shards) == [0]
+    assert masks.sum(axis=1).max() <= 1.25 * rows / shards + 1
+    assert unfinished_shards(design, ~masks[0], shards) == [0]
+
+
+def test_a_shard_has_pools_of_every_condition():
+    design = study_of("bandit", seeds=4000, pool=1000, grid={"trials": [1, 10, 100]}).design
+    assert Shard(1, 4).mask(design).reshape(3, 4).sum(axis=1).tolist() == [1, 1, 1]

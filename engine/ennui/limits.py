@@ -17,7 +17,8 @@ PHASES = 1000
 DATA_ROWS = 5_000_000
 EFFECT_LEVELS = 20  # of a column of text under [effects]
 TERMS = 30  # of a hierarchy: its free parameters, and the effects on them
-RUNS = 200_000_000
+ROWS = 200_000_000  # of a result: runs, or pools
+POOL = 1_000_000_000  # runs in one, which a 32-bit number counts
 WORKERS = 4096
 
 # Bytes
@@ -79,13 +80,13 @@ def _cgroup_limits(root: Path) -> list[int]:
     return found
 
 
-def require_disk(path: Path, size: float) -> None:
+def require_disk(path: Path, size: float, how_to_shrink: str = "") -> None:
     """Refuse to begin a file of `size` bytes on a disk that has no room for it."""
     free = shutil.disk_usage(nearest_folder(path)).free
     if size > free:
         raise BadInput(
             f"{path} needs {in_bytes(size)} of disk space while it is written, and only "
-            f"{in_bytes(free)} is free. Make room, write elsewhere, or store less with `keep`."
+            f"{in_bytes(free)} is free. Make room, or write elsewhere. {how_to_shrink}".rstrip()
         )
 
 

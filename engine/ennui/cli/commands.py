@@ -32,6 +32,9 @@ Out = Annotated[
     typer.Option("-o", "--out", metavar="FILE", help="The result file; by default STUDY.h5."),
 ]
 Seeds = Annotated[int | None, typer.Option(metavar="N", help="Runs per condition.")]
+Pool = Annotated[
+    int | None, typer.Option(metavar="N", help="Store every N seeds as one row of means and SDs.")
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option(
@@ -126,6 +129,7 @@ def run(
     study: StudyName,
     out: Out = None,
     seeds: Seeds = None,
+    pool: Pool = None,
     settings: Settings = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
@@ -142,7 +146,7 @@ def run(
         from ennui.running.sources import prepare
         from ennui.running.to_file import run_study
 
-        ready, path = prepare(study, out, seeds, parsed(settings), model)
+        ready, path = prepare(study, out, seeds, parsed(settings), model, pool)
         with showing_progress(str(path)) as progress:
             run_study(ready, path, progress, workers, overwrite, shard, scheduler)
         if shard:
@@ -156,6 +160,7 @@ def plan(
     study: StudyName,
     out: Out = None,
     seeds: Seeds = None,
+    pool: Pool = None,
     settings: Settings = None,
     workers: Workers = None,
     model: OwnModel = None,

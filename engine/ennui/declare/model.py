@@ -27,7 +27,7 @@ RESERVED = frozenset(
     )
 )
 """What no parameter, output or dimension may be called."""
-_BESIDE_PARAMETERS = "count", "method", "participants", "carry", "population", "phases"
+_BESIDE_PARAMETERS = "count", "method", "participants", "carry", "population", "phases", "pool"
 """Keys that stand among the parameters in a [sample], in --set, or in `ennui.simulate`."""
 _NAMES_OF_TIME = "trial", "trials", "step", "time", "t"
 

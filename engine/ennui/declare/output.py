@@ -11,6 +11,8 @@ EVENT = "event"
 """The dimension of a log, along which the rows of all runs lie end to end."""
 PHASE = "phase"
 BY_PHASE = "_by_phase"
+INTEGRATION_ERROR = "integration_error"
+"""An outcome of this name, in any model, is summarised by its largest value too."""
 FILLS = {"float64": np.nan, "int64": 1 - 2**53, "int32": 1 - 2**31, "int8": -127}
 """What marks a missing number of each type. Each is a double too, as netCDF's readers need."""
 

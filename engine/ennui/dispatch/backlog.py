@@ -77,6 +77,8 @@ class Backlog:
         The memory that a task takes in a batch, at the least.
     lanes
         How many tasks of one kind are done at once, for the price of one.
+    tasks_are
+        What users call the tasks.
     """
 
     def __init__(
@@ -92,12 +94,14 @@ class Backlog:
         lanes: int = 1,
         kinds: Array | None = None,
         batch_seconds: float = BATCH_SECONDS,
+        tasks_are: str = "runs",
     ) -> None:
         self.make_batch = make_batch
         self.workers = 1  # set by whatever works through it
         self._is_waiting = wanted
         self._on_product = on_product
         self._describe = describe
+        self._tasks_are = tasks_are
         self._progress = progress
         self._costs = costs
         self._kinds = kinds
@@ -189,12 +193,12 @@ class Backlog:
             self._changed.notify_all()
 
     def raise_failures(self) -> None:
-        """Raise an error if any task failed. To users, as in progress, every task is a run."""
+        """Raise an error if any task failed."""
         if self._first_failure:
             number, reason = self._first_failure
             raise RunFailed(
-                f"{self._failed_count:,} of {self.total:,} runs failed. The first is in "
-                f"{self._describe(number)}: {reason.rstrip('.')}."
+                f"{self._failed_count:,} of {self.total:,} {self._tasks_are} failed. The first is "
+                f"in {self._describe(number)}: {reason.rstrip('.')}."
             )
 
     def _cost_of(self, numbers: Array) -> Array:

@@ -7,16 +7,19 @@ import numpy as np
 
 from ennui import limits
 from ennui.arrays import Array
+from ennui.declare.output import Output
 from ennui.declare.parameter import Parameter, checked_value
 from ennui.dispatch.backlog import Backlog, Batch, Failures
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import default_worker_count
 from ennui.errors import BadInput
 from ennui.running.call import Call, compute_call, kernel_inputs
+from ennui.running.pooling import compute_pools
 from ennui.store.part import Part, gathered
 from ennui.study.study import Study
 
 OnPart = Callable[[Part], None]
+_Compute = Callable[[Call, Array, Array, Failures], Part | None]
 
 _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
 _AUDITED_RUNS = 16  # from this size of a batch on, repeating one run costs little
@@ -35,49 +38,67 @@ def worker_count(asked: int | None, row_count: int, run_memory: float) -> int:
 
 
 def bytes_in_batch(study: Study) -> int:
-    """Count what one run takes in a batch: its outputs, and a record for each phase."""
-    return study.computed_bytes + study.model.run_record.itemsize * len(study.design.values)
+    """Count what one row takes in a batch: its outputs, and a record for each phase."""
+    outputs = study.pooling_bytes or study.computed_bytes
+    return outputs + study.model.run_record.itemsize * len(study.design.values)
+
+
+def rows_at_once(study: Study) -> int:
+    """Count the fewest rows whose runs leave at most a tenth of the kernel's lanes idle."""
+    lanes = study.model.lanes
+    if not study.design.pool:
+        return lanes
+    pool = min(study.design.pool, study.design.seed_count)
+    return next(rows for rows in range(1, lanes + 1) if -rows * pool % lanes <= rows * pool / 10)
 
 
 def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress) -> Backlog:
-    """Make the backlog of the runs that `wanted` marks. Each finished part goes to `on_part`."""
+    """Make the backlog of the rows that `wanted` marks. Each finished part goes to `on_part`."""
     design = study.design
+    wanted_runs = design.count_runs(wanted)
     longest_audited = 0
 
     def make_audited_batch(numbers: Array) -> Batch:
         nonlocal longest_audited
-        is_audited = len(numbers) >= _AUDITED_RUNS or len(numbers) > longest_audited
-        longest_audited = max(longest_audited, len(numbers))
+        runs = len(numbers) * (design.pool or 1)
+        is_audited = runs >= _AUDITED_RUNS or runs > longest_audited
+        longest_audited = max(longest_audited, runs)
         return make_batch(study, numbers, is_audited and study.model.has_own_kernel)
 
     def describe(number: int) -> str:
-        run = np.array(number)
-        return f"{design.describe(int(design.points_of(run)))}, seed {design.seeds_of(run)}"
+        row = np.array(number)
+        point = design.describe(int(design.points_of(row)))
+        return point if design.pool else f"{point}, seed {design.seeds_of(row)}"
+
+    def progress_in_runs(done: int, total: int, stage: str = "") -> None:
+        progress(done * wanted_runs // total, wanted_runs, stage)
 
     return Backlog(
         wanted,
         make_batch=make_audited_batch,
         on_product=on_part,
         describe=describe,
-        progress=progress,
+        progress=progress_in_runs,
         costs=study.costs,
         task_bytes=bytes_in_batch(study),
-        lanes=study.model.lanes,
+        lanes=rows_at_once(study),
         kinds=study.shape_of_point,
+        tasks_are="pools" if design.pool else "runs",
     )
 
 
 def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
-    """Make the batch of some runs, with a call of the kernel for each shape among them."""
+    """Make the batch of some rows, with a call of the kernel for each shape among them."""
+    design = study.design
     groups = [numbers]
     if len(study.shapes) > 1:
-        shapes = study.shape_of_point[study.design.points_of(numbers)]
+        shapes = study.shape_of_point[design.points_of(numbers)]
         order = shapes.argsort(kind="stable")
         groups = np.split(numbers[order], np.flatnonzero(np.diff(shapes[order])) + 1)
     largest = max(groups, key=len)
     calls = []
     for group in groups:
-        points = study.design.points_of(group)
+        points = design.points_of(group)
         call = Call(
             model=study.model,
             numbers=group,
@@ -87,19 +108,23 @@ def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
             stored=study.outputs,
             computed=study.computed_outputs,
             is_audited=is_audited and group is largest,
+            pool_sizes=design.runs_in(group) if design.pool else None,
         )
         calls.append(call)
-    return functools.partial(_compute_batch, calls)
+    compute = compute_pools if design.pool else compute_call
+    return functools.partial(_compute_batch, compute, calls, study.stored_outputs)
 
 
-def _compute_batch(calls: list[Call], stop: Array, pause: Array) -> tuple[Part | None, Failures]:
+def _compute_batch(
+    compute: _Compute, calls: list[Call], stored: list[Output], stop: Array, pause: Array
+) -> tuple[Part | None, Failures]:
     parts = []
     failures: Failures = {}
     for call in calls:
-        if part := compute_call(call, stop, pause, failures):
+        if part := compute(call, stop, pause, failures):
             parts.append(part)
         if stop[0]:
             return None, {}
         if pause[0]:
             break
-    return gathered(parts, calls[0].stored) if parts else None, failures
+    return gathered(parts, stored) if parts else None, failures

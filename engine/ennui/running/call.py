@@ -79,6 +79,7 @@ class Call:
     stored: list[Output]
     computed: list[Output]
     is_audited: bool  # one run is computed twice, to see that it can be repeated
+    pool_sizes: Array | None  # if each row is the first run of a pool, how many runs that has
 
 
 def compute_call(call: Call, stop: Array, pause: Array, failures: Failures) -> Part | None:

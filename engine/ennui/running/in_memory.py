@@ -23,9 +23,8 @@ from ennui.running.sources import study_of
 from ennui.store.dataset import in_memory
 from ennui.store.part import Part, event_rows, put_runs, this_provenance
 from ennui.study.file import StudyFile
+from ennui.study.pools import RUNS_BY_STATUS
 from ennui.study.study import Study
-
-_TOO_LARGE = "the result would not fit in memory. Use ennui.run, or store less with keep."
 
 
 def simulate(
@@ -41,6 +40,7 @@ def simulate(
     phases: Sequence[Mapping[str, Any]] | None = None,
     record: Sequence[str] = (),
     keep: Sequence[str] | None = None,
+    pool: int | None = None,
     root_seed: int | None = 0,
     paired: bool = False,
     workers: int | None = None,
@@ -66,6 +66,8 @@ def simulate(
         A dict for each phase of a run, with the parameters that it sets, and perhaps a "name".
     record, keep
         Extra groups of outputs; and the only outputs to keep.
+    pool
+        Keep only the means, SDs and counts of every so many seeds, along `pool` in place of `seed`.
     root_seed
         Chooses all random streams. With None one is drawn, and kept in the result's `attrs`.
     paired
@@ -97,13 +99,18 @@ def simulate(
         "population": population,
         "phases": phases,
         "keep": keep,
+        "pool": pool,
     }
     fields = {key: value for key, value in fields.items() if value is not None}
     fields |= {"paired": paired, "record": record, "params": params}
     fields["root_seed"] = secrets.randbits(53) if root_seed is None else root_seed
     study = study_of(StudyFile(fields), {})
     arrays = compute_arrays(study, workers)
-    for text in flag_notes(study.flags, np.bincount(arrays[STATUS.name])):
+    if study.design.pool:
+        status_counts = arrays[RUNS_BY_STATUS.name].sum(axis=0)
+    else:
+        status_counts = np.bincount(arrays[STATUS.name])
+    for text in flag_notes(study.flags, status_counts):
         warnings.warn(text, RuntimeWarning, stacklevel=2)
     return in_memory(study, arrays, this_provenance())
 
@@ -124,10 +131,12 @@ class Collector:
 
     def __init__(self, study: Study) -> None:
         row_count = study.design.row_count
+        advice = f"Use ennui.run. {study.how_to_shrink}".rstrip()
+        self._too_large = f"the result would not fit in memory. {advice}"
         # Half of memory, since decoding whole numbers and joining events each make a copy.
         self._room = limits.memory() // 2 - row_count * study.bytes_per_row
         if self._room < 0:
-            raise BadInput(_TOO_LARGE)
+            raise BadInput(self._too_large)
         self._event_outputs = study.event_outputs
         self._arrays = {each.name: each.blank(row_count, study.sizes) for each in study.row_outputs}
         # The place of a run's events is known only once all runs before it have been counted.
@@ -144,7 +153,7 @@ class Collector:
             self._logs.append((part.numbers, log))
             self._room -= sum(column.nbytes for column in log.values())
         if self._room < 0:
-            raise RunFailed(_TOO_LARGE)
+            raise RunFailed(self._too_large)
 
     def arrays(self) -> dict[str, Array]:
         """Give each output, once all runs are there."""

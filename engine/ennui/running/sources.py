@@ -28,6 +28,7 @@ def prepare(
     seeds: int | Sequence[int] | None = None,
     settings: Mapping[str, Any] | None = None,
     model: str | None = None,
+    pool: int | None = None,
 ) -> tuple[Study, Path]:
     """Make the study that a command asks for, and name the file that it is to write."""
     settings = dict(settings or {})
@@ -35,6 +36,8 @@ def prepare(
         settings["seeds"] = seeds
     if model is not None:
         settings["model"] = model
+    if pool is not None:
+        settings["pool"] = pool
 
     stored = None
     if isinstance(source, StudyFile):
@@ -109,7 +112,8 @@ def _as_study_file(study: Study, path: Path, is_model_given: bool) -> StudyFile:
         )
     fields = {
         "model": study.model_name,
-        "seeds": study.design.seeds,
+        "seeds": study.design.seed_range if study.design.pool else study.design.seeds,
+        "pool": study.design.pool,
         "root_seed": study.root_seed,
         "paired": study.paired,
         "record": study.record,

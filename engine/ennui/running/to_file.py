@@ -40,6 +40,7 @@ def run(
     out: str | Path | None = None,
     *,
     seeds: int | Sequence[int] | None = None,
+    pool: int | None = None,
     settings: Mapping[str, Any] | None = None,
     model: str | None = None,
     workers: int | None = None,
@@ -55,8 +56,8 @@ def run(
         A TOML file, a bundled study's name, an earlier result, or a dict of a study's keys.
     out
         The result file. By default the study's name with ".h5".
-    seeds, settings, model
-        In place of the study's own, as --seeds, --set and --model.
+    seeds, pool, settings, model
+        In place of the study's own, as --seeds, --pool, --set and --model.
     workers
         Threads. By default the cores that may be used.
     overwrite
@@ -72,7 +73,7 @@ def run(
     --------
     >>> path = ennui.run("fatigue", seeds=10, settings={"tau": [0.04, 1]})
     """
-    ready, path = prepare(study, out, seeds, settings, model)
+    ready, path = prepare(study, out, seeds, settings, model, pool)
     run_study(ready, path, logging_progress(str(path)), workers, overwrite, shard, scheduler)
     if not shard:
         for text in summarise(path).notes():
@@ -147,7 +148,8 @@ def writing(study: Study, folder: Folder) -> Iterator[None]:
     folder.result_to_extend(study)
     if not folder.has_work():
         shares = folder.shard.of if folder.shard else 1
-        limits.require_disk(folder.name, study.design.row_count * study.bytes_per_row / shares)
+        size = study.design.row_count * study.bytes_per_row / shares
+        limits.require_disk(folder.name, size, study.how_to_shrink)
     with _explaining_disk_errors(folder), folder.locked(study):
         yield
 
@@ -159,11 +161,11 @@ def _require_disk(inventory: Inventory, missing: int) -> None:
     size = missing * study.bytes_per_row
     if not folder.shard:
         size += inventory.file_bytes
-    limits.require_disk(folder.name, size)
+    limits.require_disk(folder.name, size, study.how_to_shrink)
     if study.event_outputs and missing > _RUNS_WORTH_A_TRIAL:
         events = missing * events_per_run(study) * study.bytes_per_event
         copies = 1 if folder.shard else 2
-        limits.require_disk(folder.name, size + copies * events)
+        limits.require_disk(folder.name, size + copies * events, study.how_to_shrink)
 
 
 def save_missing_runs(
@@ -173,7 +175,7 @@ def save_missing_runs(
     inventory = Inventory(study, folder, earlier)
     wanted = ~inventory.is_done
     if folder.shard:
-        wanted &= folder.shard.mask(len(wanted))
+        wanted &= folder.shard.mask(study.design)
     _require_disk(inventory, int(np.count_nonzero(wanted)))
     try:
         with inventory.saving() as save:
@@ -247,10 +249,13 @@ def _join_shards(study: Study, shards: int, folder: Folder) -> None:
     inventory = Inventory(study, folder, folder.result_to_extend(study))
     is_done = inventory.is_done
     if not is_done.all():
-        lack = f"{folder.name} lacks {np.count_nonzero(~is_done):,} of its {len(is_done):,} runs."
+        design = study.design
+        lacking = design.count_runs(~is_done)
+        lack = f"{folder.name} lacks {lacking:,} of its {design.run_count:,} runs."
         advice = "Run its study again to finish it."
         if shards:
-            missing = ", ".join(f"{each}/{shards}" for each in unfinished_shards(is_done, shards))
+            unfinished = unfinished_shards(design, is_done, shards)
+            missing = ", ".join(f"{each}/{shards}" for each in unfinished)
             advice = f"These shards are missing or unfinished: {missing}. Run them, then merge."
         raise BadInput(f"{lack} {advice} {folder.how_to_drop}")
     limits.require_disk(folder.result, inventory.file_bytes)

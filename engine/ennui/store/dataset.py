@@ -147,7 +147,7 @@ def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance)
             variables[name] = xr.Variable(*variable)
 
     runs = study.design.condition_count, len(study.design.seeds)
-    for output in study.outputs:
+    for output in study.stored_outputs:
         values = _with_nan(arrays[output.name], output)
         if not output.is_event:
             values = values.reshape(*runs, *values.shape[1:])

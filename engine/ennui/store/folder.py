@@ -23,8 +23,8 @@ from ennui.store.header import header_text
 from ennui.store.layout import new_file
 from ennui.store.part import Part, read_part, write_part
 from ennui.store.result import (
-    FORMAT_VERSION,
     additions,
+    format_version,
     open_result,
     store_checksums,
     stored_study,
@@ -69,6 +69,8 @@ def identical(old: Study, new: Study) -> bool:
     """Tell whether two studies have the same runs in the same order, under the same labels."""
     if _what_was_asked(old) != _what_was_asked(new):
         return False
+    if old.design.seed_count != new.design.seed_count:  # the last pool may differ in size alone
+        return False
     old_columns = old.design.coordinates | old.design.participants
     for name, column in (new.design.coordinates | new.design.participants).items():
         are_floats = column.dtype.kind == "f" and old_columns[name].dtype.kind == "f"
@@ -79,7 +81,7 @@ def identical(old: Study, new: Study) -> bool:
 
 def _family(study: Study) -> str:
     """Give the beginning of the name of any part that could serve this study."""
-    shared = json.dumps([FORMAT_VERSION, study.basis])
+    shared = json.dumps([format_version(study), study.basis])
     return "part-" + hashlib.sha256(shared.encode()).hexdigest()[:12]
 
 
@@ -131,7 +133,7 @@ class Folder:
         """Give the beginning of the names of this writer's parts."""
         if self.shard is None:
             return _family(study)
-        runs = hashlib.sha256(study.ids.tobytes() + study.design.seeds.tobytes()).hexdigest()
+        runs = hashlib.sha256(study.ids.tobytes() + study.design.last_seeds.tobytes()).hexdigest()
         return f"{_family(study)}-{runs[:8]}-of{self.shard.of}-shard{self.shard.number}"
 
     def save(self, part: Part, study: Study, stem: str) -> Path:

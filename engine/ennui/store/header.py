@@ -16,6 +16,7 @@ from ennui.declare.output import Output
 from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput
 from ennui.study.design import Axis, Design
+from ennui.study.pools import POOL, POOL_SIZE, pooled_outputs
 from ennui.study.study import RUN_DIMS, Study
 
 
@@ -34,7 +35,7 @@ class Header(TypedDict):
     random: bool
     flags: dict[str, str]
     parameters: list[Parameter]
-    outputs: list[Output]
+    outputs: list[Output]  # of a run. See `stored_outputs`
     params: dict[str, Any]
     axes: list[AxisHeader]
     participants: list[str]
@@ -45,6 +46,7 @@ class Header(TypedDict):
     sizes: dict[str, int]
     root_seed: int
     paired: bool
+    pool: int | None
     record: list[str]
     keep: list[str] | None
     population: dict[str, Any]
@@ -61,6 +63,7 @@ _IF_ABSENT: dict[str, Any] = {
     "carried": [],
     "phases": [],
     "phase_lengths": {},
+    "pool": None,
     "population": {},
     "carry": [],
     "dims": list(RUN_DIMS),
@@ -105,6 +108,7 @@ def header_text(study: Study) -> str:
         "sizes": study.sizes,
         "root_seed": study.root_seed,
         "paired": study.paired,
+        "pool": design.pool,
         "record": study.record,
         "keep": study.keep,
         "population": study.population,
@@ -143,6 +147,11 @@ def read_header(attributes: Mapping[Any, Any]) -> Header:
         raise BadInput(f"the result's description of its study is damaged: {error}") from None
 
 
+def stored_outputs(header: Header) -> list[Output]:
+    """List the outputs that a result holds: each run's, or each pool's."""
+    return pooled_outputs(header["outputs"]) if header["pool"] else header["outputs"]
+
+
 def described_study(header: Header, axes: list[Axis], column: Callable[[str], Array]) -> Study:
     """Put a study together from its header, its axes, and a way to read a column of its result.
 
@@ -152,7 +161,9 @@ def described_study(header: Header, axes: list[Axis], column: Callable[[str], Ar
         parameters=header["parameters"],
         params=header["params"],
         axes=axes,
-        seeds=column("seed"),
+        seeds=column(POOL if header["pool"] else "seed"),
+        pool=header["pool"],
+        pool_sizes=column(POOL_SIZE) if header["pool"] else None,
         participants={name: column(name) for name in header["participants"]},
         carried=header["carried"],
         phases=header["phases"],

@@ -68,7 +68,7 @@ class RunReader:
             rows = np.flatnonzero(is_usable & ~self.is_read[numbers])
             self.is_read[numbers[rows]] = True
         in_order = rows[numbers[rows].argsort(kind="stable")]
-        return part.select(in_order, self._study.outputs)
+        return part.select(in_order, self._study.stored_outputs)
 
 
 class Inventory:
@@ -105,7 +105,7 @@ class Inventory:
 
     def reader(self) -> RunReader:
         """Make a reader of all outputs of these runs."""
-        names = [output.name for output in self.study.outputs]
+        names = [output.name for output in self.study.stored_outputs]
         event_counts = self.event_counts if self.study.event_outputs else None
         return RunReader(self.study, self.result, self._files, names, event_counts)
 
@@ -176,7 +176,7 @@ class Inventory:
             is_large = self._small_bytes >= LARGE_BYTES
             are_many = len(self._small) >= _MOST_SMALL_FILES and self._is_saving
             superseded = dict(self._small) if is_large or are_many else {}
-            part = gathered([*superseded.values(), *self._unsaved], self.study.outputs)
+            part = gathered([*superseded.values(), *self._unsaved], self.study.stored_outputs)
             try:
                 path = self._write(part)
                 for earlier in superseded:

@@ -87,7 +87,7 @@ def _copy_part(
         starts_in_part = np.concatenate([[0], counts.cumsum()])
         columns = starts_in_part[firsts], starts_in_part[ends], event_starts[numbers[firsts]]
         event_spans = np.column_stack(columns).tolist()
-    for output in study.outputs:
+    for output in study.stored_outputs:
         rows = padded(part.arrays[output.name], output, study.sizes)
         if not rows.size:
             continue

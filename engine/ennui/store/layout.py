@@ -10,8 +10,9 @@ import numpy as np
 from ennui.declare.output import EVENT, PHASE, STATUS, Output
 from ennui.store.header import header_text
 from ennui.store.part import LIBVER, Provenance, unwritten
-from ennui.store.result import FORMAT_VERSION, PHASE_NAME
+from ennui.store.result import PHASE_NAME, format_version
 from ennui.study.design import LABEL, Design
+from ennui.study.pools import POOL, POOL_SIZE, RUNS_BY_STATUS
 from ennui.study.study import Study, Variable
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
@@ -27,7 +28,7 @@ def file_attributes(study: Study, provenance: Provenance) -> dict[str, Any]:
     """Give the attributes of a study's result as a whole."""
     revision = study.revision if isinstance(study.revision, str) else np.int32(study.revision)
     attributes = {
-        "format_version": np.int32(FORMAT_VERSION),
+        "format_version": np.int32(format_version(study)),
         "model": study.model_name,
         "model_revision": revision,
         "root_seed": np.int64(study.root_seed),
@@ -56,7 +57,11 @@ def coordinate_variables(study: Study) -> dict[str, Variable]:
 
     for dim, size in {condition_dim: design.condition_count, **study.sizes}.items():
         add(dim, dim, np.arange(size, dtype=np.int32), "Counted from 0")
-    add("seed", seed_dim, design.seeds, "The run's seed number")
+    if design.pool:
+        add(POOL, POOL, design.seeds, "The pool's first seed")
+        add(POOL_SIZE, POOL, design.pool_sizes, "The pool's number of seeds")
+    else:
+        add("seed", seed_dim, design.seeds, "The run's seed number")
     for name, column in design.coordinates.items():
         add(name, condition_dim, column, _describe_column(design, name))
     for name, column in design.participants.items():
@@ -83,7 +88,7 @@ def output_dims(study: Study, output: Output) -> tuple[str, ...]:
 
 def output_attributes(study: Study, output: Output) -> dict[str, Any]:
     attributes: dict[str, Any] = {"description": output.description, "units": output.units}
-    if output.name == STATUS.name:
+    if output.name == STATUS.name or output is RUNS_BY_STATUS:
         attributes["flag_values"] = np.arange(len(study.flags) + 1, dtype=STATUS.dtype)
         attributes["flag_meanings"] = " ".join(("good", *study.flags))
     return attributes
@@ -130,7 +135,7 @@ def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, tup
         scale.make_scale(f"{BARE_DIMENSION}{events:10d}")
     variables = coordinate_variables(study)
     stretches = {}
-    for output in study.outputs:
+    for output in study.stored_outputs:
         dims = output_dims(study, output)
         dataset = file.create_dataset(
             output.name,

@@ -20,12 +20,14 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT, PHASE, Output, output_bytes
 from ennui.errors import BadInput
-from ennui.store.header import described_study, read_header
+from ennui.store.header import described_study, read_header, stored_outputs
 from ennui.store.part import PROVENANCE_KEYS, Part
 from ennui.study.design import Axis
-from ennui.study.study import RUN_DIMS, Study
+from ennui.study.pools import POOL_SIZE
+from ennui.study.study import Study
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_VERSION_WITHOUT_POOLS = 2
 PHASE_NAME = "phase_name"
 CHECKSUMS = "checksums"
 SEGMENT_BYTES = 1 << 24
@@ -44,6 +46,11 @@ def damaged(path: object, what: str) -> BadInput:
     return BadInput(
         f"{path} is damaged: {what}. Restore a copy, or run its study again with --overwrite."
     )
+
+
+def format_version(study: Study) -> int:
+    """Give the version that a study is written in. Version 3 adds pools, and nothing else."""
+    return FORMAT_VERSION if study.design.pool else _VERSION_WITHOUT_POOLS
 
 
 def _version(file: h5py.File) -> int:
@@ -78,7 +85,7 @@ def is_original(file: h5py.File) -> bool:
     """
     if "_NCProperties" in file.attrs:
         return False
-    names = [output.name for output in read_header(file.attrs)["outputs"]]
+    names = [output.name for output in stored_outputs(read_header(file.attrs))]
     return not any(file[name].chunks for name in names if name in file)
 
 
@@ -86,10 +93,12 @@ def _own_labels(file: h5py.File) -> set[str]:
     """Find the variables that Ennui wrote, besides the outputs and their dimension `event`."""
     header = read_header(file.attrs)
     if not header["fit"]:
-        labels = {*RUN_DIMS, *header["sizes"], *header["participants"]}
+        labels = {*header["dims"], *header["sizes"], *header["participants"]}
         labels.update(*(axis["columns"] for axis in header["axes"]))
         if header["phases"] and PHASE in header["sizes"]:
             labels.add(PHASE_NAME)
+        if header["pool"]:
+            labels.add(POOL_SIZE)
         return labels
     # A fit's header does not list them. But they are written first, and HDF5 keeps that order.
     names = list(file)
@@ -101,7 +110,7 @@ def _own_labels(file: h5py.File) -> set[str]:
 
 def additions(file: h5py.File) -> list[str]:
     """List the variables and groups that someone added to an original."""
-    outputs = read_header(file.attrs)["outputs"]
+    outputs = stored_outputs(read_header(file.attrs))
     own = _own_labels(file) | {output.name for output in outputs}
     if any(output.is_event for output in outputs):
         own.add(EVENT)
@@ -225,7 +234,7 @@ def stored_study(path: Path) -> Study:
 def windows(
     conditions: int, seeds: int, bytes_per_row: float
 ) -> Iterator[tuple[slice, slice, Array]]:
-    """Cut all runs into rectangles of a few megabytes: their conditions, seeds and numbers."""
+    """Cut all rows into rectangles of a few megabytes: their conditions, seeds and numbers."""
     width = max(1, int(WINDOW_BYTES // (bytes_per_row + _BOOKKEEPING_BYTES)))
     height = max(1, width // seeds)
     for top in range(0, conditions, height):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.errors import BadInput
+from ennui.study.design import Design
 
 _MOST_SHARDS = 100_000
 _STRETCHES = 16  # each shard takes several, from all over the study, so that shards cost alike
@@ -31,25 +32,26 @@ class Shard(NamedTuple):
             )
         return cls(int(match[1]), int(match[2]))
 
-    def mask(self, row_count: int) -> Array:
-        """Mark the runs that are this shard's. Shards take stretches of them in turn."""
-        length = _stretch_length(row_count, self.of)
-        is_mine = np.zeros(row_count, bool)
-        for first in range(self.number * length, row_count, self.of * length):
+    def mask(self, design: Design) -> Array:
+        """Mark the rows that are this shard's. Shards take stretches of them in turn."""
+        length = _stretch_length(design, self.of)
+        is_mine = np.zeros(design.row_count, bool)
+        for first in range(self.number * length, design.row_count, self.of * length):
             is_mine[first : first + length] = True
         return is_mine
 
 
-def _stretch_length(row_count: int, shards: int) -> int:
+def _stretch_length(design: Design, shards: int) -> int:
     """Choose a whole number of vectors, unless a shard's share is too small for that."""
-    share = math.ceil(row_count / shards)
-    if share < 4 * _WIDEST_VECTOR:
+    vector = math.ceil(_WIDEST_VECTOR / (design.pool or 1))  # in rows
+    share = math.ceil(design.row_count / shards)
+    if vector > 1 and share < 4 * vector:
         return share
-    return _WIDEST_VECTOR * max(1, share // (_STRETCHES * _WIDEST_VECTOR))
+    return vector * max(1, share // (_STRETCHES * vector))
 
 
-def unfinished_shards(is_done: Array, shards: int) -> list[int]:
-    """List the shards that lack any of their runs."""
-    starts = np.arange(0, len(is_done), _stretch_length(len(is_done), shards))
+def unfinished_shards(design: Design, is_done: Array, shards: int) -> list[int]:
+    """List the shards that lack any of their rows."""
+    starts = np.arange(0, len(is_done), _stretch_length(design, shards))
     is_whole = np.logical_and.reduceat(is_done, starts)
     return sorted(set((np.flatnonzero(~is_whole) % shards).tolist()))

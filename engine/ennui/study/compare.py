@@ -21,19 +21,29 @@ def difference(old: Study, new: Study) -> str | None:
         return "it is a fit, and this is a simulation" if old.fit else "it is no fit"
     if old.fit and old.revision != new.revision:
         return _fit_difference(old.fit, new.fit)
-    for what, was in old.basis.items():
-        now = new.basis[what]
+    for what in old.basis | new.basis:
+        was = old.basis.get(what, False)
+        now = new.basis.get(what, False)
         if was != now and isinstance(was, list):
             return f"{what} differ in {', '.join(sorted(set(was) ^ set(now)))}"
         if was != now:
             return f"{what} is {json.dumps(was)} there, and {json.dumps(now)} here"
-    is_lost = new.find_seeds(old.design.seeds) < 0
-    if is_lost.any():
-        return f"this study lacks {is_lost.sum():,} of its {len(is_lost):,} seeds"
+    if lost_seeds := _count_lost_seeds(old, new):
+        return f"this study lacks {lost_seeds:,} of its {old.design.seed_count:,} seeds"
     is_lost = new.find_points(old.ids) < 0
     if is_lost.any():
         return _why_point_is_lost(old.design, new.design, int(is_lost.argmax()))
     return None
+
+
+def _count_lost_seeds(old: Study, new: Study) -> int:
+    """Count the seeds that `old` has and `new` lacks. Both have pools, or neither has."""
+    if not old.design.pool:
+        return int(np.count_nonzero(new.find_seeds(old.design.seeds) < 0))
+    before = old.design.seed_range
+    after = new.design.seed_range
+    in_both = range(max(before.start, after.start), min(before.stop, after.stop))
+    return len(before) - len(in_both)
 
 
 def _readable(design: Design, values: Columns, name: str, points: Any) -> list[Any]:

@@ -33,7 +33,10 @@ class Axis:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
-    """Conditions crossed with seeds. Runs are numbered by condition, and then by seed.
+    """Conditions crossed with seeds.
+
+    A *row* is what is computed and stored as one: a run or, with `pool`, that many runs of one
+    condition. Rows are numbered by condition, and then by seed.
 
     A *key* sets a value. It is a parameter's name, an entry's as in `arm_drift_0`, or a phase's as
     in `break.tau`.
@@ -45,7 +48,9 @@ class Design:
     parameters: list[Parameter]
     params: dict[str, Any] = field(default_factory=dict)  # by key: all that does not vary
     axes: list[Axis] = field(default_factory=list)
-    seeds: Array = field(default_factory=lambda: np.arange(1))
+    seeds: Array = field(default_factory=lambda: np.arange(1))  # of a pool, its first
+    pool: int | None = None
+    pool_sizes: Array | None = None  # along the seeds. The last may be less than `pool`
     participants: dict[str, Array] = field(default_factory=dict)  # columns along the seeds
     carried: list[str] = field(default_factory=list)  # the columns that set nothing, but `label`
     phases: list[str] = field(default_factory=list)
@@ -59,6 +64,38 @@ class Design:
     def row_count(self) -> int:
         return self.condition_count * len(self.seeds)
 
+    @functools.cached_property
+    def seed_count(self) -> int:
+        """The runs in one condition."""
+        return len(self.seeds) if self.pool_sizes is None else int(self.pool_sizes.sum())
+
+    @property
+    def run_count(self) -> int:
+        return self.condition_count * self.seed_count
+
+    @property
+    def seed_range(self) -> range:
+        """All seeds of a design with pools, which are consecutive."""
+        first = int(self.seeds[0])
+        return range(first, first + self.seed_count)
+
+    @functools.cached_property
+    def last_seeds(self) -> Array:
+        """The last seed of each of a condition's rows."""
+        return self.seeds if self.pool_sizes is None else self.seeds + self.pool_sizes - 1
+
+    def runs_in(self, numbers: Array) -> Array:
+        """Count the runs in each of these rows."""
+        if self.pool_sizes is None:
+            return np.ones(len(numbers), np.int64)
+        return np.asarray(self.pool_sizes[numbers % len(self.seeds)], np.int64)
+
+    def count_runs(self, is_chosen: Array) -> int:
+        """Count the runs in the rows that a mask marks."""
+        if self.pool_sizes is None:
+            return int(np.count_nonzero(is_chosen))
+        return int(is_chosen.reshape(-1, len(self.seeds)).sum(axis=0) @ self.pool_sizes)
+
     @property
     def rows_per_point(self) -> int:
         return 1 if self.participants else len(self.seeds)
@@ -68,11 +105,11 @@ class Design:
         return self.row_count // self.rows_per_point
 
     def points_of(self, numbers: Array) -> Array:
-        """Find the point of each of these runs."""
+        """Find the point of each of these rows."""
         return numbers // self.rows_per_point
 
     def seeds_of(self, numbers: Array) -> Array:
-        """Find the seed of each of these runs."""
+        """Find the seed of each of these rows. That of a pool is its first."""
         return np.asarray(self.seeds[numbers % len(self.seeds)])
 
     @functools.cached_property

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ennui.models import BUNDLED, find_model
 from ennui.study.design import Design
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys, flattened, read_phases
+from ennui.study.pools import HOW_TO_POOL, POOL, in_pools, read_pool
 from ennui.study.population import draw_population
 from ennui.study.sections import (
     COUNT,
@@ -33,10 +35,10 @@ from ennui.study.study import Study, with_model
 from ennui.study.table import without_unnamed
 
 ROOT_SEED = Parameter("root_seed", 0, ge=0)
-_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population", "carry")
-_SET_WHOLE = (*STUDY_KEYS, "carry")
+_KEYS = (*STUDY_KEYS, *SECTIONS, "phase", "phases", "population", "carry", POOL)
+_SET_WHOLE = (*STUDY_KEYS, "carry", POOL)
 """The keys of a study that a setting simply replaces."""
-_SEED_COUNT = Parameter("seeds", 1, ge=1, le=limits.RUNS)
+_SEED_COUNT = Parameter("seeds", 1, ge=1)
 _SEED = Parameter("seeds", 0, ge=0)
 _PAIRED = Parameter("paired", False)
 
@@ -212,19 +214,35 @@ def _read_population(
     return {key: each for key, each in given.items() if key not in set_values}, count
 
 
-def _read_seeds(given: Any) -> Array:
-    """Read a number of seeds, or a list of them."""
+def _read_seeds(given: Any) -> range | Array:
+    """Read a number of seeds, or a list of them. Consecutive ones are given as a range."""
+    if isinstance(given, range) and given.step == 1 and given:
+        checked_column(_SEED, [given[0], given[-1]])
+        return given
     if not isinstance(given, list | tuple | range | np.ndarray):
-        return np.arange(checked_value(_SEED_COUNT, given))
+        return range(checked_value(_SEED_COUNT, given))
     if isinstance(given, np.ndarray) and given.size:
         counted = np.arange(given.size)
         if np.array_equal(given, counted):  # as a result has them: there may be more than a list's
-            return counted
+            return range(given.size)
     seeds = checked_column(_SEED, given)
+    if (np.diff(seeds) == 1).all():
+        return range(seeds[0], seeds[-1] + 1)
     unique, counts = np.unique(seeds, return_counts=True)
     if counts.max() > 1:
         raise BadInput(f"seeds lists {unique[counts.argmax()]} more than once.")
     return seeds
+
+
+def _check_row_count(conditions: int, seeds: int, pool: int | None) -> None:
+    """Refuse a study whose result would have too many rows."""
+    rows = conditions * math.ceil(seeds / (pool or 1))
+    if rows <= limits.ROWS:
+        return
+    limit = f"past the limit of {limits.ROWS:,}"
+    if pool:
+        raise BadInput(f"has {rows:,} pools, {limit}. Raise `pool`.")
+    raise BadInput(f"has {rows:,} runs, {limit}. To run more, {HOW_TO_POOL}.")
 
 
 def _with_seeds(
@@ -235,16 +253,26 @@ def _with_seeds(
     root_seed: int,
 ) -> Design:
     """Give a design its seeds. Each participant, listed or drawn, takes the place of one."""
+    pool = read_pool(fields.get(POOL))
     if population and design.participants:
         raise BadInput("has both participants and a population. Keep one.")
+    if pool and (population or design.participants):
+        who = "a population" if population else "participants"
+        raise BadInput(f"has {who}, and each person is a single run, which pool does not keep.")
     listed = len(next(iter(design.participants.values()), ()))
     seeds = _read_seeds(fields.get("seeds", listed or 1))
     if listed and len(seeds) != listed:
         raise BadInput(f"its {listed:,} participants take the place of seeds. Leave seeds out.")
     runs = design.condition_count * len(seeds)
     check_condition_count(runs if listed or population else design.condition_count)
-    if runs > limits.RUNS:
-        raise BadInput(f"has {runs:,} runs, past the limit of {limits.RUNS:,}.")
+    _check_row_count(design.condition_count, len(seeds), pool)
+    if pool:
+        if not isinstance(seeds, range):
+            raise BadInput("pool needs consecutive seeds in rising order. Give their number.")
+        return in_pools(design, seeds, pool)
+
+    if isinstance(seeds, range):
+        seeds = np.arange(seeds.start, seeds.stop)
     design = dataclasses.replace(design, seeds=seeds)
     if population:
         with located("population:"):

@@ -16,8 +16,16 @@ from ennui.declare.parameter import Columns, Shape, plain
 from ennui.errors import BadInput
 from ennui.study.design import Design, at_points
 from ennui.study.identity import identify, position_finder
+from ennui.study.pools import (
+    HOW_TO_POOL,
+    POOL,
+    STATUS_CODE,
+    pooled_outputs,
+    refuse_what_cannot_be_pooled,
+)
 
 RUN_DIMS = ("condition", "seed")
+POOL_DIMS = ("condition", POOL)
 
 
 class Variable(NamedTuple):
@@ -32,7 +40,8 @@ class Variable(NamedTuple):
 class Study:
     """Everything that decides a result, checked and with nothing left implicit.
 
-    Within a study a run has a number. Between studies it is known by its point's id and its seed.
+    Within a study a row has a number. Between studies it is known by its point's id and its last
+    seed, so that a short pool is never taken for the whole one that a larger study has.
     """
 
     # What its author asked for.
@@ -52,7 +61,7 @@ class Study:
     random: bool = True
     flags: dict[str, str] = field(default_factory=dict)
     phase_lengths: dict[str, str] = field(default_factory=dict)  # a dimension, and its parameter
-    outputs: list[Output] = field(default_factory=list)  # those that are stored
+    outputs: list[Output] = field(default_factory=list)  # those that are kept of each run
     sizes: dict[str, int] = field(default_factory=dict)  # the longest of each dimension
 
     # What it takes to compute it. A study that was read from a result file has none of these.
@@ -74,7 +83,7 @@ class Study:
     @property
     def basis(self) -> dict[str, Any]:
         """What another study must share with this one for the runs of either to serve in both."""
-        return {
+        basis = {
             "the model": self.model_name,
             "the model's revision": self.revision,
             "root_seed": self.root_seed,
@@ -83,6 +92,10 @@ class Study:
             "having participants": bool(self.design.participants),
             "the stored outputs (record, keep)": sorted(output.name for output in self.outputs),
         }
+        if pool := self.design.pool:
+            basis[POOL] = pool
+            basis["the first seed, modulo pool,"] = int(self.design.seeds[0] % pool)
+        return basis
 
     @functools.cached_property
     def _identity(self) -> tuple[Array, Array]:
@@ -105,24 +118,30 @@ class Study:
 
     @functools.cached_property
     def find_seeds(self) -> Callable[[Array], Array]:
-        """A function from seeds to their positions in this study, with -1 for those it lacks."""
-        return position_finder(self.design.seeds)
+        """A function from last seeds to their positions in this study, or -1."""
+        return position_finder(self.design.last_seeds)
 
     def name_rows(self, numbers: Array) -> tuple[Array, Array]:
-        """Give the id and the seed by which any study knows each of these runs."""
-        return self.ids[self.design.points_of(numbers)], self.design.seeds_of(numbers)
+        """Give the id and the last seed by which any study knows each of these rows."""
+        design = self.design
+        return self.ids[design.points_of(numbers)], design.last_seeds[numbers % len(design.seeds)]
 
     def number_rows(self, ids: Array, seeds: Array) -> Array:
-        """Find the number in this study of each run that is named so, or -1."""
+        """Find the number in this study of each row that is named so, or -1."""
         points = self.find_points(ids)
         positions = self.find_seeds(seeds)
         width = self.design.rows_per_point
         return np.where((points < 0) | (positions < 0), -1, points * width + positions % width)
 
+    @functools.cached_property
+    def stored_outputs(self) -> list[Output]:
+        """What the result holds: the outputs themselves, or each pool's means, SDs and counts."""
+        return pooled_outputs(self.outputs) if self.design.pool else self.outputs
+
     @property
     def row_outputs(self) -> list[Output]:
-        """The stored outputs that have a row for each run."""
-        return [output for output in self.outputs if not output.is_event]
+        """The stored outputs, but for the log of events."""
+        return [output for output in self.stored_outputs if not output.is_event]
 
     @property
     def event_outputs(self) -> list[Output]:
@@ -131,12 +150,25 @@ class Study:
 
     @functools.cached_property
     def bytes_per_row(self) -> int:
-        """What a run takes in the file, without its events."""
+        """What a row takes in the file, without its events."""
         return output_bytes(self.row_outputs, self.sizes)
 
     @property
     def bytes_per_event(self) -> int:
         return output_bytes(self.event_outputs, {EVENT: 1})
+
+    @property
+    def how_to_shrink(self) -> str:
+        """A sentence of advice for when the result is too large."""
+        if self.fit:
+            return ""
+        if self.design.pool:
+            return "To store less, raise `pool`, or name fewer outputs with `keep`."
+        if self.design.participants:
+            return "To store less, name fewer outputs with `keep`."
+        if self.event_outputs:
+            return f"To store less, record no events. You can then also {HOW_TO_POOL}."
+        return f"To store less, name fewer outputs with `keep`, or {HOW_TO_POOL}."
 
     @functools.cached_property
     def computed_outputs(self) -> list[Output]:
@@ -157,7 +189,12 @@ class Study:
     @functools.cached_property
     def run_memory(self) -> float:
         """The memory that one worker needs for the largest run."""
-        return max(map(self.model.memory, self.shapes)) + self.computed_bytes
+        return max(map(self.model.memory, self.shapes)) + self.computed_bytes + self.pooling_bytes
+
+    @property
+    def pooling_bytes(self) -> int:
+        """What a pool takes in a worker: its row, and its sums, which are under twice as large."""
+        return 3 * self.bytes_per_row if self.design.pool else 0
 
     @functools.cached_property
     def costs(self) -> Array:
@@ -189,6 +226,11 @@ def with_model(study: Study, model: Model) -> Study:
             raise BadInput(f"the dimension {negative[0]} would have a negative length.")
     longest = _longest(shape_sizes)
     used_dims = {dim for output in outputs for dim in output.dims}
+    used_sizes = {name: size for name, size in longest.items() if name in used_dims}
+    if design.pool:
+        columns = [name for axis in design.axes for name in axis.columns]
+        refuse_what_cannot_be_pooled(outputs, [*used_sizes, *columns])
+        used_sizes[STATUS_CODE] = 1 + len(model.flags)
     revision = model.revision
     if model.corrected and any(map(model.corrected, shapes)):
         revision = f"{revision}.1"
@@ -202,7 +244,8 @@ def with_model(study: Study, model: Model) -> Study:
         flags=dict(model.flags),
         phase_lengths={model.phases_along: str(model.phase_length)} if model.phases_along else {},
         outputs=outputs,
-        sizes={name: size for name, size in longest.items() if name in used_dims},
+        sizes=used_sizes,
+        dims=POOL_DIMS if design.pool else RUN_DIMS,
         loaded_model=model,
         shapes=shapes,
         shape_sizes=shape_sizes,
