@@ -13,7 +13,8 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
-from ennui.analysis.summaries import Moments, summarise
+from ennui.analysis.moments import Moments, Rows
+from ennui.analysis.summaries import summarise
 from ennui.analysis.tables import with_error
 from ennui.dispatch.progress import logging_progress
 from ennui.models import find_model
@@ -42,7 +43,7 @@ def test_moments_do_not_depend_on_the_blocks_and_keep_their_digits():
     values[1, ::3] = np.nan
     moments, conditions = Moments(3, (2,)), np.arange(150) // 50
     for rows in np.split(np.arange(150), [1, 70, 71, 140]):
-        moments.add(conditions[rows], values.reshape(150, 2)[rows])
+        moments.add(conditions[rows], Rows(values.reshape(150, 2)[rows]))
     np.testing.assert_allclose(moments.mean, np.nanmean(values, axis=1), rtol=1e-15)
     np.testing.assert_allclose(
         moments.sem, np.nanstd(values, axis=1, ddof=1) / np.sqrt(moments.count), rtol=1e-6

@@ -5,16 +5,17 @@ coordinates, such as {"tau": 1}.
 """
 
 import math
-import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import stats
 
 from ennui.analysis.outcomes import is_shrunk
-from ennui.analysis.views import as_dataset, by_run
+from ennui.analysis.pools import conditions_are_independent, variables_of
+from ennui.analysis.samples import Samples, samples_of_pools, samples_of_runs
+from ennui.analysis.views import as_dataset, by_run, is_pooled
 from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE, PHASE
 from ennui.errors import BadInput, located, suggestion
@@ -48,24 +49,26 @@ def _matches(name: str, labels: Array, wanted: Any) -> Array:
 
 def _find_outcome(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.DataArray:
     """Find an outcome's variable: the one by phase, if the selection names a phase."""
+    variables = variables_of(runs)
     names_a_phase = PHASE in selection or PHASE_NAME in selection
-    if names_a_phase and outcome + BY_PHASE in runs:
+    if names_a_phase and outcome + BY_PHASE in variables:
         outcome += BY_PHASE
-    if outcome not in runs.data_vars:
-        hint = suggestion(outcome, map(str, runs))
-        raise BadInput(f'the result has no outcome "{outcome}". {hint}')
-    return runs[outcome]
+    if outcome not in variables:
+        raise BadInput(f'the result has no outcome "{outcome}". {suggestion(outcome, variables)}')
+    return variables[outcome]
 
 
 def _select(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.DataArray:
     """Take the values of an outcome that one side selects."""
     values = _find_outcome(runs, outcome, selection)
+    if "seed" in selection and is_pooled(runs):
+        raise BadInput('a seed is a single run, and this result has pools. Select by "pool".')
     settled = set()  # the coordinates and dimensions that the selection speaks for
     for name, wanted in selection.items():
         if name == PHASE and isinstance(np.ravel(wanted)[0], str):
             name = PHASE_NAME
         if name not in values.coords or values[name].ndim != 1:
-            known = [str(each) for each in values.coords if values[each].ndim]
+            known = [str(each) for each in values.coords if values[each].ndim == 1]
             hint = suggestion(name, known)
             raise BadInput(f'"{name}" is not a coordinate of {values.name}. {hint}')
         dim = str(values[name].dims[0])
@@ -110,32 +113,6 @@ def select_sides(runs: xr.Dataset, outcome: str, a: Selection, b: Selection) -> 
     return [side_a, side_b]
 
 
-def mean_by_seed(side: xr.DataArray) -> Array:
-    """Average a side's values for each seed. The mean is NaN if any of that seed's values is."""
-    other_dims = [dim for dim in side.dims if dim != "seed"]
-    return side.mean(other_dims, skipna=False).values.astype(float)
-
-
-class Samples(NamedTuple):
-    """The two samples of a t-test, each with a value for every seed whose runs are good."""
-
-    a: Array
-    b: Array
-    within: bool  # the two have the same people, in the same order
-    shares_noise: bool  # they are different runs, which pairing gave the same random streams
-
-    @property
-    def difference(self) -> float:
-        return float(self.a.mean() - self.b.mean())
-
-    @property
-    def sd(self) -> float:
-        """The SD of the differences within people; or else that of the two groups, pooled."""
-        if self.within:
-            return float((self.a - self.b).std(ddof=1))
-        return float(np.sqrt((self.a.var(ddof=1) + self.b.var(ddof=1)) / 2))
-
-
 def _refuse_shrunk_estimates(fit: Mapping[str, Any], outcome: str) -> None:
     """Refuse a hierarchical fit's estimates, which the group's prior has drawn together."""
     if is_shrunk(fit, outcome):
@@ -158,8 +135,14 @@ def _sides_by_person(a: xr.DataArray, b: xr.DataArray) -> tuple[xr.DataArray, xr
     return a.rename({PERSON: "seed"}), b.rename({PERSON: "seed"}), within
 
 
-def take_samples(result: Result, outcome: str, a: Selection, b: Selection) -> Samples:
-    """Take a contrast's two samples from a result, and find whether it is within people."""
+def take_samples(
+    result: Result, outcome: str, a: Selection, b: Selection, uses_pairing: bool = True
+) -> tuple[Samples, bool]:
+    """Take a contrast's two samples from a result, within people if the design allows that.
+
+    It also tells whether they are different runs to which pairing gave the same random streams.
+    Unless `uses_pairing`, those alone do not make a seed's two runs one person's.
+    """
     dataset = as_dataset(result)
     header = read_header(dataset.attrs)
     _refuse_shrunk_estimates(header["fit"], outcome)
@@ -172,39 +155,29 @@ def take_samples(result: Result, outcome: str, a: Selection, b: Selection) -> Sa
     elif np.array_equal(side_a["seed"], side_b["seed"]):
         same_runs = bool(np.isin(side_a["condition"], side_b["condition"]).any())
         seeds_are_people = bool(header["participants"] or header["fit"])
-        within = same_runs or header["paired"] or seeds_are_people
+        within = same_runs or seeds_are_people or (header["paired"] and uses_pairing)
         shares_noise = header["paired"] and not same_runs
 
-    values_a = mean_by_seed(side_a)
-    values_b = mean_by_seed(side_b)
-    good_a = np.isfinite(values_a)
-    good_b = np.isfinite(values_b)
-    left_out = np.count_nonzero(~good_a) + np.count_nonzero(~good_b)
-    if within:
-        good_a = good_b = good_a & good_b
-    if good_a.sum() < 2 or good_b.sum() < 2:
-        raise BadInput(
-            "a contrast needs at least two good runs a side. Add seeds, or participants."
-        )
-    if left_out:
-        text = f"{left_out:,} runs are flagged or lack {outcome}: left out, with any partners."
-        warnings.warn(text, RuntimeWarning, stacklevel=3)
-    return Samples(values_a[good_a], values_b[good_b], within, shares_noise)
+    if header["pool"]:
+        samples = samples_of_pools(side_a, side_b, within, conditions_are_independent(header))
+    else:
+        samples = samples_of_runs(side_a, side_b, within)
+    return samples, shares_noise
 
 
 def _t_test(samples: Samples) -> tuple[float, float, float]:
     """Find the two ends of the difference's 95% interval, and its two-sided p-value."""
+    difference = samples.difference
     if not samples.sd > 0:  # nothing varies, so the difference is certain
-        p_value = 1.0 if samples.difference == 0 else 0.0
-        return samples.difference, samples.difference, p_value
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Precision loss")  # one side may be constant
-        if samples.within:
-            test = stats.ttest_rel(samples.a, samples.b)
-        else:
-            test = stats.ttest_ind(samples.a, samples.b, equal_var=False)
-    low, high = test.confidence_interval()
-    return low, high, test.pvalue
+        return difference, difference, 1.0 if difference == 0 else 0.0
+    squared_errors = np.array([each.variance / each.runs for each in samples.tested])
+    freedoms = np.array([each.freedom for each in samples.tested])
+    error = math.sqrt(squared_errors.sum())
+    shares = squared_errors / squared_errors.sum()
+    freedom = 1 / (shares**2 / freedoms).sum()  # Welch and Satterthwaite's; one sample's is its own
+    margin = error * stats.t.isf(0.025, freedom)
+    p_value = 2 * stats.t.sf(abs(difference) / error, freedom)
+    return difference - margin, difference + margin, p_value
 
 
 def _effect_size(samples: Samples) -> float:
@@ -220,7 +193,7 @@ def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dat
 
     It is taken within seeds if the study is paired or has participants, or if both sides are of
     the same runs; otherwise between them, by Welch's test. A fit whose participants are sessions
-    of its people is tested by person.
+    of its people is tested by person. With pools, a test within seeds is taken within pools.
 
     Parameters
     ----------
@@ -242,7 +215,7 @@ def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dat
     >>> bool(ennui.contrast(result, "total_replays", {"tau": 0.04}, {"tau": 1}).low > 0)
     True
     """
-    samples = take_samples(result, outcome, a, b)
+    samples, _ = take_samples(result, outcome, a, b)
     low, high, p_value = _t_test(samples)
     numbers = {
         "difference": samples.difference,
@@ -250,7 +223,7 @@ def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dat
         "high": high,
         "effect_size": _effect_size(samples),
         "p_value": p_value,
-        "runs": min(len(samples.a), len(samples.b)),
+        "runs": min(samples.a.runs, samples.b.runs),
     }
     design = "within" if samples.within else "between"
     return xr.Dataset(numbers, attrs={"outcome": outcome, "design": design})

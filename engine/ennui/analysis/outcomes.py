@@ -1,14 +1,23 @@
 """A result's outcomes, some runs at a time: from a finished file, from parts, or from a dataset."""
 
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ennui.analysis.moments import Rows
 from ennui.arrays import Array
-from ennui.declare.output import BY_PHASE, EVENT_COUNT, PHASE, STATUS, outcomes_among
+from ennui.declare.output import (
+    BY_PHASE,
+    EVENT_COUNT,
+    INTEGRATION_ERROR,
+    PHASE,
+    STATUS,
+    outcomes_among,
+)
 from ennui.errors import BadInput, note
 from ennui.store.folder import SUFFIX, Folder
 from ennui.store.header import read_header
@@ -21,16 +30,29 @@ from ennui.store.result import (
     stored_study,
     windows,
 )
+from ennui.study.pools import COUNT, POOL_SIZE, RUNS_BY_STATUS, SD, WORST_ERROR, pooled_outputs
 from ennui.study.study import RUN_DIMS, Study
-
-Blocks = Iterator[tuple[Array, Array, dict[str, Array]]]
-"""Some runs at a time: their numbers in rising order, their status, and their outcomes by name."""
 
 _OF_GROUP = "group_log_evidence", "group_log_evidence_se"
 _OF_TERM = (
     *("effect", "effect_se", "effect_low", "effect_high", "spread"),
     *("effect_change", "effect_change_low", "effect_change_high"),
 )
+
+
+class Block(NamedTuple):
+    """Some rows of a result, in rising order."""
+
+    numbers: Array
+    status: Array  # each run's; or for each pool, how many of its runs have each status
+    outcomes: dict[str, Rows]
+    worst_of_pools: Array | float = np.nan  # the largest integration error in each
+
+    @property
+    def worst_error(self) -> Array | float:
+        """The largest integration error in each row."""
+        errors = self.outcomes[INTEGRATION_ERROR]
+        return errors.values if errors.counts is None else self.worst_of_pools
 
 
 @dataclass(frozen=True)
@@ -43,27 +65,41 @@ class Outcomes:
     model: str
     flags: dict[str, str]  # the ways in which a run can end badly, each with advice
     conditions: dict[str, Array]  # the columns that describe each condition
-    seeds: dict[str, Array]  # and each seed, or participant
+    seeds: dict[str, Array]  # and each seed, participant or pool
     names: list[str]
     phases: list[str]
-    blocks: Callable[[], Blocks]  # reads the runs, a few megabytes at a time
+    blocks: Callable[[], Iterator[Block]]  # reads the rows, a few megabytes at a time
+    pool_sizes: Array | None
     is_finished_fit: bool = False
     shrunk: Collection[str] = ()  # the names of those that a hierarchy has drawn together
     of_group: Mapping[str, Array] = field(default_factory=dict)  # a hierarchy's, by condition
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The number of conditions, and of seeds."""
+        """The number of conditions, and of the rows in each."""
         return len(self.conditions["condition"]), len(self.seeds["seed"])
 
+    @property
+    def is_pooled(self) -> bool:
+        return self.pool_sizes is not None
+
+    @property
+    def run_count(self) -> int:
+        conditions, rows = self.shape
+        return conditions * (rows if self.pool_sizes is None else int(self.pool_sizes.sum()))
+
     def run_tables(self) -> Iterator[dict[str, Array]]:
-        """Yield the table that has a row for each run, in pieces."""
-        meanings = np.array(["good", *self.flags], object)
-        for numbers, status, values in self.blocks():
-            condition, seed = np.divmod(numbers, self.shape[1])
-            table = {name: column[condition] for name, column in self.conditions.items()}
-            table |= {name: column[seed] for name, column in self.seeds.items()}
-            yield table | {"status": meanings[status]} | values
+        """Give the table that has a row for each run, in pieces."""
+        if self.is_pooled:
+            raise BadInput("--runs lists single runs, and this result has pools.")
+        return map(self._run_table, self.blocks())
+
+    def _run_table(self, block: Block) -> dict[str, Array]:
+        condition, seed = np.divmod(block.numbers, self.shape[1])
+        table = {name: column[condition] for name, column in self.conditions.items()}
+        table |= {name: column[seed] for name, column in self.seeds.items()}
+        table["status"] = np.array(["good", *self.flags], object)[block.status]
+        return table | {name: rows.values for name, rows in block.outcomes.items()}
 
 
 def read_outcomes(path: Path) -> Outcomes:
@@ -94,13 +130,14 @@ def read_outcomes(path: Path) -> Outcomes:
     return of_dataset(load(folder.name))
 
 
-def _by_name(arrays: Mapping[str, Array], phases: list[str]) -> dict[str, Array]:
+def _by_name(outputs: Mapping[str, Rows], phases: list[str]) -> dict[str, Rows]:
     """Give each outcome a column, and each outcome by phase a column for each phase."""
-    columns = {name: values for name, values in arrays.items() if values.ndim == 1}
-    by_phase = {name: values for name, values in arrays.items() if values.ndim == 2}
+    columns = {name: rows for name, rows in outputs.items() if rows.values.ndim == 1}
+    by_phase = {name: rows for name, rows in outputs.items() if rows.values.ndim == 2}
     for index, phase in enumerate(phases):
-        for name, values in by_phase.items():
-            columns[f"{phase}.{name.removesuffix(BY_PHASE)}"] = values[:, index]
+        for name, rows in by_phase.items():
+            of_phase = rows.mapped(functools.partial(np.take, indices=index, axis=1))
+            columns[f"{phase}.{name.removesuffix(BY_PHASE)}"] = of_phase
     return columns
 
 
@@ -109,16 +146,27 @@ def _of_study(study: Study, result: Path | None, files: list[Path]) -> Outcomes:
     design = study.design
     outputs = outcomes_among(study.outputs)
 
-    def blocks() -> Blocks:
+    def blocks_of_runs() -> Iterator[Block]:
         names = [STATUS.name, *(output.name for output in outputs)]
         for _, part in RunReader(study, result, files, names):
-            arrays = {}
+            found = {}
             for output in outputs:
                 stored = part.arrays[output.name]
-                arrays[output.name] = np.where(stored == output.fill, np.nan, stored)
-            yield part.numbers, part.arrays[STATUS.name], _by_name(arrays, design.phases)
+                found[output.name] = Rows(np.where(stored == output.fill, np.nan, stored))
+            yield Block(part.numbers, part.arrays[STATUS.name], _by_name(found, design.phases))
 
-    of_no_runs = {output.name: output.blank(0, study.sizes) for output in outputs}
+    def blocks_of_pools() -> Iterator[Block]:
+        names = [output.name for output in pooled_outputs(outputs)]
+        for _, part in RunReader(study, result, files, names):
+            arrays = part.arrays
+            found = {}
+            for name in (output.name for output in outputs):
+                found[name] = Rows(arrays[name], arrays[name + COUNT], arrays[name + SD])
+            by_name = _by_name(found, design.phases)
+            worst = arrays.get(WORST_ERROR, np.nan)
+            yield Block(part.numbers, arrays[RUNS_BY_STATUS.name], by_name, worst)
+
+    of_no_runs = {output.name: Rows(output.blank(0, study.sizes)) for output in outputs}
     return Outcomes(
         model=study.model_name,
         flags=study.flags,
@@ -126,7 +174,8 @@ def _of_study(study: Study, result: Path | None, files: list[Path]) -> Outcomes:
         seeds={"seed": design.seeds, **design.participants},
         names=list(_by_name(of_no_runs, design.phases)),
         phases=design.phases,
-        blocks=blocks,
+        blocks=blocks_of_pools if design.pool else blocks_of_runs,
+        pool_sizes=design.pool_sizes,
     )
 
 
@@ -156,32 +205,45 @@ def _group_columns(dataset: Any) -> dict[str, Array]:
 
 def of_dataset(given: Any) -> Outcomes:
     """Read the outcomes of a dataset, which a user may have cut, sorted or added to."""
+    from ennui.analysis.pools import read_rows, variables_of
     from ennui.analysis.views import by_run
 
     header = read_header(given.attrs)
     dataset = by_run(given)
     variables = {}
-    for name, array in dataset.data_vars.items():
+    for name, array in variables_of(dataset).items():
         is_outcome = array.dims in (RUN_DIMS, (*RUN_DIMS, PHASE)) and array.dtype.kind in "fib"
         if is_outcome and name != EVENT_COUNT.name:
-            variables[str(name)] = array.variable
+            variables[name] = array
     status = variables.pop(STATUS.name, None)
     phases = []
     if PHASE in dataset.dims:
         phases = [str(each) for each in dataset.coords.get(PHASE_NAME, dataset[PHASE]).values]
 
-    def blocks() -> Blocks:
-        bytes_per_run = 8 * len(variables) * (1 + len(phases))
+    pool_sizes = dataset[POOL_SIZE].values if header["pool"] else None
+
+    def blocks() -> Iterator[Block]:
+        bytes_per_row = 8 * len(variables) * (1 + len(phases))
         shape = dataset.sizes["condition"], dataset.sizes["seed"]
-        for conditions, seeds, numbers in windows(*shape, bytes_per_run):
-            arrays = {}
-            for name, variable in variables.items():
-                window = variable[conditions, seeds].values
-                arrays[name] = window.reshape(len(numbers), *variable.shape[2:]) * 1.0
-            statuses = np.zeros(len(numbers), int)
-            if status is not None:
-                statuses[:] = np.nan_to_num(status[conditions, seeds].values.ravel())
-            yield numbers, statuses, _by_name(arrays, phases)
+        for conditions, seeds, numbers in windows(*shape, bytes_per_row):
+            window = conditions, seeds
+            found = {name: read_rows(variable, *window) for name, variable in variables.items()}
+            by_name = _by_name(found, phases)
+            if pool_sizes is None:
+                statuses = np.zeros(len(numbers), int)
+                if status is not None:
+                    statuses[:] = np.nan_to_num(read_rows(status, *window).values)
+                yield Block(numbers, statuses, by_name)
+                continue
+            by_status = np.zeros((len(numbers), 1 + len(header["flags"])), int)
+            by_status[:, 0] = pool_sizes[numbers % shape[1]]
+            if RUNS_BY_STATUS.name in dataset:
+                stored = read_rows(dataset[RUNS_BY_STATUS.name], *window)
+                by_status[:] = np.nan_to_num(stored.values)
+            worst: Array | float = np.nan
+            if WORST_ERROR in dataset:
+                worst = read_rows(dataset[WORST_ERROR], *window).values
+            yield Block(numbers, by_status, by_name, worst)
 
     def columns_along(dim: str) -> dict[str, Array]:
         """Collect the dimension's own, then the study's in their order, then any others."""
@@ -190,7 +252,7 @@ def of_dataset(given: Any) -> Outcomes:
         present = [name for name in names if name in dataset.coords]
         return {name: dataset[name].values for name in present if dataset[name].dims == (dim,)}
 
-    of_no_runs = {name: np.zeros((0, *each.shape[2:])) for name, each in variables.items()}
+    of_no_runs = {name: Rows(np.zeros((0, *each.shape[2:]))) for name, each in variables.items()}
     return Outcomes(
         model=header["model"],
         flags=header["flags"],
@@ -199,6 +261,7 @@ def of_dataset(given: Any) -> Outcomes:
         names=list(_by_name(of_no_runs, phases)),
         phases=phases,
         blocks=blocks,
+        pool_sizes=pool_sizes,
         is_finished_fit=bool(header["fit"]) and "participant" in dataset.coords,
         shrunk=[name for name in variables if is_shrunk(header["fit"], name)],
         of_group=_group_columns(dataset) if header["fit"] else {},

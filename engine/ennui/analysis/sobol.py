@@ -9,8 +9,10 @@ seeds gives that covariance, whether or not the study is paired, so it is taken 
 
 Here an outcome's `values` are an array of (point, condition of the point, seed). Its `indices` are
 one vector: each parameter's first-order index, then each one's total index, then the seeds' share.
+Pools take the place of seeds, and their SDs give the variance of single runs.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,12 +20,14 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from ennui.analysis.outcomes import Outcomes, of_dataset
+from ennui.analysis.moments import Moments, Rows
+from ennui.analysis.outcomes import Block, Outcomes, of_dataset
+from ennui.analysis.pools import as_equal_pools, conditions_are_independent
 from ennui.analysis.views import as_dataset
 from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.store.dataset import Result
-from ennui.store.header import read_header
+from ennui.store.header import Header, read_header
 from ennui.study.sections import SALTELLI
 
 _RESAMPLES = 499
@@ -71,6 +75,15 @@ def _reduce_seeds(values: Array) -> _Points:
     return _Points(means, explained_bias, variance_bias, seed_variance)
 
 
+def _reduce_independent(means: Array, variances: Array, seed_count: int) -> _Points:
+    """Do as `_reduce_seeds`, from the means and variances of conditions that share no noise."""
+    noise = variances / seed_count
+    total_order_bias = (noise[:, _CROSSES] + noise[:, _A]) / 2
+    explained_bias = np.hstack([np.zeros_like(total_order_bias), total_order_bias])
+    variance_bias = noise[:, _A_AND_B].mean(axis=1)
+    return _Points(means, explained_bias, variance_bias, variances[:, _A_AND_B].mean(axis=1))
+
+
 def _indices(points: _Points) -> Array:
     """Estimate the indices. They are NaN if the expected outcome does not vary."""
     means = points.means.T
@@ -94,13 +107,14 @@ def _indices(points: _Points) -> Array:
 
 
 def _reweight_seeds(
-    values: Array, points: _Points, generator: np.random.Generator
+    values: Array, points: _Points, runs_each: float, generator: np.random.Generator
 ) -> Iterator[_Points]:
     """Yield the points again and again, each time with the seeds weighted anew at random.
 
     Normal weights would shift the means by as much as the choice of seeds does. Scaled by a
     chi-square they follow Student's t, which suits few seeds. The shift's variance is `added` times
-    that of the means' own noise, so the biases grow by 1 + `added`.
+    that of the means' own noise, so the biases grow by 1 + `added`. Each value is the mean of
+    `runs_each` runs, whose variance is known so much the better.
     """
     seed_count = values.shape[2]
     freedom = seed_count - 1
@@ -112,7 +126,7 @@ def _reweight_seeds(
         weights = (weights - weights.mean(axis=0)) * np.sqrt(added / (seed_count * freedom))
         shifts = noise @ weights
         # The same weights move the variance over seeds; on a log scale, so that it stays positive.
-        log_growth = variance_by_seed @ weights / variance_by_seed.mean()
+        log_growth = variance_by_seed @ weights / variance_by_seed.mean() / np.sqrt(runs_each)
         growth = np.exp(log_growth.clip(max=100))
         for draw in range(_REWEIGHTINGS_AT_ONCE):
             yield _Points(
@@ -123,9 +137,10 @@ def _reweight_seeds(
             )
 
 
-def _indices_with_intervals(values: Array, points_share_seeds: bool) -> Array:
+def _indices_with_intervals(
+    points: _Points, values: Array, points_share_seeds: bool, runs_each: float = 1.0
+) -> Array:
     """Give three rows: the indices, and the low and high ends of their 95% bootstrap intervals."""
-    points = _reduce_seeds(values)
     indices = _indices(points)
     if np.isnan(indices[0]):
         return np.array([indices, indices, indices])
@@ -134,7 +149,7 @@ def _indices_with_intervals(values: Array, points_share_seeds: bool) -> Array:
     resamples = generator.integers(len(values), size=(_RESAMPLES, len(values)))
     if points_share_seeds and np.ptp(values[:, _A_AND_B], axis=2).any():
         # Resampling the points would keep the same noisy seeds, so those are weighted anew too.
-        reweighted = _reweight_seeds(values, points, generator)
+        reweighted = _reweight_seeds(values, points, runs_each, generator)
         resampled = np.array([_indices(next(reweighted).take(rows)) for rows in resamples])
         # Where noise drowns the parameters' effects an index is NaN, and may be any share.
         least = np.minimum(indices, 0)
@@ -145,6 +160,31 @@ def _indices_with_intervals(values: Array, points_share_seeds: bool) -> Array:
         resampled = np.array([_indices(points.take(rows)) for rows in resamples])
         low, high = np.nanquantile(resampled, [0.025, 0.975], axis=0)
     return np.array([indices, low, high])
+
+
+def _indices_of_pools(rows: Rows, sizes: Array, header: Header) -> Array:
+    """Like `_indices_with_intervals`, for pools of these sizes in place of seeds."""
+    assert rows.counts is not None
+    shape = rows.values.shape[:2]
+    seed_count = int(sizes.sum())
+    moments = Moments(math.prod(shape))
+    conditions = np.arange(math.prod(shape)).repeat(len(sizes))
+    moments.add(conditions, rows.mapped(np.ravel))
+    variances = np.nan_to_num(moments.variance).reshape(shape)
+
+    has_no_covariance = conditions_are_independent(header) or not header["random"]
+    if has_no_covariance and rows.sds is not None:
+        points = _reduce_independent(moments.mean.reshape(shape), variances, seed_count)
+        return _indices_with_intervals(points, rows.values, points_share_seeds=False)
+    if len(sizes) < 2:
+        raise BadInput(
+            "sensitivity needs several pools in a condition here, since only the differences "
+            "between pools tell how the noise covaries. Run the study with a smaller pool."
+        )
+    values = as_equal_pools(rows.values, rows.counts, sizes)
+    points = _reduce_seeds(values)._replace(seed_variance=variances[:, _A_AND_B].mean(axis=1))
+    runs_each = 1.0 if rows.sds is None else seed_count / len(sizes)
+    return _indices_with_intervals(points, values, header["paired"], runs_each)
 
 
 def _is_saltelli_sample(conditions: Array) -> bool:
@@ -178,13 +218,13 @@ def _find_sample(dataset: xr.Dataset) -> tuple[list[str], Array]:
     return parameters, order
 
 
-def _read_good_runs(outcomes: Outcomes) -> list[dict[str, Array]]:
-    """Read the outcomes of all runs, in blocks, and refuse a result in which any is flagged."""
-    blocks = []
+def _read_good_runs(outcomes: Outcomes) -> list[Block]:
+    """Read the outcomes of all runs, and refuse a result in which any is flagged."""
+    blocks = list(outcomes.blocks())
     flagged = 0
-    for _, statuses, values in outcomes.blocks():
-        flagged += int(np.count_nonzero(statuses))
-        blocks.append(values)
+    for block in blocks:
+        is_flagged = block.status[:, 1:] if outcomes.is_pooled else block.status > 0
+        flagged += int(is_flagged.sum())
     if flagged:
         advice = "; or ".join(outcomes.flags.values())
         raise BadInput(
@@ -232,18 +272,25 @@ def sensitivity(result: Result) -> xr.Dataset:
     header = read_header(dataset.attrs)
     parameters, order = _find_sample(dataset)
     outcomes = of_dataset(dataset)
-    seed_count = outcomes.shape[1]
-    if seed_count < 2 and header["random"]:
+    condition_count, row_count = outcomes.shape
+    if outcomes.run_count < 2 * condition_count and header["random"]:
         raise BadInput(
             "to tell the seeds' noise from the parameters' effects, run at least 2 seeds."
         )
     points_share_seeds = header["paired"] or bool(header["participants"])
     blocks = _read_good_runs(outcomes)
 
+    def by_point(values: Array) -> Array:
+        return values.reshape(-1, row_count)[order].reshape(-1, len(parameters) + 2, row_count)
+
     found = np.full((3, len(outcomes.names), 2 * len(parameters) + 1), np.nan)
     for position, name in enumerate(outcomes.names):
-        by_condition = np.concatenate([block[name] for block in blocks]).reshape(-1, seed_count)
-        values = by_condition[order].reshape(-1, len(parameters) + 2, seed_count)
-        if np.isfinite(values).all():
-            found[:, position] = _indices_with_intervals(values, points_share_seeds)
+        rows = Rows.joined([block.outcomes[name] for block in blocks]).mapped(by_point)
+        if not np.isfinite(rows.values).all():
+            continue
+        if outcomes.pool_sizes is None:
+            points = _reduce_seeds(rows.values)
+            found[:, position] = _indices_with_intervals(points, rows.values, points_share_seeds)
+        elif np.all(rows.counts == outcomes.pool_sizes):
+            found[:, position] = _indices_of_pools(rows, outcomes.pool_sizes, header)
     return _labelled_indices(found, outcomes.names, parameters)

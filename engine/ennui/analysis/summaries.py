@@ -10,59 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ennui.analysis.moments import Moments
 from ennui.analysis.outcomes import Outcomes, of_dataset, read_outcomes
 from ennui.arrays import Array
+from ennui.declare.output import INTEGRATION_ERROR
 from ennui.store.folder import Folder
 
 if TYPE_CHECKING:
     import pandas as pd
-
-INTEGRATION_ERROR = "integration_error"
-"""An outcome of this name, in any model, is summarised by its largest value too."""
-
-
-class Moments:
-    """The count, mean and standard error of an output in each condition, over the runs so far.
-
-    NaN counts as missing. Blocks combine as in Chan et al. (1979), which keeps the digits that a
-    plain sum of squares would lose. `shape` is that of one run's value.
-    """
-
-    def __init__(self, conditions: int, shape: tuple[int, ...] = ()) -> None:
-        self.count = np.zeros((conditions, *shape))
-        self._mean = np.zeros_like(self.count)
-        self._squares = np.zeros_like(self.count)  # of the deviations from the mean, summed
-
-    def add(self, conditions: Array, values: Array) -> None:
-        """Take in a block of runs. `conditions` has each run's condition, and must be sorted."""
-        starts = np.flatnonzero(np.diff(conditions, prepend=-1))
-        lengths = np.diff(starts, append=len(values))
-        present = ~np.isnan(values)
-
-        # The moments of the block alone, for each condition in it.
-        count = np.add.reduceat(present, starts, dtype=float)
-        mean = np.add.reduceat(np.where(present, values, 0), starts) / count.clip(min=1)
-        deviations = values - mean.repeat(lengths, axis=0)
-        squares = np.add.reduceat(np.where(present, deviations, 0) ** 2, starts)
-
-        # Combine them with those of the earlier blocks.
-        rows = conditions[starts]
-        shift = mean - self._mean[rows]
-        weight = count / (self.count[rows] + count).clip(min=1)
-        self._squares[rows] += squares + shift**2 * self.count[rows] * weight
-        self._mean[rows] += shift * weight
-        self.count[rows] += count
-
-    @property
-    def mean(self) -> Array:
-        """The mean, or NaN where there is no value."""
-        return np.where(self.count > 0, self._mean, np.nan)
-
-    @property
-    def sem(self) -> Array:
-        """The standard error of the mean, or NaN where there are fewer than two values."""
-        divisor = np.where(self.count > 1, self.count * (self.count - 1), np.nan)
-        return np.asarray(np.sqrt(self._squares / divisor))
 
 
 def flag_notes(flags: Mapping[str, str], counts: Array) -> list[str]:
@@ -73,10 +28,8 @@ def flag_notes(flags: Mapping[str, str], counts: Array) -> list[str]:
     notes = []
     for count, (flag, advice) in zip(counts[1:], flags.items(), strict=False):
         if count:
-            notes.append(
-                f"{count:,} of {counts.sum():,} runs ended {flag}, and their outputs are fill "
-                f"values: {advice}."
-            )
+            ended = f"{count:,} of {counts.sum():,} runs ended {flag}"
+            notes.append(f"{ended}, and their outputs are missing: {advice}.")
     return notes
 
 
@@ -131,21 +84,23 @@ def _add_up(outcomes: Outcomes) -> Summary:
     if INTEGRATION_ERROR in outcomes.names:
         worst_error = np.full(condition_count, np.nan)
 
-    for run_numbers, statuses, values in outcomes.blocks():
-        conditions = run_numbers // seed_count
-        # With a flat index, since `at` is fast only in one dimension.
-        np.add.at(status_counts.ravel(), conditions * status_count + statuses, 1)
+    for block in outcomes.blocks():
+        conditions = block.numbers // seed_count
+        if outcomes.is_pooled:
+            np.add.at(status_counts, conditions, block.status)
+        else:  # with a flat index, since `at` is fast only in one dimension
+            np.add.at(status_counts.ravel(), conditions * status_count + block.status, 1)
         for name in outcomes.names:
-            moments[name].add(conditions, values[name])
+            moments[name].add(conditions, block.outcomes[name])
         if worst_error is not None:
-            np.fmax.at(worst_error, conditions, values[INTEGRATION_ERROR])
+            np.fmax.at(worst_error, conditions, block.worst_error)
     return Summary(outcomes, status_counts, moments, worst_error)
 
 
 def summarise(path: Path) -> Summary:
     """Summarise a result file, or the runs so far of a study that is unfinished."""
     found = _add_up(read_outcomes(path))
-    lacks_runs = found.status_counts.sum() < np.prod(found.outcomes.shape)
+    lacks_runs = found.status_counts.sum() < found.outcomes.run_count
     if lacks_runs and Folder(path).result.is_file():
         # The study finished meanwhile, and its parts were removed as they were being read.
         return _add_up(read_outcomes(path))

@@ -8,8 +8,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
-from ennui.analysis.summaries import INTEGRATION_ERROR, Summary
+from ennui.analysis.summaries import Summary
 from ennui.arrays import Array
+from ennui.declare.output import INTEGRATION_ERROR
 from ennui.errors import printable
 
 _MOST_CONDITIONS = 60  # that a summary prints
@@ -80,7 +81,7 @@ def summary_lines(summary: Summary) -> list[str]:
 
 def _summary_title(summary: Summary) -> str:
     """Name the model, and say how many of its runs are done."""
-    planned = math.prod(summary.outcomes.shape)
+    planned = summary.outcomes.run_count
     done = int(summary.status_counts.sum())
     runs = f"{done:,}" if done == planned else f"unfinished, {done:,} of {planned:,}"
     model = printable(summary.outcomes.model)

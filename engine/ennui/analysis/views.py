@@ -16,7 +16,8 @@ from ennui.store.dataset import Result, load
 from ennui.store.header import Header, read_header, seed_checksum
 from ennui.store.part import event_rows
 from ennui.study.design import LABEL
-from ennui.study.study import RUN_DIMS
+from ennui.study.pools import POOL, POOL_SIZE
+from ennui.study.study import POOL_DIMS, RUN_DIMS
 
 _ENTRY = "_entry"  # ends the name of an unstacked dimension that no column can label
 
@@ -33,11 +34,18 @@ def condition_columns(header: Header) -> list[str]:
     return [name for axis in header["axes"] for name in axis["columns"]]
 
 
+def is_pooled(dataset: xr.Dataset) -> bool:
+    """Tell whether the rows of a result, or of one variable of it, are pools."""
+    if "study" in dataset.attrs:
+        return bool(read_header(dataset.attrs)["pool"])
+    return POOL in dataset.coords and POOL_SIZE in dataset.coords
+
+
 def by_run(dataset: xr.Dataset) -> xr.Dataset:
     """Give every output `condition` and `seed` as its first two dimensions.
 
     This undoes `unstack`, a transposition, and the selection of one condition or seed. A fit's
-    candidates become conditions, and its participants seeds.
+    candidates become conditions, and its participants seeds. Pools become seeds too.
     """
     if "study" in dataset.attrs:
         header = read_header(dataset.attrs)
@@ -45,11 +53,14 @@ def by_run(dataset: xr.Dataset) -> xr.Dataset:
         condition_labels = condition_columns(header)
         seed_labels = ["seed", *header["participants"]]
     else:  # one variable of a result, which comes without the header
-        condition_dim, seed_dim = RUN_DIMS
+        condition_dim, seed_dim = POOL_DIMS if is_pooled(dataset) else RUN_DIMS
         condition_labels = []
         seed_labels = ["seed"]
+    if seed_dim == POOL:
+        seed_labels = [POOL_SIZE]
     if seed_dim not in dataset.coords:
-        raise BadInput("this holds no single runs: it has no seeds. Give it before it is averaged.")
+        lack = "has no pools" if seed_dim == POOL else "holds no single runs: it has no seeds"
+        raise BadInput(f"this {lack}. Give it before it is averaged.")
 
     dataset = _stack_again(dataset, condition_dim, condition_labels)
     dataset = _restore_dimension(dataset, condition_dim, condition_labels)
@@ -57,6 +68,8 @@ def by_run(dataset: xr.Dataset) -> xr.Dataset:
     if "condition" not in dataset.coords:
         numbers = np.arange(dataset.sizes[condition_dim])
         dataset = dataset.assign_coords(condition=(condition_dim, numbers))
+    if seed_dim == POOL:
+        dataset = dataset.assign_coords(seed=(POOL, dataset[POOL].values))
     if (condition_dim, seed_dim) != RUN_DIMS:
         dataset = dataset.swap_dims({condition_dim: "condition", seed_dim: "seed"})
 
@@ -138,6 +151,7 @@ def unstack(result: Result) -> xr.Dataset:
     if index.has_duplicates:
         raise BadInput("this result has a condition twice, so it makes no grid.")
     stacked = dataset.drop_vars(["condition", *coordinates], errors="ignore")
+    stacked = stacked.compute()  # or xarray would read a file one condition at a time
     stacked = stacked.assign_coords(xr.Coordinates.from_pandas_multiindex(index, "condition"))
     return stacked.unstack("condition").assign_coords(coordinates).transpose(*dims, ...)
 
@@ -210,6 +224,8 @@ def events(result: Result, condition: Any = None, seed: Any = None) -> pd.DataFr
     >>> log = ennui.events(ennui.simulate("replay", seeds=3, record=["events"]), seed=2)
     """
     dataset = as_dataset(result)
+    if is_pooled(dataset):
+        raise BadInput("events belong to single runs, and this result has pools. Run it without.")
     if EVENT_COUNT.name not in dataset:
         raise BadInput('this result has no events. Run it with record = ["events"].')
     counts = dataset[EVENT_COUNT.name].load()

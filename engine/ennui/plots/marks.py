@@ -4,7 +4,7 @@ A margin is half the width of an interval.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
-from ennui.analysis.summaries import Moments
+from ennui.analysis.pools import moments_of, read_rows
 from ennui.arrays import Array
 from ennui.plots.style import BLUE, GREY, literal
 from ennui.store.result import windows
@@ -29,32 +29,22 @@ _LEGEND_ROW_HEIGHT = 0.07  # as a share of the panel's
 _MOST_LEGEND_COLUMNS = 4
 
 
-def _read_in_blocks(values: xr.DataArray) -> Iterator[tuple[Array, Array]]:
-    """Yield an output a few megabytes at a time: each run's condition, and a row for each run."""
-    condition_count, seed_count, *shape = values.shape
-    bytes_per_run = 8 * math.prod(shape)
-    for conditions, seeds, run_numbers in windows(condition_count, seed_count, bytes_per_run):
-        block = values.variable[conditions, seeds].values.astype(float)
-        yield run_numbers // seed_count, block.reshape(len(run_numbers), *shape)
-
-
 def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
     """Find each condition's mean over its good runs, and the margin of its 95% interval."""
-    values = values.transpose("condition", "seed", ...)
-    moments = Moments(values.sizes["condition"], values.shape[2:])
-    for conditions, block in _read_in_blocks(values):
-        moments.add(conditions, block)
-    freedom = (moments.count - 1).clip(min=1)
-    critical_t = stdtrit(freedom, 0.975)
+    moments = moments_of(values)
+    freedoms, of_each = np.unique(moments.freedom, return_inverse=True)  # since stdtrit is slow
+    critical_t = stdtrit(freedoms, 0.975)[of_each].reshape(moments.count.shape)
     return moments.mean, moments.sem * critical_t
 
 
 def count_empty_runs(values: xr.DataArray) -> Array:
     """Count each condition's runs in which this output holds no number at all."""
-    counts = np.zeros(values.sizes["condition"], int)
-    for conditions, block in _read_in_blocks(values):
+    condition_count, seed_count, *shape = values.shape
+    counts = np.zeros(condition_count, int)
+    for conditions, seeds, numbers in windows(condition_count, seed_count, 8 * math.prod(shape)):
+        block = read_rows(values, conditions, seeds).values
         is_empty = np.isnan(block).reshape(len(block), -1).all(axis=1)
-        np.add.at(counts, conditions, is_empty)
+        np.add.at(counts, numbers // seed_count, is_empty)
     return counts
 
 

@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ennui.analysis.pools import variables_of
 from ennui.analysis.tables import format_value
-from ennui.analysis.views import by_run, events, has_whole_log, label_first
+from ennui.analysis.views import by_run, events, has_whole_log, is_pooled, label_first
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT, STATUS
 from ennui.plots import marks
 from ennui.plots.style import literal
 from ennui.store.header import Header, read_header
 from ennui.study.design import LABEL
+from ennui.study.pools import POOL_SIZE, RUNS
 from ennui.study.sections import SALTELLI
 from ennui.study.study import RUN_DIMS
 
@@ -37,6 +39,7 @@ class PlottedResult:
 
     def __init__(self, result: xr.Dataset) -> None:
         self.runs = by_run(result)
+        self.variables = variables_of(self.runs)
         # One variable of a result comes without the header.
         self.header = read_header(result.attrs) if "study" in result.attrs else None
         self.condition_count = self.runs.sizes["condition"]
@@ -44,6 +47,11 @@ class PlottedResult:
         self.flagged = _count_flagged(self.runs)
         # The conditions that are shown where each needs a panel to itself.
         self.examples = marks.spread_evenly(self.condition_count, _MOST_EXAMPLES)
+
+    @property
+    def run_count(self) -> int:
+        seeds = self.runs[POOL_SIZE].sum() if is_pooled(self.runs) else self.runs.sizes["seed"]
+        return self.condition_count * int(seeds)
 
     def values_along(self, factors: list[Factor], position: int) -> str:
         """Write a condition's values of these factors, as in "tau=1, beta=5", or its label."""
@@ -136,6 +144,9 @@ def _find_factors(runs: xr.Dataset, header: Header | None) -> list[Factor]:
 
 def _count_flagged(runs: xr.Dataset) -> Array:
     """Count each condition's flagged runs. Without `status`, they are those that hold no number."""
+    if is_pooled(runs):
+        good = runs.get(RUNS.name, runs[POOL_SIZE].expand_dims(condition=runs.sizes["condition"]))
+        return np.asarray((runs[POOL_SIZE] - good).sum("seed"), int)
     if STATUS.name in runs:
         return np.asarray(np.count_nonzero(runs[STATUS.name].values, axis=1))
     for variable in runs.data_vars.values():

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ennui.analysis.views import as_dataset
+from ennui.analysis.views import as_dataset, is_pooled
 from ennui.declare.output import EVENT_COUNT, STATUS
 from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
@@ -18,6 +18,7 @@ from ennui.plots.plotted import PlottedResult
 from ennui.plots.style import Panel, compose
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
+from ennui.study.pools import RUNS
 from ennui.study.study import RUN_DIMS
 
 
@@ -63,10 +64,10 @@ def _panels(plotted: PlottedResult, constants_too: bool) -> list[Panel]:
     special_plots = _special_plots(plotted)
     panels: list[Panel] = []
     outcomes = []
-    for name, variable in plotted.runs.data_vars.items():
+    for name, variable in plotted.variables.items():
         # A special plot takes a column of events or a whole map, and no slice of one.
         if name in special_plots and variable.ndim in (1, 4):
-            panels += special_plots[str(name)](plotted, variable)
+            panels += special_plots[name](plotted, variable)
         elif not _is_drawable(variable):
             continue
         elif variable.dims == RUN_DIMS:
@@ -100,12 +101,14 @@ def _special_plots(plotted: PlottedResult) -> Mapping[str, Callable[..., Any]]:
 
 
 def _flag_remark(plotted: PlottedResult) -> str:
-    """Say how many runs the figure leaves out, if any."""
+    """Say how many runs the figure leaves out, if any, or that it cannot tell."""
+    can_be_flagged = plotted.header is None or plotted.header["flags"]
+    if is_pooled(plotted.runs) and RUNS.name not in plotted.runs and can_be_flagged:
+        return "Any flagged runs are left out, and not marked. The whole result would count them."
     flagged = plotted.flagged.sum()
     if not flagged:
         return ""
-    total = plotted.condition_count * plotted.runs.sizes["seed"]
     return (
-        f"{flagged:,} of {total:,} runs are flagged, and left out. "
+        f"{flagged:,} of {plotted.run_count:,} runs are flagged, and left out. "
         "A cross marks a mean of the other runs."
     )

@@ -13,7 +13,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from ennui.analysis.contrasts import Selection, mean_by_seed, select_sides, take_samples
+from ennui.analysis.contrasts import Selection, select_sides, take_samples
+from ennui.analysis.samples import mean_by_seed
 from ennui.analysis.views import as_dataset, by_run, condition_columns
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_column, checked_value
@@ -30,6 +31,7 @@ _ALPHA = Parameter("alpha", 0.05, gt=0, lt=1)
 _PARTICIPANTS = Parameter("participants", 2, ge=2)
 _MOST_PARTICIPANTS = 2**30
 _SURE = 4  # standard errors from zero, beyond which an estimate is not put down to chance
+_ENOUGH_POOLS = 50  # for a variance within about a fifth
 _NEGLIGIBLE = 0.01  # a share of the variance
 _RUN_UNPAIRED = "Run this study with paired = false: each participant is still in every condition."
 
@@ -153,24 +155,29 @@ def _standard_error(sd: float, within: bool, participants: ArrayLike) -> Array:
 def _effect_in_people(result: Result, outcome: str, a: Selection, b: Selection) -> _Effect:
     """Estimate the effect as an experiment would meet it, where conditions share no noise."""
     dataset = as_dataset(result)
-    samples = take_samples(dataset, outcome, a, b)
-    has_participants = bool(read_header(dataset.attrs)["participants"])
-    if samples.shares_noise and not has_participants:
-        samples = samples._replace(within=False)  # a seed's two runs stand for two people
+    samples, shares_noise = take_samples(dataset, outcome, a, b, uses_pairing=False)
     if samples.difference == 0:
         raise BadInput(
             f"{outcome} does not differ between the two, so no experiment is large enough."
         )
 
     sd = samples.sd
-    if abs(samples.difference) < _SURE * _standard_error(sd, samples.within, len(samples.a)):
+    if abs(samples.difference) < _SURE * _standard_error(sd, samples.within, samples.a.runs):
         text = (
             "the difference is under four of its standard errors, so this is rough. Simulate more."
         )
         warnings.warn(text, RuntimeWarning, stacklevel=3)
-    if samples.shares_noise and has_participants:
+    for sample in samples.tested:
+        if sample.freedom < min(_ENOUGH_POOLS, sample.runs) - 1:
+            text = (
+                f"the SD rests on only {sample.freedom + 1} pools, so this has an error of about "
+                f"{np.sqrt(2 / sample.freedom):.0%}. Run the study with a smaller pool."
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
+            break
+    if shares_noise and read_header(dataset.attrs)["participants"]:
         sd = _sd_without_pairing(dataset, outcome, a, b)
-    variances = np.array([samples.a.var(), samples.b.var()])
+    variances = np.array([samples.a.variance, samples.b.variance])
     return _Effect(samples.difference, sd, samples.within, variances)
 
 
