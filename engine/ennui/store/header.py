@@ -5,11 +5,11 @@ This module alone writes and reads it, and the keys spelled out here are the for
 
 import functools
 import json
-import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, cast
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from ennui.arrays import Array
 from ennui.declare.output import Output
@@ -79,7 +79,7 @@ _OUTPUT_KEYS = "name", "description", "dims", "units", "dtype", "record"
 
 def seed_checksum(seeds: Array) -> int:
     """Sum up a list of seeds, so that a dataset can tell whether it still has them all in order."""
-    return zlib.crc32(np.ascontiguousarray(seeds, "<i8").data)
+    return crc32(np.ascontiguousarray(seeds, "<i8").data)
 
 
 def _as_json(declaration: Parameter | Output) -> dict[str, Any]:

@@ -12,7 +12,6 @@ import mmap
 import os
 import platform
 import sys
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ from typing import Any
 import h5py
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t
+from zlib_ng.zlib_ng import crc32
 
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT, Output
@@ -187,7 +187,7 @@ def write_part(part: Part, study: Study, stem: Path, owner: str) -> Path:
     pieces = file_content(part, study)
     checksum = 0
     for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
+        checksum = crc32(piece, checksum)
     path = stem.with_name(f"{stem.name}-{checksum:08x}.h5")
     with replacing(path, owner=owner) as temporary, temporary.open("wb") as stream:
         stream.writelines(pieces)
@@ -200,7 +200,7 @@ def read_part(path: Path, study: Study, names: Collection[str]) -> Part | None:
         content = path.read_bytes()
     except FileNotFoundError:
         return None
-    if not path.stem.endswith(f"-{zlib.crc32(content):08x}"):
+    if not path.stem.endswith(f"-{crc32(content):08x}"):
         return None
     index, provenance = json.loads(content[content.rindex(b"\n") :])
 

@@ -10,12 +10,12 @@ import itertools
 import json
 import math
 import os
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import h5py
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT, PHASE, Output, output_bytes
@@ -129,16 +129,16 @@ def segment_checksum(descriptor: int, start: int, size: int, segment: int) -> in
     checksum = 0
     for offset in range(first, end, _READ_BYTES):
         content = os.pread(descriptor, min(_READ_BYTES, end - offset), offset)
-        checksum = zlib.crc32(content, checksum)
+        checksum = crc32(content, checksum)
     return checksum
 
 
 def _description_checksum(file: h5py.File, labels: Iterable[str]) -> int:
-    checksum = zlib.crc32(file.attrs["study"].encode())
+    checksum = crc32(file.attrs["study"].encode())
     for name in sorted(labels):
         values = np.asarray(file[name][()])
         content = b"\0".join(values.ravel()) if values.dtype == object else values.data
-        checksum = zlib.crc32(content, checksum)
+        checksum = crc32(content, checksum)
     return checksum
 
 
