@@ -28,14 +28,23 @@ def add_runs(sums: Sums, pool_of_run: Integers, values: NDArray[Any], fill: floa
     """Add each run, a row of `values`, to its pool's sums. NaN and `fill` are left out."""
     for run, pool in enumerate(pool_of_run):
         for entry in range(values.shape[1]):
+            # Each sum is read and written whatever the value, since that vectorises better.
+            counted = sums.counted[pool, entry]
+            origin = sums.origin[pool, entry]
+            total = sums.total[pool, entry]
+            squares = sums.squares[pool, entry]
+
             value = float(values[run, entry])
-            if math.isnan(value) or value == fill:
-                continue
-            before = sums.counted[pool, entry]
-            if before == 0 and math.isfinite(value):
-                sums.origin[pool, entry] = value
-            distance = value - sums.origin[pool, entry]
-            surprise = before * distance - sums.total[pool, entry]
-            sums.squares[pool, entry] += surprise * surprise / max(before * (before + 1), 1.0)
-            sums.total[pool, entry] += distance
-            sums.counted[pool, entry] = before + 1
+            if counted == 0 and math.isfinite(value):
+                origin = value
+            if not (math.isnan(value) or value == fill):
+                distance = value - origin
+                surprise = counted * distance - total
+                squares += surprise * surprise / max(counted * (counted + 1), 1.0)
+                total += distance
+                counted += 1
+
+            sums.counted[pool, entry] = counted
+            sums.origin[pool, entry] = origin
+            sums.total[pool, entry] = total
+            sums.squares[pool, entry] = squares
