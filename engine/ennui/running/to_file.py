@@ -17,8 +17,8 @@ from ennui.dispatch.threads import on_threads
 from ennui.dispatch.workers import start_workers
 from ennui.errors import BadInput, RunFailed, note
 from ennui.running.batch import OnPart, backlog_of, worker_count
-from ennui.running.planning import events_per_run
 from ennui.running.sources import Source, prepare
+from ennui.running.trial import events_per_run
 from ennui.store.folder import Folder, identical
 from ennui.store.inventory import Inventory
 from ennui.store.join import MissingRuns, join
