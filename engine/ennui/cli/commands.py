@@ -10,7 +10,7 @@ import typer
 
 import ennui
 from ennui.dispatch.progress import duration, showing_progress
-from ennui.errors import printable
+from ennui.errors import counted, printable
 
 FLAGGED = 1
 INTERRUPTED = 130
@@ -173,9 +173,12 @@ def plan(
     make_plan = ennui.plan  # which imports the engine
     import_seconds = time.process_time()  # a run will take as long to start
     found = make_plan(
-        study, out, seeds=seeds, settings=parsed(settings), model=model, workers=workers
+        study, out, seeds=seeds, pool=pool, settings=parsed(settings), model=model, workers=workers
     )
-    total_time = duration(import_seconds + found.seconds)
+    total_time = duration(import_seconds + found.loading_seconds + found.seconds)
+    if found.advice and found.storing_seconds > found.seconds / 3:
+        total_time += f", of which storing takes {found.storing_seconds / found.seconds:.0%}"
+    pools = f", in {counted(found.pools, 'pool')}" if found.pools else ""
     method = f"Estimated from {found.trial_runs:,} trial runs on this machine."
     if found.is_lower_bound:
         total_time = f"at least {total_time}"
@@ -187,7 +190,7 @@ def plan(
     print(
         f"model       {found.model}",
         f"conditions  {found.conditions:,}",
-        f"runs        {found.runs:,}",
+        f"runs        {found.runs:,}{pools}",
         f"workers     {found.workers}",
         f"time        {total_time}",
         f"file        {in_bytes(found.file_bytes)}",
@@ -196,6 +199,8 @@ def plan(
         method,
         sep="\n",
     )
+    if found.advice:
+        print(found.advice)
 
 
 @app.command()

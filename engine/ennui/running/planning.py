@@ -1,6 +1,5 @@
-"""What a study will cost, from a short trial of its own runs."""
+"""What a study will cost, from a short trial of computing it, and one of storing it."""
 
-import dataclasses
 import math
 import os
 import shutil
@@ -11,19 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import joblib
 import psutil
 
 from ennui import limits
 from ennui.dispatch.backlog import BATCH_BYTES
-from ennui.running.batch import worker_count
+from ennui.dispatch.progress import duration
+from ennui.running.batch import rows_at_once, worker_count
+from ennui.running.rehearsal import Storing, try_storing
 from ennui.running.sources import Source, prepare
-from ennui.running.trial import TRIAL_SECONDS, Trial
+from ennui.running.trial import try_computing
 from ennui.store.layout import new_file, reserve_outputs
-from ennui.store.part import Part, file_content
 from ennui.study.study import Study
 
-_MOST_COPIES = 2000
+_LARGE_FILE_BYTES = 100_000_000
+_LONG_POOL_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,18 @@ class Plan:
     model: str
     conditions: int
     runs: int
+    pools: int  # 0 without `pool`
     workers: int
     seconds: float
+    storing_seconds: float  # the part of those that is not computing
+    loading_seconds: float  # what a new process takes besides, to load the compiled model
     file_bytes: int
     peak_disk_bytes: int  # the parts and the joined file, side by side
     free_disk_bytes: int
     memory_bytes: int
     trial_runs: int
     is_lower_bound: bool  # some trial runs were too long to wait for
+    advice: str  # if the disk would be the cost, or the pools are too large
 
 
 def plan(
@@ -48,6 +53,7 @@ def plan(
     out: str | Path | None = None,
     *,
     seeds: int | Sequence[int] | None = None,
+    pool: int | None = None,
     settings: Mapping[str, Any] | None = None,
     model: str | None = None,
     workers: int | None = None,
@@ -56,7 +62,7 @@ def plan(
 
     Parameters
     ----------
-    study, out, seeds, settings, model, workers
+    study, out, seeds, pool, settings, model, workers
         As for `run`.
 
     Returns
@@ -69,36 +75,86 @@ def plan(
     400
     """
     began = time.perf_counter()
-    ready, path = prepare(study, out, seeds, settings, model)
+    ready, path = prepare(study, out, seeds, settings, model, pool)
     reading_seconds = time.perf_counter() - began
-    runs = ready.design.row_count
+    design = ready.design
     folder = limits.nearest_folder(path)
-    workers = worker_count(workers, runs, ready.run_memory)
-    workers = min(workers, math.ceil(runs / ready.model.lanes))
+    workers = worker_count(workers, design.row_count, ready.run_memory)
+    workers = min(workers, _most_workers(ready))
 
-    trial = Trial(ready, TRIAL_SECONDS)
-    whole = trial.run(workers)  # on all workers, which share caches and memory
+    computing = try_computing(ready, workers)
     resting_memory = psutil.Process().memory_info().rss
-    data_bytes = runs * ready.bytes_per_row + whole.events * ready.bytes_per_event
+    event_bytes = design.run_count * computing.events_per_run * ready.bytes_per_event
+    data_bytes = design.row_count * ready.bytes_per_row + event_bytes
+    storing = Storing(0, 0, 0)
+    if computing.part:
+        storing = try_storing(ready, computing.part, data_bytes, folder, workers)
+
+    longest_seconds = _longest_task(ready) * computing.seconds_per_run
+    computing_seconds = _on_workers(ready, workers) * computing.seconds_per_run
+    computing_seconds = max(computing_seconds, longest_seconds)
+    storing_seconds = _added_by(storing, computing_seconds, workers)
+
     file_bytes = int(_header_bytes(ready, folder) + data_bytes)
-    writing_seconds = data_bytes * _seconds_per_byte(ready, trial.last_part, folder)
-    # The data are written twice: as parts beside the computing, and then as the file.
-    seconds = reading_seconds + (whole.seconds + writing_seconds) / workers + writing_seconds
+    free_bytes = shutil.disk_usage(folder).free
+    is_disk_the_cost = file_bytes > _LARGE_FILE_BYTES and storing_seconds > computing_seconds / 2
+    advice = ""
+    if is_disk_the_cost or 2 * file_bytes > free_bytes:
+        advice = ready.how_to_shrink
+    elif design.pool and longest_seconds > _LONG_POOL_SECONDS:
+        advice = (
+            f"A pool takes up to {duration(longest_seconds)} on one worker, and is lost if it is "
+            "interrupted. A smaller `pool` is safer, and spreads over more workers."
+        )
+
     memory_in_flight = workers * ready.run_memory + min(data_bytes, workers * 3 * BATCH_BYTES)
-    memory_of_masks = 3 * runs
+    memory_of_masks = 3 * design.row_count
     return Plan(
         model=ready.model_name,
-        conditions=ready.design.condition_count,
-        runs=runs,
+        conditions=design.condition_count,
+        runs=design.run_count,
+        pools=design.row_count if design.pool else 0,
         workers=workers,
-        seconds=seconds,
+        seconds=reading_seconds + computing_seconds + storing_seconds,
+        storing_seconds=storing_seconds,
+        loading_seconds=computing.loading_seconds,
         file_bytes=file_bytes,
         peak_disk_bytes=2 * file_bytes,
-        free_disk_bytes=shutil.disk_usage(folder).free,
+        free_disk_bytes=free_bytes,
         memory_bytes=int(resting_memory + memory_in_flight + memory_of_masks),
-        trial_runs=trial.run_count,
-        is_lower_bound=trial.is_lower_bound,
+        trial_runs=computing.trial_runs,
+        is_lower_bound=computing.is_lower_bound,
+        advice=advice,
     )
+
+
+def _most_workers(study: Study) -> int:
+    """Count the pieces that a study can be cut into: its pools, its runs, or vectors of those."""
+    return math.ceil(study.design.row_count / rows_at_once(study))
+
+
+def _on_workers(study: Study, workers: int) -> float:
+    """Count the runs of the worker that gets the most."""
+    pieces = _most_workers(study)
+    return study.design.run_count * math.ceil(pieces / workers) / pieces
+
+
+def _longest_task(study: Study) -> float:
+    """Find what the costliest row takes, in mean runs."""
+    design = study.design
+    runs = min(design.pool or 1, design.seed_count)
+    return float(runs * study.costs.max() / study.costs.mean())
+
+
+def _added_by(storing: Storing, computing_seconds: float, workers: int) -> float:
+    """Find the seconds that storing adds to computing.
+
+    A worker that saves a part uses its core, or waits for the disk while the others go on. Even so,
+    all cannot finish before the disk has taken every part.
+    """
+    cores = min(workers, joblib.cpu_count())
+    in_workers = max(storing.saving_cpu / cores, storing.saving / workers)
+    return max(in_workers, storing.saving - computing_seconds) + storing.joining
 
 
 def _header_bytes(study: Study, folder: Path) -> int:
@@ -107,17 +163,3 @@ def _header_bytes(study: Study, folder: Path) -> int:
         with new_file(stream, study, {}) as file:
             reserve_outputs(file, study, 0)
         return stream.seek(0, os.SEEK_END) - study.design.row_count * study.bytes_per_row
-
-
-def _seconds_per_byte(study: Study, part: Part | None, folder: Path) -> float:
-    """Time the disk, by saving copies of a part that add up to a full batch."""
-    if not part:
-        return 0.0
-    copies = min(max(1, BATCH_BYTES // part.nbytes), _MOST_COPIES)
-    arrays = {name: np.concatenate([array] * copies) for name, array in part.arrays.items()}
-    with tempfile.TemporaryFile(dir=folder) as stream:
-        began = time.perf_counter()
-        stream.writelines(file_content(dataclasses.replace(part, arrays=arrays), study))
-        stream.flush()
-        os.fsync(stream.fileno())
-        return (time.perf_counter() - began) / stream.tell()

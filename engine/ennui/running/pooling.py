@@ -13,9 +13,7 @@ from ennui.running.call import Call, compute_call
 from ennui.store.part import Part, this_provenance
 from ennui.study.pools import COUNT, RUNS, RUNS_BY_STATUS, SD, WORST_ERROR
 
-_BYTES_AT_ONCE = (
-    6_000_000  # few enough for the cache, and enough that calls from Python cost little
-)
+_BYTES_AT_ONCE = 6_000_000  # within the cache, yet so many that calls from Python cost little
 
 
 def compute_pools(call: Call, stop: Array, pause: Array, failures: Failures) -> Part | None:
