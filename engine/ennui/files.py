@@ -55,6 +55,13 @@ def replacing(path: Path, folder: Path | None = None, owner: str = "") -> Iterat
         temporary.unlink(missing_ok=True)
 
 
+def release_cache(path: Path) -> None:
+    """Tell the system that a file will not be read again, so that it can reuse its cache."""
+    if hasattr(os, "posix_fadvise"):  # macOS has none
+        with contextlib.suppress(OSError), path.open("rb", buffering=0) as stream:
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _copy_permissions(source: Path, target: Path) -> None:
     """Give `target` the mode and the group of `source`, if that exists and it is allowed."""
     with contextlib.suppress(FileNotFoundError, PermissionError):

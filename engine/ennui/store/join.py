@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.files import replacing
+from ennui.files import release_cache, replacing
 from ennui.store.inventory import Inventory
 from ennui.store.layout import BOOKKEEPING, new_file, reserve_outputs
 from ennui.store.part import LIBVER, Part, padded
@@ -52,9 +52,11 @@ def join(inventory: Inventory, on_threads: OnThreads, workers: int) -> None:
 
     def copy_runs(stop: Array) -> None:
         with path.open("r+b", buffering=0) as stream:
-            for _, part in reader:
+            for source, part in reader:
                 if stop[0]:
                     return
+                if source != inventory.result:
+                    release_cache(source)  # for the copy to use: fresh memory can be far slower
                 _copy_part(part, study, stream.fileno(), stretches, event_starts)
                 del part  # to free it before the next is read
 
