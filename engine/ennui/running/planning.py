@@ -14,6 +14,7 @@ import joblib
 import psutil
 
 from ennui import limits
+from ennui.declare.output import outcomes_among
 from ennui.dispatch.backlog import BATCH_BYTES
 from ennui.dispatch.progress import duration
 from ennui.running.batch import rows_at_once, worker_count
@@ -25,6 +26,7 @@ from ennui.study.study import Study
 
 _LARGE_FILE_BYTES = 100_000_000
 _LONG_POOL_SECONDS = 120
+_POINT_BYTES = 100  # its id and its streams' key, and the arrays that those are computed in
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,6 @@ def plan(
             "interrupted. A smaller `pool` is safer, and spreads over more workers."
         )
 
-    memory_in_flight = workers * ready.run_memory + min(data_bytes, workers * 3 * BATCH_BYTES)
-    memory_of_masks = 3 * design.row_count
     return Plan(
         model=ready.model_name,
         conditions=design.condition_count,
@@ -121,7 +121,7 @@ def plan(
         file_bytes=file_bytes,
         peak_disk_bytes=2 * file_bytes,
         free_disk_bytes=free_bytes,
-        memory_bytes=int(resting_memory + memory_in_flight + memory_of_masks),
+        memory_bytes=int(resting_memory + _added_memory(ready, data_bytes, workers)),
         trial_runs=computing.trial_runs,
         is_lower_bound=computing.is_lower_bound,
         advice=advice,
@@ -155,6 +155,19 @@ def _added_by(storing: Storing, computing_seconds: float, workers: int) -> float
     cores = min(workers, joblib.cpu_count())
     in_workers = max(storing.saving_cpu / cores, storing.saving / workers)
     return max(in_workers, storing.saving - computing_seconds) + storing.joining
+
+
+def _added_memory(study: Study, data_bytes: float, workers: int) -> float:
+    """Estimate the memory that a study takes beyond what its trial has."""
+    design = study.design
+    in_workers = workers * study.run_memory + min(data_bytes, workers * BATCH_BYTES)
+    # At the end the study is read back from its file, and each outcome gets three sums.
+    columns = len(design.coordinates) + len(design.participants)
+    read_back = design.point_count * (_POINT_BYTES + 16 * columns) + 24 * len(design.seeds)
+    outcomes = sum(math.prod(each.shape(study.sizes)) for each in outcomes_among(study.outputs))
+    summary = 24 * outcomes * design.condition_count
+    marks = 3 * design.row_count
+    return in_workers + read_back + summary + marks
 
 
 def _header_bytes(study: Study, folder: Path) -> int:
