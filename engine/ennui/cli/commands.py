@@ -171,7 +171,7 @@ def plan(
     from ennui.limits import in_bytes
 
     make_plan = ennui.plan  # which imports the engine
-    import_seconds = time.process_time()  # a run will take as long to start
+    import_seconds = time.thread_time()  # a run will take as long to start
     found = make_plan(
         study, out, seeds=seeds, pool=pool, settings=parsed(settings), model=model, workers=workers
     )

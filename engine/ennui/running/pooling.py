@@ -56,11 +56,10 @@ def compute_pools(call: Call, stop: Array, pause: Array, failures: Failures) -> 
             end = ends[under_way]
             pause = np.zeros_like(pause)
 
-    is_done = (ends <= end) & ~has_failed
-    if not is_done.any():
+    done = np.flatnonzero((ends <= end) & ~has_failed)
+    if not len(done):
         return None
-    arrays = {name: values[is_done] for name, values in pools.arrays().items()}
-    return Part(call.numbers[is_done], arrays, this_provenance())
+    return Part(call.numbers, pools.arrays(), this_provenance()).select(done, call.stored)
 
 
 def _runs_at_once(call: Call) -> int:

@@ -16,7 +16,7 @@ from ennui.analysis.summaries import summarise
 from ennui.arrays import Array
 from ennui.dispatch.backlog import BATCH_BYTES
 from ennui.dispatch.threads import on_threads
-from ennui.running.batch import OnPart
+from ennui.running.batch import OnPart, bytes_in_batch
 from ennui.running.to_file import write_result, writing
 from ennui.store.folder import Folder
 from ennui.store.part import Part
@@ -85,7 +85,7 @@ def _rehearse(
     """Store about so many of a study's rows. Give their number, and what it took."""
     small = _first_rows(study, rows)
     row_count = small.design.row_count
-    batch_rows = BATCH_BYTES * len(part.numbers) // part.nbytes
+    batch_rows = BATCH_BYTES // max(bytes_in_batch(study), part.nbytes // len(part.numbers))
     batch_rows = max(1, min(batch_rows, row_count // workers))
     batch = part.select(np.arange(batch_rows) % len(part.numbers), study.stored_outputs)
     firsts = iter(range(0, row_count, batch_rows))
