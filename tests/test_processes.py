@@ -34,6 +34,12 @@ def logged_study():
     return ennui.run("study.toml", "unbroken.h5")
 
 
+@pytest.fixture
+def pooled_study():
+    Path("study.toml").write_text(LOGGED.replace('400\nrecord = ["events"]', "12_345\npool = 500"))
+    return ennui.run("study.toml", "unbroken.h5")
+
+
 def joining():
     """Only the joined file is larger than any part."""
     with contextlib.suppress(FileNotFoundError):
@@ -58,6 +64,13 @@ def test_a_killed_run_resumes_to_the_same_arrays(kills, logged_study):
         if len(landed) == kills:
             return
     pytest.fail(f"only {len(landed)} kills landed")
+
+
+def test_a_killed_study_of_pools_resumes_to_the_same_arrays(pooled_study):
+    with started(*ENNUI, "run", "study.toml", "--workers", 1):
+        wait_until(lambda: len(parts("study.h5")) > 1)
+    assert 0 < ennui.summary("study.h5").runs.sum() < 4 * 12_345
+    assert_same(ennui.run("study.toml"), pooled_study)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -173,7 +186,9 @@ def cluster():
         yield address, scheduler, workers
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(logged_study):
+@pytest.mark.parametrize("study", ["logged_study", "pooled_study"])
+def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(study, request):
+    unbroken = request.getfixturevalue(study)
     with (
         cluster() as (address, _, workers),
         started(*ENNUI, "run", "study.toml", "--scheduler", address) as process,
@@ -182,7 +197,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(logged_study):
         workers[0].kill()
         assert not Path("study.h5").exists()
         assert process.wait(120) == 0, process.stderr.read()
-    assert_same("study.h5", logged_study)
+    assert_same("study.h5", unbroken)
 
 
 def test_an_interrupt_frees_a_clusters_workers():

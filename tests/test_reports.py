@@ -233,6 +233,24 @@ def test_a_plan_gives_the_size_and_writes_nothing():
     assert plan.file_bytes == pytest.approx(ennui.run(study, "out.h5").stat().st_size, rel=0.3)
 
 
+def test_a_plan_of_pools_gives_the_size_and_need_not_compute_a_whole_one():
+    study = {"model": "bandit", "seeds": 950, "pool": 10, "grid": {"trials": [50, 100]}}
+    plan = ennui.plan(study, "out.h5")
+    assert (plan.runs, plan.pools, plan.advice) == (1900, 190, "")
+    assert plan.file_bytes == pytest.approx(ennui.run(study, "out.h5").stat().st_size, rel=0.01)
+
+    huge = ennui.plan(study, seeds=10**9, pool=10**9, workers=8)
+    assert (huge.runs, huge.workers, huge.is_lower_bound) == (2 * 10**9, 2, False)
+    assert "A smaller `pool`" in huge.advice
+
+
+def test_a_plan_names_pool_if_the_disk_is_too_small():
+    done = cli("plan", "boredom", "--seeds", 10**6, "--set", "trials=100000", "--set", "record=[]")
+    assert "too little" in done.stdout
+    assert "`pool = " in done.stdout
+    assert not list(Path().iterdir())
+
+
 def labels(figure):
     assert all(
         axes.get_xlabel() and axes.get_ylabel()

@@ -253,3 +253,16 @@ def test_shards_share_out_every_row_once_and_evenly(shards, rows, pool):
 def test_a_shard_has_pools_of_every_condition():
     design = study_of("bandit", seeds=4000, pool=1000, grid={"trials": [1, 10, 100]}).design
     assert Shard(1, 4).mask(design).reshape(3, 4).sum(axis=1).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"CPUS_ON_NODE": "1", "MEM_PER_NODE": "600"},
+        {"CPUS_ON_NODE": "2", "CPUS_PER_TASK": "1", "MEM_PER_CPU": "300"},
+    ],
+)
+def test_a_job_keeps_to_what_slurm_gave_it(given, monkeypatch):
+    for name, value in given.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert (limits.cores(), limits._machine_memory(Path.cwd())) == (1, 600 * 2**20)

@@ -1,7 +1,8 @@
-"""The largest input that Ennui accepts, and the memory and disk space that this machine has."""
+"""The largest input that Ennui accepts, and the cores, memory and disk space that it may use."""
 
 import contextlib
 import functools
+import os
 import shutil
 from pathlib import Path
 
@@ -38,6 +39,20 @@ def in_bytes(size: float) -> str:
     return f"{size:.3g} PB"
 
 
+def _from_slurm(name: str) -> int:
+    """Read what SLURM gave this job, or else 0. Not every cluster also confines a job to it."""
+    given = os.environ.get(f"SLURM_{name}", "")
+    return int(given) if given.isdecimal() else 0
+
+
+def cores() -> int:
+    """Count the cores that this process may use."""
+    import joblib
+
+    usable = int(joblib.cpu_count())
+    return min(usable, _from_slurm("CPUS_PER_TASK") or _from_slurm("CPUS_ON_NODE") or usable)
+
+
 def memory() -> int:
     """Give the bytes that this process may use.
 
@@ -57,11 +72,13 @@ def memory() -> int:
 
 @functools.cache
 def _machine_memory(root: Path = Path("/")) -> int:
-    """Give the machine's memory, or the least that a control group allows if that is less."""
+    """Give the machine's memory, or the least that SLURM or a control group allows."""
     import psutil
 
     installed = int(psutil.virtual_memory().total)
-    return min([installed, *_cgroup_limits(root)])
+    by_cpus = _from_slurm("MEM_PER_CPU") * _from_slurm("CPUS_ON_NODE")
+    of_job = (_from_slurm("MEM_PER_NODE") or by_cpus) * 2**20
+    return min([installed, of_job or installed, *_cgroup_limits(root)])
 
 
 def _cgroup_limits(root: Path) -> list[int]:

@@ -4,8 +4,6 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 
-import joblib
-
 from ennui import limits
 from ennui.dispatch.backlog import Backlog
 from ennui.dispatch.threads import run_on_threads
@@ -20,7 +18,7 @@ def default_worker_count(task_count: int, task_memory: float) -> int:
     if task_count == 1:
         return 1
     by_memory = limits.memory() // (2 * task_memory + 1)
-    return int(max(1, min(joblib.cpu_count(), by_memory)))
+    return int(max(1, min(limits.cores(), by_memory)))
 
 
 @contextlib.contextmanager

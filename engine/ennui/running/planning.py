@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import joblib
 import psutil
 
 from ennui import limits
@@ -152,7 +151,7 @@ def _added_by(storing: Storing, computing_seconds: float, workers: int) -> float
     A worker that saves a part uses its core, or waits for the disk while the others go on. Even so,
     all cannot finish before the disk has taken every part.
     """
-    cores = min(workers, joblib.cpu_count())
+    cores = min(workers, limits.cores())
     in_workers = max(storing.saving_cpu / cores, storing.saving / workers)
     return max(in_workers, storing.saving - computing_seconds) + storing.joining
 

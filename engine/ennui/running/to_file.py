@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 
 from ennui import limits
@@ -260,6 +259,6 @@ def _join_shards(study: Study, shards: int, folder: Folder) -> None:
         raise BadInput(f"{lack} {advice} {folder.how_to_drop}")
     limits.require_disk(folder.result, inventory.file_bytes)
     try:
-        join(inventory, on_threads, joblib.cpu_count())
+        join(inventory, on_threads, limits.cores())
     except MissingRuns:
         raise RunFailed("a part changed during the merge. Merge again.") from None
