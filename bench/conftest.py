@@ -43,6 +43,18 @@ def yardstick(tmp_path_factory):
     return lambda name, *args: json.loads(subprocess.check_output([folder / name, *map(str, args)]))
 
 
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The environment under which a command is release 0.2.0's."""
+    folder = tmp_path_factory.mktemp("release")
+    here = Path(__file__).parent.parent
+    archive = subprocess.run(["git", "archive", "efcc390"], capture_output=True, cwd=here)
+    if archive.returncode:
+        pytest.skip("it needs the repository's history")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return {"PYTHONPATH": f"{folder}/engine{os.pathsep}{folder}/kernels"}
+
+
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(f"{CPU_NAME}, {LANES} lanes, {os.cpu_count()} cores")
     for line in aligned([["Measure", "Figure", "Target", "From"], *_ROWS], left=True):

@@ -6,50 +6,19 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import commands
 import ennui
+import h5py
 import numpy as np
 import pytest
 from ennui.models import BUNDLED
 from helpers import ENNUI, parts, started, wait_until
+from studies import CLOCKED, SLEEPING, write_study
 from timing import runs
 
-# The command, with a clock around the kernel.
-CLOCKED = """
-import time
-from ennui_kernels.replay import drivers as replay
-from ennui.cli import main
-
-kernel, spent = replay.simulate, []
-
-def clocked(*args):
-    began = time.thread_time()
-    done = kernel(*args)
-    spent.append(time.thread_time() - began)
-    return done
-
-replay.simulate = clocked
-main()
-print(sum(spent))
-"""
-# The command, with a kernel that sleeps in place of each run, and so needs no core.
-SLEEPING = """
-import sys, time
-from ennui_kernels.replay import drivers as replay
-from ennui.cli import main
-
-kernel, seconds = replay.simulate, float(sys.argv.pop())
-
-def asleep(phases, first, *rest):
-    kernel(phases[:1], first, *rest)
-    time.sleep(seconds * len(phases))
-    return len(phases)
-
-replay.simulate = asleep
-main()
-"""
 # The command, and then the CPU seconds of its main thread and of all.
 BY_THREAD = """
 import time
@@ -61,6 +30,10 @@ print("seconds", time.thread_time(), time.process_time())
 LIBRARIES = "import h5py, joblib, numba, numpy, scipy, typer"
 SHORT_LOGGED = 'record = ["events"]\nparams = { maze = "S..G", episodes = 2 }'
 SAMPLED = "[sample]\ncount = 100_000\ntau = { from = 0.0399, to = 0.0401 }"
+MILLION_CONDITIONS = """keep = ["outcomes"]
+params.trials = 3
+grid.beta = { from = 1, to = 9, count = 1000 }
+grid.gamma = { from = 0.1, to = 0.9, count = 1000 }"""
 
 
 @pytest.fixture(autouse=True)
@@ -71,15 +44,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     Path("study.h5").unlink(missing_ok=True)
 
 
-def write_study(seeds, text="", model="replay"):
-    Path("study.toml").write_text(f'model = "{model}"\nseeds = {seeds}\n{text}')
-    Path("study.h5").unlink(missing_ok=True)
-    return "study.toml"
-
-
 def run(seeds, text="", workers=2, count=None):
     """The command's cost, and the CPU seconds that it spent in the kernel."""
-    cost = commands.python("-c", CLOCKED, "run", write_study(seeds, text), "--workers", workers)
+    study = write_study(seeds, text)
+    cost = commands.python("-c", CLOCKED, "run", study, "--workers", workers, "replay")
     assert f"{count or seeds:,} runs" in cost.output
     return cost, float(cost.output.split()[-1])
 
@@ -168,26 +136,77 @@ def test_conditions(note):
 def plan_errors(study):
     plan, real = commands.ennui("plan", study).output, commands.ennui("run", study)
     seconds = float(re.search(r"time +([\d.]+) s", plan)[1])
-    number, unit = re.search(r"file +([\d.]+) (.)B", plan).groups()
-    size = float(number) * 1000 ** " kMG".index(unit)
-    return seconds / real.seconds - 1, size / Path("study.h5").stat().st_size - 1
+
+    def size(of):
+        number, unit = re.search(rf"{of} +([\d.]+) (.)B", plan).groups()
+        return float(number) * 1000 ** " kMG".index(unit)
+
+    planned = np.array([seconds, size("file"), size("memory")])
+    return planned / [real.seconds, Path("study.h5").stat().st_size, 1e6 * real.megabytes] - 1
+
+
+PLANNED = {
+    "replay": ("replay", 20_000, "grid.tau = [0.01, 0.04, 0.2, 1]"),
+    "replay with events": ("replay", 10_000, 'record = ["events"]'),
+    "control": ("control", 96, ""),
+    "one run": ("bandit", 1, ""),
+    "bandit, 1.4 GB": ("bandit", 200_000, ""),
+    "bandit, 6.8 GB": ("bandit", 1_000_000, ""),
+    "1,000,000 conditions": ("bandit", 1, MILLION_CONDITIONS),
+    "pools of 5": ("bandit", 300_000, "pool = 5"),
+    "pools of 1,000": ("replay", 20_000, "pool = 1000\ngrid.tau = [0.01, 0.04, 0.2, 1]"),
+    "three pools": ("bandit", 900_000, "pool = 300_000"),
+}
+
+
+@pytest.mark.parametrize("name", PLANNED)
+def test_plan(name, note):
+    model, seeds, text = PLANNED[name]
+    ennui.simulate(model, pool=1)
+    errors = np.median([plan_errors(write_study(seeds, text, model)) for _ in range(3)], axis=0)
+    detail = "time {:+.0%}, size {:+.0%}, memory {:+.0%}".format(*errors)
+    note(f"ennui plan, {name}: error", 100 * max(map(abs, errors)), "%", "≤ 30", detail)
 
 
 @pytest.mark.parametrize(
-    ("model", "seeds", "text"),
-    [
-        ("replay", 20_000, "grid.tau = [0.01, 0.04, 0.2, 1]"),
-        ("replay", 10_000, 'record = ["events"]'),
-        ("bandit", 200_000, ""),
-        ("control", 96, ""),
-    ],
+    "name", ["replay", "replay with events", "one run", "bandit, 1.4 GB", "1,000,000 conditions"]
 )
-def test_plan(model, seeds, text, note):
-    ennui.simulate(model)
-    errors = np.median([plan_errors(write_study(seeds, text, model)) for _ in range(3)], axis=0)
-    detail = "time {:+.0%}, size {:+.0%}".format(*errors)
-    name = f"ennui plan, {model}{' with events' * ('events' in text)}: error"
-    note(name, 100 * max(map(abs, errors)), "%", "≤ 30", detail)
+def test_a_study_without_pools_against_the_release_before_them(name, release, note):
+    model, seeds, text = PLANNED[name]
+
+    def seconds(**settings):
+        return commands.ennui("run", write_study(seeds, text, model), **settings).seconds
+
+    seconds(), seconds(**release)  # each compiles
+    ratio = statistics.median(seconds() / seconds(**release) for _ in range(5))
+    note(f"ennui run, {name}: time against 0.2.0", ratio, "×", "≤ 1.1")  # level, but for noise
+
+
+def quickest(call):
+    return min(timeit.repeat(call, number=1, repeat=5))
+
+
+def test_unstacking_a_file(note):
+    path = ennui.run(write_study(1, MILLION_CONDITIONS, "bandit"))
+    lazy = quickest(lambda: ennui.unstack(ennui.load(path)))
+    loaded = quickest(lambda: ennui.unstack(ennui.load(path).load()))
+    note("unstack of 1,000,000 conditions against loading first", lazy / loaded, "×", "≤ 1.5")
+
+
+def test_plotting_a_file(note):
+    path = ennui.run(write_study(1_000_000))
+
+    def average():
+        return [each.values.mean(axis=1) for each in ennui.load(path).data_vars.values()]
+
+    def average_unchecked():
+        with h5py.File(path) as file:
+            return [each[:].mean(axis=1) for each in file.values() if each.ndim > 1]
+
+    seconds = quickest(lambda: ennui.plot(path))
+    what = "plot of 1,000,000 runs against reading and averaging them"
+    note(what, seconds / quickest(average), "×", "≤ 2", f"{seconds:.2g} s")
+    note("... with h5py, unchecked", seconds / quickest(average_unchecked), "×")
 
 
 def test_start(note):

@@ -1,9 +1,7 @@
 """Likelihoods and fits. The assertions check that both sides did the same work."""
 
 import json
-import os
 import statistics
-import subprocess
 import time
 
 import commands
@@ -14,7 +12,6 @@ import pandas as pd
 import pytest
 from choices import delta_learners, paths_of, table_of
 from ennui.fitting.search import climb, starting_points
-from helpers import ROOT
 from scipy.special import expit, log_softmax
 from timing import CHOICES, RESTLESS, Work, c_likelihood, fastest, likelihoods, runs, side_by_side
 
@@ -141,12 +138,8 @@ def labourers(count):
     return data
 
 
-def test_a_flat_fit_against_one_with_no_posterior(note, tmp_path, monkeypatch):
+def test_a_flat_fit_against_one_with_no_posterior(release, note, tmp_path, monkeypatch):
     """Release 0.2.0 found the maximum and its curvature alone."""
-    archive = subprocess.run(["git", "archive", "efcc390"], capture_output=True, cwd=ROOT)
-    if archive.returncode:
-        pytest.skip("it needs the repository's history")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
     monkeypatch.chdir(tmp_path)
     for name, (model, params, _) in flat_fits.FITS.items():
         if model == "bandit":
@@ -155,9 +148,8 @@ def test_a_flat_fit_against_one_with_no_posterior(note, tmp_path, monkeypatch):
             data = labourers(30)
         data.to_csv(f"{name}.csv", index=False)
 
-    earlier = {"PYTHONPATH": f"{tmp_path}/engine{os.pathsep}{tmp_path}/kernels"}
     rounds = [
-        [json.loads(commands.python(flat_fits.__file__, **each).output) for each in ({}, earlier)]
+        [json.loads(commands.python(flat_fits.__file__, **each).output) for each in ({}, release)]
         for _ in range(3)
     ]
     for name, (_, _, free) in flat_fits.FITS.items():
