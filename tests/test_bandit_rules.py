@@ -1,6 +1,7 @@
 """Variants of `bandit`. Each costs a compilation, so there are only two."""
 
 import math
+from types import SimpleNamespace
 
 import ennui
 import numpy as np
@@ -181,3 +182,21 @@ def test_voi_counts_as_used_if_the_rule_in_force_reads_it():
     assert "voi" in unused_values(by_voi, {"choice_value": without_voi})
     assert not unused_values(by_voi, {"learn": learn_with_progress})
     assert not unused_values(by_mean, {"choice_value": curious_choice_value})
+
+
+@pytest.mark.parametrize("keep", [None, ["outcomes"], ["voi", "switches_by_phase"]])
+@pytest.mark.parametrize("belief", ["lattice", "gaussian"])
+def test_the_kernel_writes_every_entry_of_its_outputs(keep, belief, monkeypatch):
+    phases = [{"trials": 0}, {"trials": 1}, {"trials": 5, "forced_arm": 0}, {"trials": 0}]
+    results = []
+    for junk in (0, 0x55):
+
+        def filled(size, dtype, junk=junk):
+            return np.full(size, junk, dtype)
+
+        monkeypatch.setattr(
+            "ennui.running.call.np", SimpleNamespace(**vars(np) | {"empty": filled})
+        )
+        fields = {"phases": phases, "record": ["beliefs"], "keep": keep, "belief": belief}
+        results.append(ennui.simulate("bandit", 3, **fields))
+    assert results[0].identical(results[1])

@@ -101,6 +101,7 @@ class Model:
 
     # The bundled models use these too.
     lanes: int = 1  # the runs that the kernel does at once, in one vector
+    fills_outputs: bool = False  # the kernel writes every entry, so they need not be zeros at first
     # For each document parameter: from a name, and the folder that it is relative to, to the text.
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn

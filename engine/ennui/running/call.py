@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -150,8 +150,10 @@ def _slices(call: Call) -> Iterator[slice]:
             length = max(model.lanes, min(2 * length, longest))
 
 
-def _zeros(layouts: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Array]:
-    """Make arrays of zeros as views of one block.
+def _in_one_block(
+    layouts: Mapping[str, tuple[tuple[int, ...], str]], allocate: Callable[..., Array]
+) -> dict[str, Array]:
+    """Make arrays as views of one block.
 
     The allocator recycles one large block, where many small ones would each cause page faults.
     """
@@ -161,7 +163,7 @@ def _zeros(layouts: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Arra
         starts[name] = end
         size = math.prod(shape) * np.dtype(dtype).itemsize
         end += math.ceil(size / _ALIGNMENT) * _ALIGNMENT
-    memory = np.zeros(end, np.uint8)
+    memory = allocate(end, np.uint8)
     return {name: np.ndarray(*layouts[name], memory, start) for name, start in starts.items()}
 
 
@@ -183,7 +185,10 @@ def _allocate(call: Call) -> dict[str, Array]:
             stored[output.name] = layout
         else:
             others[output.name] = layout
-    return _zeros(stored) | _zeros(others)
+    allocate = np.empty if call.model.fills_outputs and not call.model.has_own_kernel else np.zeros
+    arrays = _in_one_block(stored, allocate) | _in_one_block(others, allocate)
+    arrays[STATUS.name][:] = 0
+    return arrays
 
 
 def _call_on(

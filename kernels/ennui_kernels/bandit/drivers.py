@@ -56,6 +56,7 @@ class WorldOutputs(NamedTuple):
     chosen: Integers
     reward: Floats
     arm_value: Floats
+    switches: Integers  # by run and phase, from 0
 
 
 @helper
@@ -135,6 +136,8 @@ def simulate(
                 _record_decision(agent_out, row, index, agent, previous)
                 world_out.chosen[row, index] = chosen
                 world_out.reward[row, index] = reward
+                if previous != NO_ARM and chosen != previous:
+                    world_out.switches[row, phase] += 1
                 index += 1
 
 

@@ -152,6 +152,7 @@ MODEL = Model(
     phases_along="trial",
     fixed=["arm_prior_sd", "arm_age", "belief", "tuned"],
     kernel=simulate,
+    fills_outputs=True,
     likelihood=LIKELIHOOD,
     rules={"choice_value": rules.choice_value, "learn": rules.learn},
     rule_checks={"choice_value": _check_own_choice_value},

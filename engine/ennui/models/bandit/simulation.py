@@ -36,16 +36,13 @@ def agent_for(runs: Array, all_arms: Arms, trial_count: int) -> Agent:
 
 
 def _outcomes(arrays: Mapping[str, Array], first: int, end: int) -> dict[str, Any]:
-    """Sum up each run's trials from `first` to before `end`."""
-    # Boredom and switches look back one trial, so a run's very first has neither.
-    start = max(first, 1)
-    boredom = arrays["boredom"][:, start:end]
-    chosen = arrays["chosen"][:, start - 1 : end]
-    return {
-        "total_reward": arrays["reward"][:, first:end].sum(axis=1),
-        "mean_boredom": boredom.mean(axis=1) if boredom.size else np.nan,
-        "switches": (chosen[:, 1:] != chosen[:, :-1]).sum(axis=1),
-    }
+    """Sum up each run's rewards and boredom, in the trials from `first` to before `end`."""
+    boredom = arrays["boredom"][:, max(first, 1) : end]  # which looks back one trial
+    with np.errstate(all="ignore"):  # after a pause, the runs that are not done hold anything
+        return {
+            "total_reward": arrays["reward"][:, first:end].sum(axis=1),
+            "mean_boredom": boredom.mean(axis=1) if boredom.size else np.nan,
+        }
 
 
 def simulate(
@@ -57,15 +54,20 @@ def simulate(
     agent = agent_for(phases, all_arms, trial_count)
     world = new_world(arm_count)
     agent_out = agent_outputs_of(arrays)
-    world_out = drivers.WorldOutputs(arrays["chosen"], arrays["reward"], arrays["arm_value"])
+    switches = np.zeros(phases.shape, np.int64)
+    world_out = drivers.WorldOutputs(
+        arrays["chosen"], arrays["reward"], arrays["arm_value"], switches
+    )
     records_voi = not _RESTING_ON_VOI.isdisjoint(stored)
     drivers.simulate(phases, all_arms, agent, world, agent_out, world_out, records_voi, stop, pause)
 
+    arrays["switches"][:] = switches.sum(axis=1)
     for name, values in _outcomes(arrays, 0, trial_count).items():
         arrays[name][:] = values
 
     records_phases = len(arrays["switches" + BY_PHASE]) > 0
     if records_phases:
+        arrays["switches" + BY_PHASE][:] = switches
         first = 0
         for phase, length in enumerate(phases["trials"][0]):
             for name, values in _outcomes(arrays, first, first + length).items():
