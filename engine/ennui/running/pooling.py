@@ -13,7 +13,7 @@ from ennui.running.call import Call, compute_call
 from ennui.store.part import Part, this_provenance
 from ennui.study.pools import COUNT, RUNS, RUNS_BY_STATUS, SD, WORST_ERROR
 
-_BYTES_AT_ONCE = 6_000_000  # within the cache, yet so many that calls from Python cost little
+_BYTES_AT_ONCE = 16_000_000  # of outputs: so many that the calls from Python cost little
 
 
 def compute_pools(call: Call, stop: Array, pause: Array, failures: Failures) -> Part | None:
@@ -44,6 +44,7 @@ def compute_pools(call: Call, stop: Array, pause: Array, failures: Failures) -> 
         if part:
             first += len(part.numbers)
             pools.add(pool_of_run[part.numbers], part.arrays)
+        del part  # so that the next runs take its memory, which is still in the cache
         for run, reason in failed_runs.items():
             seed = of_runs.inputs["runs"]["seed"][run]
             failures.setdefault(int(call.numbers[pool_of_run[run]]), f"seed {seed}: {reason}")
