@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -76,3 +77,24 @@ def test_the_worked_example_is_the_bundled_model_and_follows_its_equations():
     chance = weights / (weights + np.exp(beta))
     np.testing.assert_array_equal(worked, numpy_stream(model, {}, 3, 1).random(200) < chance)
     assert 40 < run.work == worked.sum() < 160
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("language", "command"),
+    [("r", ["Rscript", "-e"]), ("matlab", ["octave", "--quiet", "--eval"])],
+)
+def test_r_and_octave_read_the_means_and_sds_of_runs_and_of_pools(language, command):
+    if not shutil.which(command[0]):
+        pytest.skip(f"it needs {command[0]}, with its netCDF package")
+    page = ROOT / "docs" / "reading.md"
+    follow(page)
+    third = ennui.load("fatigue.h5").replays.sel(episode=2)
+    of_runs = np.column_stack([third.tau, third.mean("seed")])
+    of_pools = np.column_stack([third.mean("seed"), third.std("seed", ddof=1)])
+    scripts = re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    for script, expected in zip(scripts, (of_runs, of_pools), strict=True):
+        start = "pkg load netcdf; format long g\n" if language == "matlab" else ""
+        lines = subprocess.check_output([*command, start + script], text=True).splitlines()
+        printed = [[float(word) for word in line.split()[-2:]] for line in lines[-4:]]
+        np.testing.assert_allclose(printed, expected, rtol=1e-6)
