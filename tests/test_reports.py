@@ -244,6 +244,14 @@ def test_a_plan_of_pools_gives_the_size_and_need_not_compute_a_whole_one():
     assert "A smaller `pool`" in huge.advice
 
 
+def test_a_plan_stores_a_part_of_a_large_study_whose_conditions_differ_in_shape():
+    people = {"population": {"beta": {"mean": 5, "sd": 1}}, "seeds": 4000}
+    study = {"model": "replay", "record": ["events"], "grid": {"maze": ["easy", "hard"] * 9}}
+    plan = ennui.plan(study | people)
+    assert 0 < plan.storing_seconds < plan.seconds
+    assert not list(Path().iterdir())
+
+
 def test_a_plan_names_pool_if_the_disk_is_too_small():
     done = cli("plan", "boredom", "--seeds", 10**6, "--set", "trials=100000", "--set", "record=[]")
     assert "too little" in done.stdout

@@ -4,6 +4,7 @@ Its rows are copies of a part that a trial computed. They are saved, joined and 
 """
 
 import dataclasses
+import functools
 import shutil
 import tempfile
 import time
@@ -17,8 +18,10 @@ from ennui.arrays import Array
 from ennui.dispatch.backlog import BATCH_BYTES
 from ennui.dispatch.threads import on_threads
 from ennui.running.batch import OnPart, bytes_in_batch
-from ennui.running.to_file import write_result, writing
+from ennui.running.to_file import writing
 from ennui.store.folder import Folder
+from ennui.store.inventory import Inventory
+from ennui.store.join import join
 from ennui.store.part import Part
 from ennui.study.design import Axis
 from ennui.study.study import Study
@@ -89,29 +92,26 @@ def _rehearse(
     batch_rows = max(1, min(batch_rows, row_count // workers))
     batch = part.select(np.arange(batch_rows) % len(part.numbers), study.stored_outputs)
     firsts = iter(range(0, row_count, batch_rows))
-    saving = 0.0
-    saving_cpu = 0.0
 
-    def save_copies(wanted: Array, on_part: OnPart) -> None:
-        nonlocal saving, saving_cpu
-
-        def work(stop: Array) -> None:
-            for first in firsts:
-                if stop[0]:
-                    return
-                numbers = np.arange(first, min(first + batch_rows, row_count))
-                copy = batch.select(numbers - first, study.stored_outputs)
-                on_part(dataclasses.replace(copy, numbers=numbers))
-
-        began = time.perf_counter()
-        cpu_began = time.process_time()
-        on_threads(work, workers)
-        saving = time.perf_counter() - began
-        saving_cpu = time.process_time() - cpu_began
+    def save_copies(save: OnPart, stop: Array) -> None:
+        for first in firsts:
+            if stop[0]:
+                return
+            numbers = np.arange(first, min(first + batch_rows, row_count))
+            copy = batch.select(numbers - first, study.stored_outputs)
+            save(dataclasses.replace(copy, numbers=numbers))
 
     began = time.perf_counter()
     folder = Folder(path)
     with writing(small, folder):
-        write_result(small, folder, save_copies, workers)
+        inventory = Inventory(small, folder, None)
+        saving_began = time.perf_counter()
+        cpu_began = time.process_time()
+        with inventory.saving() as save:
+            on_threads(functools.partial(save_copies, save), workers)
+        saving = time.perf_counter() - saving_began
+        saving_cpu = time.process_time() - cpu_began
+        join(inventory, on_threads, workers)
+        folder.clear()
     summarise(path)
     return row_count, Storing(saving, saving_cpu, time.perf_counter() - began - saving)
