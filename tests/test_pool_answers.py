@@ -141,8 +141,8 @@ def test_pools_of_one_run_give_the_paired_contrast_of_the_runs_flags_and_all():
 
 
 def test_pools_of_unequal_size_give_intervals_that_cover():
-    sizes = np.array([1000, 1000, 3])
-    means = np.random.default_rng(0).normal(5, 1 / np.sqrt(sizes), (20_000, 3))
+    sizes = np.array([1000, 1000, 600, 3])
+    means = np.random.default_rng(0).normal(5, 1 / np.sqrt(sizes), (20_000, 4))
     equal = as_equal_pools(means, np.broadcast_to(sizes, means.shape), sizes)
     np.testing.assert_allclose(equal.mean(axis=1), means @ sizes / sizes.sum())
     false_alarms = stats.ttest_1samp(equal, 5, axis=1).pvalue < 0.05
@@ -153,9 +153,58 @@ def test_a_difference_that_a_user_adds_is_tested_between_pools():
     pooled, single = both("resource", 4000, 20, grid=GRID)
     for result in (pooled, single):
         result["rested"] = 200 - result.work
+    pooled["rested_count"] = pooled.work_count
     found, expected = (ennui.contrast(each, "rested", LOW, HIGH) for each in (pooled, single))
     assert found.difference == pytest.approx(expected.difference.item())
     assert found.effect_size == pytest.approx(expected.effect_size.item(), rel=0.15)
+
+
+def test_a_variable_without_its_counts_is_not_taken_to_have_all_runs(caplog):
+    pooled = loaded(ennui.run(CAPPED, pool=10))
+    question = "total_steps", {"condition": 0}, {"condition": 1}
+    bare = pooled[["total_steps", "total_steps_sd"]]
+    for ask in (ennui.summary, lambda result: ennui.power(result, *question)):
+        with pytest.raises(ennui.BadInput, match="without total_steps_count"):
+            ask(bare)
+    whole = pooled[["total_steps", "total_steps_sd", "total_steps_count"]]
+    assert ennui.contrast(whole, *question).identical(ennui.contrast(pooled, *question))
+    assert "twice_mean" not in ennui.summary(pooled.assign(twice=2 * pooled.total_steps))
+    assert "twice comes without twice_count" in caplog.text
+    with pytest.raises(ennui.BadInput, match="counts of runs were changed"):
+        ennui.summary((pooled / 10).assign_attrs(pooled.attrs))
+
+
+def paired_pools(differences, pool):
+    """The contrast of two paired conditions whose runs differ by these amounts."""
+
+    def kernel(runs, y):
+        y[:] = runs["seed"] % 7 + runs["on"] * differences[runs["seed"]]
+
+    on, y = ennui.Parameter("on", 0), ennui.Output("y", "A count")
+    model = ennui.Model(parameters=[on], outputs=[y], kernel=kernel)
+    result = ennui.simulate(model, len(differences), pool=pool, paired=True, grid={"on": [0, 1]})
+    return ennui.contrast(result, "y", {"on": 1}, {"on": 0})
+
+
+def test_neither_a_tiny_pool_nor_a_chance_tie_makes_a_rare_difference_look_sure():
+    rare = np.zeros(2001)
+    rare[5] = 1
+    with pytest.raises(ennui.BadInput, match="several pools"):
+        paired_pools(rare[:1001], 1000)
+    assert paired_pools(rare, 1000).p_value == pytest.approx(0.5, abs=0.01)  # t = 1, on 1 degree
+    rare[1005] = 1
+    with pytest.raises(ennui.BadInput, match="same in all 2 pools"):
+        paired_pools(rare[:2000], 1000)
+    assert paired_pools(np.ones(2000), 100).p_value < 1e-9
+    rare[6] = np.nan
+    assert paired_pools(rare, 100).runs == 2000
+
+
+def test_an_infinite_run_is_refused_by_a_contrast():
+    pooled = ennui.simulate("resource", 40, pool=10, grid=GRID)
+    pooled.work[0, 0] = np.inf
+    with pytest.raises(ennui.BadInput, match="infinite in some runs"):
+        ennui.contrast(pooled, "work", LOW, HIGH)
 
 
 def test_power_within_runs_says_when_few_pools_make_it_rough():

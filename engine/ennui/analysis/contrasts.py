@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import stats
 
 from ennui.analysis.outcomes import is_shrunk
-from ennui.analysis.pools import conditions_are_independent, variables_of
+from ennui.analysis.pools import conditions_are_independent, variables_of, why_uncounted
 from ennui.analysis.samples import Samples, samples_of_pools, samples_of_runs
 from ennui.analysis.views import as_dataset, by_run, is_pooled
 from ennui.arrays import Array
@@ -55,6 +55,8 @@ def _find_outcome(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.Da
         outcome += BY_PHASE
     if outcome not in variables:
         raise BadInput(f'the result has no outcome "{outcome}". {suggestion(outcome, variables)}')
+    if reason := why_uncounted(runs, outcome):
+        raise BadInput(reason)
     return variables[outcome]
 
 
@@ -69,6 +71,8 @@ def _select(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.DataArra
             name = PHASE_NAME
         if name not in values.coords or values[name].ndim != 1:
             known = [str(each) for each in values.coords if values[each].ndim == 1]
+            if is_pooled(runs):
+                known.remove("seed")
             hint = suggestion(name, known)
             raise BadInput(f'"{name}" is not a coordinate of {values.name}. {hint}')
         dim = str(values[name].dims[0])
@@ -136,12 +140,11 @@ def _sides_by_person(a: xr.DataArray, b: xr.DataArray) -> tuple[xr.DataArray, xr
 
 
 def take_samples(
-    result: Result, outcome: str, a: Selection, b: Selection, uses_pairing: bool = True
-) -> tuple[Samples, bool]:
+    result: Result, outcome: str, a: Selection, b: Selection, as_experiment: bool = False
+) -> Samples:
     """Take a contrast's two samples from a result, within people if the design allows that.
 
-    It also tells whether they are different runs to which pairing gave the same random streams.
-    Unless `uses_pairing`, those alone do not make a seed's two runs one person's.
+    With `as_experiment`, the runs that a seed has in two paired conditions stand for two people.
     """
     dataset = as_dataset(result)
     header = read_header(dataset.attrs)
@@ -155,14 +158,17 @@ def take_samples(
     elif np.array_equal(side_a["seed"], side_b["seed"]):
         same_runs = bool(np.isin(side_a["condition"], side_b["condition"]).any())
         seeds_are_people = bool(header["participants"] or header["fit"])
-        within = same_runs or seeds_are_people or (header["paired"] and uses_pairing)
+        within = same_runs or header["paired"] or seeds_are_people
         shares_noise = header["paired"] and not same_runs
+    are_two_people = as_experiment and shares_noise and not header["participants"]
 
     if header["pool"]:
-        samples = samples_of_pools(side_a, side_b, within, conditions_are_independent(header))
+        are_independent = conditions_are_independent(header)
+        samples = samples_of_pools(side_a, side_b, within and not are_two_people, are_independent)
     else:
         samples = samples_of_runs(side_a, side_b, within)
-    return samples, shares_noise
+    differences = None if are_two_people else samples.differences
+    return samples._replace(differences=differences, shares_noise=shares_noise)
 
 
 def _t_test(samples: Samples) -> tuple[float, float, float]:
@@ -215,7 +221,7 @@ def contrast(result: Result, outcome: str, a: Selection, b: Selection) -> xr.Dat
     >>> bool(ennui.contrast(result, "total_replays", {"tau": 0.04}, {"tau": 1}).low > 0)
     True
     """
-    samples, _ = take_samples(result, outcome, a, b)
+    samples = take_samples(result, outcome, a, b)
     low, high, p_value = _t_test(samples)
     numbers = {
         "difference": samples.difference,

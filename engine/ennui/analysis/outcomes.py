@@ -205,7 +205,7 @@ def _group_columns(dataset: Any) -> dict[str, Array]:
 
 def of_dataset(given: Any) -> Outcomes:
     """Read the outcomes of a dataset, which a user may have cut, sorted or added to."""
-    from ennui.analysis.pools import read_rows, variables_of
+    from ennui.analysis.pools import read_rows, variables_of, why_uncounted
     from ennui.analysis.views import by_run
 
     header = read_header(given.attrs)
@@ -216,6 +216,12 @@ def of_dataset(given: Any) -> Outcomes:
         if is_outcome and name != EVENT_COUNT.name:
             variables[name] = array
     status = variables.pop(STATUS.name, None)
+    uncounted = {name: why for name in variables if (why := why_uncounted(dataset, name))}
+    for name, why in uncounted.items():
+        if uncounted.keys() == variables.keys():
+            raise BadInput(why)
+        note(f"{why} It is left out.")
+        del variables[name]
     phases = []
     if PHASE in dataset.dims:
         phases = [str(each) for each in dataset.coords.get(PHASE_NAME, dataset[PHASE]).values]

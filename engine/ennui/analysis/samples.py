@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ennui.analysis.pools import as_equal_pools, moments_of
+from ennui.analysis.pools import COUNTS, SDS, as_equal_pools, moments_of
 from ennui.arrays import Array
 from ennui.errors import BadInput
-from ennui.study.pools import COUNT, POOL_SIZE, SD
+from ennui.study.pools import POOL_SIZE
 
 _TOO_FEW_RUNS = "a contrast needs at least two good runs a side. Add seeds, or participants."
+_ROUNDING = 1e-18  # a share of a variance
+_POOLS_PAST_CHANCE = 12  # the signs of so many agree once in 2,000 times
 _CALLER = 4  # the user's own line, in the stack of a warning
 
 
@@ -31,6 +33,7 @@ class Samples(NamedTuple):
     a: Sample
     b: Sample
     differences: Sample | None  # within people, if the two have the same ones
+    shares_noise: bool = False  # they are different runs, which pairing gave the same streams
 
     @property
     def within(self) -> bool:
@@ -95,6 +98,8 @@ def samples_of_pools(
     """
     side_a = side_a.compute()
     side_b = side_b.compute()
+    if np.isinf(side_a).any() or np.isinf(side_b).any():
+        raise BadInput(f"{side_a.name} is infinite in some runs, which a pool cannot leave out.")
     left_out = _count_left_out(side_a) + _count_left_out(side_b)
     good_a = np.isfinite(mean_by_seed(side_a))
     good_b = np.isfinite(mean_by_seed(side_b))
@@ -109,12 +114,24 @@ def samples_of_pools(
         text = f"{left_out:,} runs are flagged or lack {side_a.name}: left out"
         text += ", though their partners in a pool cannot be." if within else "."
         warnings.warn(text, RuntimeWarning, stacklevel=_CALLER)
-    differences = None
-    if within:
-        differences = _sample_of(_equal_pools(side_a) - _equal_pools(side_b), runs)
     a = _sample_of_pools(side_a, are_independent)
     b = _sample_of_pools(side_b, are_independent)
+    if not within:
+        return Samples(a, b, None)
+    differences = _sample_of(_equal_pools(side_a) - _equal_pools(side_b), runs)
+    _refuse_chance_tie(differences, a.variance + b.variance)
     return Samples(a, b, differences)
+
+
+def _refuse_chance_tie(differences: Sample, variance_of_runs: float) -> None:
+    """Refuse a few pools that agree exactly, as counts may by chance. They would look certain."""
+    pools = differences.freedom + 1
+    are_tied = differences.variance < _ROUNDING * variance_of_runs
+    if are_tied and differences.mean != 0 and pools < _POOLS_PAST_CHANCE:
+        raise BadInput(
+            f"the difference is the same in all {pools} pools, which may be chance, so its error "
+            "is unknown. Run the study with a smaller pool."
+        )
 
 
 def _by_entry(values: xr.DataArray) -> Array:
@@ -124,8 +141,8 @@ def _by_entry(values: xr.DataArray) -> Array:
 
 
 def _count_runs(side: xr.DataArray) -> int:
-    """Count the runs that have a value, in the entry of a side that has the fewest."""
-    return int(np.nansum(_by_entry(side[COUNT].where(np.isfinite(side))), axis=1).min())
+    """Count the runs that have a value, in the side's entry with the fewest, to be safe."""
+    return int(np.nansum(_by_entry(side[COUNTS].where(np.isfinite(side))), axis=1).min())
 
 
 def _count_left_out(side: xr.DataArray) -> int:
@@ -134,12 +151,7 @@ def _count_left_out(side: xr.DataArray) -> int:
 
 def _equal_pools(side: xr.DataArray) -> Array:
     """Average a side for each pool, as if all pools were of one size."""
-    if side.sizes["seed"] < 2:
-        raise BadInput(
-            "this contrast needs several pools in a condition, since its runs covary, and only the "
-            "differences between pools tell how much. Run the study with a smaller pool."
-        )
-    pools = as_equal_pools(_by_entry(side), _by_entry(side[COUNT]), side[POOL_SIZE].values)
+    pools = as_equal_pools(_by_entry(side), _by_entry(side[COUNTS]), side[POOL_SIZE].values)
     return np.asarray(pools.mean(axis=0))
 
 
@@ -147,8 +159,9 @@ def _sample_of_pools(side: xr.DataArray, are_independent: bool) -> Sample:
     """Describe one side: from its runs' own variances, if it averages nothing that covaries."""
     runs = _count_runs(side)
     entries = side.size // side.sizes["seed"]
-    covaries = entries > (side.sizes["condition"] if are_independent else 1)
-    if covaries or SD not in side.coords:
+    is_one_entry_a_condition = entries == side.sizes["condition"]
+    is_uncorrelated = entries == 1 or (is_one_entry_a_condition and are_independent)
+    if not is_uncorrelated or SDS not in side.coords:
         return _sample_of(_equal_pools(side), runs)
     moments = moments_of(side)
     variance = moments.variance.sum() / entries**2

@@ -176,14 +176,9 @@ def _indices_of_pools(rows: Rows, sizes: Array, header: Header) -> Array:
     if has_no_covariance and rows.sds is not None:
         points = _reduce_independent(moments.mean.reshape(shape), variances, seed_count)
         return _indices_with_intervals(points, rows.values, points_share_seeds=False)
-    if len(sizes) < 2:
-        raise BadInput(
-            "sensitivity needs several pools in a condition here, since only the differences "
-            "between pools tell how the noise covaries. Run the study with a smaller pool."
-        )
     values = as_equal_pools(rows.values, rows.counts, sizes)
     points = _reduce_seeds(values)._replace(seed_variance=variances[:, _A_AND_B].mean(axis=1))
-    runs_each = 1.0 if rows.sds is None else seed_count / len(sizes)
+    runs_each = 1.0 if rows.sds is None else seed_count / values.shape[2]
     return _indices_with_intervals(points, values, header["paired"], runs_each)
 
 

@@ -155,14 +155,15 @@ def _standard_error(sd: float, within: bool, participants: ArrayLike) -> Array:
 def _effect_in_people(result: Result, outcome: str, a: Selection, b: Selection) -> _Effect:
     """Estimate the effect as an experiment would meet it, where conditions share no noise."""
     dataset = as_dataset(result)
-    samples, shares_noise = take_samples(dataset, outcome, a, b, uses_pairing=False)
+    samples = take_samples(dataset, outcome, a, b, as_experiment=True)
     if samples.difference == 0:
         raise BadInput(
             f"{outcome} does not differ between the two, so no experiment is large enough."
         )
 
     sd = samples.sd
-    if abs(samples.difference) < _SURE * _standard_error(sd, samples.within, samples.a.runs):
+    runs = min(samples.a.runs, samples.b.runs)
+    if abs(samples.difference) < _SURE * _standard_error(sd, samples.within, runs):
         text = (
             "the difference is under four of its standard errors, so this is rough. Simulate more."
         )
@@ -175,7 +176,7 @@ def _effect_in_people(result: Result, outcome: str, a: Selection, b: Selection) 
             )
             warnings.warn(text, RuntimeWarning, stacklevel=3)
             break
-    if shares_noise and read_header(dataset.attrs)["participants"]:
+    if samples.shares_noise and read_header(dataset.attrs)["participants"]:
         sd = _sd_without_pairing(dataset, outcome, a, b)
     variances = np.array([samples.a.variance, samples.b.variance])
     return _Effect(samples.difference, sd, samples.within, variances)
