@@ -83,18 +83,19 @@ def plan(
     workers = worker_count(workers, design.row_count, ready.run_memory)
     workers = min(workers, _most_workers(ready))
 
-    computing = try_computing(ready, workers)
+    cores = min(workers, limits.cores())  # further workers only take turns
+    computing = try_computing(ready, cores)
     resting_memory = psutil.Process().memory_info().rss
     event_bytes = design.run_count * computing.events_per_run * ready.bytes_per_event
     data_bytes = design.row_count * ready.bytes_per_row + event_bytes
     storing = Storing(0, 0, 0)
     if computing.part:
-        storing = try_storing(ready, computing.part, data_bytes, folder, workers)
+        storing = try_storing(ready, computing.part, data_bytes, folder, cores)
 
     longest_seconds = _longest_task(ready) * computing.seconds_per_run
-    computing_seconds = _on_workers(ready, workers) * computing.seconds_per_run
+    computing_seconds = _runs_of_busiest(ready, cores) * computing.seconds_per_run
     computing_seconds = max(computing_seconds, longest_seconds)
-    storing_seconds = _added_by(storing, computing_seconds, workers)
+    storing_seconds = _added_by(storing, computing_seconds, cores)
 
     file_bytes = int(_header_bytes(ready, folder) + data_bytes)
     free_bytes = shutil.disk_usage(folder).free
@@ -120,7 +121,7 @@ def plan(
         file_bytes=file_bytes,
         peak_disk_bytes=2 * file_bytes,
         free_disk_bytes=free_bytes,
-        memory_bytes=int(resting_memory + _added_memory(ready, data_bytes, workers)),
+        memory_bytes=int(resting_memory + _added_memory(ready, workers)),
         trial_runs=computing.trial_runs,
         is_lower_bound=computing.is_lower_bound,
         advice=advice,
@@ -132,7 +133,7 @@ def _most_workers(study: Study) -> int:
     return math.ceil(study.design.row_count / rows_at_once(study))
 
 
-def _on_workers(study: Study, workers: int) -> float:
+def _runs_of_busiest(study: Study, workers: int) -> float:
     """Count the runs of the worker that gets the most."""
     pieces = _most_workers(study)
     return study.design.run_count * math.ceil(pieces / workers) / pieces
@@ -151,15 +152,15 @@ def _added_by(storing: Storing, computing_seconds: float, workers: int) -> float
     A worker that saves a part uses its core, or waits for the disk while the others go on. Even so,
     all cannot finish before the disk has taken every part.
     """
-    cores = min(workers, limits.cores())
-    in_workers = max(storing.saving_cpu / cores, storing.saving / workers)
+    in_workers = max(storing.saving_cpu, storing.saving) / workers
     return max(in_workers, storing.saving - computing_seconds) + storing.joining
 
 
-def _added_memory(study: Study, data_bytes: float, workers: int) -> float:
+def _added_memory(study: Study, workers: int) -> float:
     """Estimate the memory that a study takes beyond what its trial has."""
     design = study.design
-    in_workers = workers * study.run_memory + min(data_bytes, workers * BATCH_BYTES)
+    in_batches = min(design.run_count * study.computed_bytes, workers * BATCH_BYTES)
+    in_workers = workers * study.run_memory + in_batches
     # At the end the study is read back from its file, and each outcome gets three sums.
     columns = len(design.coordinates) + len(design.participants)
     read_back = design.point_count * (_POINT_BYTES + 16 * columns) + 24 * len(design.seeds)

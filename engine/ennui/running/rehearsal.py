@@ -3,11 +3,13 @@
 Its rows are copies of a part that a trial computed. They are saved, joined and summarised as any.
 """
 
+import contextlib
 import dataclasses
 import functools
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ import numpy as np
 from ennui.analysis.summaries import summarise
 from ennui.arrays import Array
 from ennui.dispatch.backlog import BATCH_BYTES
-from ennui.dispatch.threads import on_threads
+from ennui.dispatch.threads import TICK_SECONDS, on_threads
 from ennui.running.batch import OnPart, bytes_in_batch
 from ennui.running.to_file import writing
 from ennui.store.folder import Folder
@@ -29,6 +31,7 @@ from ennui.study.study import Study
 _FIRST_BYTES = 32_000_000
 _MOST_BYTES = 1_000_000_000
 _SECONDS = 2.0  # a disk and the system's cache take the first megabytes faster than the rest
+_REMOVALS = 20
 _BOOKKEEPING_BYTES = 200  # a row's id, seed and labels take about as long as so many do
 
 
@@ -42,23 +45,37 @@ class Storing(NamedTuple):
 
 def try_storing(study: Study, part: Part, data_bytes: float, folder: Path, workers: int) -> Storing:
     """Rehearse with one row and then with ever more, and scale up to a study of `data_bytes`."""
-    row_count = study.design.row_count
-    copied_bytes = _bytes_in_file(study, part) / len(part.numbers) + _BOOKKEEPING_BYTES
-    like_rows = (data_bytes + row_count * _BOOKKEEPING_BYTES) / copied_bytes  # events may differ
+    row_bytes = _bytes_in_file(study, part) / len(part.numbers) + _BOOKKEEPING_BYTES
+    # The part's runs may log more or fewer events than the study's mean, so this goes by bytes.
+    rows_in_study = (data_bytes + study.design.row_count * _BOOKKEEPING_BYTES) / row_bytes
     most_bytes = min(_MOST_BYTES, shutil.disk_usage(folder).free / 8)
-    most_rows = min(like_rows, most_bytes / copied_bytes)
+    most_rows = min(rows_in_study, most_bytes / row_bytes)
 
-    with tempfile.TemporaryDirectory(prefix=".ennui-plan-", dir=folder) as name:
-        _, fixed = _rehearse(study, part, 1, Path(name, "one.h5"), workers)
-        rows = min(most_rows, _FIRST_BYTES / copied_bytes)
-        done, taken = _rehearse(study, part, rows, Path(name, "few.h5"), workers)
-        rows = min(most_rows, done * _SECONDS / (taken.saving + taken.joining))
-        if rows > 1.5 * done:
-            done, taken = _rehearse(study, part, rows, Path(name, "many.h5"), workers)
-    if done == 1:
-        return Storing(*np.multiply(taken, like_rows).tolist())
-    by_row = np.subtract(taken, fixed).clip(min=0) / (done - 1)
-    return Storing(*(fixed + by_row * (like_rows - 1)).tolist())
+    with _scratch_folder(folder) as scratch:
+        _, of_one = _rehearse(study, part, 1, scratch / "one.h5", workers)
+        wanted = min(most_rows, _FIRST_BYTES / row_bytes)
+        rows, of_many = _rehearse(study, part, wanted, scratch / "few.h5", workers)
+        wanted = min(most_rows, rows * _SECONDS / (of_many.saving + of_many.joining))
+        if wanted > 1.5 * rows:
+            rows, of_many = _rehearse(study, part, wanted, scratch / "many.h5", workers)
+    if rows == 1:
+        return Storing(*np.multiply(of_one, rows_in_study).tolist())
+    of_each_more = np.subtract(of_many, of_one).clip(min=0) / (rows - 1)
+    return Storing(*(of_one + of_each_more * (rows_in_study - 1)).tolist())
+
+
+@contextlib.contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """Make a folder, and remove it afterwards. After Ctrl-C, workers may still be adding to it."""
+    scratch = Path(tempfile.mkdtemp(prefix=".ennui-plan-", dir=parent))
+    try:
+        yield scratch
+    finally:
+        for _ in range(_REMOVALS):
+            shutil.rmtree(scratch, ignore_errors=True)
+            if not scratch.exists():
+                break
+            time.sleep(TICK_SECONDS)
 
 
 def _bytes_in_file(study: Study, part: Part) -> int:
