@@ -39,7 +39,7 @@ def worker_count(asked: int | None, row_count: int, run_memory: float) -> int:
 
 def bytes_in_batch(study: Study) -> int:
     """Count what one row takes in a batch: its outputs, and a record for each phase."""
-    outputs = study.pooling_bytes or study.computed_bytes
+    outputs = study.pooling_bytes if study.design.pool else study.computed_bytes
     return outputs + study.model.run_record.itemsize * len(study.design.values)
 
 
@@ -49,7 +49,12 @@ def rows_at_once(study: Study) -> int:
     if not study.design.pool:
         return lanes
     pool = min(study.design.pool, study.design.seed_count)
-    return next(rows for rows in range(1, lanes + 1) if -rows * pool % lanes <= rows * pool / 10)
+    for rows in range(1, lanes):
+        runs = rows * pool
+        idle_lanes = -runs % lanes
+        if idle_lanes <= runs / 10:
+            return rows
+    return lanes
 
 
 def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress) -> Backlog:

@@ -40,6 +40,7 @@ def compute_pools(call: Call, stop: Array, pause: Array, failures: Failures) -> 
         if stop[0]:
             return None
 
+        # The runs go in order. So those that are done or failed come first, even after a pause.
         first += len(failed_runs)
         if part:
             first += len(part.numbers)
@@ -55,7 +56,7 @@ def compute_pools(call: Call, stop: Array, pause: Array, failures: Failures) -> 
             first = ends[under_way]
         if pause[0]:  # half a pool cannot be handed in, so this one is finished first
             end = ends[under_way]
-            pause = np.zeros_like(pause)
+            pause = np.zeros_like(pause)  # a flag that nobody sets
 
     done = np.flatnonzero((ends <= end) & ~has_failed)
     if not len(done):

@@ -82,6 +82,6 @@ def refuse_what_cannot_be_pooled(outputs: Sequence[Output], other_names: Collect
     for name in names:
         if names.count(name) > 1:
             raise BadInput(
-                f'a pooled result needs the name "{name}" for itself. Rename the output, parameter '
-                "or column that has it, or leave that output out with keep."
+                f'a pooled result needs the name "{name}" twice. Leave an output out with keep, or '
+                "rename your own output, parameter or column."
             )
