@@ -24,7 +24,7 @@ _GLANCE_SECONDS = 0.05
 _PATIENCE_SECONDS = 5.0
 _POOL_SECONDS = 0.02  # of a pool in a trial: long enough that storing it adds next to nothing
 _LONGEST_LOADING_SECONDS = 0.3  # any longer was compiling, which a later run does not repeat
-_MOST_TRIAL_ROWS = 1 << 19
+_ROWS_A_SECOND = 350_000  # the most that a trial lists, since the list takes memory
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a range evenly, however many are taken
 
 
@@ -63,7 +63,7 @@ def events_per_run(study: Study) -> float:
 def _with_pool(study: Study, pool: int) -> Study:
     """Give a study smaller pools, and no more of them than a trial can take."""
     design = study.design
-    most_pools = math.ceil(_MOST_TRIAL_ROWS / design.condition_count)
+    most_pools = math.ceil(_ROWS_A_SECOND * _TRIAL_SECONDS / design.condition_count)
     seeds = design.seed_range[: most_pools * pool]
     return dataclasses.replace(study, design=in_pools(design, seeds, pool))
 
@@ -76,7 +76,7 @@ class _Measure(NamedTuple):
     events: float
 
 
-def _scattered_rows(study: Study) -> Array:
+def _scattered_rows(study: Study, most: int) -> Array:
     """List rows, in whole vectors, in an order whose every beginning covers the study evenly."""
     lanes = rows_at_once(study)
     row_count = study.design.row_count
@@ -84,7 +84,7 @@ def _scattered_rows(study: Study) -> Array:
     stride = round(_GOLDEN * vectors)
     while math.gcd(stride, vectors) != 1:  # so that no vector comes twice
         stride += 1
-    firsts = np.arange(min(vectors, _MOST_TRIAL_ROWS // lanes)) * stride % vectors * lanes
+    firsts = np.arange(min(vectors, most // lanes)) * stride % vectors * lanes
     numbers = (firsts[:, None] + np.arange(lanes)).ravel()
     return np.asarray(numbers[numbers < row_count])
 
@@ -95,7 +95,8 @@ class _Trial:
     def __init__(self, study: Study, seconds: float) -> None:
         self._study = study
         self._seconds = seconds
-        self._rows = _scattered_rows(study)  # the backlog's tasks are positions in this list
+        # The backlog's tasks are positions in this list.
+        self._rows = _scattered_rows(study, int(_ROWS_A_SECOND * seconds))
         self._run_count = 0
         self._last_part: Part | None = None
         self._first_seconds = 0.0  # of the first batch, with loading the model
