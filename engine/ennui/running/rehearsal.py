@@ -6,6 +6,7 @@ Its rows are copies of a part that a trial computed. They are saved, joined and 
 import contextlib
 import dataclasses
 import functools
+import itertools
 import shutil
 import tempfile
 import time
@@ -29,8 +30,8 @@ from ennui.study.design import Axis
 from ennui.study.study import Study
 
 _FIRST_BYTES = 32_000_000
-_MOST_BYTES = 1_000_000_000
-_SECONDS = 2.0  # a disk and the system's cache take the first megabytes faster than the rest
+_MOST_BYTES = 1_000_000_000  # of one rehearsal
+_SECONDS = 4.0
 _REMOVALS = 20
 _BOOKKEEPING_BYTES = 200  # a row's id, seed and labels take about as long as so many do
 
@@ -48,16 +49,21 @@ def try_storing(study: Study, part: Part, data_bytes: float, folder: Path, worke
     row_bytes = _bytes_in_file(study, part) / len(part.numbers) + _BOOKKEEPING_BYTES
     # The part's runs may log more or fewer events than the study's mean, so this goes by bytes.
     rows_in_study = (data_bytes + study.design.row_count * _BOOKKEEPING_BYTES) / row_bytes
-    most_bytes = min(_MOST_BYTES, shutil.disk_usage(folder).free / 8)
-    most_rows = min(rows_in_study, most_bytes / row_bytes)
+    rows_left = min(rows_in_study, shutil.disk_usage(folder).free / 8 / row_bytes)
 
+    # A disk and the system's cache take the first gigabytes faster than the rest. So this goes on
+    # for some seconds, with all files kept, and the last rehearsal counts.
+    deadline = time.monotonic() + _SECONDS
     with _scratch_folder(folder) as scratch:
         _, of_one = _rehearse(study, part, 1, scratch / "one.h5", workers)
-        wanted = min(most_rows, _FIRST_BYTES / row_bytes)
-        rows, of_many = _rehearse(study, part, wanted, scratch / "few.h5", workers)
-        wanted = min(most_rows, rows * _SECONDS / (of_many.saving + of_many.joining))
-        if wanted > 1.5 * rows:
-            rows, of_many = _rehearse(study, part, wanted, scratch / "many.h5", workers)
+        wanted = min(rows_left, _FIRST_BYTES / row_bytes)
+        for number in itertools.count():
+            rows, of_many = _rehearse(study, part, wanted, scratch / f"{number}.h5", workers)
+            rows_left -= rows
+            rows_a_second = rows / (of_many.saving + of_many.joining)
+            wanted = min(rows_left, _MOST_BYTES / row_bytes, rows_a_second * _SECONDS / 2)
+            if wanted < rows / 2 or wanted < 1 or time.monotonic() > deadline:
+                break
     if rows == 1:
         return Storing(*np.multiply(of_one, rows_in_study).tolist())
     of_each_more = np.subtract(of_many, of_one).clip(min=0) / (rows - 1)
