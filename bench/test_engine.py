@@ -133,7 +133,8 @@ def test_conditions(note):
     note("100,000 conditions against 100,000 seeds", ratio, "×", "≤ 1.3")
 
 
-def plan_errors(study):
+def plan_errors(study, pause):
+    time.sleep(pause)
     plan, real = commands.ennui("plan", study).output, commands.ennui("run", study)
     seconds = float(re.search(r"time +([\d.]+) s", plan)[1])
 
@@ -163,7 +164,10 @@ PLANNED = {
 def test_plan(name, note):
     model, seeds, text = PLANNED[name]
     ennui.simulate(model, pool=1)
-    errors = np.median([plan_errors(write_study(seeds, text, model)) for _ in range(3)], axis=0)
+    # A virtual machine may write faster for a while after the last round's file was deleted.
+    pause = 20 if "GB" in name else 0
+    rounds = [plan_errors(write_study(seeds, text, model), pause) for _ in range(3)]
+    errors = np.median(rounds, axis=0)
     detail = "time {:+.0%}, size {:+.0%}, memory {:+.0%}".format(*errors)
     note(f"ennui plan, {name}: error", 100 * max(map(abs, errors)), "%", "≤ 30", detail)
 
