@@ -299,6 +299,12 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+def test_a_plan_for_a_disk_that_has_no_room_for_one_run_says_so(small_disk):
+    plan = ennui.plan("boredom", small_disk / "out.h5", seeds=2, settings={"trials": 50_000})
+    assert plan.peak_disk_bytes > plan.free_disk_bytes
+    assert "`pool = " in plan.advice
+
+
 def test_a_disk_that_fills_is_explained_and_the_run_resumes(small_disk, monkeypatch):
     study, out, ballast = walk_study(seeds=3000), small_disk / "out.h5", small_disk / "ballast"
     monkeypatch.setenv("WALK_SECONDS", "0.01")

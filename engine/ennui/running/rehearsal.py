@@ -49,7 +49,10 @@ def try_storing(study: Study, part: Part, data_bytes: float, folder: Path, worke
     row_bytes = _bytes_in_file(study, part) / len(part.numbers) + _BOOKKEEPING_BYTES
     # The part's runs may log more or fewer events than the study's mean, so this goes by bytes.
     rows_in_study = (data_bytes + study.design.row_count * _BOOKKEEPING_BYTES) / row_bytes
-    rows_left = min(rows_in_study, shutil.disk_usage(folder).free / 8 / row_bytes)
+    room_in_rows = shutil.disk_usage(folder).free / 8 / row_bytes
+    if room_in_rows < 1:
+        return Storing(0, 0, 0)
+    rows_left = min(rows_in_study, room_in_rows)
 
     # A disk and the system's cache take the first gigabytes faster than the rest. So this goes on
     # for some seconds, with all files kept, and the last rehearsal counts.
