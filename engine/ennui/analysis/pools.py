@@ -4,6 +4,7 @@ The datasets here have been through `by_run`, so the dimension `seed` counts the
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
@@ -88,13 +89,19 @@ def read_rows(variable: xr.DataArray, conditions: slice, seeds: slice) -> Rows:
     )
 
 
-def moments_of(variable: xr.DataArray) -> Moments:
-    """Read a variable a few megabytes at a time, and give each condition's moments."""
-    variable = variable.transpose(*RUN_DIMS, ...)
+def read_in_blocks(variable: xr.DataArray) -> Iterator[tuple[Array, Rows]]:
+    """Yield a variable a few megabytes at a time: each row's condition, and the rows."""
     condition_count, seed_count, *shape = variable.shape
-    moments = Moments(condition_count, tuple(shape))
     for conditions, seeds, numbers in windows(condition_count, seed_count, 8 * math.prod(shape)):
-        moments.add(numbers // seed_count, read_rows(variable, conditions, seeds))
+        yield numbers // seed_count, read_rows(variable, conditions, seeds)
+
+
+def moments_of(variable: xr.DataArray) -> Moments:
+    """Find each condition's moments of a variable, in little memory."""
+    variable = variable.transpose(*RUN_DIMS, ...)
+    moments = Moments(variable.sizes["condition"], variable.shape[2:])
+    for conditions, rows in read_in_blocks(variable):
+        moments.add(conditions, rows)
     return moments
 
 

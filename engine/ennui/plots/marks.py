@@ -13,10 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
-from ennui.analysis.pools import moments_of, read_rows
+from ennui.analysis.pools import moments_of, read_in_blocks
 from ennui.arrays import Array
 from ennui.plots.style import BLUE, GREY, literal
-from ennui.store.result import windows
 
 # Of two bars that stand side by side over one name.
 BAR_OFFSET = 0.19
@@ -39,12 +38,10 @@ def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
 
 def count_empty_runs(values: xr.DataArray) -> Array:
     """Count each condition's runs in which this output holds no number at all."""
-    condition_count, seed_count, *shape = values.shape
-    counts = np.zeros(condition_count, int)
-    for conditions, seeds, numbers in windows(condition_count, seed_count, 8 * math.prod(shape)):
-        block = read_rows(values, conditions, seeds).values
-        is_empty = np.isnan(block).reshape(len(block), -1).all(axis=1)
-        np.add.at(counts, numbers // seed_count, is_empty)
+    counts = np.zeros(values.sizes["condition"], int)
+    for conditions, rows in read_in_blocks(values):
+        is_empty = np.isnan(rows.values).reshape(len(conditions), -1).all(axis=1)
+        np.add.at(counts, conditions, is_empty)
     return counts
 
 

@@ -145,8 +145,9 @@ def _find_factors(runs: xr.Dataset, header: Header | None) -> list[Factor]:
 def _count_flagged(runs: xr.Dataset) -> Array:
     """Count each condition's flagged runs. Without `status`, they are those that hold no number."""
     if is_pooled(runs):
-        good = runs.get(RUNS.name, runs[POOL_SIZE].expand_dims(condition=runs.sizes["condition"]))
-        return np.asarray((runs[POOL_SIZE] - good).sum("seed"), int)
+        if RUNS.name not in runs:  # nothing tells
+            return np.zeros(runs.sizes["condition"], int)
+        return np.asarray((runs[POOL_SIZE] - runs[RUNS.name]).sum("seed"), int)
     if STATUS.name in runs:
         return np.asarray(np.count_nonzero(runs[STATUS.name].values, axis=1))
     for variable in runs.data_vars.values():
