@@ -26,7 +26,7 @@ from .fitting.following import likelihood as likelihood
 from .fitting.posteriors import posterior as posterior
 from .fitting.recovery import recover as recover
 from .models import variant as variant
-from .models.control.tasks import evaluate_control as evaluate_control
+from .models.control.evaluation import evaluate_control as evaluate_control
 from .models.mazes.worlds import world as world
 from .plots.result import plot as plot
 from .running.in_memory import simulate as simulate
