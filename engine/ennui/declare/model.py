@@ -104,6 +104,7 @@ class Model:
     fills_outputs: bool = False  # the kernel writes every entry, so they need not be zeros at first
     # For each document parameter: from a name, and the folder that it is relative to, to the text.
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)
+    indices: Sequence[str] = ()  # parameters that pick an entry of the dimension of their own name
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn
     # The equations that a variant may replace. For some, a check that is given the replacement,
     # and finds the settings that it rules out.
@@ -190,7 +191,7 @@ class Model:
     def arguments(self) -> list[str]:
         """The arguments that the kernel is called with."""
         offered = list(ENGINE_ARGUMENTS)
-        offered += [p.name for p in self.parameters if p.along or p.is_document]
+        offered += [p.name for p in self.parameters if p.along or p.name in self.readers]
         offered += [output.name for output in self.all_outputs if not output.is_event]
         only_by_name = ["pause", "stored", "phases"] if self.phases_along else ["pause", "stored"]
 
@@ -273,7 +274,7 @@ def value_dims(model: Model, value: Output) -> Sequence[str]:
 
 def _name_faults(model: Model) -> Iterator[str]:
     """Yield what is wrong with the names of parameters, outputs and dimensions."""
-    names = [parameter.name for parameter in model.parameters]
+    names = [p.name for p in model.parameters if p.name not in model.indices]
     names += [output.name for output in model.all_outputs]
     names += [*model.dimensions, *model.list_dimensions]
     reserved = RESERVED | {PHASE, "phases", "name"} if model.phases_along else RESERVED

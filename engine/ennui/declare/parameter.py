@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import hashlib
 import json
 import operator
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +24,9 @@ Shape: TypeAlias = Mapping[str, Any]
 With phases these are the first phase's. The parameter that gives a phase's length then has the
 whole run's, and the key "phases" has the shape of each phase."""
 Columns: TypeAlias = Mapping[str, Array]
-"""Every parameter, with a row for each condition or one row for all. A choice is its position."""
+"""Every parameter, with a row for each condition or one row for all. A choice is its position.
+
+Where a count is given as a document, its entry is negative."""
 Faults: TypeAlias = Iterable[tuple[Array, str]]
 """Masks of the conditions that are impossible, each with its reason."""
 
@@ -71,6 +75,11 @@ class Parameter:
     numerical: bool = False
     along: str | None = None
 
+    # The bundled models use these too.
+    or_document: str = ""  # for a count: in words, the document that may be given in its place
+    # For a default that stands for another parameter plus a number: that parameter, and the number.
+    default_means: tuple[str, int] | None = None
+
     @functools.cached_property
     def kind(self) -> type:
         """The type of its value or, if it is a list, of an entry."""
@@ -96,17 +105,32 @@ class Document(str):
     text: str
 
 
+def named_by_content(kind: str, text: str) -> Document:
+    """Make a document that has no file, with a name such as `world_3f2a9c01`."""
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    document = Document(f"{kind}_{digest[:8]}")
+    document.text = text
+    return document
+
+
+def is_count(value: int | str) -> bool:
+    """Tell a count from a document's name. In a column that has both, a count is text too."""
+    return str(value).isdecimal()
+
+
 def no_faults(columns: Any) -> Faults:
     """The check of a model under which every condition is possible."""
     return ()
 
 
 def plain(value: Any) -> Any:
-    """Give Python's own value for NumPy's or pandas', and a list for any sequence."""
+    """Give Python's own value for NumPy's or pandas', a list for any sequence, text for a path."""
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, PurePath):
+        return str(value)
     return value
 
 
@@ -142,6 +166,8 @@ def allowed(parameter: Parameter) -> str:
         return " or ".join(f'"{choice}"' for choice in parameter.choices)
     bounds = [f"{_RELATIONS[name]} {bound:.12g}" for name, bound in parameter.bounds.items()]
     one = f"{_NOUNS[parameter.kind]} {' and '.join(bounds)}".strip()
+    if parameter.or_document:
+        return f"{one}, or {parameter.or_document}"
     return f"{one}, or a list of them" if parameter.along else one
 
 
@@ -166,6 +192,10 @@ def _is_allowed(parameter: Parameter, numbers: Any) -> Any:
 
 
 def _checked_item(parameter: Parameter, value: Any) -> Any:
+    if parameter.or_document and isinstance(value, str):
+        if not value or is_count(value) or "\0" in value:
+            raise _refusal(parameter, value)
+        return value
     if parameter.kind is bool:
         is_good = isinstance(value, bool)
     elif parameter.kind is not str:
@@ -214,12 +244,14 @@ def checked_column(
     if _are_allowed_numbers(parameter, values):
         return np.array(values, parameter.kind)
 
-    is_text = parameter.along or parameter.kind is str
+    has_documents = parameter.or_document and any(isinstance(plain(v), str) for v in values)
+    is_text = parameter.along or parameter.kind is str or has_documents
     column: Array = np.empty(len(values), object if is_text else parameter.kind)
     for index, value in enumerate(values):
         try:
             checked = checked_value(parameter, value)
         except BadInput as error:
             raise BadInput(f"{location(index)} {error}".lstrip()) from None
-        column[index] = json.dumps(checked) if parameter.along else checked
+        needs_spelling = is_text and not isinstance(checked, str)
+        column[index] = json.dumps(checked) if needs_spelling else checked
     return column

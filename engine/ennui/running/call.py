@@ -62,7 +62,7 @@ def kernel_inputs(study: Study, numbers: Array) -> dict[str, Any]:
             inputs[name] = np.stack(lists, axis=1) if model.phases_along else lists[0].copy()
         elif parameter.is_document and model.phases_along:
             inputs[name] = [phase[name] for phase in shape["phases"]]
-        elif parameter.is_document:
+        elif name in model.readers:
             inputs[name] = shape[name]
     return inputs
 

@@ -72,7 +72,7 @@ _IF_ABSENT: dict[str, Any] = {
 """The keys that files of earlier releases lack."""
 _PARAMETER_KEYS = (
     *("name", "default", "description", "ge", "gt", "le", "lt"),
-    *("choices", "shape", "numerical", "along"),
+    *("choices", "shape", "numerical", "along", "default_means"),
 )
 _OUTPUT_KEYS = "name", "description", "dims", "units", "dtype", "record"
 
@@ -128,7 +128,8 @@ def header_text(study: Study) -> str:
 def _parse(text: str) -> Header:
     fields = _IF_ABSENT | json.loads(text)
     fields["parameters"] = [
-        Parameter(**{key: each[key] for key in _PARAMETER_KEYS}) for each in fields["parameters"]
+        Parameter(**{key: each[key] for key in _PARAMETER_KEYS if key in each})
+        for each in fields["parameters"]
     ]
     fields["outputs"] = [
         Output(**{key: each[key] for key in _OUTPUT_KEYS}) for each in fields["outputs"]

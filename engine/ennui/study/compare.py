@@ -48,10 +48,7 @@ def _count_lost_seeds(old: Study, new: Study) -> int:
 
 def _readable(design: Design, values: Columns, name: str, points: Any) -> list[Any]:
     """Give a parameter's values at some points, with text as text."""
-    found = plain(at_points(values[name], points))
-    if name in design.texts:
-        return [design.texts[name][position] for position in found]
-    return list(found)
+    return [design.decoded(name, entry) for entry in plain(at_points(values[name], points))]
 
 
 def _why_point_is_lost(old: Design, new: Design, point: int) -> str:
@@ -63,7 +60,7 @@ def _why_point_is_lost(old: Design, new: Design, point: int) -> str:
             if was in now:
                 continue
             key = f"{phase}.{name}" if phase else name
-            if name in old.documents:
+            if name in old.documents or name in new.documents:
                 return f"it has another {key}"
             shown = json.dumps(now[0]) if all(each == now[0] for each in now) else "other values"
             return f"it has {key} = {json.dumps(was)}, and this study has {shown}"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ennui.arrays import Array
-from ennui.declare.parameter import Parameter, entry_of, find_parameter, plain
+from ennui.declare.parameter import Parameter, entry_of, find_parameter, is_count, plain
 from ennui.errors import BadInput
 
 LABEL = "label"
@@ -158,29 +158,47 @@ class Design:
 
     @functools.cached_property
     def texts(self) -> dict[str, list[str]]:
-        """For each parameter that is text: its choices, or its documents' distinct contents."""
+        """For each parameter that has text: its choices, or its documents' distinct contents."""
         texts = {}
         for parameter in self.parameters:
-            if parameter.is_document:
+            if parameter.name in self.documents:
                 texts[parameter.name] = list(dict.fromkeys(self.documents[parameter.name].values()))
             elif parameter.kind is str:
                 texts[parameter.name] = list(parameter.choices)
         return texts
 
     def text_positions(self, parameter: Parameter, names: Any) -> list[int]:
-        """Find where each of these choices, or each named document, stands in `texts`."""
+        """Find where each of these choices, or each named document, stands in `texts`.
+
+        If documents stand in place of counts, a count stays as it is, and the positions 0, 1, 2
+        become -1, -2, -3.
+        """
         position = {text: index for index, text in enumerate(self.texts[parameter.name])}
+        if parameter.name not in self.documents:
+            return [position[name] for name in names]
+        documents = self.documents[parameter.name]
         if parameter.is_document:
-            documents = self.documents[parameter.name]
             return [position[documents[name]] for name in names]
-        return [position[name] for name in names]
+        return [int(name) if is_count(name) else ~position[documents[name]] for name in names]
+
+    def decoded(self, name: str, entry: Any) -> Any:
+        """Give the text that an entry of `values` stands for or, if it is a number, the entry."""
+        if name not in self.texts:
+            return entry
+        if name not in self._counts:
+            return self.texts[name][entry]
+        return self.texts[name][~entry] if entry < 0 else entry
+
+    @functools.cached_property
+    def _counts(self) -> set[str]:
+        return {parameter.name for parameter in self.parameters if parameter.kind is int}
 
     @functools.cached_property
     def values(self) -> list[dict[str, Array]]:
         """For each phase, every parameter as numbers, with a row for each point or one for all.
 
-        A run without phases counts as one phase. Text is its position in `texts`. Lists are padded
-        with 0, and their lengths stand under the name of their dimension.
+        A run without phases counts as one phase. Text is as `text_positions` gives it. Lists are
+        padded with 0, and their lengths stand under the name of their dimension.
         """
         prefixes = [f"{phase}." for phase in self.phases] or [""]
         return [_phase_values(self, prefix) for prefix in prefixes]
@@ -232,7 +250,7 @@ def _phase_values(design: Design, prefix: str) -> dict[str, Array]:
             _add_list(values, design, parameter, [prefix] if is_own else ["", prefix])
             continue
         given = design.given(prefix + name if is_own else name)
-        if parameter.kind is str:
+        if name in design.texts:
             values[name] = np.array(design.text_positions(parameter, given), np.int64)
         else:
             values[name] = np.asarray(given, parameter.kind)

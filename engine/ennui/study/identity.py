@@ -34,6 +34,11 @@ def hash_numbers(name: str, numbers: Array) -> Array:
     return _mix(_mix(bits)[:, None] + _hash_text(name))
 
 
+def _hash_texts(design: Design, name: str) -> Array:
+    """Hash each text that a parameter has in the design."""
+    return np.array([_hash_text(f"{name}={text}") for text in design.texts[name]])
+
+
 def _hash_list(parameter: Parameter, values: Columns) -> Array | None:
     matrix = values[parameter.name]
     count = values[str(parameter.along)]
@@ -62,11 +67,17 @@ def _hash_parameter(design: Design, parameter: Parameter, values: Columns) -> Ar
         (default,) = design.text_positions(parameter, [default])
     if len(column) == 1 and column[0] == default:
         return None
+    is_changed = column != default
+    if parameter.default_means:
+        other, offset = parameter.default_means
+        is_changed = is_changed & (column != values[other] + offset)
     if parameter.kind is str:
-        hashes = np.array([_hash_text(f"{name}={text}") for text in design.texts[name]])[column]
+        hashes = _hash_texts(design, name)[column]
     else:
         hashes = hash_numbers(name, column)
-    return np.where((column != default)[:, None], hashes, 0)
+        if name in design.texts:  # documents in place of counts
+            hashes[column < 0] = _hash_texts(design, name)[~column[column < 0]]
+    return np.where(is_changed[:, None], hashes, 0)
 
 
 def _hash_phase(design: Design, values: Columns) -> tuple[Array, Array]:

@@ -13,7 +13,14 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.model import STUDY_KEYS, Model
 from ennui.declare.output import STATUS
-from ennui.declare.parameter import Document, Parameter, checked_column, checked_value, plain
+from ennui.declare.parameter import (
+    Document,
+    Parameter,
+    checked_column,
+    checked_value,
+    is_count,
+    plain,
+)
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, find_model
 from ennui.study.design import Design
@@ -328,9 +335,11 @@ def _with_documents(
     for axis in design.axes:
         names_by_key |= axis.columns
     documents = {}
-    for parameter in (each for each in model.parameters if each.is_document):
+    for parameter in (each for each in model.parameters if each.name in model.readers):
         read = model.readers[parameter.name]
-        texts = {parameter.default: read(parameter.default, Path())}
+        texts = {}
+        if parameter.is_document:
+            texts[parameter.default] = read(parameter.default, Path())
         for key, names in names_by_key.items():
             if key.rpartition(".")[2] != parameter.name:
                 continue
@@ -341,9 +350,11 @@ def _with_documents(
             if file.stored and not is_set:
                 stored = file.stored.documents.get(parameter.name, {})
             for name in dict.fromkeys(names):
-                if name not in texts:
-                    with located(key):
-                        text = embedded().get(name) or stored.get(name) or read(name, folder)
-                    texts[str(name)] = text
-        documents[parameter.name] = texts
+                if name in texts or (parameter.or_document and is_count(name)):
+                    continue
+                with located(key):
+                    text = embedded().get(name) or stored.get(name) or read(name, folder)
+                texts[str(name)] = text
+        if texts:
+            documents[parameter.name] = texts
     return dataclasses.replace(design, documents=documents)

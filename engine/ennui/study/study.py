@@ -227,6 +227,12 @@ def with_model(study: Study, model: Model) -> Study:
     longest = _longest(shape_sizes)
     used_dims = {dim for output in outputs for dim in output.dims}
     used_sizes = {name: size for name, size in longest.items() if name in used_dims}
+    for name in model.indices:
+        if name in used_sizes and design.set_keys.get(name, "params") != "params":
+            raise BadInput(
+                f"{name} is a dimension of a stored output, so it cannot vary under that name. "
+                f'Vary it in a phase, as in "0.{name}".'
+            )
     if design.pool:
         columns = [name for axis in design.axes for name in axis.columns]
         refuse_what_cannot_be_pooled(outputs, [*used_sizes, *columns])
@@ -295,10 +301,7 @@ def _find_shapes(model: Model, design: Design) -> tuple[list[Shape], Array]:
                 )
 
     def phase_shape(values: Columns, point: int) -> dict[str, Any]:
-        shape = {name: plain(at_points(values[name], point)) for name in names}
-        for name in shape.keys() & design.texts.keys():
-            shape[name] = design.texts[name][shape[name]]
-        return shape
+        return {name: design.decoded(name, plain(at_points(values[name], point))) for name in names}
 
     shapes: list[Shape] = []
     for point in first_points.tolist():

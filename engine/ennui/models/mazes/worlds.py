@@ -5,7 +5,6 @@ in JSON, which is what a study and its result hold. `parse_world` makes arrays o
 """
 
 import functools
-import hashlib
 import itertools
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -16,7 +15,7 @@ import numpy as np
 
 from ennui import limits
 from ennui.arrays import Array
-from ennui.declare.parameter import Document, plain
+from ennui.declare.parameter import Document, named_by_content, plain
 from ennui.errors import BadInput, bare, located
 from ennui.models.mazes.outcomes import Outcome, check_size, numbering, world_text
 from ennui.sheets import Sheet, read_sheet
@@ -131,10 +130,7 @@ def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
         outcomes = _outcomes_in_table(table)
         listed = [state for state, _ in _labelled_entries(table)]
         text = world_text(outcomes, listed, starts)
-    digest = hashlib.sha256(text.encode()).hexdigest()
-    document = Document(f"world_{digest[:8]}")
-    document.text = text
-    return document
+    return named_by_content("world", text)
 
 
 def _outcomes_in_table(table: Any) -> list[Outcome]:
