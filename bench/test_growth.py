@@ -80,3 +80,25 @@ def test_length(model, seeds, name, size, fixed, remark, target, benchmark, note
     small, large = (runs(model, seeds, **fixed, **{name: n}) for n in (size, 10 * size))
     ratio, detail = grown(benchmark, small, large)
     note(f"{model} run: 10 × the {name}{remark}", ratio, "×", target, detail)
+
+
+def own_tasks():
+    """Four tasks like the drawn ones, but each with a covariance of its own."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4, 40, 8))
+    y = x @ rng.normal(0, 1.3, (4, 8, 5))
+    return ennui.tasks(*(a.swapaxes(1, 2) @ b / 40 for a, b in ((x, x), (x, y), (y, y))))
+
+
+@pytest.mark.parametrize(
+    ("remark", "params"),
+    [
+        ("a subspace for each task", {"input_rank": 4, "input_similarity": 0.5}),
+        ("own tasks", {"tasks": own_tasks()}),
+        ("A-B-A", {"phases": [{"steps": 70}, {"steps": 60, "task": 0}, {"steps": 70}]}),
+    ],
+)
+def test_control_on_other_tasks(remark, params, benchmark, note):
+    default = runs("control", 2 * LANES)
+    ratio, detail = grown(benchmark, default, runs("control", 2 * LANES, **params))
+    note(f"control run: {remark}, against the default", ratio, "×", "≤ 1.6", detail)

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import ennui
+import numpy as np
 import pytest
 from choices import fit_of, simulated
 from distributed import Client
@@ -207,6 +208,19 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(study, request):
         assert not Path("study.h5").exists()
         assert process.wait(120) == 0, process.stderr.read()
     assert_same("study.h5", unbroken)
+
+
+def test_own_tasks_reach_a_clusters_workers_without_their_file():
+    np.savez("own.npz", sigma_x=[[[1]], [[2]]], sigma_xy=[[[2]], [[-2]]], sigma_y=[[[4]], [[3]]])
+    Path("own.toml").write_text(
+        'model = "control"\nseeds = 40\n[params]\ntasks = "own.npz"\niterations = 3'
+    )
+    ennui.run("own.toml", "here.h5")
+    Path("own.npz").unlink()
+    with cluster() as (address, _, _):
+        done = cli("run", "here.h5", "-o", "there.h5", "--scheduler", address)
+    assert done.returncode == 0, done.stderr
+    assert_same("there.h5", "here.h5")
 
 
 def test_an_interrupt_frees_a_clusters_workers():

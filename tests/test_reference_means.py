@@ -187,3 +187,29 @@ def test_control(params, runs, references, share):
                 reference if isinstance(reference, tuple) else (reference, values.std().item())
             )
             assert_agrees(values, mean, sd, runs)
+
+
+SIMILAR_TASKS = [  # the two similarities; fatigue and -V without control; and both under Adam
+    ((0, 0), (24.4, 15.1), (15.2, 8.2), (0.127, 0.057), (0.68, 0.26)),
+    ((0.25, 0.25), (32.1, 18.1), (19.1, 9.6), (0.146, 0.063), (0.71, 0.26)),
+    ((0.5, 0.5), (52.4, 23.4), (29.0, 12.2), (0.36, 0.19), (0.95, 0.42)),
+    ((0.7, 0.7), (57.7, 23.6), (31.0, 12.2), (0.72, 0.40), (1.18, 0.57)),
+    ((0.85, 0.85), (39.1, 15.4), (21.0, 7.9), (0.69, 0.47), (0.95, 0.53)),
+    ((1, 1), (0.089, 0.085), (0.166, 0.094), (0.049, 0.039), (0.091, 0.032)),
+    ((0, 1), (158, 63), (82.9, 32.5), (17.5, 8.3), (11.3, 4.8)),
+    ((1, 0), (18.7, 11.2), (11.9, 6.1), None, None),
+]
+
+
+@pytest.mark.parametrize("row", SIMILAR_TASKS, ids=lambda row: str(row[0]))
+def test_control_on_inputs_of_low_rank(row, share):
+    (similarity, input_similarity), *references = row
+    params = {"similarity": similarity, "input_similarity": input_similarity}
+    for iterations, runs, (fatigue, cost) in (0, 2000, references[:2]), (300, 48, references[2:]):
+        if fatigue:
+            seeds = max(16, int(runs * share))
+            result = ennui.simulate(
+                "control", seeds, tasks=2, input_rank=4, iterations=iterations, **params
+            )
+            assert_agrees(result.fatigue, *fatigue, runs)
+            assert_agrees(-result.value, *cost, runs)

@@ -117,6 +117,7 @@ PINNED = [
         "control",
         {"iterations": 3, "optimizer": "ascent", "similarity": 0.3, "input_correlation": 0.2},
     ),
+    ("control", {"iterations": 3, "input_rank": 3, "input_similarity": 0.5, "task": 1}),
 ]
 
 

@@ -27,6 +27,7 @@ from .fitting.posteriors import posterior as posterior
 from .fitting.recovery import recover as recover
 from .models import variant as variant
 from .models.control.evaluation import evaluate_control as evaluate_control
+from .models.control.own_tasks import tasks as tasks
 from .models.mazes.worlds import world as world
 from .plots.result import plot as plot
 from .running.in_memory import simulate as simulate

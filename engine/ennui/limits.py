@@ -13,6 +13,7 @@ MAZE_CELLS = 10_000
 WORLD_STATES = 10_000
 WORLD_OUTCOMES = 1_000_000
 WORLD_PAIRS = 1_000_000  # of a state and an action
+TASK_NUMBERS = 2_000_000  # in the moments of a researcher's own tasks for `control`
 CONDITIONS = 10_000_000
 PHASES = 1000
 DATA_ROWS = 5_000_000

@@ -1,10 +1,10 @@
-"""What a vector of runs learns, and in what order: its tasks, drawn at random, and pre-training."""
+"""What a vector of runs learns, and in what order: its tasks, its phases, and pre-training."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats, Integers, Records
+from ennui_kernels.arrays import Flags, Floats, Integers, Records, Run
 from ennui_kernels.control.drivers import integrate, losses
 from ennui_kernels.control.problem import (
     INTEGRATORS,
@@ -15,10 +15,16 @@ from ennui_kernels.control.problem import (
     TaskStatistics,
     as_vectors,
     build_problem,
-    powers,
+    quotient,
     refined,
 )
 from ennui_kernels.control.products import LayerSizes, pack_layers
+from ennui_kernels.control.tasks import (
+    Tasks,
+    count_ever_past,
+    past_in_each_phase,
+    tasks_of_teachers,
+)
 from ennui_kernels.control.teachers import draw_networks
 from ennui_kernels.simd import Vectors, vectors
 from ennui_kernels.streams import new_streams
@@ -31,9 +37,9 @@ class Curriculum(NamedTuple):
 
     sizes: LayerSizes  # without padding
     first_weights: Vectors
-    teachers: Floats  # (task, output, input, lane)
-    past_tasks: list[TaskStatistics]
-    present_task: TaskStatistics
+    tasks: Tasks
+    past_tasks: list[TaskStatistics]  # those that are past in any phase
+    is_past: Flags  # (step, past task)
     pretraining: list[Problem]  # gone through in turn, with G = 0
     problem: Problem  # what comes after them, under control
 
@@ -45,32 +51,14 @@ class Pretrained(NamedTuple):
     least_loss: Floats  # of each past task, at any time on the way
 
 
-def _draw(runs: Records, sizes: LayerSizes) -> tuple[Vectors, Floats]:
-    """Draw the network's first weights, and the teachers."""
+def _draw(runs: Records, sizes: LayerSizes, own_tasks: Tasks | None) -> tuple[Vectors, Tasks]:
+    """Draw the network's first weights and, unless a researcher gave their own, the tasks."""
     w1 = np.zeros((sizes.hidden, sizes.inputs, len(runs)))
     w2 = np.zeros((sizes.outputs, sizes.hidden, len(runs)))
-    teachers = np.zeros((runs["tasks"][0], sizes.outputs, sizes.inputs, len(runs)))
+    teacher_count = 0 if own_tasks else runs["tasks"][0]
+    teachers = np.zeros((teacher_count, sizes.outputs, sizes.inputs, len(runs)))
     draw_networks(runs, new_streams(), w1, w2, teachers)
-    return pack_layers(w1, w2, sizes), teachers
-
-
-def _statistics(
-    teachers: Floats, input_correlation: Floats
-) -> tuple[list[TaskStatistics], TaskStatistics]:
-    """Work out each task's statistics, and the past tasks' mean.
-
-    For the teacher T they are Σx[i, j] = c^|i - j|, Σyx = T Σx and tr Σy = <Σyx, T>.
-    """
-    units = np.arange(teachers.shape[2])
-    distances = abs(units[:, None] - units)
-    sigma_x = powers(input_correlation, distances[..., None])
-    sigma_yx: Floats = np.zeros(teachers.shape)
-    for unit in units:
-        sigma_yx += teachers[:, :, unit, None] * sigma_x[unit]
-    trace_y = (sigma_yx * teachers).sum(axis=(1, 2))
-    tasks = [TaskStatistics(sigma_x, yx, y) for yx, y in zip(sigma_yx, trace_y, strict=True)]
-    past_mean = TaskStatistics(sigma_x, sigma_yx[:-1].mean(axis=0), trace_y[:-1].mean(axis=0))
-    return tasks, past_mean
+    return pack_layers(w1, w2, sizes), own_tasks or tasks_of_teachers(runs, teachers)
 
 
 def _settings(runs: Records) -> dict[str, Any]:
@@ -82,20 +70,33 @@ def _settings(runs: Records) -> dict[str, Any]:
     return settings
 
 
-def _phase(runs: Records) -> Phase:
-    """Turn one phase's parameters into its rewards: η is 1 for a past task, unless normalised."""
-    past_count = runs["tasks"] - 1
+def _phase(runs: Records, tasks: Tasks, is_past: Flags) -> Phase:
+    """Turn one phase's parameters into tasks and rewards. Unless normalised, a past η is 1."""
+    past_count = is_past.sum()
     ratio = runs["reward_ratio"]
     divisor = np.where(runs["normalize_rewards"], ratio + past_count, 1.0)
     return Phase(
         steps=runs["steps"][0],
         practice=runs["practice"][0],
-        present_reward=ratio / divisor,
-        past_reward=past_count / divisor,
+        present=tasks.one(runs["task"][0]),
+        present_reward=quotient(ratio, divisor),
+        past=tasks.mean(is_past),
+        past_reward=quotient(past_count, divisor),
     )
 
 
-def build_curriculum(phases: Records) -> Curriculum:
+def _lessons(run: Run, tasks: Tasks) -> list[Phase]:
+    """List the stretches of pre-training, which has one for each task but the last."""
+    is_pretrained = np.arange(run["tasks"]) < run["tasks"] - 1
+    taught = [tasks.one(task) for task in np.flatnonzero(is_pretrained).tolist()]
+    if PRETRAININGS[run["pretraining"]] == "interleaved":
+        taught = [tasks.mean(is_pretrained)] * len(taught)
+    # Pre-training seeks no V, so its rewards and its past tasks play no part.
+    steps = run["pretrain_steps"]
+    return [Phase(steps, PRESENT, task, 1.0, past=task, past_reward=0.0) for task in taught]
+
+
+def build_curriculum(phases: Records, own_tasks: Tasks | None = None) -> Curriculum:
     """Draw a vector of runs' networks and tasks, and set up their problems.
 
     `phases` has a row for each lane, and a column for each phase. The runs must have one shape.
@@ -104,22 +105,22 @@ def build_curriculum(phases: Records) -> Curriculum:
     run = runs[0]  # speaks for all in matters of shape
     sizes = LayerSizes(int(run["inputs"]), int(run["hidden"]), int(run["outputs"]))
     settings = _settings(runs)
-    first_weights, teachers = _draw(runs, sizes)
-    tasks, past_mean = _statistics(teachers, runs["input_correlation"])
-    *past_tasks, present_task = tasks
+    first_weights, tasks = _draw(runs, sizes, own_tasks)
 
-    if PRETRAININGS[run["pretraining"]] == "sequential":
-        lessons = past_tasks
-    else:
-        lessons = [past_mean] * len(past_tasks)
-    # Pre-training seeks no V, so its rewards play no part.
-    one_phase = [Phase(run["pretrain_steps"], PRESENT, present_reward=1.0, past_reward=0.0)]
-    pretraining = [build_problem(sizes, task, past_mean, one_phase, settings) for task in lessons]
-
-    controlled_phases = [_phase(column) for column in phases.T]
-    problem = build_problem(sizes, present_task, past_mean, controlled_phases, settings)
+    lengths = phases["steps"][0]
+    is_past = past_in_each_phase(run["tasks"], phases["task"][0], lengths)
+    past_count = count_ever_past(is_past, lengths)
+    controlled = [
+        _phase(column, tasks, past) for column, past in zip(phases.T, is_past, strict=True)
+    ]
     return Curriculum(
-        sizes, first_weights, teachers, past_tasks, present_task, pretraining, problem
+        sizes=sizes,
+        first_weights=first_weights,
+        tasks=tasks,
+        past_tasks=[tasks.one(task) for task in range(past_count)],
+        is_past=is_past[:, :past_count].repeat(lengths, axis=0),
+        pretraining=[build_problem(sizes, [lesson], settings) for lesson in _lessons(run, tasks)],
+        problem=build_problem(sizes, controlled, settings),
     )
 
 
@@ -132,7 +133,7 @@ def refined_curriculum(curriculum: Curriculum) -> Curriculum:
 
 
 def pretrain(curriculum: Curriculum, stop: Integers) -> Pretrained:
-    """Learn the past tasks, without control."""
+    """Learn every task but the last, without control."""
     weights = curriculum.first_weights
     count = len(weights)
     least_loss = np.asarray(np.inf)

@@ -162,9 +162,9 @@ def fatigue_rate(task_rate: Floats) -> Floats:
     return np.asarray(task_rate.sum(axis=1))
 
 
-def cumulated_fatigue(rate: Floats, dt: Floats) -> Floats:
-    """Integrate the fatigue rate over time, by the trapezoid rule (Eq. 15)."""
-    return np.asarray(dt * (rate[1:] + rate[:-1]).sum(axis=0) / 2)
+def cumulated_fatigue(rate_at_start: Floats, rate_at_end: Floats, dt: Floats) -> Floats:
+    """Integrate the fatigue rate over some steps, by the trapezoid rule (Eq. 15)."""
+    return np.asarray(dt * (rate_at_end + rate_at_start).sum(axis=0) / 2)
 
 
 def _frobenius_norm(matrices: Floats) -> Floats:

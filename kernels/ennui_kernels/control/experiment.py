@@ -12,6 +12,7 @@ from ennui_kernels.control.fast_single import side_by_side
 from ennui_kernels.control.measures import measure
 from ennui_kernels.control.optimisers import new_search
 from ennui_kernels.control.problem import as_vectors
+from ennui_kernels.control.tasks import Tasks
 from ennui_kernels.simd import LANES, vectors, vectors_like
 
 
@@ -73,16 +74,19 @@ def _outputs(
 
 @np.errstate(all="ignore")  # a diverging run is flagged, and leaves its neighbours alone
 def run_control(
-    vectors_of_runs: Sequence[Records], in_single_precision: bool, stop: Integers
+    vectors_of_runs: Sequence[Records],
+    own_tasks: Tasks | None,
+    in_single_precision: bool,
+    stop: Integers,
 ) -> list[dict[str, Floats]]:
     """Compute every output of each vector of runs.
 
     There is one vector or, if `fast_single` covers their runs, one or two. Each has a row for each
-    lane, and a column for each phase.
+    lane, and a column for each phase. Without `own_tasks`, each run draws its tasks.
     """
     prepared = []
     for phases in vectors_of_runs:
-        curriculum = build_curriculum(phases)
+        curriculum = build_curriculum(phases, own_tasks)
         prepared.append(_PretrainedRuns(phases, curriculum, pretrain(curriculum, stop)))
 
     gains, values = _search_for_gains(prepared, in_single_precision, stop)

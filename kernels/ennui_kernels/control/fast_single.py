@@ -11,6 +11,7 @@ from ennui_kernels.arrays import Flags, Floats, Records
 from ennui_kernels.control import fast_search
 from ennui_kernels.control.problem import Problem
 from ennui_kernels.control.products import PackedTask
+from ennui_kernels.control.tasks import Tasks
 from ennui_kernels.simd import Vectors, vectors
 
 PRECISIONS = ("single", "double")
@@ -20,7 +21,14 @@ def _within(values: Floats, low: float, high: float) -> Flags:
     return (low <= values) & (values <= high)
 
 
-def covers(phases: Records) -> Flags:
+def _has_ordinary_scales(tasks: Tasks) -> bool:
+    """Tell whether every task's inputs and targets are of about the sizes that drawn ones have."""
+    mean_square_input = tasks.sigma_x.diagonal(axis1=1, axis2=2).mean(axis=-1)
+    is_ordinary = _within(mean_square_input, 1e-2, 1e2) & _within(tasks.trace_y, 1e-2, 1e6)
+    return bool(is_ordinary.all())
+
+
+def covers(phases: Records, own_tasks: Tasks | None) -> Flags:
     """Tell which of these runs it serves. They have a row each, and one shape.
 
     A run must be covered by `fast_search`, ask for single precision, and have only scales at which
@@ -32,6 +40,7 @@ def covers(phases: Records) -> Flags:
     return np.asarray(
         fast_search.covers(phases)
         & (runs["precision"] == PRECISIONS.index("single"))
+        & (own_tasks is None or _has_ordinary_scales(own_tasks))
         & _within(runs["teacher_sd"], 0.1, 10)
         & _within(runs["student_sd"], 1e-4, 10)
         & _within(runs["dt"], 1e-4, 1e4)

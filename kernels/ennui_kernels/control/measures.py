@@ -25,7 +25,9 @@ class _Forgetting(NamedTuple):
     weights: Vectors
     step_value: Floats
     task_fatigue_rate: Floats
-    fatigue_rate: Floats
+    # The fatigue rate of each step. At a switch of tasks it jumps, as another task becomes past.
+    rate_at_start: Floats
+    rate_at_end: Floats
 
 
 def _forgetting(
@@ -36,21 +38,42 @@ def _forgetting(
     weights, step_value = integrate(problem, pretrained.weights, gains, stop)
     past_loss = losses(problem, curriculum.sizes, curriculum.past_tasks, weights)
     task_rate = equations.task_fatigue_rate(past_loss, pretrained.least_loss)
-    rate = equations.fatigue_rate(task_rate)
-    return _Forgetting(weights, np.asarray(step_value), task_rate, rate)
+    is_past = curriculum.is_past[..., None]
+    at_start = np.where(is_past, task_rate[:-1], 0.0)
+    at_end = np.where(is_past, task_rate[1:], 0.0)
+    return _Forgetting(
+        weights=weights,
+        step_value=np.asarray(step_value),
+        task_fatigue_rate=np.concatenate([at_start, at_end[-1:]]),
+        rate_at_start=equations.fatigue_rate(at_start),
+        rate_at_end=equations.fatigue_rate(at_end),
+    )
 
 
 def _value_and_fatigue(courses: _Forgetting, steps: slice, dt: Floats) -> tuple[Floats, Floats]:
     """Cumulate V and fatigue over some steps."""
-    time_points = slice(steps.start, steps.stop + 1)
     value = courses.step_value[steps].sum(axis=0)
-    fatigue = equations.cumulated_fatigue(courses.fatigue_rate[time_points], dt)
-    return value, fatigue
+    rates = courses.rate_at_start[steps], courses.rate_at_end[steps]
+    return value, equations.cumulated_fatigue(*rates, dt)
 
 
 def _steps_of_phases(lengths: Integers) -> list[slice]:
     ends = lengths.cumsum()
     return [slice(end - length, end) for end, length in zip(ends, lengths, strict=True)]
+
+
+def _loss_of_performed(
+    phases: Records, curriculum: Curriculum, weights: Vectors, gains: Vectors
+) -> Floats:
+    """Find the modulated loss, at each step's start, of the task that the step performs."""
+    by_phase = []
+    for task, steps in zip(phases["task"][0], _steps_of_phases(phases["steps"][0]), strict=True):
+        performed = [curriculum.tasks.one(task)]
+        own_weights = weights[steps].view(Vectors)
+        own_gains = gains[steps].view(Vectors)
+        loss = losses(curriculum.problem, curriculum.sizes, performed, own_weights, own_gains)
+        by_phase.append(loss[:, 0])
+    return np.concatenate(by_phase)
 
 
 def measure(
@@ -67,18 +90,18 @@ def measure(
     g1, g2 = layers(gains, sizes)
     amount_rate = equations.control_amount_rate(g1, g2)
     change_rate = equations.control_change_rate(g1, g2, dt)
-    loss = losses(curriculum.problem, sizes, [curriculum.present_task], courses.weights, gains)
     outputs = {
         "task_fatigue_rate": courses.task_fatigue_rate,
-        "fatigue_rate": courses.fatigue_rate,
+        "fatigue_rate": equations.fatigue_rate(courses.task_fatigue_rate),
         "amount_rate": amount_rate,
         "change_rate": change_rate,
-        "loss": loss[:, 0],
+        "loss": _loss_of_performed(phases, curriculum, courses.weights, gains),
         "w1": w1,
         "w2": w2,
         "g1": g1,
         "g2": g2,
-        "teacher": curriculum.teachers,
+        "teacher": curriculum.tasks.teachers,
+        "sigma_x": curriculum.tasks.sigma_x,
     }
 
     def outcomes(steps: slice) -> dict[str, Floats]:

@@ -42,11 +42,13 @@ class TaskStatistics(NamedTuple):
 
 
 class Phase(NamedTuple):
-    """Some steps with one kind of practice. A reward is one η, or an η for each lane."""
+    """Some steps with one task and one kind of practice. A reward is one η, or one a lane."""
 
     steps: int
     practice: int
+    present: TaskStatistics  # the task that is performed
     present_reward: Any
+    past: TaskStatistics  # the past tasks' mean, weighted by their rewards
     past_reward: Any  # of all past tasks together
 
 
@@ -153,41 +155,45 @@ def powers(bases: ArrayLike, exponents: Floats | Integers) -> Floats:
     return found
 
 
-def _learned_and_others(
-    phase: Phase, present: TaskStatistics, past: TaskStatistics
-) -> tuple[TaskStatistics, Any, TaskStatistics, Any]:
+def quotient(numerator: Any, denominator: Any) -> Any:
+    """Divide rewards by their total, which is 0 only if they all are."""
+    return numerator / np.where(denominator > 0, denominator, 1.0)
+
+
+def no_task(like: TaskStatistics) -> TaskStatistics:
+    """Make a task without inputs or targets, which teaches nothing."""
+    return TaskStatistics(*(0 * statistic for statistic in like))
+
+
+def _learned_and_others(phase: Phase) -> tuple[TaskStatistics, Any, TaskStatistics, Any]:
     """Give the task that a phase learns and its reward, then the other tasks' mean and theirs."""
-    if phase.practice == PRESENT:
-        return present, phase.present_reward, past, phase.past_reward
-    if phase.practice == PAST:
-        return past, phase.past_reward, present, phase.present_reward
-    assert PRACTICES[phase.practice] == "none"
-    # A task without inputs teaches nothing, and every real task is then among the others.
-    no_task = TaskStatistics(*(0 * statistic for statistic in present))
-    total_reward = phase.present_reward + phase.past_reward
-    share = phase.present_reward / total_reward
+    _, practice, present, present_reward, past, past_reward = phase
+    if practice == PRESENT:
+        return present, present_reward, past, past_reward
+    if practice == PAST:
+        return past, past_reward, present, present_reward
+    assert PRACTICES[practice] == "none"
+    # Every real task is then among the others.
+    total_reward = present_reward + past_reward
+    share = quotient(present_reward, total_reward)
     mixed = [old + share * (new - old) for new, old in zip(present, past, strict=True)]
-    return no_task, 0.0, TaskStatistics(*mixed), total_reward
+    return no_task(present), 0.0, TaskStatistics(*mixed), total_reward
 
 
 def build_problem(
-    sizes: LayerSizes,
-    present: TaskStatistics,
-    past: TaskStatistics,
-    phases: Sequence[Phase],
-    settings: Mapping[str, Any],
+    sizes: LayerSizes, phases: Sequence[Phase], settings: Mapping[str, Any]
 ) -> Problem:
     """Set up the problem of going through `phases`.
 
-    `past` is the past tasks' mean, weighted by their rewards. `settings` has the model's
-    parameters: a choice by its name, and a number either once or for each lane.
+    `settings` has the model's parameters: a choice by its name, and a number either once or for
+    each lane.
     """
     learned_tasks = []
     other_tasks = []
     learned_rewards = vectors(len(phases))
     others_rewards = vectors(len(phases))
     for row, phase in enumerate(phases):
-        learned, learned_reward, others, others_reward = _learned_and_others(phase, present, past)
+        learned, learned_reward, others, others_reward = _learned_and_others(phase)
         learned_tasks.append(learned)
         other_tasks.append(others)
         learned_rewards[row] = learned_reward

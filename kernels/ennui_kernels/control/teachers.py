@@ -1,4 +1,4 @@
-"""The random part of a run: its teachers, and the student's first weights."""
+"""The random part of a run: its teachers, its tasks' inputs, and the student's first weights."""
 
 import math
 
@@ -8,6 +8,7 @@ from ennui_kernels.streams import Stream, normal, rewind
 
 # Each network has its own substream, so that the number of tasks changes none of them.
 STUDENT, PRESENT_TEACHER, FIRST_PAST_TEACHER = range(3)
+FIRST_INPUTS = 2**56  # likewise for each task's inputs. No run has as many teachers
 
 
 @subroutine
@@ -45,3 +46,15 @@ def draw_networks(runs: Records, stream: Stream, w1: Floats, w2: Floats, teacher
                     teachers[task, row, column, lane] = entry
         rewind(stream, run, STUDENT)
         _draw_layers(stream, run.student_sd, w1, w2, lane)
+
+
+@kernel
+def draw_directions(runs: Records, stream: Stream, directions: Floats) -> None:
+    """Fill an array of (run, task, direction, input unit) with standard normal draws."""
+    _, tasks, count, inputs = directions.shape
+    for lane in range(len(runs)):
+        for task in range(tasks):
+            rewind(stream, runs[lane], FIRST_INPUTS + task)
+            for direction in range(count):
+                for unit in range(inputs):
+                    directions[lane, task, direction, unit] = normal(stream)

@@ -11,13 +11,16 @@ from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
 from ennui_kernels.control.optimisers import OPTIMIZERS
 from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, PRACTICES
 from ennui_kernels.control.products import LayerSizes, padded, weight_count
+from ennui_kernels.control.tasks import count_ever_past, past_in_each_phase
 from ennui_kernels.simd import LANES
 from ennui_kernels.stopping import paused
 
 from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import Output
-from ennui.declare.parameter import Columns, Parameter, Shape
+from ennui.declare.parameter import Columns, Faults, Parameter, Shape
+from ennui.errors import BadInput
+from ennui.models.control.own_tasks import parse_tasks, read_tasks
 
 _RUNS_AT_ONCE = 2 * LANES  # the singles in a register
 _RK4 = list(INTEGRATORS).index("rk4")
@@ -25,7 +28,14 @@ _GOOD, _UNSTABLE, _WORSENED = range(3)
 _ROUNDING = 1e-9  # a relative fall in V that is too small to count
 _FIRST_LAYER = ("hidden_unit", "input_unit")
 _SECOND_LAYER = ("output_unit", "hidden_unit")
-_SET_BY_PHASES = ("steps", "reward_ratio", "practice")
+_SET_BY_PHASES = ("steps", "task", "reward_ratio", "practice")
+_OF_DRAWN_TASKS = (
+    "teacher_sd",
+    "similarity",
+    "input_correlation",
+    "input_rank",
+    "input_similarity",
+)
 
 
 def _status(outputs: dict[str, Array], is_rk4: bool) -> Array:
@@ -71,9 +81,17 @@ def _store(outputs: dict[str, Array], rows: Array, arrays: dict[str, Array]) -> 
             arrays[name][rows] = by_lane[: len(rows)]
 
 
-def _simulate(phases: Array, stop: Array, pause: Array, status: Array, **arrays: Array) -> None:
-    """Compute a batch of runs, a register's worth at a time."""
-    is_single = fast_single.covers(phases)
+def _simulate(
+    phases: Array, tasks: int | str, stop: Array, pause: Array, status: Array, **arrays: Array
+) -> None:
+    """Compute a batch of runs, a register's worth at a time. `tasks` is a count, or their text."""
+    own_tasks = None
+    if isinstance(tasks, str):
+        own_tasks = parse_tasks(tasks)
+        phases = phases.copy()
+        for name, size in _sizes_of(tasks).items():
+            phases[name] = size
+    is_single = fast_single.covers(phases, own_tasks)
     is_rk4 = phases["integrator"][0, 0] == _RK4
     for first in range(0, len(phases), _RUNS_AT_ONCE):
         if stop[0] or paused(pause, first):
@@ -81,50 +99,122 @@ def _simulate(phases: Array, stop: Array, pause: Array, status: Array, **arrays:
         next_rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
         for group, in_single_precision in _groups(next_rows, is_single[next_rows]):
             vectors_of_runs = [phases[_filled(rows)] for rows in group]
-            found = run_control(vectors_of_runs, in_single_precision, stop)
+            found = run_control(vectors_of_runs, own_tasks, in_single_precision, stop)
             for rows, outputs in zip(group, found, strict=True):
                 status[rows] = _status(outputs, is_rk4)[: len(rows)]
                 _store(outputs, rows, arrays)
 
 
+def _sizes_of(text: str) -> dict[str, int]:
+    """Give the parameters that a researcher's own tasks settle."""
+    tasks, outputs, inputs, _ = parse_tasks(text).sigma_yx.shape
+    return {"tasks": tasks, "inputs": inputs, "outputs": outputs}
+
+
+def _size(shape: Shape, name: str) -> int:
+    """Count a run's tasks, inputs or outputs. Own tasks settle all three."""
+    if not isinstance(shape["tasks"], str):
+        return int(shape[name])
+    size = _sizes_of(shape["tasks"])[name]
+    if name != "tasks" and shape[name] not in (size, _DEFAULTS[name]):
+        raise BadInput(f"{name} is {shape[name]}, but the given tasks have {size}. Leave it out.")
+    return size
+
+
+def _past_tasks(shape: Shape) -> int:
+    """Count the tasks whose forgetting is followed, and refuse a phase's task that is none."""
+    count = _size(shape, "tasks")
+    performed = np.array([phase["task"] for phase in shape["phases"]])
+    lengths = np.array([phase["steps"] for phase in shape["phases"]])
+    if performed.max() >= count:
+        raise BadInput(
+            f"task is {performed.max()}, but the {count} tasks are numbered from 0 to {count - 1}."
+        )
+    return count_ever_past(past_in_each_phase(count, performed, lengths), lengths)
+
+
+def _check(columns: Columns) -> Faults:
+    """Find the settings of the tasks that cannot go together."""
+    has_own_tasks = columns["tasks"] < 0
+    for name in _OF_DRAWN_TASKS:
+        is_given = columns[name] != _DEFAULTS[name]
+        yield has_own_tasks & is_given, f"{name} is for drawn tasks, and own tasks are given."
+
+    inputs = columns["inputs"]
+    rank = np.where(columns["input_rank"] == 0, inputs, columns["input_rank"])
+    yield rank > inputs, "input_rank must be at most inputs."
+    yield (
+        (columns["input_similarity"] < 1) & (2 * rank > inputs),
+        "input_similarity under 1 needs an input_rank of at most half the inputs, so that there is "
+        "room for a second subspace at right angles.",
+    )
+    yield (
+        (columns["input_correlation"] != 0) & (rank < inputs),
+        "input_correlation is for inputs of full rank. Leave out either it or input_rank.",
+    )
+
+
 def _work(columns: Columns) -> Any:
     """Estimate a run's relative cost, as its weights times the substeps that they take."""
     # In floats, since whole numbers this large could overflow.
-    weights = columns["hidden"] * (columns["inputs"] + columns["outputs"]).astype(float)
+    weights = columns["hidden"] * (columns["input_unit"] + columns["output_unit"]).astype(float)
     controlled_steps = (columns["iterations"] + 2.0) * columns["steps"]
-    pretraining_steps = columns["tasks"] * columns["pretrain_steps"]
+    pretraining_steps = (columns["past_task"] + 1.0) * columns["pretrain_steps"]
     return weights * columns["substeps"] * (controlled_steps + pretraining_steps)
 
 
 def _memory(shape: Shape) -> float:
     """Estimate the bytes that a kernel call works in."""
-    sizes = padded(LayerSizes(shape["inputs"], shape["hidden"], shape["outputs"]))
+    tasks = _size(shape, "tasks")
+    sizes = padded(LayerSizes(_size(shape, "inputs"), shape["hidden"], _size(shape, "outputs")))
     # Arrays the size of the weights: trajectories, G, the optimiser's state and scratch.
     copies = shape["steps"] * (shape["substeps"] + 16) + 3 * shape["pretrain_steps"] + 40
-    statistics_of_a_task = sizes.inputs * (sizes.inputs + 3 * sizes.outputs)
-    losses_of_a_task = 4 * (shape["steps"] + shape["pretrain_steps"])
-    doubles_in_a_lane = (
-        copies * weight_count(sizes)
-        + shape["tasks"] * (statistics_of_a_task + losses_of_a_task)
-        + shape["iterations"]
-    )
+    # Two vectors of runs hold the statistics of each task and each phase about three times.
+    statistics = 6 * (tasks + len(shape["phases"])) * sizes.inputs * (sizes.inputs + sizes.outputs)
+    losses = 4 * tasks * (shape["steps"] + shape["pretrain_steps"])
+    doubles_in_a_lane = copies * weight_count(sizes) + statistics + losses + shape["iterations"]
     return float(8 * LANES * doubles_in_a_lane)
 
 
 _PARAMETERS = [
-    Parameter("inputs", 8, "Input units", ge=1),
+    Parameter("inputs", 8, "Input units", ge=1, shape=True),
     Parameter("hidden", 10, "Hidden units", ge=1),
-    Parameter("outputs", 5, "Output units", ge=1),
-    Parameter("tasks", 4, "Tasks; the last is the present one", ge=2),
+    Parameter("outputs", 5, "Output units", ge=1, shape=True),
+    Parameter(
+        "tasks",
+        4,
+        "Tasks to draw, or your own; all but the last are pre-trained",
+        ge=2,
+        shape=True,
+        or_document="an ennui.tasks or the path of an .npz file",
+    ),
     Parameter("teacher_sd", 0.65, "SD of the entries of a teacher's two layers", ge=0),
     Parameter("student_sd", 0.01, "SD of the network's first weights", ge=0),
     Parameter("similarity", 0.0, "Correlation ρ of the last two teachers", ge=-1, le=1),
     Parameter("input_correlation", 0.0, "c in Σx[i,j] = c^abs(i - j)", ge=-1, le=1),
+    Parameter(
+        "input_rank",
+        0,
+        "Rank of the subspace in which a task's inputs lie; 0 is inputs",
+        ge=0,
+        default_means=("inputs", 0),
+    ),
+    Parameter(
+        "input_similarity", 1.0, "Cosine between one task's subspace and the next's", ge=0, le=1
+    ),
     Parameter("weight_decay", 0.001, "λ (Eq. 4)", ge=0),
     Parameter("tau_w", 1.0, "Time constant τw of learning (Eq. 11)", gt=0),
     Parameter("dt", 0.025, "Duration of a step, within which G is constant", gt=0),
     Parameter("pretrain_steps", 200, "Steps on each past task", ge=0, shape=True),
     Parameter("steps", 200, "Steps on the present task", ge=1),
+    Parameter(
+        "task",
+        -1,
+        "The present task, counted from 0; -1 is the last",
+        ge=-1,
+        shape=True,
+        default_means=("tasks", -1),
+    ),
     Parameter(
         "practice",
         "present",
@@ -171,23 +261,27 @@ _PARAMETERS = [
         shape=True,
     ),
 ]
+_DEFAULTS = {parameter.name: parameter.default for parameter in _PARAMETERS}
 
 MODEL = Model(
     name="control",
     description="Fatigue as forgetting, in a network under optimal gain control (Li et al., 2024)",
     revision=2,
     parameters=_PARAMETERS,
+    readers={"tasks": read_tasks},
+    indices=["task"],
     phases_along="step",
     fixed=[p.name for p in _PARAMETERS if p.name not in _SET_BY_PHASES],
     dimensions={
         "time": lambda shape: shape["steps"] + 1,
         "step": "steps",
         "iteration": "iterations",
-        "task": "tasks",
-        "past_task": lambda shape: shape["tasks"] - 1,
-        "input_unit": "inputs",
+        "task": lambda shape: _size(shape, "tasks"),
+        "past_task": _past_tasks,
+        "input_unit": lambda shape: _size(shape, "inputs"),
+        "other_input_unit": lambda shape: _size(shape, "inputs"),
         "hidden_unit": "hidden",
-        "output_unit": "outputs",
+        "output_unit": lambda shape: _size(shape, "outputs"),
     },
     outputs=[
         Output("fatigue_rate", "Forgetting of all past tasks (Eq. 14)", "time", units="loss"),
@@ -215,12 +309,19 @@ MODEL = Model(
         Output(
             "teacher", "Each task's map T", ("task", "output_unit", "input_unit"), record="weights"
         ),
+        Output(
+            "sigma_x",
+            "Each task's Σx",
+            ("task", "input_unit", "other_input_unit"),
+            record="covariances",
+        ),
     ],
     kernel=_simulate,
     flags={
         "unstable": "the step is too large for the weights, so raise substeps",
         "worsened": "the search ended below the V of no control, so lower step_size",
     },
+    check=_check,
     work=_work,
     memory=_memory,
     lanes=_RUNS_AT_ONCE,

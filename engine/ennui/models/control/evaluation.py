@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from ennui_kernels.control import drivers
 from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
-from ennui_kernels.control.problem import PRESENT, Phase, TaskStatistics, build_problem, refined
+from ennui_kernels.control.problem import (
+    PRESENT,
+    Phase,
+    TaskStatistics,
+    build_problem,
+    quotient,
+    refined,
+)
 from ennui_kernels.control.products import LayerSizes, layers, pack_layers
 from numpy.typing import ArrayLike
 
@@ -14,6 +21,7 @@ from ennui.arrays import Array
 from ennui.declare.parameter import checked_value
 from ennui.errors import BadInput, suggestion
 from ennui.models.control.declaration import MODEL
+from ennui.models.control.matrices import checked_arrays, checked_covariances
 
 _SETTINGS = (
     "dt",
@@ -25,16 +33,6 @@ _SETTINGS = (
     "control_cost",
     "discount",
 )
-_AXES = {
-    "w1": ("hidden", "inputs"),
-    "w2": ("outputs", "hidden"),
-    "sigma_x": ("tasks", "inputs", "inputs"),
-    "sigma_xy": ("tasks", "inputs", "outputs"),
-    "sigma_y": ("tasks", "outputs", "outputs"),
-    "eta": ("tasks",),
-    "g1": ("steps", "hidden", "inputs"),
-    "g2": ("steps", "outputs", "hidden"),
-}
 
 
 class ControlEvaluation(NamedTuple):
@@ -61,44 +59,6 @@ def _checked_settings(given: dict[str, Any]) -> dict[str, Any]:
             value = given.get(parameter.name, parameter.default)
             settings[parameter.name] = checked_value(parameter, value)
     return settings
-
-
-def _has_axes(array: Array, axes: tuple[str, ...], lengths: dict[str, int]) -> bool:
-    """Tell whether an array agrees with the `lengths` of the axes so far, and add its new ones."""
-    if array.ndim != len(axes):
-        return False
-    for axis, length in zip(axes, array.shape, strict=True):
-        lengths.setdefault(axis, length)
-        if lengths[axis] != length:
-            return False
-    return True
-
-
-def _checked_arrays(**given: ArrayLike) -> tuple[dict[str, Array], dict[str, int]]:
-    """Check the arrays against one another. Give them as floats, and the length of each axis."""
-    arrays = {}
-    lengths: dict[str, int] = {}
-    for name, values in given.items():
-        axes = _AXES[name]
-        try:
-            array = np.asarray(values, float)
-        except (TypeError, ValueError):
-            wanted = ", ".join(axes)
-            raise BadInput(f"{name} must be an array of numbers, of shape ({wanted}).") from None
-        if not _has_axes(array, axes, lengths):
-            described = [f"{axis} = {lengths[axis]}" if axis in lengths else axis for axis in axes]
-            wanted = ", ".join(described)
-            raise BadInput(f"{name} has the shape {array.shape}, and must be ({wanted}).")
-        if array.size == 0 or not np.isfinite(array).all():
-            raise BadInput(f"{name} must hold finite numbers, and at least one.")
-        arrays[name] = array
-
-    if (arrays["eta"] < 0).any():
-        raise BadInput("eta must not be negative.")
-    sigma_x = arrays["sigma_x"]
-    if not np.allclose(sigma_x, sigma_x.swapaxes(1, 2), rtol=1e-9, atol=1e-12 * abs(sigma_x).max()):
-        raise BadInput("sigma_x must be symmetric.")
-    return arrays, lengths
 
 
 def evaluate_control(
@@ -139,12 +99,15 @@ def evaluate_control(
     >>> found = ennui.evaluate_control([[0.1]], [[0.1]], [[[1]]], [[[2]]], [[[4]]], [1], none, none)
     """
     settings = _checked_settings(settings)
-    arrays, lengths = _checked_arrays(
+    arrays, lengths = checked_arrays(
         w1=w1, w2=w2, sigma_x=sigma_x, sigma_xy=sigma_xy, sigma_y=sigma_y, eta=eta, g1=g1, g2=g2
     )
-    shape = {**lengths, **settings, "pretrain_steps": 0, "iterations": 1}
+    shape = {**lengths, **settings, "pretrain_steps": 0, "iterations": 1, "phases": [{}]}
     if MODEL.memory(shape) > limits.RUN_MEMORY:
         raise BadInput(f"this needs more than the limit of {limits.in_bytes(limits.RUN_MEMORY)}.")
+    if (arrays["eta"] < 0).any():
+        raise BadInput("eta must not be negative.")
+    arrays["sigma_x"] = checked_covariances("sigma_x", arrays["sigma_x"])
     return _evaluate(arrays, lengths, settings)
 
 
@@ -175,9 +138,9 @@ def _evaluate(
     present_reward = arrays["eta"][-1]
     past_rewards = np.append(arrays["eta"][:-1], 0)
     past_reward = past_rewards.sum()
-    past_shares = past_rewards / past_reward if past_reward > 0 else past_rewards
-    phase = Phase(lengths["steps"], PRESENT, present_reward, past_reward)
-    problem = build_problem(sizes, tasks[-1], _mixture(arrays, past_shares), [phase], settings)
+    past = _mixture(arrays, quotient(past_rewards, past_reward))
+    phase = Phase(lengths["steps"], PRESENT, tasks[-1], present_reward, past, past_reward)
+    problem = build_problem(sizes, [phase], settings)
 
     never_stop = np.zeros(1, np.uint8)
     trajectory = drivers.integrate(problem, start, gains, never_stop)
