@@ -162,6 +162,20 @@ def test_an_interval_is_that_of_the_paired_difference_and_flagged_runs_are_count
     assert np.ptp(found.interval) == pytest.approx(2 * 1.96 * standard_error, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"), [(10, 0, "holds"), (11, 0, "unclear"), (6, 5, "unclear")]
+)
+def test_a_verdict_is_unclear_once_a_condition_loses_over_5_percent(first, second, verdict, small):
+    """The study is paired, so each condition also loses the partners of the other's runs."""
+    result = loaded(small.path("switching"))
+    result["status"][0, :first] = 1
+    result["status"][1, SEEDS - second :] = 1
+    found = judge(CLAIM["switching"], result)
+    assert found.interval[0] > CLAIM["switching"].above
+    assert found.verdict == verdict
+    assert ("flags took" in Judgement(found.claim, {"": found}).reason) == (verdict == "unclear")
+
+
 def test_with_every_run_flagged_a_claim_is_unclear_and_its_json_has_no_nan(small):
     result = loaded(small.path("switching"))
     result["status"][:] = 1

@@ -18,6 +18,9 @@ from ennui.papers.results import is_paired
 MARGIN = 0.05
 """The least relative effect that counts."""
 RESAMPLES = 2000
+MOST_LEFT_OUT = 0.05
+"""The share of a condition's runs that may be left out. They fail for a reason, so more would bias
+the mean of the rest."""
 
 # A verdict says only where an interval lies against the margin.
 HOLDS = "holds"
@@ -96,10 +99,14 @@ class Finding:
     """How many runs were used."""
     flagged: int
     by_construction: bool = False
+    left_out: float = 0.0
+    """The greatest share of a condition's runs that were not used."""
 
     @property
     def verdict(self) -> str:
         """Whether the interval is wholly past the margin, wholly short of it, or neither."""
+        if self.left_out > MOST_LEFT_OUT:
+            return UNCLEAR
         low, high = self.interval
         if self.claim.above < low and high < self.claim.below:
             return HOLDS
@@ -120,6 +127,7 @@ class Finding:
             "interval": [_finite_or_none(end) for end in self.interval],
             "runs": self.runs,
             "flagged": self.flagged,
+            "left_out": self.left_out,
             "verdict": self.verdict,
             "by_construction": self.by_construction,
         }
@@ -150,11 +158,17 @@ class Judgement:
 
     @property
     def reason(self) -> str:
-        """The claim's note, preceded by why it does not hold, if it does not."""
+        """Why the claim does not hold, if it does not; any loss of runs; and the claim's note."""
         always_holds = all(finding.verdict == HOLDS for finding in self.findings.values())
-        if always_holds or not self.as_bundled:
-            return self.claim.note
-        return f"{self.claim.why_not} {self.claim.note}".strip()
+        sentences = [] if always_holds or not self.as_bundled else [self.claim.why_not]
+        for label, finding in self.findings.items():
+            if finding.left_out > MOST_LEFT_OUT:
+                where = f' under "{label}"' if label else ""
+                sentences.append(
+                    f"It is unclear{where}, since flags took {finding.left_out:.0%} of a "
+                    "condition's runs."
+                )
+        return " ".join(filter(None, [*sentences, self.claim.note]))
 
     def to_json(self) -> dict[str, Any]:
         """Make the claim's entry in claims.json, where the conclusion is called "standing"."""
@@ -173,30 +187,43 @@ class Judgement:
         }
 
 
+def usable_runs(status: Array, paired: bool) -> Array:
+    """Mark the runs that are not flagged and, in a paired study, have no flagged partner.
+
+    `status` lies along condition and seed.
+    """
+    is_good = status == 0
+    return np.broadcast_to(is_good.all(axis=0), status.shape) if paired else np.asarray(is_good)
+
+
+def share_left_out(usable: Array) -> float:
+    """Find the greatest share of a condition's runs that cannot be used."""
+    return float((~usable).mean(axis=1).max())
+
+
 def judge(claim: Claim, result: xr.Dataset, resamples: int = RESAMPLES) -> Finding:
     """Estimate a claim's statistic, with a 95% percentile bootstrap interval over seeds.
 
-    Flagged runs are left out; in a paired study, so are their partners. If that leaves a
-    condition fewer than two runs, the estimate is NaN and the verdict is unclear.
+    Only usable runs count. If a condition has fewer than two, the estimate is NaN.
     """
     measured = claim.measure(result).transpose("condition", "seed", ...)
     status = result["status"].sel(condition=measured["condition"], seed=measured["seed"]).values
     flagged = int(np.count_nonzero(status))
 
     paired = is_paired(result)
-    usable = status == 0
-    if paired:
-        usable = np.broadcast_to(usable.all(axis=0), usable.shape)
+    usable = usable_runs(status, paired)
     runs = int(usable.sum())
+    left_out = share_left_out(usable)
     if usable.sum(axis=1).min() < 2:
-        return Finding(claim, math.nan, (math.nan, math.nan), runs, flagged)
+        return Finding(claim, math.nan, (math.nan, math.nan), runs, flagged, left_out=left_out)
 
     values = measured.values.astype(float)
     values[~usable] = np.nan
     estimate = float(claim.estimate(np.nanmean(values, axis=1)))
     resampled = [claim.estimate(means) for means in _resampled_means(values, paired, resamples)]
     low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
-    return Finding(claim, estimate, (low, high), runs, flagged, claim.is_by_construction_in(result))
+    by_construction = claim.is_by_construction_in(result)
+    return Finding(claim, estimate, (low, high), runs, flagged, by_construction, left_out)
 
 
 def _resampled_means(values: Array, paired: bool, resamples: int) -> Array:
