@@ -81,9 +81,11 @@ def claim_tables(claims):
         ]
 
     head = ["Claim", "Verdict", "Estimate (95% interval)", "Needs", "Robustness"]
-    for paper, group in itertools.groupby(claims, lambda claim: claim["paper"]):
+    ours_last = sorted(claims, key=lambda claim: claim["ours"])
+    for (ours, paper), group in itertools.groupby(ours_last, lambda c: (c["ours"], c["paper"])):
         group = list(group)
-        yield f"\n### {paper}\n\n{markdown([head, *map(row, group)])}"
+        heading = f"Our questions about the model of {paper}" if ours else paper
+        yield f"\n### {heading}\n\n{markdown([head, *map(row, group)])}"
         notes = {}
         for claim in filter(lambda claim: claim["reason"], group):
             notes.setdefault(claim["reason"], []).append(f"`{claim['id']}`")

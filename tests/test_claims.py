@@ -203,7 +203,13 @@ def test_the_json_and_the_tally_hold_every_claim(small):
         assert entry["id"] == judgement.claim.id
         assert entry["standing"] == judgement.conclusion
         assert entry.keys() >= {"paper", "claim", "verdict", "estimate", "interval", "runs"}
-    assert sum(small.report.tally.values()) == len(CLAIMS)
+    ours = {entry["id"] for entry in entries if entry["ours"]}
+    assert ours >= {"rests_at_end", "disruption_fatigue", "disruption_benefit"}
+    counts = {kind: sum(tally.values()) for kind, tally in small.report.tallies.items()}
+    assert counts == {
+        "claims of the papers": len(CLAIMS) - len(ours),
+        "questions of ours": len(ours),
+    }
 
 
 def test_the_page_holds_every_figure_claim_and_note_and_needs_no_other_file(small):

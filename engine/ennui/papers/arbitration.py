@@ -96,14 +96,15 @@ CLAIMS = [
         id="arbitration_fixed",
         paper=AGRAWAL,
         text="It earns more than the best fixed bout, at each τ",
+        ours=True,
         statistic="The same, against the bout that did best on the other half of the seeds",
         experiment="arbitration",
         measure=lambda result: _rates_against(result, rival="fixed"),
         estimate=least_lead,
         above=MARGIN,
         compares=["rest", "bout"],
-        note="The bouts are 5, 20, 100 and 400 replays; 800 and more earn less than 400. They come "
-        "only before an episode, while the rational agent may rest anywhere, so its lead is in "
-        "where it rests as well as how long.",
+        note="The paper makes no such comparison. The bouts are 5, 20, 100 and 400 replays; 800 "
+        "and more earn less than 400. They come only before an episode, while the rational agent "
+        "may rest anywhere, so its lead is in where it rests as well as how long.",
     ),
 ]

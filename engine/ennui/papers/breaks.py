@@ -1,4 +1,4 @@
-"""Breaks and disrupted replay, whose effects Agrawal et al. (2022) explain and do not simulate."""
+"""Breaks and disrupted replay, which Agrawal et al. (2022) discuss and do not simulate."""
 
 from collections.abc import Sequence
 
@@ -108,6 +108,7 @@ FIGURES = [
 
 _BREAK_PARAMETERS = "break_time", "replay_success"
 _OUR_CHOICE = "The paper explains this in words. The break's length and filling are our choice."
+_NO_DIRECTION = "The paper proposes this experiment, and gives no direction."
 CLAIMS = [
     Claim(
         id="break_restores",
@@ -149,6 +150,7 @@ CLAIMS = [
         id="disruption_fatigue",
         paper=AGRAWAL,
         text="Failing replay brings more fatigue",
+        ours=True,
         statistic="Relative excess of fatigue where replay fails most over where it never does",
         experiment="disruption",
         measure=lambda result: result["total_fatigue"].sortby("replay_success"),
@@ -156,18 +158,21 @@ CLAIMS = [
         above=MARGIN,
         compares=["replay_success"],
         by_construction=True,
-        note="The agent tries a failed replay again, and each try adds the same EVB_C.",
+        note=f"{_NO_DIRECTION} The agent tries a failed replay again, and each try adds the same "
+        "EVB_C.",
     ),
     Claim(
         id="disruption_benefit",
         paper=AGRAWAL,
         text="Failing replay brings less benefit",
+        ours=True,
         statistic="Relative loss of reward rate where replay fails most, from episode 2 on",
         experiment="disruption",
         measure=lambda result: practised_rate(result).sortby("replay_success"),
         estimate=lead_of_last,
         above=MARGIN,
         compares=["replay_success"],
-        note="The agent rests until its replays succeed, so it learns as much and loses only time.",
+        note=f"{_NO_DIRECTION} The agent rests until its replays succeed, so it learns as much "
+        "and loses only time.",
     ),
 ]

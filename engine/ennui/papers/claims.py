@@ -40,11 +40,13 @@ Estimate = Callable[[Array], Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """Something that a paper says, as a statistic that must lie `above` or `below` a margin."""
+    """Something that is said of a model, as a statistic that must lie past a margin."""
 
     id: str
     paper: str
     text: str
+    ours: bool = False
+    """Whether it is a question of ours about the paper's model, and not the paper's own claim."""
     statistic: str
     """What `measure` and `estimate` compute, in words."""
     experiment: str | Mapping[str, str]
@@ -62,6 +64,11 @@ class Claim:
     note: str = ""
     why_not: str = ""
     """An explanation that is shown only when it does not hold."""
+
+    @property
+    def heading(self) -> str:
+        """What it is listed under."""
+        return f"Our questions about the model of {self.paper}" if self.ours else self.paper
 
     @property
     def experiments(self) -> dict[str, str]:
@@ -177,6 +184,7 @@ class Judgement:
         return {
             "id": self.claim.id,
             "paper": self.claim.paper,
+            "ours": self.claim.ours,
             "claim": self.claim.text,
             "statistic": self.claim.statistic,
             "margin": self.claim.margin,

@@ -162,6 +162,10 @@ def _excess_over_mean_cell(means: Array) -> float:
     return float(relative(in_region, in_mean_cell))
 
 
+_OF_RODENTS = (
+    "The paper reports this of rodents. Of its model it shows one run, and claims only that some "
+    "places bring more rest than others."
+)
 CLAIMS = [
     Claim(
         id="phase_1",
@@ -248,16 +252,19 @@ CLAIMS = [
         id="rests_at_start",
         paper=AGRAWAL,
         text="The agent rests most at the start of a trial",
+        ours=True,
         statistic="Relative excess of replays in the start cell over the mean cell",
         experiment="fatigue",
         measure=_rests_at_start,
         estimate=_excess_over_mean_cell,
         above=MARGIN,
+        note=_OF_RODENTS,
     ),
     Claim(
         id="rests_at_end",
         paper=AGRAWAL,
         text="It also rests near the end of a trial",
+        ours=True,
         statistic="Relative excess of replays beside the goal over the mean cell",
         experiment="fatigue",
         measure=_rests_beside_goal,
@@ -265,6 +272,6 @@ CLAIMS = [
         above=MARGIN,
         why_not="Beside the goal V is at its highest, so delay costs most there. An episode ends "
         "on arrival, so the rest that follows a reward is taken at the start.",
-        note="The paper cites this pattern from rodents, and shows one run.",
+        note=_OF_RODENTS,
     ),
 ]

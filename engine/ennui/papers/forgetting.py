@@ -198,6 +198,7 @@ CLAIMS = [
         id="oldest_suffers_most",
         paper=LI,
         text="The oldest task suffers most, more often than by chance",
+        ours=True,
         statistic="Share of runs in which it has the most cumulated fatigue, less the third that "
         "is chance",
         experiment=under_each_controller("forgetting"),

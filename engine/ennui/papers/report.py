@@ -1,6 +1,5 @@
 """All that a reproduction found, and its text for a terminal."""
 
-import itertools
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
@@ -75,15 +74,21 @@ class Report:
         return figures
 
     @property
-    def tally(self) -> dict[str, int]:
-        """How many claims came to each conclusion, for the conclusions that occur."""
-        counts = Counter(judgement.conclusion for judgement in self.judgements)
-        return {name: counts[name] for name in CONCLUSIONS if name in counts}
+    def tallies(self) -> dict[str, dict[str, int]]:
+        """For the papers' own claims, and apart for ours: how many came to each conclusion."""
+        tallies = {}
+        for kind, ours in ("claims of the papers", False), ("questions of ours", True):
+            counts = Counter(each.conclusion for each in self.judgements if each.claim.ours == ours)
+            if counts:
+                tallies[kind] = {name: counts[name] for name in CONCLUSIONS if name in counts}
+        return tallies
 
-    def by_paper(self) -> list[tuple[str, list[Judgement]]]:
-        """Group the judgements by paper, keeping their order."""
-        groups = itertools.groupby(self.judgements, lambda judgement: judgement.claim.paper)
-        return [(paper, list(group)) for paper, group in groups]
+    def groups(self) -> list[tuple[str, list[Judgement]]]:
+        """Group the judgements under headings: each paper's own claims, and then our questions."""
+        groups: dict[str, list[Judgement]] = {}
+        for judgement in sorted(self.judgements, key=lambda each: each.claim.ours):
+            groups.setdefault(judgement.claim.heading, []).append(judgement)
+        return list(groups.items())
 
     def robustness_sentence(self, judgement: Judgement) -> str:
         """Say how robust a claim is, or nothing if no claim's robustness was tried."""
@@ -112,15 +117,17 @@ def number_text(value: float) -> str:
 
 
 def report_lines(report: Report) -> list[str]:
-    """Write the report for a terminal: the claims by paper, their tally, and the accounts."""
+    """Write the report for a terminal: the claims by paper, their tallies, and the accounts."""
     lines = []
-    for paper, judgements in report.by_paper():
-        lines += ["", paper]
+    for heading, judgements in report.groups():
+        lines += ["", heading]
         for judgement in judgements:
             lines += _claim_lines(report, judgement)
     if report.judgements:
-        tally = ", ".join(f"{conclusion} {count}" for conclusion, count in report.tally.items())
-        lines += ["", f"Of {len(report.judgements)} claims: {tally}."]
+        lines.append("")
+        for kind, tally in report.tallies.items():
+            counts = ", ".join(f"{conclusion} {count}" for conclusion, count in tally.items())
+            lines.append(f"Of {sum(tally.values())} {kind}: {counts}.")
         lines += textwrap.wrap(CAUTION, _WIDTH)
     if report.effects:
         lines += _account_lines(report.effects)

@@ -33,7 +33,7 @@ from ennui.plots.style import check_image_name, compose, save
 from ennui.store.dataset import load
 from ennui.study.settings import parse_setting
 
-# In the order of the report, which needs the topics of one paper to be together.
+# In the order of the report.
 _TOPICS = (
     fatigue,
     boredom,
