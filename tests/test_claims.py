@@ -25,6 +25,7 @@ CLAIM = {claim.id: claim for claim in CLAIMS}
 NOT_REPRODUCED = {
     "rests_at_end",
     "switching_pays",
+    "highest_at_start",
     "incentive_falls_then_rises",
     "incentive_change_rises",
     "similarity_peak",
@@ -123,7 +124,7 @@ TURNS = {
     "disruption_fatigue": NO_REST,
     "disruption_benefit": NO_REST,
     "fatigue_linear": imposed("fatigue_rate", np.exp(8 * TIME), "time"),
-    "highest_at_start": relabel("iterations", [1, 0]),
+    "highest_at_start": imposed("fatigue_rate", 1 + (TIME == TIME[5]), "time"),
     "levels_off": imposed("fatigue_rate", TIME, "time"),
     "oldest_suffers_most": imposed("task_fatigue_rate", [1, 2, 3], "past_task"),
     "incentive_amount_flat": imposed("control_amount", np.arange(1, 9), "condition"),
@@ -195,6 +196,19 @@ def test_an_amount_of_control_on_its_bound_is_flat_only_by_construction(small):
     claim = CLAIM["incentive_amount_flat"]
     findings = [judge(claim, loaded(small.path(name))) for name in claim.experiments.values()]
     assert [finding.conclusion for finding in findings] == ["holds by construction", "fails"]
+
+
+def test_forgetting_that_is_left_from_pretraining_is_no_early_peak(small):
+    falling = imposed("fatigue_rate", 1 + np.exp(-20 * TIME), "time")(small.path("forgetting"))
+    assert judge(CLAIM["highest_at_start"], falling).verdict == "fails"
+
+
+def test_a_setting_drops_the_experiments_that_differ_in_it_and_their_part_of_the_label():
+    under = CLAIM["highest_at_start"].experiments_under
+    assert len(under(["seeds"])) == 4
+    assert under(["optimizer"]) == {"4 tasks": "forgetting", "2 tasks": "one_past_task"}
+    assert under(["tasks"]) == {"Adam": "forgetting", "plain ascent": "forgetting_ascent"}
+    assert under(["tasks", "optimizer"]) == {"": "forgetting"}
 
 
 def test_the_json_and_the_tally_hold_every_claim(small):

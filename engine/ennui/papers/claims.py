@@ -1,11 +1,11 @@
 """A paper's claim as a statistic with a margin, and its verdict on a result.
 
 A `Claim` says what to compute. `judge` computes it on one result, which gives a `Finding`.
-Some claims are tested under two settings, so a `Judgement` holds all the findings of one claim.
+Some claims are tested under several settings, so a `Judgement` holds all the findings of one claim.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,15 +50,15 @@ class Claim:
     statistic: str
     """What `measure` and `estimate` compute, in words."""
     experiment: str | Mapping[str, str]
-    """The experiment that tests it; or, by label, those that `experiments_differ_in` one value."""
+    """The experiment that tests it, or several by label. The first is the main one."""
     measure: Measure
     estimate: Estimate
     above: float = -math.inf
     below: float = math.inf
     compares: Sequence[str] = ()
     """The parameters whose values it compares, which `--set` may therefore not fix."""
-    experiments_differ_in: str = ""
-    """The parameter in which its experiments differ, if it has several."""
+    experiments_differ_in: Sequence[str] = ()
+    """The parameters in which they differ. A label has a part for each, as in "2 tasks, Adam"."""
     by_construction: bool | Callable[[xr.Dataset], bool] = False
     """Whether the equations or a bound make it hold: always, or in a given result."""
     note: str = ""
@@ -77,9 +77,21 @@ class Claim:
             return {"": self.experiment}
         return dict(self.experiment)
 
+    def experiments_under(self, fixed: Collection[str]) -> dict[str, str]:
+        """Leave out the experiments that differ from the first in a parameter that is `fixed`."""
+        if not self.experiments_differ_in:
+            return self.experiments
+        is_fixed = np.isin(self.experiments_differ_in, list(fixed))
+        parts = np.array([label.split(", ") for label in self.experiments])
+        kept = {}
+        for own_parts, name in zip(parts, self.experiments.values(), strict=True):
+            if (own_parts == parts[0])[is_fixed].all():
+                kept[", ".join(own_parts[~is_fixed])] = name
+        return kept
+
     @property
     def default_experiment(self) -> str:
-        """The name of its first experiment, which is the one at the model's defaults."""
+        """The name of its first experiment."""
         return next(iter(self.experiments.values()))
 
     @property

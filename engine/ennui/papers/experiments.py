@@ -86,6 +86,9 @@ class Experiment:
         return shlex.join(words)
 
 
+_ASCENT = {"optimizer": "ascent", "step_size": 0.3, "iterations": 100}
+_ONE_PAST_TASK = {"tasks": 2, "seeds": 64, "keep": ["fatigue_rate"]}
+
 # The experiments that have no study file of their own.
 _DERIVED = {
     experiment.name: experiment
@@ -109,11 +112,9 @@ _DERIVED = {
             study="difficulty",
             settings={"gamma": 0.8, "keep": ["outcomes"]},
         ),
-        Experiment(
-            name="similarity_ascent",
-            study="similarity",
-            settings={"optimizer": "ascent", "step_size": 0.3, "iterations": 100},
-        ),
+        Experiment("one_past_task", "forgetting", _ONE_PAST_TASK),
+        Experiment("one_past_task_ascent", "forgetting_ascent", _ONE_PAST_TASK),
+        Experiment("similarity_ascent", "similarity", _ASCENT),
     )
 }
 

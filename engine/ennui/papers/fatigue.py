@@ -244,7 +244,7 @@ CLAIMS = [
         estimate=least_lead,
         above=MARGIN,
         compares=["maze"],
-        experiments_differ_in="gamma",
+        experiments_differ_in=["gamma"],
         why_not="At the lower γ the hard maze's far cells are worth so little that it reverses.",
         note="The paper gives no γ here, and plots replays, not this sum.",
     ),

@@ -26,9 +26,13 @@ ASCENT_CAVEAT = (
 )
 
 
-def under_each_controller(experiment: str) -> dict[str, str]:
-    """Name an experiment and its twin, which optimise the control signal G in two ways."""
-    return {"Adam": experiment, "plain ascent": f"{experiment}_ascent"}
+def under_each_controller(experiment: str, setting: str = "") -> dict[str, str]:
+    """Name an experiment and its twin, which optimise the control signal G in two ways.
+
+    If a claim has other experiments too, `setting` begins the labels of these.
+    """
+    prefix = f"{setting}, " if setting else ""
+    return {f"{prefix}Adam": experiment, f"{prefix}plain ascent": f"{experiment}_ascent"}
 
 
 def times(result: xr.Dataset) -> Array:
@@ -132,10 +136,14 @@ def _linearity(means: Array) -> float:
 
 
 def _early_peak(means: Array) -> float:
-    """Find the relative excess of the rate's peak in the first tenth over its later peak."""
+    """Find how far, relatively, the rate in the first tenth climbs above its start and the rest.
+
+    The rate at the start is left from pre-training. Only a rise above it is the new task's doing.
+    """
     (rate,) = means
-    tenth = len(rate) // 10
-    return float(relative(rate[:tenth].max(), rate[tenth:].max()))
+    tenth = max(len(rate) // 10, 2)
+    elsewhere = np.append(rate[tenth:], rate[0])
+    return float(relative(rate[1:tenth].max(), elsewhere.max()))
 
 
 def _late_range(means: Array) -> float:
@@ -166,20 +174,25 @@ CLAIMS = [
         measure=_fatigue_rate,
         estimate=_linearity,
         above=0.99,
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         note="The integral of any steady positive rate passes this test.",
     ),
     Claim(
         id="highest_at_start",
         paper=LI,
-        text="The fatigue rate is highest at the start",
-        statistic="Relative excess of its peak in the first tenth over its peak afterwards",
-        experiment=under_each_controller("forgetting"),
+        text="Learning the new task brings an early peak in the fatigue rate",
+        statistic="Relative excess of its peak in the first tenth over both its value at the start "
+        "and its peak afterwards",
+        experiment=under_each_controller("forgetting", "4 tasks")
+        | under_each_controller("one_past_task", "2 tasks"),
         measure=_fatigue_rate,
         estimate=_early_peak,
         above=MARGIN,
-        experiments_differ_in="optimizer",
-        note="The high start is forgetting left from pre-training, which control then repairs.",
+        experiments_differ_in=["tasks", "optimizer"],
+        why_not="With the paper's 4 tasks the rate is highest before the new task has taught "
+        "anything. That is forgetting left from pre-training, the same with and without control, "
+        "and the rate falls from there.",
+        note="With 2 tasks, pre-training leaves no forgetting.",
     ),
     Claim(
         id="levels_off",
@@ -190,7 +203,7 @@ CLAIMS = [
         measure=_fatigue_rate,
         estimate=_late_range,
         below=0.1,
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         note="The teachers' scale was chosen to put the plateau near the paper's 80, so that level "
         "is no evidence.",
     ),
@@ -205,7 +218,7 @@ CLAIMS = [
         measure=_oldest_beyond_chance,
         estimate=lambda means: means[0],
         above=0,
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         note="The paper says only that it does in some runs, which would be true of any task. "
         "The second oldest suffers most about as often: it is the newest that is spared.",
     ),

@@ -110,7 +110,7 @@ CLAIMS = [
         estimate=_relative_range,
         below=MARGIN,
         compares=["reward_ratio"],
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         by_construction=_sits_on_its_bound,
         why_not="Under Adam G sits on its bound. Under plain ascent it does not, and the amount "
         "falls.",
@@ -127,7 +127,7 @@ CLAIMS = [
         estimate=_depth_of_dip,
         above=MARGIN,
         compares=["reward_ratio"],
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         why_not="Under Adam it only rises. With no cost of control the objective is fatigue plus "
         "the ratio times the present loss, so at an optimum fatigue cannot fall as the ratio "
         "grows.",
@@ -143,7 +143,7 @@ CLAIMS = [
         estimate=lead_of_last,
         above=MARGIN,
         compares=["reward_ratio"],
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         why_not="It falls: the less the past task counts, the less G has to switch to protect it.",
     ),
 ]

@@ -128,7 +128,7 @@ class Reproduction:
         """Gather by name the experiments that are needed, each with the user's settings."""
         names: list[str] = []
         for claim in self.claims:
-            names += self._experiments_of(claim).values()
+            names += claim.experiments_under(self.settings).values()
         for figure in self.figures:
             names += figure.experiments
         if self.compares_accounts:
@@ -143,15 +143,6 @@ class Reproduction:
             if experiment is not None:
                 sampled[name] = experiment
         return sampled
-
-    def _experiments_of(self, claim: Claim) -> dict[str, str]:
-        """Name a claim's experiments, by label.
-
-        If --set fixes the parameter in which they differ, only the default one is used.
-        """
-        if claim.experiments_differ_in in self.settings:
-            return {"": claim.default_experiment}
-        return claim.experiments
 
     def _settings_for(self, experiment: Experiment) -> dict[str, Any]:
         """Pick those of the user's settings that an experiment can take."""
@@ -245,7 +236,7 @@ class Reproduction:
     def _judge(self, claim: Claim, results: _Results) -> Judgement:
         """Judge a claim in each of its experiments."""
         findings = {}
-        for label, name in self._experiments_of(claim).items():
+        for label, name in claim.experiments_under(self.settings).items():
             findings[label] = judge(claim, results[self.planned[name].file])
         return Judgement(claim, findings, as_bundled=not self.settings)
 

@@ -51,7 +51,7 @@ CLAIMS = [
         estimate=_height_of_peak,
         above=MARGIN,
         compares=["similarity"],
-        experiments_differ_in="optimizer",
+        experiments_differ_in=["optimizer"],
         why_not="It falls steadily. In a linear network forgetting follows the distance between "
         "the two teachers, which shrinks as they grow alike.",
     ),
