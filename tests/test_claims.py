@@ -28,7 +28,6 @@ NOT_REPRODUCED = {
     "highest_at_start",
     "incentive_falls_then_rises",
     "incentive_change_rises",
-    "similarity_peak",
 }
 
 
@@ -130,7 +129,7 @@ TURNS = {
     "incentive_amount_flat": imposed("control_amount", np.arange(1, 9), "condition"),
     "incentive_falls_then_rises": imposed("fatigue", [9, 7, 5, 3, 4, 5, 6, 7], "condition"),
     "incentive_change_rises": relabel("reward_ratio", range(7, -1, -1)),
-    "similarity_peak": relabel("similarity", [2, 1, 0, 3, 4]),
+    "similarity_peak": rerun(input_similarity=1),
     "forward_before": rerun(bout=0),
     "reverse_after": rerun(bout=0),
 }

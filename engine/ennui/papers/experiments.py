@@ -115,6 +115,7 @@ _DERIVED = {
         Experiment("one_past_task", "forgetting", _ONE_PAST_TASK),
         Experiment("one_past_task_ascent", "forgetting_ascent", _ONE_PAST_TASK),
         Experiment("similarity_ascent", "similarity", _ASCENT),
+        Experiment("joint_similarity_ascent", "joint_similarity", _ASCENT),
     )
 }
 
