@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 from ennui.dispatch.progress import showing_progress
 from ennui.papers import accounts, robustness
+from ennui.papers.account_effects import Cell, Effect, cell_rows, find_cells, telling_apart, to_json
 from ennui.papers.claims import Finding, Judgement, judge
 from ennui.papers.experiments import experiments
 from ennui.papers.page import page_html
@@ -258,35 +259,107 @@ def test_text_stays_text_on_the_page():
     assert f"--set maze={markup}" in html.unescape(page)
 
 
-def test_an_accounts_effect_is_the_standardised_difference_in_its_last_phase(small):
-    result = loaded(small.path("accounts_resource"))
-    # The test is the last 30 trials. It follows 30 others, and in condition 2 a break of 15.
-    rested = result.fatigue[2, :, 45:75].mean("trial")
-    straight = result.fatigue[0, :, 30:60].mean("trial")
-    sd = np.sqrt((rested.var(ddof=1) + straight.var(ddof=1)) / 2)
-    size = (rested - straight).mean() / sd
+def standardised(changed, baseline):
+    sd = np.sqrt((changed.var(ddof=1) + baseline.var(ddof=1)) / 2)
+    return ((changed - baseline).mean() / sd).item()
 
-    found = small.report.effects["A break", "resource", "fatigue"]
-    assert found.size == pytest.approx(size.item())
+
+def effect_under(small, key, **levels):
+    effects = small.report.cells[key].effects
+    (effect,) = [each for each in effects if levels.items() <= each.mapping.items()]
+    return effect
+
+
+@pytest.mark.parametrize(("window", "length"), [("short", 30), ("long", 90)])
+def test_an_accounts_effect_is_the_standardised_difference_in_its_window(window, length, small):
+    result = loaded(small.path("accounts_resource"))
+    # The test follows 30 trials, and in condition 2 a break of 15.
+    rested = result.fatigue[2, :, 45 : 45 + length].mean("trial")
+    straight = result.fatigue[0, :, 30 : 30 + length].mean("trial")
+    key = "A break", "resource", "fatigue"
+    found = effect_under(small, key, work="free", window=window, measure="rate")
+    assert found.size == pytest.approx(standardised(rested, straight))
     assert found.low < found.size
 
 
+def test_the_rate_of_replays_fatigue_is_for_each_decision(small):
+    result = loaded(small.path("accounts_replay_free"))
+    rates = []
+    for condition, first in (1, 6), (0, 3):  # the test follows six episodes, or three
+        in_test = result[["fatigue", "steps", "replays"]].isel(episode=slice(first, first + 3))
+        totals = in_test.isel(condition=condition).sum("episode")
+        rates.append(totals.fatigue / (totals.steps + totals.replays))
+    key = "Time on task", "replay", "fatigue"
+    found = effect_under(small, key, work="free", window="short", measure="rate")
+    assert found.size == pytest.approx(standardised(*rates))
+
+
+@pytest.mark.parametrize(
+    ("manipulation", "account", "factor"),
+    [
+        ("Time on task", "replay", "measure"),
+        ("A harder task", "resource", "work"),
+        ("An incentive raised midway", "replay", "work"),
+    ],
+)
+def test_a_cell_that_one_change_of_mapping_flips_has_no_sign(manipulation, account, factor, small):
+    cell = small.report.cells[manipulation, account, "fatigue"]
+    assert not cell.has_sign
+    assert len({effect.mapping[factor] for effect in cell.effects}) == 2
+
+
 def test_only_the_two_switches_of_the_resource_account_have_no_prediction(small):
-    rows = accounts.effect_rows(small.report.effects)
-    assert sum(row.count("no prediction") for row in rows) == 2 * len(accounts.MEASURES)
+    rows = cell_rows(small.report.cells)
+    assert sum(row.count("no prediction") for row in rows) == 2 * len(accounts.OUTCOMES)
 
 
-def test_only_clear_differences_tell_accounts_apart():
-    effects = {
-        ("A break", "replay", "fatigue"): accounts.Effect(size=1, low=0.5, high=1.5),
-        ("A break", "forgetting", "fatigue"): accounts.Effect(size=-1, low=-2, high=0),
-        ("A break", "resource", "fatigue"): accounts.Effect(size=0, low=-0.1, high=0.1),
+def cell_of(signs, works=("imposed", "free")):
+    """A sign for each work, in a short window and then a long one."""
+    intervals = {"+": (0.5, 1.5), "-": (-1.5, -0.5), "0": (-0.1, 0.1), "?": (-2, 0)}
+    mappings = [{"work": work, "window": each} for work in works for each in ("short", "long")]
+    pairs = zip(mappings, signs, strict=True)
+    return Cell([Effect(mapping, 0, *intervals[sign]) for mapping, sign in pairs])
+
+
+@pytest.mark.parametrize(
+    ("signs", "conclusion"),
+    [
+        ("++++", "rises"),
+        ("0000", "no change"),
+        ("---?", "unclear"),
+        ("++00", "depends on work"),
+        ("+-+?", "depends on window"),
+        ("+++-", "depends on work and window"),
+        ("+??-", "depends on work and window"),
+    ],
+)
+def test_a_cell_has_a_sign_only_if_every_mapping_gives_it(signs, conclusion):
+    assert cell_of(signs).conclusion == conclusion
+
+
+def test_an_effect_is_unclear_once_a_condition_loses_over_5_percent(small):
+    results = {name: loaded(small.path(name)) for name in accounts.EXPERIMENTS}
+    results["accounts_resource"]["status"][2, :11] = 1
+    results["accounts_replay"]["status"][2] = 1
+    cells = find_cells(results)
+    assert small.report.cells["Filling the break", "resource", "performance"].has_sign
+    assert cells["Filling the break", "resource", "performance"].sign == "unclear"
+    assert cells["A harder task", "resource", "performance"].has_sign
+    json.dumps(to_json(cells), allow_nan=False)
+
+
+def test_only_cells_with_a_sign_and_the_same_kind_of_work_tell_accounts_apart():
+    cells = {
+        ("A break", "replay", "performance"): cell_of("+++0"),
+        ("A break", "forgetting", "performance"): cell_of("--", ["imposed"]),
+        ("A break", "resource", "performance"): cell_of("00", ["free"]),
     }
-    assert accounts.telling_apart(effects) == [
-        "A break: fatigue rises under replay, and stays under resource."
+    assert telling_apart(cells) == []
+    cells["A break", "replay", "performance"] = cell_of("++++")
+    assert telling_apart(cells) == [
+        "A break, with imposed work: performance rises under replay, and falls under forgetting.",
+        "A break, with free choice: performance rises under replay, and stays under resource.",
     ]
-    del effects["A break", "resource", "fatigue"]
-    assert accounts.telling_apart(effects) == []
 
 
 def test_one_claim_is_tested_under_a_researchers_own_settings():
@@ -301,6 +374,8 @@ def test_one_claim_is_tested_under_a_researchers_own_settings():
 def test_a_setting_may_not_undo_a_manipulation_of_the_accounts():
     with pytest.raises(ennui.BadInput, match="would undo a manipulation"):
         Reproduction(Path("out"), only=["accounts"], assignments=["teacher_sd=0.4"])
+    with pytest.raises(ennui.BadInput, match="would undo a mapping"):
+        Reproduction(Path("out"), only=["accounts"], assignments=["rest=never"])
 
 
 def test_robustness_finds_the_setting_that_decides(monkeypatch):

@@ -142,8 +142,8 @@ class Finding:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "estimate": _finite_or_none(self.estimate),
-            "interval": [_finite_or_none(end) for end in self.interval],
+            "estimate": finite_or_none(self.estimate),
+            "interval": [finite_or_none(end) for end in self.interval],
             "runs": self.runs,
             "flagged": self.flagged,
             "left_out": self.left_out,
@@ -152,7 +152,7 @@ class Finding:
         }
 
 
-def _finite_or_none(number: float) -> float | None:
+def finite_or_none(number: float) -> float | None:
     """Replace NaN and infinity, which JSON lacks."""
     return number if math.isfinite(number) else None
 

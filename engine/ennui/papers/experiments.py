@@ -116,6 +116,9 @@ _DERIVED = {
         Experiment("one_past_task_ascent", "forgetting_ascent", _ONE_PAST_TASK),
         Experiment("similarity_ascent", "similarity", _ASCENT),
         Experiment("joint_similarity_ascent", "joint_similarity", _ASCENT),
+        Experiment("accounts_forgetting_ascent", "accounts_forgetting", _ASCENT),
+        Experiment("accounts_replay_free", "accounts_replay", {"rest": "rational"}),
+        Experiment("accounts_resource_imposed", "accounts_resource", {"duty": "work"}),
     )
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from ennui.analysis.tables import aligned
-from ennui.papers.accounts import Effects, effect_rows, telling_apart
+from ennui.papers.account_effects import Cells, cell_rows, telling_apart
 from ennui.papers.claims import CONCLUSIONS, Finding, Judgement
 from ennui.papers.experiments import Experiment
 from ennui.papers.robustness import Robustness
@@ -60,7 +60,7 @@ class Report:
     judgements: list[Judgement] = field(default_factory=list)
     robustness: dict[str, Robustness] = field(default_factory=dict)
     """By the claim's id. A claim with no open setting is absent."""
-    effects: Effects = field(default_factory=dict)
+    cells: Cells = field(default_factory=dict)
     paper_figures: list[ReportFigure] = field(default_factory=list)
     accounts_figure: ReportFigure | None = None
     robustness_figures: list[ReportFigure] = field(default_factory=list)
@@ -129,8 +129,8 @@ def report_lines(report: Report) -> list[str]:
             counts = ", ".join(f"{conclusion} {count}" for conclusion, count in tally.items())
             lines.append(f"Of {sum(tally.values())} {kind}: {counts}.")
         lines += textwrap.wrap(CAUTION, _WIDTH)
-    if report.effects:
-        lines += _account_lines(report.effects)
+    if report.cells:
+        lines += _account_lines(report.cells)
     return lines
 
 
@@ -158,17 +158,14 @@ def _finding_line(label: str, finding: Finding) -> str:
     return line
 
 
-def _account_lines(effects: Effects) -> list[str]:
-    """Write the table of effects, without its wide column of expressions, and what follows."""
-    rows = []
-    for manipulation, account, _expression, *measures in effect_rows(effects):
-        rows.append([manipulation, account, *measures])
-    sentences = telling_apart(effects) or ["None."]
+def _account_lines(cells: Cells) -> list[str]:
+    """Write each cell's conclusion, and what follows from them."""
+    sentences = telling_apart(cells) or ["None."]
     return [
         "",
-        "The accounts, in SDs between runs. The page says how we express each cell.",
+        "The accounts. A cell has a sign only if all our mappings give it; the page has each one.",
         "",
-        *aligned(rows, left=True),
+        *aligned(cell_rows(cells, in_full=False), left=True),
         "",
         "These would tell the accounts apart:",
         *(f"  {sentence}" for sentence in sentences),

@@ -12,6 +12,8 @@ import xarray as xr
 from ennui.errors import BadInput, suggestion
 from ennui.exports import check_export, exporting
 from ennui.papers import (
+    account_effects,
+    account_figure,
     accounts,
     arbitration,
     boredom,
@@ -91,7 +93,7 @@ class Reproduction:
         self.planned = self._plan(usual)
         self._refuse_unknown_settings()
         self._refuse_settings_that_claims_compare()
-        self._refuse_settings_that_change_a_design(usual)
+        self._refuse_settings_that_change_a_design()
         self.sampled = self._plan_robustness(usual) if robust else {}
 
     @property
@@ -180,16 +182,22 @@ class Reproduction:
                         "set. Choose other claims with --only."
                     )
 
-    def _refuse_settings_that_change_a_design(self, usual: Mapping[str, Experiment]) -> None:
-        """Refuse a setting that adds a sweep, or that removes the accounts' manipulations."""
+    def _refuse_settings_that_change_a_design(self) -> None:
+        """Refuse a setting that adds a sweep, or that undoes what the accounts compare."""
         for name, experiment in self.planned.items():
             varied = experiment.varied()
             for key in self._settings_for(experiment):
                 if key in varied:
                     raise BadInput(f"--set: a claim is tested at one value of {key}, not several.")
+            account = accounts.EXPERIMENTS.get(name)
+            if account is None:
+                continue
+            advice = f"Copy and change {experiment.study} instead."
             # Setting a parameter that a manipulation varies drops the conditions' labels.
-            if name in accounts.EXPERIMENTS and "label" in usual[name].varied() - varied:
-                raise BadInput(f"--set would undo a manipulation. Copy and change {name} instead.")
+            if "label" not in varied:
+                raise BadInput(f"--set would undo a manipulation. {advice}")
+            if account.experiments_differ_in in self.settings:
+                raise BadInput(f"--set would undo a mapping of the accounts. {advice}")
 
     def _check_outputs(self) -> None:
         """Refuse now, and not after minutes of work, to write over a file of the user's."""
@@ -220,14 +228,14 @@ class Reproduction:
         report.paper_figures = [self._paper_figure(figure, results) for figure in self.figures]
         report.robustness_figures = _robustness_figures(list(report.robustness.values()))
         if self.compares_accounts:
-            sources = self._sources(accounts.EXPERIMENTS, results)
+            sources = self._sources(list(accounts.EXPERIMENTS), results)
             by_name = {experiment.name: result for experiment, result in sources}
-            report.effects = accounts.find_effects(by_name)
+            report.cells = account_effects.find_cells(by_name)
             report.accounts_figure = ReportFigure(
                 name=_ACCOUNTS,
                 title="The accounts side by side",
-                caption=accounts.caption(),
-                panels=accounts.panels(report.effects),
+                caption=account_figure.caption(),
+                panels=account_figure.panels(report.cells),
                 sources=sources,
                 inches=_WIDE_INCHES,
             )
@@ -262,8 +270,8 @@ class Reproduction:
                 save(image, self.folder / f"{figure.name}.{kind}", self.overwrite)
 
         texts = {"claims.json": _json_text(report.claims_json())}
-        if report.effects:
-            texts["accounts.json"] = _json_text(accounts.to_json(report.effects))
+        if report.cells:
+            texts["accounts.json"] = _json_text(account_effects.to_json(report.cells))
         texts["index.html"] = page_html(report)
         for name, text in texts.items():
             with exporting(self.folder / name, self.overwrite) as temporary:
