@@ -19,6 +19,7 @@ from ennui.papers.experiments import experiments
 from ennui.papers.page import page_html
 from ennui.papers.report import Report, ReportFigure
 from ennui.papers.reproduce import CLAIMS, FIGURES, Reproduction
+from ennui.papers.results import where
 from helpers import ROOT, cli, loaded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ended worsened")
@@ -124,7 +125,7 @@ TURNS = {
     "disruption_fatigue": NO_REST,
     "disruption_benefit": NO_REST,
     "fatigue_linear": imposed("fatigue_rate", np.exp(8 * TIME), "time"),
-    "highest_at_start": imposed("fatigue_rate", 1 + (TIME == TIME[5]), "time"),
+    "highest_at_start": imposed("fatigue_rate", 1 + (np.arange(201) == 5), "time"),
     "levels_off": imposed("fatigue_rate", TIME, "time"),
     "oldest_suffers_most": imposed("task_fatigue_rate", [1, 2, 3], "past_task"),
     "incentive_amount_flat": imposed("control_amount", np.arange(1, 9), "condition"),
@@ -272,7 +273,7 @@ def effect_under(small, key, **levels):
 
 @pytest.mark.parametrize(("window", "length"), [("short", 30), ("long", 90)])
 def test_an_accounts_effect_is_the_standardised_difference_in_its_window(window, length, small):
-    result = loaded(small.path("accounts_resource"))
+    result = where(loaded(small.path("accounts_resource")), **{"test.trials": length})
     # The test follows 30 trials, and in condition 2 a break of 15.
     rested = result.fatigue[2, :, 45 : 45 + length].mean("trial")
     straight = result.fatigue[0, :, 30 : 30 + length].mean("trial")

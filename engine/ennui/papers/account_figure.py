@@ -18,7 +18,7 @@ from ennui.papers.accounts import (
     WORK,
 )
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, Panel
+from ennui.plots.style import COLOURS, GREY, Panel
 
 _MARKERS = {IMPOSED: "o", FREE: "^"}
 
@@ -72,6 +72,8 @@ def _draw_cells(cells: Cells, outcome: str, axes: Axes) -> None:
                 axes.text(0, y, NO_PREDICTION, color=colour, fontsize=7, ha="center", va="center")
             else:
                 _draw_cell(axes, cell, y, colour)
+    for work, marker in _MARKERS.items():
+        legend[work] = Line2D([], [], color=GREY, marker=marker, linestyle="")
     _label_axes(axes, outcome)
     marks.legend_above(axes, list(legend.values()), list(legend))
 

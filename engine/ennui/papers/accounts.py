@@ -1,7 +1,8 @@
 """The three accounts of fatigue, and how each expresses the same manipulations.
 
 Li et al. (2024) ask for this comparison. Each account's study has a condition for each
-manipulation, and ends in the phases "test" and "later", in which the agent works and is measured.
+manipulation, and ends in a phase named "test", in which the agent works and is measured. The study
+also varies that phase's length, the *window*.
 
 A theory can be mapped onto such an experiment in several reasonable ways. A *mapping* is one level
 of each of the factors that the model has: work, controller, window and, for fatigue, measure.
@@ -11,9 +12,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 
-from ennui.papers.results import parameter_value
+from ennui.papers.results import in_last_phase, parameter_value, where
 
 FATIGUE = "fatigue"
 PERFORMANCE = "performance"
@@ -22,8 +24,7 @@ OUTCOMES = FATIGUE, PERFORMANCE
 WORK = "work"
 IMPOSED = "imposed"
 FREE = "free"
-WINDOWS = {"short": ["test"], "long": ["test", "later"]}
-"""The phases in which an effect is measured."""
+WINDOWS = "short", "long"
 
 Levels = Mapping[str, str]
 """A mapping, or a part of one: a level of each factor, such as {"work": "free"}."""
@@ -49,10 +50,10 @@ MANIPULATIONS = [
 
 
 class Totals(NamedTuple):
-    """What each run did in a window."""
+    """What each run did in the test."""
 
     fatigue: xr.DataArray  # cumulated
-    length: xr.DataArray | float  # in the model's decisions, steps or trials
+    length: xr.DataArray  # in the model's decisions, steps or trials
     performance: xr.DataArray | None  # None if the model does not predict it
 
 
@@ -65,8 +66,9 @@ class Account:
     """The factors that take a run of their own: their levels, by the experiment's name."""
     experiments_differ_in: str
     """The parameter that sets those experiments apart."""
-    totals: Callable[[xr.Dataset, list[str]], Totals]
-    """Takes an experiment's result, and the phases of a window."""
+    window: str
+    """The key that sets the test's length."""
+    totals: Callable[[xr.Dataset], Totals]
     meanings: Mapping[str, str]
     """What each of OUTCOMES is, in words."""
     expressions: Mapping[str, str]
@@ -79,69 +81,58 @@ class Account:
     ) -> Iterator[tuple[str, Levels, xr.Dataset]]:
         """Yield each outcome under each mapping, as the variable "measured" of a result."""
         for experiment, of_experiment in self.experiments.items():
-            result = results[experiment]
-            runs = result[["status"]]
-            for window, phases in WINDOWS.items():
+            lengths = np.unique(results[experiment][self.window])
+            for window, window_length in zip(WINDOWS, lengths, strict=True):
+                result = where(results[experiment], **{self.window: window_length})
+                runs = result[["status"]]
                 levels = {**of_experiment, "window": window}
-                fatigue, length, performance = self.totals(result, phases)
+                fatigue, length, performance = self.totals(result)
                 yield FATIGUE, levels | {"measure": "rate"}, runs.assign(measured=fatigue / length)
                 yield FATIGUE, levels | {"measure": "cumulated"}, runs.assign(measured=fatigue)
                 if performance is not None:
                     yield PERFORMANCE, levels, runs.assign(measured=performance)
 
 
-def _outcome_in(result: xr.Dataset, outcome: str, phases: list[str]) -> xr.DataArray:
-    """Add up an outcome over some phases."""
-    by_phase = result[f"{outcome}_by_phase"]
-    return by_phase.isel(phase=by_phase["phase_name"].isin(phases)).sum("phase", skipna=False)
+def _sum_in_test(course: xr.DataArray, length: xr.DataArray) -> xr.DataArray:
+    """Add up a time course over the test, which has this length.
 
-
-def _length_of(result: xr.Dataset, parameter: str, phases: list[str]) -> float:
-    """Add up the parameter that gives a phase's length, over some phases."""
-    return float(sum(parameter_value(result, f"{phase}.{parameter}") for phase in phases))
-
-
-def _course_in(result: xr.Dataset, output: str, length: str, phases: list[str]) -> xr.DataArray:
-    """Add up a time course over a window. The parameter `length` gives a phase's length.
-
-    Conditions end at different times, so the window is found from each run's last number back.
+    Conditions end at different times, so the test is counted back from each run's last number.
     """
-    course = result[output]
     time = str(course.dims[-1])
     present = course.notnull()
-    to_the_end = present.sum(time) - present.cumsum(time) + 1
-    since_test_began = _length_of(result, length, WINDOWS["long"]) - to_the_end
-    in_window = (since_test_began >= 0) & (since_test_began < _length_of(result, length, phases))
-    return course.where(in_window).sum(time, min_count=1)
+    still_to_come = present.sum(time) - present.cumsum(time)
+    return course.where(still_to_come < length).sum(time, min_count=1)
 
 
-def _totals_of_replay(result: xr.Dataset, phases: list[str]) -> Totals:
-    steps = _outcome_in(result, "total_steps", phases)
-    replays = _outcome_in(result, "total_replays", phases)
+def _totals_of_replay(result: xr.Dataset) -> Totals:
+    steps = in_last_phase(result, "total_steps")
+    replays = in_last_phase(result, "total_replays")
     time = steps + parameter_value(result, "tau") * replays
     return Totals(
-        fatigue=_outcome_in(result, "total_fatigue", phases),
+        fatigue=in_last_phase(result, "total_fatigue"),
         length=steps + replays,
         # Not reward, which an incentive would multiply even if the agent did nothing new.
-        performance=_length_of(result, "episodes", phases) / time,
+        performance=result["test.episodes"] / time,
     )
 
 
-def _totals_of_forgetting(result: xr.Dataset, phases: list[str]) -> Totals:
+def _totals_of_forgetting(result: xr.Dataset) -> Totals:
+    steps = result["test.steps"]
     return Totals(
-        fatigue=_outcome_in(result, "fatigue", phases),
-        length=_length_of(result, "steps", phases),
-        performance=-_course_in(result, "loss", "steps", phases),
+        fatigue=in_last_phase(result, "fatigue"),
+        length=steps,
+        performance=-_sum_in_test(result["loss"], steps),
     )
 
 
-def _totals_of_resource(result: xr.Dataset, phases: list[str]) -> Totals:
+def _totals_of_resource(result: xr.Dataset) -> Totals:
+    trials = result["test.trials"]
     is_free = parameter_value(result, "duty") == "free"
     return Totals(
-        fatigue=_course_in(result, "fatigue", "trials", phases),
-        length=_length_of(result, "trials", phases),
+        fatigue=_sum_in_test(result["fatigue"], trials),
+        length=trials,
         # The model says whether the agent works, and not how well.
-        performance=_outcome_in(result, "work", phases) if is_free else None,
+        performance=in_last_phase(result, "work") if is_free else None,
     )
 
 
@@ -150,6 +141,7 @@ ACCOUNTS = [
         name="replay",
         experiments={"accounts_replay": {WORK: IMPOSED}, "accounts_replay_free": {WORK: FREE}},
         experiments_differ_in="rest",
+        window="test.episodes",
         totals=_totals_of_replay,
         meanings={FATIGUE: "EVB_C", PERFORMANCE: "goals reached per unit of time"},
         expressions={
@@ -170,6 +162,7 @@ ACCOUNTS = [
             "accounts_forgetting_ascent": {WORK: IMPOSED, "controller": "plain ascent"},
         },
         experiments_differ_in="optimizer",
+        window="test.steps",
         totals=_totals_of_forgetting,
         meanings={FATIGUE: "loss on the other task", PERFORMANCE: "less loss on its own"},
         expressions={
@@ -193,6 +186,7 @@ ACCOUNTS = [
             "accounts_resource": {WORK: FREE},
         },
         experiments_differ_in="duty",
+        window="test.trials",
         totals=_totals_of_resource,
         meanings={FATIGUE: "the drained resource", PERFORMANCE: "offers worked for"},
         # One resource serves every task, so it predicts nothing about a switch of tasks.

@@ -196,7 +196,7 @@ class Reproduction:
             # Setting a parameter that a manipulation varies drops the conditions' labels.
             if "label" not in varied:
                 raise BadInput(f"--set would undo a manipulation. {advice}")
-            if account.experiments_differ_in in self.settings:
+            if self.settings.keys() & {account.experiments_differ_in, account.window}:
                 raise BadInput(f"--set would undo a mapping of the accounts. {advice}")
 
     def _check_outputs(self) -> None:

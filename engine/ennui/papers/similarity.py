@@ -24,10 +24,11 @@ def _draw_map(title: str, result: xr.Dataset, axes: Axes) -> None:
     means = grid["fatigue"].mean("seed")
     is_biased = (grid["status"] != 0).mean("seed") > MOST_LEFT_OUT
 
-    image = axes.imshow(means, norm=LogNorm(), cmap="Blues", origin="lower", aspect="auto")
+    shades = np.asarray(LogNorm()(np.ma.masked_invalid(means.values)))
+    axes.imshow(shades, cmap="Blues", origin="lower", aspect="auto")
     for (row, column), mean in np.ndenumerate(means.values):
         text = f"{float(f'{mean:.2g}'):g}" + ("*" if is_biased[row, column] else "")
-        colour = "white" if image.norm(mean) > 0.6 else "black"
+        colour = "white" if shades[row, column] > 0.6 else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
     for axis, name in (axes.xaxis, "similarity"), (axes.yaxis, "input_similarity"):
         axis.set_ticks(range(grid.sizes[name]), [f"{value:g}" for value in grid[name].values])
