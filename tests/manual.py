@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ennui.analysis.catalogue import output_rows, parameter_rows
 from ennui.models import EXAMPLE, find_model
+from ennui.papers.account_effects import NOTHING_TELLS_APART
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -95,7 +96,7 @@ def claim_tables(claims):
 
 def account_tables(found):
     yield f"\n{markdown(found['rows'])}\n## What would tell them apart\n\n"
-    yield from (f"- {sentence}\n" for sentence in found["tell_apart"])
+    yield from (f"- {sentence}\n" for sentence in found["tell_apart"] or [NOTHING_TELLS_APART])
 
 
 def write_findings(folder):

@@ -31,6 +31,7 @@ RISES = "rises"
 FALLS = "falls"
 NO_CHANGE = "no change"
 NO_PREDICTION = "no prediction"
+NOTHING_TELLS_APART = "None: no two accounts have different signs that survive every mapping."
 _VERBS = {RISES: "rises", FALLS: "falls", NO_CHANGE: "stays"}
 _KINDS_OF_WORK = {IMPOSED: "imposed work", FREE: "free choice"}
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jinja2
 
 import ennui
-from ennui.papers.account_effects import cell_rows, effect_rows, telling_apart
+from ennui.papers.account_effects import NOTHING_TELLS_APART, cell_rows, effect_rows, telling_apart
 from ennui.papers.claims import RESAMPLES
 from ennui.papers.report import CAUTION, IMAGE_KINDS, Report, ReportFigure, number_text
 from ennui.plots.style import PANEL_INCHES, add_letter, compose, write
@@ -41,6 +41,7 @@ def page_html(report: Report) -> str:
         image_kinds=IMAGE_KINDS,
         usual_inches=PANEL_INCHES,
         panel_images=_panel_images,
+        nothing_tells_apart=NOTHING_TELLS_APART,
         cell_rows=cell_rows,
         effect_rows=effect_rows,
         telling_apart=telling_apart,

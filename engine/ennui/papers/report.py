@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from ennui.analysis.tables import aligned
-from ennui.papers.account_effects import Cells, cell_rows, telling_apart
+from ennui.papers.account_effects import NOTHING_TELLS_APART, Cells, cell_rows, telling_apart
 from ennui.papers.claims import CONCLUSIONS, Finding, Judgement
 from ennui.papers.experiments import Experiment
 from ennui.papers.robustness import Robustness
@@ -160,7 +160,7 @@ def _finding_line(label: str, finding: Finding) -> str:
 
 def _account_lines(cells: Cells) -> list[str]:
     """Write each cell's conclusion, and what follows from them."""
-    sentences = telling_apart(cells) or ["None."]
+    sentences = telling_apart(cells) or [NOTHING_TELLS_APART]
     return [
         "",
         "The accounts. A cell has a sign only if all our mappings give it; the page has each one.",
