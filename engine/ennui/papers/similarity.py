@@ -111,6 +111,8 @@ CLAIMS = [
         "the distance between the teachers.",
         note="Where the inputs grow alike too, tasks at one end use other inputs, and those at the "
         "other end ask for the same answers. In between they conflict. The paper does not say how "
-        "similarity is to be varied, so that line and the inputs' rank of 4 are our choice.",
+        "similarity is to be varied, so that line and the inputs' rank of 4 are our choice. Under "
+        "plain ascent the peak is slight, since at low similarity some searches overshoot, which "
+        "few seeds may not show.",
     ),
 ]
