@@ -178,6 +178,15 @@ def test_a_verdict_is_unclear_once_a_condition_loses_over_5_percent(first, secon
     assert ("flags took" in Judgement(found.claim, {"": found}).reason) == (verdict == "unclear")
 
 
+def test_a_verdict_that_leaving_out_partners_decides_is_unclear(small):
+    result = loaded(small.path("switching"))
+    result["status"][0, :4] = 1
+    result["switches"][1, :4] = 1000  # with these, the second condition switches more
+    found = judge(CLAIM["switching"], result)
+    assert found.estimate > 10
+    assert found.verdict == "unclear"
+
+
 def test_with_every_run_flagged_a_claim_is_unclear_and_its_json_has_no_nan(small):
     result = loaded(small.path("switching"))
     result["status"][:] = 1

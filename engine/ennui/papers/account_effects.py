@@ -22,6 +22,7 @@ from ennui.papers.claims import (
     finite_or_none,
     share_left_out,
     usable_runs,
+    widened,
 )
 from ennui.papers.results import is_paired, where
 
@@ -149,7 +150,9 @@ def _effect(mapping: Levels, result: xr.Dataset, label: str, baseline: str) -> E
     if sd == 0 and found["difference"] == 0:
         return Effect(mapping, 0.0, 0.0, 0.0, left_out)
     size, low, high = (float(found[name] / sd) for name in ("difference", "low", "high"))
-    return Effect(mapping, size, low, high, left_out)
+    means = both["measured"].where(both["status"] == 0).mean("seed").swap_dims(condition="label")
+    with_partners = float((means.sel(label=label) - means.sel(label=baseline)) / sd)
+    return Effect(mapping, size, *widened(low, high, with_partners - size), left_out)
 
 
 def telling_apart(cells: Cells) -> list[str]:

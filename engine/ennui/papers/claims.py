@@ -221,6 +221,15 @@ def share_left_out(usable: Array) -> float:
     return float((~usable).mean(axis=1).max())
 
 
+def widened(low: float, high: float, shift: float) -> tuple[float, float]:
+    """Stretch an interval to cover where it would lie after a shift too.
+
+    The partners of flagged runs are no random sample. So an interval must allow for the shift in
+    its estimate that keeping them would cause, or leaving them out could decide a verdict.
+    """
+    return min(low, low + shift), max(high, high + shift)
+
+
 def judge(claim: Claim, result: xr.Dataset, resamples: int = RESAMPLES) -> Finding:
     """Estimate a claim's statistic, with a 95% percentile bootstrap interval over seeds.
 
@@ -238,12 +247,15 @@ def judge(claim: Claim, result: xr.Dataset, resamples: int = RESAMPLES) -> Findi
         return Finding(claim, math.nan, (math.nan, math.nan), runs, flagged, left_out=left_out)
 
     values = measured.values.astype(float)
+    values[status != 0] = np.nan
+    with_partners = float(claim.estimate(np.nanmean(values, axis=1)))
     values[~usable] = np.nan
     estimate = float(claim.estimate(np.nanmean(values, axis=1)))
     resampled = [claim.estimate(means) for means in _resampled_means(values, paired, resamples)]
     low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+    interval = widened(low, high, with_partners - estimate)
     by_construction = claim.is_by_construction_in(result)
-    return Finding(claim, estimate, (low, high), runs, flagged, by_construction, left_out)
+    return Finding(claim, estimate, interval, runs, flagged, by_construction, left_out)
 
 
 def _resampled_means(values: Array, paired: bool, resamples: int) -> Array:
