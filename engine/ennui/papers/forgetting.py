@@ -136,14 +136,14 @@ def _linearity(means: Array) -> float:
 
 
 def _early_peak(means: Array) -> float:
-    """Find how far, relatively, the rate in the first half climbs above its start and the rest.
+    """Find how far, relatively, the rate in the first quarter climbs above its start and the rest.
 
     The rate at the start is left from pre-training. Only a rise above it is the new task's doing.
     """
     (rate,) = means
-    half = len(rate) // 2 + 1
-    elsewhere = np.append(rate[half:], rate[0])
-    return float(relative(rate[1:half].max(), elsewhere.max()))
+    quarter = max(len(rate) // 4, 2)
+    elsewhere = np.append(rate[quarter:], rate[0])
+    return float(relative(rate[1:quarter].max(), elsewhere.max()))
 
 
 def _late_range(means: Array) -> float:
@@ -181,7 +181,7 @@ CLAIMS = [
         id="highest_at_start",
         paper=LI,
         text="Learning the new task brings an early peak in the fatigue rate",
-        statistic="Relative excess of its peak in the first half over both its value at the start "
+        statistic="Relative excess of its peak in the first quarter over both its value at the start "
         "and its peak afterwards",
         experiment=under_each_controller("forgetting", "4 tasks")
         | under_each_controller("one_past_task", "2 tasks"),
@@ -189,12 +189,12 @@ CLAIMS = [
         estimate=_early_peak,
         above=MARGIN,
         experiments_differ_in=["tasks", "optimizer"],
-        why_not="With the paper's 4 tasks the rate is highest before the new task has taught "
-        "anything. That is forgetting left from pre-training, the same with and without control, "
-        "and the rate falls from there.",
-        note="With 2 tasks pre-training leaves no forgetting, and under Adam there is a clear "
-        "peak. We took the first half as early after seeing that it comes just past the first "
-        "tenth.",
+        why_not="With the paper's 4 tasks the rate under control is highest before the new task "
+        "has taught anything. That start is forgetting left from pre-training, and is as high "
+        "without control.",
+        note="With 2 tasks pre-training leaves no forgetting. The rate then peaks sharply at a "
+        "tenth of the time under Adam, and broadly at a third under plain ascent. The first "
+        "quarter counts as early, which we chose after seeing both.",
     ),
     Claim(
         id="levels_off",
