@@ -384,8 +384,16 @@ def test_one_claim_is_tested_under_a_researchers_own_settings():
 def test_a_setting_may_not_undo_a_manipulation_of_the_accounts():
     with pytest.raises(ennui.BadInput, match="would undo a manipulation"):
         Reproduction(Path("out"), only=["accounts"], assignments=["teacher_sd=0.4"])
-    with pytest.raises(ennui.BadInput, match="would undo a mapping"):
-        Reproduction(Path("out"), only=["accounts"], assignments=["rest=never"])
+    for setting in "rest=never", "tasks=3":
+        with pytest.raises(ennui.BadInput, match="would undo a mapping"):
+            Reproduction(Path("out"), only=["accounts"], assignments=[setting])
+
+
+@pytest.mark.parametrize("setting", ["input_correlation=0.5", "inputs=6"])
+def test_a_setting_that_rules_out_structured_inputs_leaves_the_test_of_the_teachers(setting):
+    planned = Reproduction(Path("out"), assignments=[setting], robust=True).planned
+    assert "similarity" in planned
+    assert "joint_similarity" not in planned
 
 
 def test_robustness_finds_the_setting_that_decides(monkeypatch):

@@ -8,7 +8,7 @@ A theory can be mapped onto such an experiment in several reasonable ways. A *ma
 of each of the factors that the model has: work, controller, window and, for fatigue, measure.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,8 +64,8 @@ class Account:
     name: str
     experiments: Mapping[str, Levels]
     """The factors that take a run of their own: their levels, by the experiment's name."""
-    experiments_differ_in: str
-    """The parameter that sets those experiments apart."""
+    rests_on: Sequence[str]
+    """The parameters on which its mappings and manipulations rest, so that `--set` is refused."""
     window: str
     """The key that sets the test's length."""
     totals: Callable[[xr.Dataset], Totals]
@@ -140,7 +140,7 @@ ACCOUNTS = [
     Account(
         name="replay",
         experiments={"accounts_replay": {WORK: IMPOSED}, "accounts_replay_free": {WORK: FREE}},
-        experiments_differ_in="rest",
+        rests_on=["rest"],
         window="test.episodes",
         totals=_totals_of_replay,
         meanings={FATIGUE: "EVB_C", PERFORMANCE: "goals reached per unit of time"},
@@ -161,7 +161,7 @@ ACCOUNTS = [
             "accounts_forgetting": {WORK: IMPOSED, "controller": "Adam"},
             "accounts_forgetting_ascent": {WORK: IMPOSED, "controller": "plain ascent"},
         },
-        experiments_differ_in="optimizer",
+        rests_on=["optimizer", "tasks"],
         window="test.steps",
         totals=_totals_of_forgetting,
         meanings={FATIGUE: "loss on the other task", PERFORMANCE: "less loss on its own"},
@@ -185,7 +185,7 @@ ACCOUNTS = [
             "accounts_resource_imposed": {WORK: IMPOSED},
             "accounts_resource": {WORK: FREE},
         },
-        experiments_differ_in="duty",
+        rests_on=["duty"],
         window="test.trials",
         totals=_totals_of_resource,
         meanings={FATIGUE: "the drained resource", PERFORMANCE: "offers worked for"},

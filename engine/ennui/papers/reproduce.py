@@ -1,6 +1,7 @@
 """`ennui reproduce`: the bundled studies, their figures, and the verdicts on the papers' claims."""
 
 import contextlib
+import dataclasses
 import json
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import xarray as xr
 
-from ennui.errors import BadInput, suggestion
+from ennui.errors import BadInput, note, suggestion
 from ennui.exports import check_export, exporting
 from ennui.papers import (
     account_effects,
@@ -87,9 +88,12 @@ class Reproduction:
         everything = not self.only and not self.settings
         self.figures = FIGURES if everything else []
         self.compares_accounts = everything or _ACCOUNTS in self.only
-        self.claims = [claim for claim in CLAIMS if claim.id in self.only] if self.only else CLAIMS
+        chosen = [claim for claim in CLAIMS if claim.id in self.only] if self.only else CLAIMS
 
         usual = experiments(full)
+        self.claims = chosen
+        if self.settings:
+            self.claims = [self._under_settings(claim, usual) for claim in chosen]
         self.planned = self._plan(usual)
         self._refuse_unknown_settings()
         self._refuse_settings_that_claims_compare()
@@ -126,11 +130,30 @@ class Reproduction:
 
     # Planning
 
+    def _under_settings(self, claim: Claim, usual: Mapping[str, Experiment]) -> Claim:
+        """Keep those of a claim's experiments that the user's settings leave distinct and possible.
+
+        If none is possible, they are kept, and refused later.
+        """
+        distinct = claim.experiments_under(self.settings)
+        possible = {}
+        reasons = {}
+        for label, name in distinct.items():
+            try:
+                usual[name].changed(self._settings_for(usual[name])).prepared()
+                possible[label] = name
+            except BadInput as error:
+                reasons[label] = error
+        if possible:
+            for label, reason in reasons.items():
+                note(f'{claim.id} is not tested under "{label}". {reason}')
+        return dataclasses.replace(claim, experiment=possible or distinct, experiments_differ_in=())
+
     def _plan(self, usual: Mapping[str, Experiment]) -> dict[str, Experiment]:
         """Gather by name the experiments that are needed, each with the user's settings."""
         names: list[str] = []
         for claim in self.claims:
-            names += claim.experiments_under(self.settings).values()
+            names += claim.experiments.values()
         for figure in self.figures:
             names += figure.experiments
         if self.compares_accounts:
@@ -196,7 +219,7 @@ class Reproduction:
             # Setting a parameter that a manipulation varies drops the conditions' labels.
             if "label" not in varied:
                 raise BadInput(f"--set would undo a manipulation. {advice}")
-            if self.settings.keys() & {account.experiments_differ_in, account.window}:
+            if self.settings.keys() & {*account.rests_on, account.window}:
                 raise BadInput(f"--set would undo a mapping of the accounts. {advice}")
 
     def _check_outputs(self) -> None:
@@ -244,7 +267,7 @@ class Reproduction:
     def _judge(self, claim: Claim, results: _Results) -> Judgement:
         """Judge a claim in each of its experiments."""
         findings = {}
-        for label, name in claim.experiments_under(self.settings).items():
+        for label, name in claim.experiments.items():
             findings[label] = judge(claim, results[self.planned[name].file])
         return Judgement(claim, findings, as_bundled=not self.settings)
 

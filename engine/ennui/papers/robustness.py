@@ -69,6 +69,7 @@ _REDUCED: dict[str, dict[str, Any]] = {
     "stimulation": {"seeds": 100, "keep": ["voi"]},
     "forgetting": {"seeds": 256, "zip": {"iterations": [100]}},
     "incentive": {"seeds": 32, "iterations": 100, "keep": ["outcomes"]},
+    "similarity": {"seeds": 32, "iterations": 100, "keep": ["outcomes"]},
     "joint_similarity": {"seeds": 32, "iterations": 100, "keep": ["outcomes"]},
 }
 
