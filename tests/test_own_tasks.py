@@ -95,6 +95,16 @@ def test_the_default_precision_reaches_the_value_of_double_even_past_the_range_o
     assert single == pytest.approx(double, rel=1e-5)
 
 
+def two_inputs(variances, cross):
+    sigma_xy = np.reshape(cross, (2, 1))
+    return {"sigma_x": [np.diag(variances)] * 2, "sigma_xy": [sigma_xy] * 2, "sigma_y": [[[1]]] * 2}
+
+
+@pytest.mark.parametrize("unused", [0, -1e-16])
+def test_an_input_that_is_never_used_is_taken(unused):
+    assert ennui.tasks(**two_inputs([1, unused], [1, 0])).startswith("tasks_")
+
+
 def spoiled(name, index, value):
     given = moments(tasks=3)
     given[name][index] = value
@@ -114,6 +124,8 @@ def spoiled(name, index, value):
         (moments() | {"sigma_x": [np.eye(3), np.eye(4)]}, r"sigma_x .*Task 1's .* \(4, 4\)"),
         (moments() | {"sigma_x": np.eye(3)}, r"sigma_x has the shape \(3, 3\)"),
         (moments() | {"sigma_y": 1j * np.ones((2, 2, 2))}, "sigma_y must be an array of real"),
+        (two_inputs([100, 1e-4], [0, 0.03]), "sigma_xy of task 0 is too large"),
+        (two_inputs([1e6, -5], [0, 0]), "sigma_x of task 0 is not a covariance"),
         (moments(tasks=1), "at least two tasks"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

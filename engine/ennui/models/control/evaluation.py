@@ -107,7 +107,8 @@ def evaluate_control(
         raise BadInput(f"this needs more than the limit of {limits.in_bytes(limits.RUN_MEMORY)}.")
     if (arrays["eta"] < 0).any():
         raise BadInput("eta must not be negative.")
-    arrays["sigma_x"] = checked_covariances("sigma_x", arrays["sigma_x"])
+    for name in ("sigma_x", "sigma_y"):
+        arrays[name] = checked_covariances(name, arrays[name])
     return _evaluate(arrays, lengths, settings)
 
 

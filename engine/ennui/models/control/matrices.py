@@ -17,7 +17,8 @@ _AXES = {
     "g1": ("steps", "hidden", "inputs"),
     "g2": ("steps", "outputs", "hidden"),
 }
-_ROUNDING = 1e-5  # relative to a matrix's size. It lets moments be computed in single precision
+_ROUNDING = 1e-5  # relative. It lets moments be computed in single precision
+_LEAST_VARIANCE = 1e-8  # relative to the greatest. Under this, a variance may be rounding
 
 
 def _as_floats(name: str, values: ArrayLike) -> Array:
@@ -72,10 +73,20 @@ def checked_arrays(**given: ArrayLike) -> tuple[dict[str, Array], dict[str, int]
     return arrays, lengths
 
 
-def _has_negative_variance(matrix: Array) -> bool:
-    """Tell whether a symmetric matrix has an eigenvalue under 0, by more than rounding."""
-    eigenvalues = np.linalg.eigvalsh(matrix)
-    return bool(eigenvalues[0] < -_ROUNDING * abs(eigenvalues).max())
+def _unit_sizes(covariance: Array) -> Array:
+    """Give each unit's root mean square, or a small number in place of one that is next to 0."""
+    variances = np.diag(covariance)
+    least = _LEAST_VARIANCE * abs(variances).max() or 1.0
+    return np.asarray(np.sqrt(np.maximum(variances, least)))
+
+
+def _has_negative_variance(matrix: Array, unit_sizes: Array) -> bool:
+    """Tell whether a symmetric matrix has an eigenvalue under 0, by more than rounding.
+
+    Each unit is measured in its own size, so that large ones hide no fault of a small one.
+    """
+    eigenvalues = np.linalg.eigvalsh(matrix / unit_sizes / unit_sizes[:, None])
+    return not eigenvalues[0] >= -_ROUNDING * abs(eigenvalues).max()  # true of a NaN too
 
 
 def checked_covariances(name: str, matrices: Array) -> Array:
@@ -84,7 +95,7 @@ def checked_covariances(name: str, matrices: Array) -> Array:
         refusal = f"{name} of task {task} is not a covariance"
         if abs(matrix - matrix.T).max() > _ROUNDING * abs(matrix).max():
             raise BadInput(f"{refusal}: it must be symmetric.")
-        if _has_negative_variance(matrix):
+        if _has_negative_variance(matrix, _unit_sizes(matrix)):
             raise BadInput(f"{refusal}: it has a negative eigenvalue.")
     return np.asarray((matrices + matrices.swapaxes(1, 2)) / 2)
 
@@ -92,12 +103,8 @@ def checked_covariances(name: str, matrices: Array) -> Array:
 def check_cross_moments(sigma_x: Array, sigma_xy: Array, sigma_y: Array) -> None:
     """Refuse a task whose three moments no data can have together. Its loss could be negative."""
     for task, (xx, xy, yy) in enumerate(zip(sigma_x, sigma_xy, sigma_y, strict=True)):
-        # In units in which neither the inputs nor the targets dwarf the others.
-        x_size = np.sqrt(xx.max()) or 1.0
-        y_size = np.sqrt(yy.max()) or 1.0
-        cross = xy / x_size / y_size
-        joint = np.block([[xx / x_size**2, cross], [cross.T, yy / y_size**2]])
-        if _has_negative_variance(joint):
+        joint = np.block([[xx, xy], [xy.T, yy]])
+        if _has_negative_variance(joint, np.append(_unit_sizes(xx), _unit_sizes(yy))):
             raise BadInput(
                 f"sigma_xy of task {task} is too large for its sigma_x and sigma_y, so together "
                 "they are not a covariance. Compute all three from the same samples."
