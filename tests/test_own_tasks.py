@@ -76,7 +76,7 @@ def test_a_result_is_not_extended_by_other_tasks_of_the_same_name():
     np.savez("own.npz", **moments())
     ennui.run(study, "own.h5")
     np.savez("own.npz", **moments(seed=1))
-    with pytest.raises(ennui.BadInput, match="another tasks"):
+    with pytest.raises(ennui.BadInput, match="it has other tasks"):
         ennui.run(study, "own.h5", seeds=2)
 
 
@@ -164,6 +164,7 @@ def test_bad_files_are_refused(monkeypatch):
         ({"grid": {"teacher_sd": [0.65, 1]}}, "teacher_sd is for drawn tasks"),
         ({"input_rank": 2}, "input_rank is for drawn tasks"),
         ({"inputs": 5}, "inputs is 5, but the given tasks have 3"),
+        ({"grid": {"inputs": [3, 8]}}, "own tasks settle inputs"),
         ({"task": 2}, "the 2 tasks are numbered from 0 to 1"),
     ],
     ids=str,
@@ -171,3 +172,11 @@ def test_bad_files_are_refused(monkeypatch):
 def test_what_own_tasks_settle_is_refused(params, message):
     with pytest.raises(ennui.BadInput, match=message):
         ennui.simulate("control", tasks=ennui.tasks(**moments()), **params)
+
+
+def test_a_value_from_python_that_is_of_another_kind_or_only_a_name_is_refused():
+    own = ennui.tasks(**moments())
+    with pytest.raises(ennui.BadInput, match="world cannot take what ennui.tasks made"):
+        ennui.simulate("replay", world=own)
+    with pytest.raises(ennui.BadInput, match="only the name of what ennui.tasks made"):
+        ennui.simulate("control", grid={"tasks": np.array([own])})

@@ -113,6 +113,12 @@ def named_by_content(kind: str, text: str) -> Document:
     return document
 
 
+def kind_of_document(name: str) -> str:
+    """Give the kind in a name from `named_by_content`, or "" for any other name."""
+    match = re.fullmatch(r"([a-z]+)_[0-9a-f]{8}", name)
+    return match[1] if match else ""
+
+
 def is_count(value: int | str) -> bool:
     """Tell a count from a document's name. In a column that has both, a count is text too."""
     return str(value).isdecimal()

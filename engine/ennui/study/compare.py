@@ -61,7 +61,8 @@ def _why_point_is_lost(old: Design, new: Design, point: int) -> str:
                 continue
             key = f"{phase}.{name}" if phase else name
             if name in old.documents or name in new.documents:
-                return f"it has another {key}"
+                other = "another" if old.parameter(name).is_document else "other"
+                return f"it has {other} {key}"
             shown = json.dumps(now[0]) if all(each == now[0] for each in now) else "other values"
             return f"it has {key} = {json.dumps(was)}, and this study has {shown}"
     reason = f"this study lacks its {old.describe(point)}"

@@ -19,6 +19,7 @@ from ennui.declare.parameter import (
     checked_column,
     checked_value,
     is_count,
+    kind_of_document,
     plain,
 )
 from ennui.errors import BadInput, located, note, suggestion
@@ -316,6 +317,18 @@ def _documents_within(given: Any) -> Iterator[Document]:
             yield from _documents_within(item)
 
 
+def _check_made_in_python(name: str, parameter: Parameter, embedded: Mapping[str, str]) -> None:
+    """Refuse a document from Python that is for another parameter, or that has lost its text."""
+    kind = kind_of_document(name)
+    if name in embedded and kind != parameter.name:
+        raise BadInput(f"cannot take what ennui.{kind} made.")
+    if name not in embedded and kind == parameter.name:
+        raise BadInput(
+            f'"{name}" is only the name of what ennui.{kind} made. Give that itself, and several '
+            "in a list: an array of text keeps only their names."
+        )
+
+
 def _with_documents(
     design: Design, file: StudyFile, set_values: Mapping[str, Any], model: Model
 ) -> Design:
@@ -353,6 +366,8 @@ def _with_documents(
                 if name in texts or (parameter.or_document and is_count(name)):
                     continue
                 with located(key):
+                    if name not in stored:
+                        _check_made_in_python(name, parameter, embedded())
                     text = embedded().get(name) or stored.get(name) or read(name, folder)
                 texts[str(name)] = text
         if texts:

@@ -231,7 +231,7 @@ def with_model(study: Study, model: Model) -> Study:
         if name in used_sizes and design.set_keys.get(name, "params") != "params":
             raise BadInput(
                 f"{name} is a dimension of a stored output, so it cannot vary under that name. "
-                f'Vary it in a phase, as in "0.{name}".'
+                f'Give the study a phase, and vary it there, as in "0.{name}".'
             )
     if design.pool:
         columns = [name for axis in design.axes for name in axis.columns]

@@ -139,6 +139,9 @@ def _check(columns: Columns) -> Faults:
     for name in _OF_DRAWN_TASKS:
         is_given = columns[name] != _DEFAULTS[name]
         yield has_own_tasks & is_given, f"{name} is for drawn tasks, and own tasks are given."
+    for name in ("inputs", "outputs"):
+        varies = len(np.unique(columns[name])) > 1
+        yield has_own_tasks & varies, f"own tasks settle {name}, so it cannot vary. Leave it out."
 
     inputs = columns["inputs"]
     rank = np.where(columns["input_rank"] == 0, inputs, columns["input_rank"])
