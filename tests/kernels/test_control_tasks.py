@@ -214,3 +214,10 @@ def test_with_no_past_task_there_is_no_fatigue(practice, reward_ratio):
 def test_impossible_tasks_are_refused(params, message):
     with pytest.raises(ennui.BadInput, match=message):
         ennui.simulate("control", **params)
+
+
+def test_a_plot_marks_a_switch_on_the_fatigue_rate():
+    phases = [{"steps": 4}, {"steps": 3, "task": 0}]
+    result = ennui.simulate("control", 2, phases=phases, iterations=0)
+    (axes,) = ennui.plot(result[["fatigue_rate"]]).axes
+    assert [line.get_xdata()[0] for line in axes.lines if line.get_linestyle() == ":"] == [4]

@@ -91,12 +91,16 @@ def _line_colours(plotted: PlottedResult, count: int) -> Sequence[Any]:
 def _mark_phases(axes: Axes, plotted: PlottedResult, dim: str, positions: Array) -> None:
     """Mark where the phases begin along `dim`, if the conditions that are drawn agree on that."""
     header = plotted.header
-    if header is None or not header["phases"] or dim not in header["phase_lengths"]:
+    if header is None or not header["phases"]:
         return
-    parameter = header["phase_lengths"][dim]
+    ((along, parameter),) = header["phase_lengths"].items()
     lengths = [plotted.values_by_phase(parameter, position) for position in positions]
-    if all(each == lengths[0] for each in lengths):
+    if any(each != lengths[0] for each in lengths):
+        return
+    if dim == along:
         marks.phase_lines(axes, header["phases"], lengths[0])
+    elif dim == "time" and header["sizes"][dim] == sum(lengths[0]) + 1:  # the steps' edges
+        marks.phase_lines(axes, header["phases"], lengths[0], first=0.5)
 
 
 def _add_legend(axes: Axes, plotted: PlottedResult, lines: list[Any], positions: Array) -> None:
