@@ -231,8 +231,8 @@ def test_the_json_and_the_tally_hold_every_claim(small):
     assert ours >= {"rests_at_end", "disruption_fatigue", "disruption_benefit"}
     counts = {kind: sum(tally.values()) for kind, tally in small.report.tallies.items()}
     assert counts == {
-        "claims of the papers": len(CLAIMS) - len(ours),
-        "questions of ours": len(ours),
+        "The papers' claims": len(CLAIMS) - len(ours),
+        "Our questions": len(ours),
     }
 
 
@@ -304,18 +304,19 @@ def test_the_rate_of_replays_fatigue_is_for_each_decision(small):
     assert found.size == pytest.approx(standardised(*rates))
 
 
-@pytest.mark.parametrize(
-    ("manipulation", "account", "factor"),
-    [
-        ("Time on task", "replay", "measure"),
-        ("A harder task", "resource", "work"),
-        ("An incentive raised midway", "replay", "work"),
-    ],
-)
-def test_a_cell_that_one_change_of_mapping_flips_has_no_sign(manipulation, account, factor, small):
-    cell = small.report.cells[manipulation, account, "fatigue"]
-    assert not cell.has_sign
-    assert len({effect.mapping[factor] for effect in cell.effects}) == 2
+FLIPS = {  # cells of fatigue, each with a factor that changes its sign
+    ("Time on task", "replay"): "measure",
+    ("A harder task", "resource"): "work",
+    ("An incentive raised midway", "replay"): "work",
+    ("A harder task", "forgetting"): "controller",  # which needs more seeds than `small` has
+}
+
+
+@pytest.mark.parametrize("key", list(FLIPS)[:3], ids=str)
+def test_a_cell_that_one_factor_flips_depends_on_it(key, small):
+    cell = small.report.cells[*key, "fatigue"]
+    assert cell.sign == "depends"
+    assert FLIPS[key] in cell.depends_on
 
 
 def test_only_the_two_switches_of_the_resource_account_have_no_prediction(small):
@@ -437,3 +438,7 @@ def test_reproduce_gives_the_manuals_verdicts():
     for entry in entries:
         assert entry["claim"] in done.stdout
         assert f"(`{entry['id']}`) | {entry['standing']} |" in manual
+    cells = json.loads(Path("out/accounts.json").read_text())["effects"]
+    of_fatigue = {(c["manipulation"], c["account"]): c for c in cells if c["measure"] == "fatigue"}
+    for key, factor in FLIPS.items():
+        assert factor in of_fatigue[key]["depends_on"]

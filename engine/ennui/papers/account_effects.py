@@ -217,7 +217,7 @@ def effect_rows(cells: Cells) -> list[list[str]]:
 
 def _effect_json(effect: Effect) -> dict[str, Any]:
     return {
-        **effect.mapping,
+        "mapping": effect.mapping,
         "sign": effect.sign,
         "effect": finite_or_none(effect.size),
         "interval": [finite_or_none(effect.low), finite_or_none(effect.high)],

@@ -151,7 +151,7 @@ ACCOUNTS = [
             "An incentive raised midway": "The reward, times 4",
             "A harder task": "The hard maze, against the easy one",
             "A similar task, and back": "Three episodes with a detour, against three without",
-            "A different task, and back": "Three in the mirrored maze, in the same table of Q",
+            "A different task, and back": "Three episodes in the mirrored maze, against staying",
         },
     ),
     Account(
@@ -164,7 +164,7 @@ ACCOUNTS = [
         rests_on=["optimizer", "tasks"],
         window="test.steps",
         totals=_totals_of_forgetting,
-        meanings={FATIGUE: "loss on the other task", PERFORMANCE: "less loss on its own"},
+        meanings={FATIGUE: "loss on the other task", PERFORMANCE: "minus the loss on its own"},
         expressions={
             "Time on task": "100 more steps",
             "A break": "50 steps of rehearsing the past task",
@@ -174,7 +174,9 @@ ACCOUNTS = [
             "A similar task, and back": (
                 "100 steps performing the other task, at similarity 0.8, against staying"
             ),
-            "A different task, and back": "The same at similarity 0",
+            "A different task, and back": (
+                "100 steps performing the other task, at similarity 0, against staying"
+            ),
         },
         # Similarity holds for the whole run, so the baseline must have it too.
         baselines={"A similar task, and back": "longer, similar"},

@@ -95,9 +95,10 @@ CLAIMS = [
     Claim(
         id="arbitration_fixed",
         paper=AGRAWAL,
-        text="It earns more than the best fixed bout, at each τ",
+        text="Resting by EVB_C earns more than the best fixed bout, at each τ",
         ours=True,
-        statistic="The same, against the bout that did best on the other half of the seeds",
+        statistic="Relative lead in reward rate over the bout that did best on the other half of "
+        "the seeds, at the τ where it is least",
         experiment="arbitration",
         measure=lambda result: _rates_against(result, rival="fixed"),
         estimate=least_lead,

@@ -77,7 +77,7 @@ class Report:
     def tallies(self) -> dict[str, dict[str, int]]:
         """For the papers' own claims, and apart for ours: how many came to each conclusion."""
         tallies = {}
-        for kind, ours in ("claims of the papers", False), ("questions of ours", True):
+        for kind, ours in ("The papers' claims", False), ("Our questions", True):
             counts = Counter(each.conclusion for each in self.judgements if each.claim.ours == ours)
             if counts:
                 tallies[kind] = {name: counts[name] for name in CONCLUSIONS if name in counts}
@@ -127,7 +127,7 @@ def report_lines(report: Report) -> list[str]:
         lines.append("")
         for kind, tally in report.tallies.items():
             counts = ", ".join(f"{conclusion} {count}" for conclusion, count in tally.items())
-            lines.append(f"Of {sum(tally.values())} {kind}: {counts}.")
+            lines.append(f"{kind}, {sum(tally.values())} in all: {counts}.")
         lines += textwrap.wrap(CAUTION, _WIDTH)
     if report.cells:
         lines += _account_lines(report.cells)

@@ -109,10 +109,9 @@ CLAIMS = [
         experiments_differ_in=["input_similarity", "optimizer"],
         why_not="With the teachers alone it falls steadily: on the same inputs, forgetting follows "
         "the distance between the teachers.",
-        note="Where the inputs grow alike too, tasks at one end use other inputs, and those at the "
-        "other end ask for the same answers. In between they conflict. The paper does not say how "
-        "similarity is to be varied, so that line and the inputs' rank of 4 are our choice. Under "
-        "plain ascent the peak is slight, since at low similarity some searches overshoot, which "
-        "few seeds may not show.",
+        note="The paper does not say how similarity is to be varied, so raising both together, and "
+        "the inputs' rank of 4, are our choice. Under plain ascent a few runs end with much "
+        "fatigue at low similarity, so the mean's peak is not established, though a small study "
+        "may miss those runs.",
     ),
 ]
