@@ -176,7 +176,7 @@ def test_what_own_tasks_settle_is_refused(params, message):
 
 def test_a_value_from_python_that_is_of_another_kind_or_only_a_name_is_refused():
     own = ennui.tasks(**moments())
-    with pytest.raises(ennui.BadInput, match="world cannot take what ennui.tasks made"):
+    with pytest.raises(ennui.BadInput, match=r"world cannot take what ennui\.tasks made"):
         ennui.simulate("replay", world=own)
-    with pytest.raises(ennui.BadInput, match="only the name of what ennui.tasks made"):
+    with pytest.raises(ennui.BadInput, match=r"only the name of what ennui\.tasks made"):
         ennui.simulate("control", grid={"tasks": np.array([own])})

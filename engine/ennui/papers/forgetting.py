@@ -181,8 +181,8 @@ CLAIMS = [
         id="highest_at_start",
         paper=LI,
         text="Learning the new task brings an early peak in the fatigue rate",
-        statistic="Relative excess of its peak in the first quarter over both its value at the start "
-        "and its peak afterwards",
+        statistic="Relative excess of its peak in the first quarter over both its value at the "
+        "start and its peak afterwards",
         experiment=under_each_controller("forgetting", "4 tasks")
         | under_each_controller("one_past_task", "2 tasks"),
         measure=_fatigue_rate,
