@@ -6,6 +6,7 @@ a sign only if they all agree.
 
 import itertools
 import math
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -145,7 +146,9 @@ def _effect(mapping: Levels, result: xr.Dataset, label: str, baseline: str) -> E
     if usable.sum(axis=1).min() < 2:
         return Effect(mapping, math.nan, math.nan, math.nan, left_out)
 
-    found = contrast(result, "measured", {"label": label}, {"label": baseline})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* flagged or lack measured")  # the effect says so
+        found = contrast(result, "measured", {"label": label}, {"label": baseline})
     sd = np.sqrt(both["measured"].var("seed", ddof=1).mean())
     if sd == 0 and found["difference"] == 0:
         return Effect(mapping, 0.0, 0.0, 0.0, left_out)
