@@ -25,9 +25,8 @@ class _Forgetting(NamedTuple):
     weights: Vectors
     step_value: Floats
     task_fatigue_rate: Floats
-    # The fatigue rate of each step. At a switch of tasks it jumps, as another task becomes past.
-    rate_at_start: Floats
-    rate_at_end: Floats
+    fatigue_rate: Floats
+    rate_at_end: Floats  # of each step. It differs from the next one's start at a switch of tasks
 
 
 def _forgetting(
@@ -41,11 +40,12 @@ def _forgetting(
     is_past = curriculum.is_past[..., None]
     at_start = np.where(is_past, task_rate[:-1], 0.0)
     at_end = np.where(is_past, task_rate[1:], 0.0)
+    course = np.concatenate([at_start, at_end[-1:]])
     return _Forgetting(
         weights=weights,
         step_value=np.asarray(step_value),
-        task_fatigue_rate=np.concatenate([at_start, at_end[-1:]]),
-        rate_at_start=equations.fatigue_rate(at_start),
+        task_fatigue_rate=course,
+        fatigue_rate=equations.fatigue_rate(course),
         rate_at_end=equations.fatigue_rate(at_end),
     )
 
@@ -53,7 +53,7 @@ def _forgetting(
 def _value_and_fatigue(courses: _Forgetting, steps: slice, dt: Floats) -> tuple[Floats, Floats]:
     """Cumulate V and fatigue over some steps."""
     value = courses.step_value[steps].sum(axis=0)
-    rates = courses.rate_at_start[steps], courses.rate_at_end[steps]
+    rates = courses.fatigue_rate[steps], courses.rate_at_end[steps]
     return value, equations.cumulated_fatigue(*rates, dt)
 
 
@@ -92,7 +92,7 @@ def measure(
     change_rate = equations.control_change_rate(g1, g2, dt)
     outputs = {
         "task_fatigue_rate": courses.task_fatigue_rate,
-        "fatigue_rate": equations.fatigue_rate(courses.task_fatigue_rate),
+        "fatigue_rate": courses.fatigue_rate,
         "amount_rate": amount_rate,
         "change_rate": change_rate,
         "loss": _loss_of_performed(phases, curriculum, courses.weights, gains),
