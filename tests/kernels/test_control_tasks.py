@@ -201,6 +201,7 @@ def test_with_no_past_task_there_is_no_fatigue(practice, reward_ratio):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
+        ({"tasks": 10**13}, "past the limit"),
         ({"input_rank": 9}, "input_rank must be at most inputs"),
         ({"input_similarity": 0.5}, "at most half the inputs"),
         ({"input_similarity": 0.5, "input_rank": 5}, "at most half the inputs"),

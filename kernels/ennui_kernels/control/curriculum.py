@@ -108,8 +108,9 @@ def build_curriculum(phases: Records, own_tasks: Tasks | None = None) -> Curricu
     first_weights, tasks = _draw(runs, sizes, own_tasks)
 
     lengths = phases["steps"][0]
-    is_past = past_in_each_phase(run["tasks"], phases["task"][0], lengths)
-    past_count = count_ever_past(is_past, lengths)
+    performed = phases["task"][0]
+    is_past = past_in_each_phase(run["tasks"], performed, lengths)
+    past_count = count_ever_past(run["tasks"], performed, lengths)
     controlled = [
         _phase(column, tasks, past) for column, past in zip(phases.T, is_past, strict=True)
     ]

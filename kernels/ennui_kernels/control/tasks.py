@@ -86,19 +86,24 @@ def tasks_of_teachers(runs: Records, teachers: Floats) -> Tasks:
     return Tasks(teachers, sigma_x, sigma_yx, trace_y)
 
 
+def _last_is_past(tasks: int, performed: Integers, lengths: Integers) -> Flags:
+    """Tell in which phases the last task is past: once a step has performed it, and it is left."""
+    is_performed = performed % tasks == tasks - 1  # -1 is the last
+    was_met = np.logical_or.accumulate(is_performed & (lengths > 0))
+    return np.asarray(was_met & ~is_performed)
+
+
 def past_in_each_phase(tasks: int, performed: Integers, lengths: Integers) -> Flags:
     """Tell which tasks are past, as (phase, task), from each phase's task and number of steps.
 
-    A pre-trained task counts throughout, and the last from the first step that performs it. Those
-    that count are past, but for the one that is performed.
+    A pre-trained task is past whenever another is performed.
     """
-    is_performed = np.arange(tasks) == performed[:, None] % tasks  # -1 is the last
-    counts = np.ones_like(is_performed)
-    counts[:, -1] = np.logical_or.accumulate(is_performed[:, -1] & (lengths > 0))
-    return np.asarray(counts & ~is_performed)
+    is_past = np.arange(tasks) != performed[:, None]
+    is_past[:, -1] = _last_is_past(tasks, performed, lengths)
+    return np.asarray(is_past)
 
 
-def count_ever_past(is_past: Flags, lengths: Integers) -> int:
+def count_ever_past(tasks: int, performed: Integers, lengths: Integers) -> int:
     """Count the tasks whose forgetting is followed: all but the last, and that if it is left."""
-    tasks = int(is_past.shape[1])
-    return tasks if is_past[lengths > 0, -1].any() else tasks - 1
+    is_left = _last_is_past(tasks, performed, lengths) & (lengths > 0)
+    return tasks if is_left.any() else tasks - 1

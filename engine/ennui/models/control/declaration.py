@@ -11,7 +11,7 @@ from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
 from ennui_kernels.control.optimisers import OPTIMIZERS
 from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, PRACTICES
 from ennui_kernels.control.products import LayerSizes, padded, weight_count
-from ennui_kernels.control.tasks import count_ever_past, past_in_each_phase
+from ennui_kernels.control.tasks import count_ever_past
 from ennui_kernels.simd import LANES
 from ennui_kernels.stopping import paused
 
@@ -130,7 +130,7 @@ def _past_tasks(shape: Shape) -> int:
         raise BadInput(
             f"task is {performed.max()}, but the {count} tasks are numbered from 0 to {count - 1}."
         )
-    return count_ever_past(past_in_each_phase(count, performed, lengths), lengths)
+    return count_ever_past(count, performed, lengths)
 
 
 def _check(columns: Columns) -> Faults:
@@ -140,7 +140,7 @@ def _check(columns: Columns) -> Faults:
         is_given = columns[name] != _DEFAULTS[name]
         yield has_own_tasks & is_given, f"{name} is for drawn tasks, and own tasks are given."
     for name in ("inputs", "outputs"):
-        varies = len(np.unique(columns[name])) > 1
+        varies = np.ptp(columns[name]) > 0
         yield has_own_tasks & varies, f"own tasks settle {name}, so it cannot vary. Leave it out."
 
     inputs = columns["inputs"]
