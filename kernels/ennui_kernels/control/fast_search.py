@@ -163,9 +163,7 @@ def _forward_substep(
         )
         so_far = start if stage == 0 else end
         context = (forward, end, so_far, constants.h * share[stage])
-        terms = ((modulated, error),)
-        flipped = ((error, modulated),)
-        backpropagate(_add_slope, context, terms, flipped, constants.sizes)
+        backpropagate(_add_slope, context, ((error, modulated),), constants.sizes)
 
 
 @subroutine
@@ -195,9 +193,7 @@ def _redo_stages(constants: StepConstants, stages: _StageValues, start: Vectors)
             weight_decay=constants.weight_decay,
             next_reach=constants.h * reach[stage + 1],
         )
-        terms = ((modulated, error),)
-        flipped = ((error, modulated),)
-        backpropagate(_keep_descent, (forward, descent), terms, flipped, sizes)
+        backpropagate(_keep_descent, (forward, descent), ((error, modulated),), sizes)
 
 
 class _Backward(NamedTuple):
@@ -298,9 +294,8 @@ def _reverse_substep(
             earlier_share=h * share[earlier],
             reach=h * reach[stage],
         )
-        terms = ((modulated, to_mapping), (to_descent, error))
-        flipped = ((to_mapping, modulated), (error, to_descent))
-        backpropagate(_prepare_earlier_stage, backward, terms, flipped, sizes)
+        terms = ((to_mapping, modulated), (error, to_descent))
+        backpropagate(_prepare_earlier_stage, backward, terms, sizes)
     return lost
 
 

@@ -16,8 +16,10 @@ from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
 
-# Ten sums and three operands fit the sixteen registers of the narrowest processors.
-_TILE_ROWS = 5
+# Ten sums and three operands fit the sixteen registers of the narrowest processors. A tile has five
+# rows of outputs or four of inputs, so that hidden units need padding only to an even number.
+_TILE_OUTPUTS = 5
+_TILE_INPUTS = 4
 _TILE_COLUMNS = 2
 
 Finish = Callable[[Any, int, Vector], None]
@@ -55,10 +57,11 @@ class _Layout(NamedTuple):
 
     left: _Strides
     right: _Strides
-    first: int  # the index of the result's first entry
+    result: _Strides
     rows: int
     inner: int  # the left factor's columns, and the right one's rows
     columns: int
+    tile_rows: int
 
 
 def _round_up(size: int, multiple: int) -> int:
@@ -66,11 +69,11 @@ def _round_up(size: int, multiple: int) -> int:
 
 
 def padded(sizes: LayerSizes) -> LayerSizes:
-    """Round the sizes up to whole tiles. The hidden units serve as both rows and columns."""
+    """Round the sizes up to whole tiles."""
     return LayerSizes(
-        inputs=_round_up(sizes.inputs, _TILE_COLUMNS),
-        hidden=_round_up(sizes.hidden, _TILE_ROWS * _TILE_COLUMNS),
-        outputs=_round_up(sizes.outputs, _TILE_ROWS),
+        inputs=_round_up(sizes.inputs, _TILE_INPUTS),
+        hidden=_round_up(sizes.hidden, _TILE_COLUMNS),
+        outputs=_round_up(sizes.outputs, _TILE_OUTPUTS),
     )
 
 
@@ -102,13 +105,13 @@ def pack_layers(w1: Floats, w2: Floats, sizes: LayerSizes) -> Vectors:
 def _product(finish: Finish, context: Any, terms: Terms, layout: _Layout) -> None:
     """Add up A B over the terms (A, B), and hand each entry of the sum to `finish`.
 
-    A tile's ten sums have a variable each, so that they stay in registers: s0 to s4 are its first
+    A tile's sums have a variable each, so that they stay in registers: s0 to s4 are its first
     column, and t0 to t4 its second.
     """
-    a_strides, b_strides, first, rows, inner, columns = layout
-    for down in rolled(rows // _TILE_ROWS):
+    a_strides, b_strides, result, rows, inner, columns, tile_rows = layout
+    for down in rolled(rows // tile_rows):
         for across in rolled(columns // _TILE_COLUMNS):
-            row = _TILE_ROWS * down
+            row = tile_rows * down
             column = _TILE_COLUMNS * across
             s0 = s1 = s2 = s3 = s4 = t0 = t1 = t2 = t3 = t4 = splat_like(terms[0][0], 0.0)
             for a, b in terms:
@@ -129,16 +132,19 @@ def _product(finish: Finish, context: Any, terms: Terms, layout: _Layout) -> Non
                     x = a[i + 3 * a_strides.row]
                     s3 = fma(x, first_column, s3)
                     t3 = fma(x, second_column, t3)
-                    x = a[i + 4 * a_strides.row]
-                    s4 = fma(x, first_column, s4)
-                    t4 = fma(x, second_column, t4)
+                    if tile_rows == 5:
+                        x = a[i + 4 * a_strides.row]
+                        s4 = fma(x, first_column, s4)
+                        t4 = fma(x, second_column, t4)
                     i = i + a_strides.column
                     j = j + b_strides.row
-            index = first + row * columns + column
-            for first_column, second_column in ((s0, t0), (s1, t1), (s2, t2), (s3, t3), (s4, t4)):
+            index = result.first + row * result.row + column * result.column
+            sums = (s0, t0), (s1, t1), (s2, t2), (s3, t3), (s4, t4)
+            for in_tile in range(tile_rows):
+                first_column, second_column = sums[in_tile]
                 finish(context, index, first_column)
-                finish(context, index + 1, second_column)
-                index += columns
+                finish(context, index + result.column, second_column)
+                index += result.row
 
 
 @helper
@@ -178,31 +184,28 @@ def residual(
     second_layer = _Strides(hidden * inputs, hidden, 1)
     by_rows = _Strides(0, inputs, 1)
     subtraction = (out, target, scale)
-    layout = _Layout(second_layer, by_rows, 0, outputs, hidden, inputs)
+    layout = _Layout(second_layer, by_rows, by_rows, outputs, hidden, inputs, _TILE_OUTPUTS)
     _product(_store_and_subtract, (mapping, subtraction), terms, layout)
     if not task.is_white:  # a product with the identity would change no bit of `out`
-        layout = _Layout(by_rows, by_rows, 0, outputs, inputs, inputs)
+        layout = _Layout(by_rows, by_rows, by_rows, outputs, inputs, inputs, _TILE_OUTPUTS)
         _product(_subtract, subtraction, ((mapping, task.sigma_x),), layout)
 
 
 @helper
-def backpropagate(
-    finish: Finish, context: Any, terms: Terms, flipped: Terms, sizes: LayerSizes
-) -> None:
+def backpropagate(finish: Finish, context: Any, terms: Terms, sizes: LayerSizes) -> None:
     """Hand `finish` the entries of Σ W2ᵀ E, and then of Σ E W1ᵀ, indexed like the weights.
 
-    These are the gradient of Σ <E, W2 W1> in W1 and in W2. `terms` are the pairs (W, E) of the
-    sum, and `flipped` are the same pairs as (E, W).
+    These are the gradient of Σ <E, W2 W1> in W1 and in W2. `terms` are the pairs (E, W) of the sum.
+    The first is worked out as its transpose, Eᵀ W2.
     """
     inputs, hidden, outputs = sizes
-    w2_first = hidden * inputs
-    error = _Strides(0, inputs, 1)
-    w1_transposed = _Strides(0, 1, inputs)
-    w2_transposed = _Strides(w2_first, 1, hidden)
-    first_layer = _Layout(w2_transposed, error, 0, hidden, outputs, inputs)
-    second_layer = _Layout(error, w1_transposed, w2_first, outputs, inputs, hidden)
+    by_rows = _Strides(0, inputs, 1)
+    transposed = _Strides(0, 1, inputs)  # E or W1
+    w2 = _Strides(hidden * inputs, hidden, 1)
+    first_layer = _Layout(transposed, w2, transposed, inputs, outputs, hidden, _TILE_INPUTS)
+    second_layer = _Layout(by_rows, transposed, w2, outputs, inputs, hidden, _TILE_OUTPUTS)
     _product(finish, context, terms, first_layer)
-    _product(finish, context, flipped, second_layer)
+    _product(finish, context, terms, second_layer)
 
 
 @subroutine
@@ -210,20 +213,24 @@ def backpropagate_into(
     out: Vectors, scale: Vector, weights: Vectors, error: Vectors, sizes: LayerSizes
 ) -> None:
     """Fill `out`, which is laid out like the weights, with scale W2ᵀ E and scale E W1ᵀ."""
-    backpropagate(_store_scaled, (out, scale), ((weights, error),), ((error, weights),), sizes)
+    backpropagate(_store_scaled, (out, scale), ((error, weights),), sizes)
 
 
 @subroutine
 def dot(a: Vectors, b: Vectors) -> Vector:
-    """Add up a[i] b[i] over two padded arrays, in five sums that do not wait for one another."""
+    """Add up a[i] b[i] over two arrays, in five sums that do not wait for one another."""
     s0 = s1 = s2 = s3 = s4 = splat_like(a, 0.0)
-    for block in rolled(len(a) // _TILE_ROWS):
-        i = _TILE_ROWS * block
+    blocks = len(a) // 5
+    for block in rolled(blocks):
+        i = 5 * block
         s0 = fma(a[i], b[i], s0)
         s1 = fma(a[i + 1], b[i + 1], s1)
         s2 = fma(a[i + 2], b[i + 2], s2)
         s3 = fma(a[i + 3], b[i + 3], s3)
         s4 = fma(a[i + 4], b[i + 4], s4)
+    for left_over in rolled(len(a) - 5 * blocks):
+        i = 5 * blocks + left_over
+        s0 = fma(a[i], b[i], s0)
     return s0 + s1 + (s2 + s3) + s4
 
 
