@@ -154,9 +154,11 @@ def _climb_all(problem: Problem, search: Search, gradient: Vectors, iteration: i
             climb(search, step, gradient[step], problem.dt[0], iteration)
 
 
-def optimise(problem: Problem, start: Vectors, search: Search, stop: Integers) -> None:
-    """Improve `search.gains` in place, and fill `search.values` with V before each iteration."""
-    for iteration in range(len(search.values)):
+def optimise(
+    problem: Problem, start: Vectors, search: Search, iterations: range, stop: Integers
+) -> None:
+    """Improve `search.gains` in these iterations, and fill `search.values` with V before each."""
+    for iteration in iterations:
         if stopped(stop):
             return
         trajectory = integrate(problem, start, search.gains, stop)

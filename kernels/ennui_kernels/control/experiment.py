@@ -49,7 +49,7 @@ def _search_for_gains(
     search = new_search(int(run["optimizer"]), gains, iterations, step_size, bound)
     optimise = fast_search.optimise if fast_search.covers(first.phases) else drivers.optimise
     if iterations > 0:  # so that a study without control need not compile the search
-        optimise(problem, start, search, stop)
+        optimise(problem, start, search, range(iterations), stop)
     return np.asarray(search.gains), np.asarray(search.values)
 
 

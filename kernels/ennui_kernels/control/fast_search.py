@@ -352,19 +352,23 @@ def _optimise(
     path: Vectors,
     stages: _StageValues,
     adjoints: _StageAdjoints,
+    first: int,
+    end: int,
     stop: Integers,
 ) -> None:
-    """Do every iteration, with subnormal numbers taken as 0."""
+    """Do the iterations from `first` to before `end`, with subnormal numbers taken as 0."""
     mode_before = flush_subnormals()
-    for iteration in rolled(len(search.values)):
+    for iteration in range(first, end):
         if stopped(stop):
             break
         _iterate(problem, search, path, stages, adjoints, iteration)
     restore_subnormals(mode_before)
 
 
-def optimise(problem: Problem, start: Vectors, search: Search, stop: Integers) -> None:
-    """Improve `search.gains` in place, and fill `search.values`, in the precision of `start`."""
+def optimise(
+    problem: Problem, start: Vectors, search: Search, iterations: range, stop: Integers
+) -> None:
+    """Do as `drivers.optimise`, in the precision of `start`."""
     count = len(start)
     entries = problem.sizes.outputs * problem.sizes.inputs
     stage_count = len(problem.integrator.share)
@@ -383,4 +387,4 @@ def optimise(problem: Problem, start: Vectors, search: Search, stop: Integers) -
     adjoints = _StageAdjoints(
         to_descent, to_slope, crossed, to_mapping, via_others, to_end, partial_sum, gradient
     )
-    _optimise(problem, search, path, stages, adjoints, stop)
+    _optimise(problem, search, path, stages, adjoints, iterations.start, iterations.stop, stop)
