@@ -31,7 +31,12 @@ from ennui_kernels.numba_internals import (
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CALLED = {"_nrt": False, "error_model": "numpy", "pipeline_class": HelperCompiler}
+_CALLED = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": HelperCompiler,
+}
 INLINED = {**_CALLED, "forceinline": True}
 _FAILURE = threading.local()
 

@@ -116,11 +116,15 @@ def use_cache(dispatcher: Any, cache: Cache) -> None:
 class _LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     """The code of a function that only compiled code calls, and that is linked into each caller.
 
-    Numba would also turn it into machine code by itself, which takes a sixth of a compilation. Here
-    that is done only for the global variable that Numba sets for each function.
+    Numba would also optimise it, with all that it calls, and turn it into machine code by itself.
+    That takes a third of a compilation, and the kernel that it ends up in does both again. Here
+    only the global variable that Numba sets for each function is made.
     """
 
     _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         code = self._final_module
