@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from ennui_kernels import simd
@@ -58,3 +60,15 @@ def test_a_thread_gets_its_subnormals_back():
     x[:] = 1e-310
     halve(x, False)
     assert (x > 0).all()
+
+
+def test_vectors_of_one_width_are_never_taken_for_another():
+    @kernel
+    def count(mark, array):
+        return len(array.flat)
+
+    narrow, wide = vectors(3, width=2), vectors(3, width=4)
+    assert count(simd.width_mark(2), narrow) == 6
+    assert count(simd.width_mark(4), wide) == 12
+    with contextlib.suppress(TypeError):  # without its own mark it may be refused, but not misread
+        assert count(simd.width_mark(2), wide) == 12

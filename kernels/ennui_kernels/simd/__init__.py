@@ -5,7 +5,14 @@ Uncompiled, a vector is a one-dimensional NumPy array, and everything means the 
 
 from ennui_kernels.simd.exponential import exp_and_expm1
 from ennui_kernels.simd.loops import natural, rolled
-from ennui_kernels.simd.storage import Vectors, in_lanes, splat_like, vectors, vectors_like
+from ennui_kernels.simd.storage import (
+    Vectors,
+    in_lanes,
+    splat_like,
+    vectors,
+    vectors_like,
+    width_mark,
+)
 from ennui_kernels.simd.subnormals import flush_subnormals, restore_subnormals
 from ennui_kernels.simd.vector import (
     LANES,
@@ -54,5 +61,6 @@ __all__ = [
     "swap_pairs",
     "vectors",
     "vectors_like",
+    "width_mark",
     "with_lane",
 ]

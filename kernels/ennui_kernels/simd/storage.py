@@ -50,6 +50,15 @@ def vectors_like(example: Vectors, *shape: int) -> Vectors:
     return vectors(*shape, width=example.shape[-1], dtype=example.dtype)
 
 
+def width_mark(width: int) -> tuple[bool, ...]:
+    """Make a value whose type tells a width. A kernel that serves several must be given one.
+
+    Numba picks a kernel's compiled form without looking at any array's lengths. Without the mark it
+    would take vectors of one width for those of another.
+    """
+    return (True,) * width
+
+
 class _VectorsType(types.Type):  # type: ignore[misc]
     """Numba's type for `Vectors`. `axes` does not count the lanes."""
 
@@ -102,8 +111,12 @@ def _unbox(kind: _VectorsType, boxed: Any, c: Any) -> Any:
     plain = types.Array(kind.number, kind.axes + 1, "C")
     native = c.unbox(plain, boxed)
     array = c.context.make_array(plain)(c.context, c.builder, native.value)
-    shape = cgutils.unpack_tuple(c.builder, array.shape)[:-1]
-    return NativeValue(_pack(c.context, c.builder, kind, array.data, shape), native.is_error)
+    *shape, width = cgutils.unpack_tuple(c.builder, array.shape)
+    is_mistaken = c.builder.icmp_signed("!=", width, width.type(kind.width))
+    with cgutils.if_unlikely(c.builder, is_mistaken):
+        c.pyapi.err_set_string("PyExc_TypeError", "vectors of another width need a width_mark")
+    is_error = c.builder.or_(native.is_error, is_mistaken)
+    return NativeValue(_pack(c.context, c.builder, kind, array.data, shape), is_error)
 
 
 def _numbers(builder: Any, width: int, shape: list[Any]) -> Any:
