@@ -4,7 +4,7 @@ import ennui
 import numpy as np
 import pytest
 from ennui.study.file import bundled_texts, read_toml
-from ennui_kernels.control import drivers, experiment, fast_search
+from ennui_kernels.control import drivers, fast_search, fast_single
 from helpers import loaded
 from mutation import idle_equations
 from twins.control import ControlTwin
@@ -95,7 +95,7 @@ def forbid(monkeypatch, module, name):
 
 def test_nothing_tuned_runs_when_not_tuned(monkeypatch):
     forbid(monkeypatch, fast_search, "optimise")
-    forbid(monkeypatch, experiment, "side_by_side")
+    forbid(monkeypatch, fast_single, "side_by_side")
     both = {"precision": ["single", "double"]}
     single, double = ennui.simulate("control", grid=both, tuned=False, **TINY).value.values
     assert single == double

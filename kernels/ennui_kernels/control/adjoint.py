@@ -16,16 +16,15 @@ from typing import NamedTuple
 
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.control.equations import Intermediates, modulate, modulation
-from ennui_kernels.control.problem import StepConstants
+from ennui_kernels.control.problem import Problem, StepConstants
 from ennui_kernels.control.products import (
-    LayerSizes,
     add_scaled,
     backpropagate_into,
     fill,
     residual,
     weight_count,
 )
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors_like
 
 
 class Adjoints(NamedTuple):
@@ -41,18 +40,19 @@ class Adjoints(NamedTuple):
     to_weights: Vectors
 
 
-def new_adjoints(sizes: LayerSizes) -> Adjoints:
+def new_adjoints(problem: Problem) -> Adjoints:
+    sizes = problem.sizes
     count = weight_count(sizes)
     entries = sizes.outputs * sizes.inputs
     return Adjoints(
-        to_slope=vectors(count),
-        to_descent=vectors(count),
-        crossed=vectors(entries),
-        to_mapping=vectors(entries),
-        via_mapping=vectors(count),
-        via_descent=vectors(count),
-        via_others=vectors(count),
-        to_weights=vectors(count),
+        to_slope=vectors_like(problem.dt, count),
+        to_descent=vectors_like(problem.dt, count),
+        crossed=vectors_like(problem.dt, entries),
+        to_mapping=vectors_like(problem.dt, entries),
+        via_mapping=vectors_like(problem.dt, count),
+        via_descent=vectors_like(problem.dt, count),
+        via_others=vectors_like(problem.dt, count),
+        to_weights=vectors_like(problem.dt, count),
     )
 
 

@@ -29,7 +29,7 @@ from ennui_kernels.control.runge_kutta import (
     new_stages,
     reverse_substep,
 )
-from ennui_kernels.simd import Vectors, rolled, splat, vectors
+from ennui_kernels.simd import Vectors, rolled, splat_like, vectors_like
 from ennui_kernels.stopping import stopped
 
 
@@ -62,7 +62,7 @@ def _integrate(
         constants = constants_at(problem, step)
         weights = trajectory.weights[step + 1]
         copy(weights, trajectory.weights[step])
-        total_loss = splat(0.0)
+        total_loss = splat_like(weights, 0.0)
         for _ in rolled(problem.substeps):
             substep_loss = forward_substep(weights, constants, gains[step], stages, with_value)
             total_loss = total_loss + substep_loss
@@ -79,7 +79,9 @@ def integrate(
     """Let the weights learn from `start` under `gains` (Eq. 11 and 12), and find V (Eq. 10)."""
     steps, count, _ = gains.shape
     valued_steps = steps if with_value else 0
-    trajectory = Trajectory(weights=vectors(steps + 1, count), step_value=vectors(valued_steps))
+    trajectory = Trajectory(
+        weights=vectors_like(gains, steps + 1, count), step_value=vectors_like(gains, valued_steps)
+    )
     trajectory.weights[0] = start
     _integrate(problem, gains, trajectory, new_stages(problem), stop)
     return trajectory
@@ -131,15 +133,15 @@ def value_gradient(
 ) -> Vectors:
     """Find ∂V/∂G by the adjoint method, along the `trajectory` that `gains` gave."""
     steps, count, _ = gains.shape
-    gradient = vectors(steps, count)
+    gradient = vectors_like(gains, steps, count)
     _value_gradient(
         problem,
         gains,
         trajectory.weights,
         stages=new_stages(problem),
-        adjoints=new_adjoints(problem.sizes),
-        substep_starts=vectors(problem.substeps, count),
-        to_weights=vectors(count),
+        adjoints=new_adjoints(problem),
+        substep_starts=vectors_like(gains, problem.substeps, count),
+        to_weights=vectors_like(gains, count),
         gradient=gradient,
         stop=stop,
     )
@@ -204,10 +206,11 @@ def losses(
     """
     if gains is None:
         times = len(weights)
-        gains = vectors(0, weights.shape[1])
+        gains = vectors_like(weights, 0, weights.shape[1])
     else:
         times = len(gains)
-    found = vectors(times, len(tasks))
-    intermediates = new_intermediates(problem.sizes)
-    _losses(problem, pack_tasks(tasks, sizes), weights, gains, intermediates, found)
+    found = vectors_like(weights, times, len(tasks))
+    intermediates = new_intermediates(problem)
+    packed = pack_tasks(tasks, sizes, len(problem.lanes))
+    _losses(problem, packed, weights, gains, intermediates, found)
     return np.asarray(found)

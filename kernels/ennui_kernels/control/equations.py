@@ -15,7 +15,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.control.problem import StepConstants
+from ennui_kernels.control.problem import Problem, StepConstants
 from ennui_kernels.control.products import (
     LayerSizes,
     PackedTask,
@@ -24,7 +24,7 @@ from ennui_kernels.control.products import (
     residual,
     weight_count,
 )
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors_like
 
 
 class Prediction(NamedTuple):
@@ -43,14 +43,11 @@ class Intermediates(NamedTuple):
     others: Prediction  # on the other tasks' mean
 
 
-def new_prediction(sizes: LayerSizes) -> Prediction:
-    mapping, error = vectors(2, sizes.outputs * sizes.inputs)
-    return Prediction(mapping, error)
-
-
-def new_intermediates(sizes: LayerSizes) -> Intermediates:
-    modulated, descent = vectors(2, weight_count(sizes))
-    return Intermediates(modulated, descent, new_prediction(sizes), new_prediction(sizes))
+def new_intermediates(problem: Problem) -> Intermediates:
+    sizes = problem.sizes
+    modulated, descent = vectors_like(problem.dt, 2, weight_count(sizes))
+    learned, others = vectors_like(problem.dt, 2, 2, sizes.outputs * sizes.inputs)
+    return Intermediates(modulated, descent, Prediction(*learned), Prediction(*others))
 
 
 @helper

@@ -1,14 +1,14 @@
 """Runs from beginning to end: draw the tasks, pre-train, search for G, and measure fatigue."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records
-from ennui_kernels.control import drivers, fast_search
+from ennui_kernels.control import drivers, fast_search, fast_single
 from ennui_kernels.control.curriculum import Curriculum, Pretrained, build_curriculum, pretrain
-from ennui_kernels.control.fast_single import side_by_side
 from ennui_kernels.control.measures import measure
 from ennui_kernels.control.optimisers import new_search
 from ennui_kernels.control.problem import as_vectors
@@ -25,12 +25,9 @@ class _PretrainedRuns(NamedTuple):
 
 
 def _search_for_gains(
-    prepared: Sequence[_PretrainedRuns], in_single_precision: bool, stop: Integers
+    prepared: Sequence[_PretrainedRuns], run_count: int, in_single_precision: bool, stop: Integers
 ) -> tuple[Floats, Floats]:
-    """Search from G = 0. Give the final G, and V before each iteration.
-
-    In single precision they have the lanes of two vectors.
-    """
+    """Search from G = 0. Give the final G, and V before each iteration, with a lane a run."""
     first = prepared[0]
     problem = first.curriculum.problem
     start = first.pretrained.weights
@@ -38,10 +35,11 @@ def _search_for_gains(
     bound = as_vectors(first.phases["gain_bound"][:, 0])
     if in_single_precision:
         second = prepared[-1]  # a vector that has no partner fills both halves
-        problem = side_by_side(problem, second.curriculum.problem)
-        start = side_by_side(start, second.pretrained.weights)
-        step_size = side_by_side(step_size, as_vectors(second.phases["step_size"][:, 0]))
-        bound = side_by_side(bound, as_vectors(second.phases["gain_bound"][:, 0]))
+        join = functools.partial(fast_single.side_by_side, fast_single.lanes_for(run_count))
+        problem = join(problem, second.curriculum.problem)
+        start = join(start, second.pretrained.weights)
+        step_size = join(step_size, as_vectors(second.phases["step_size"][:, 0]))
+        bound = join(bound, as_vectors(second.phases["gain_bound"][:, 0]))
 
     run = first.phases[0, 0]
     iterations = int(run["iterations"])
@@ -56,17 +54,22 @@ def _search_for_gains(
 def _outputs(
     runs: _PretrainedRuns, found_gains: Floats, values: Floats, stop: Integers
 ) -> dict[str, Floats]:
-    """Compute every output from what the search found, in whichever precision that was."""
+    """Compute every output from what the search found, in whichever precision that was.
+
+    After a search in narrow vectors, the lanes that are to spare go without control.
+    """
     phases, curriculum, pretrained = runs
-    gains = vectors(*found_gains.shape[:-1])
-    value_trace = values.astype(float)
+    *shape, searched = found_gains.shape
+    gains = vectors(*shape)
+    value_trace = np.zeros((len(values), LANES))
+    value_trace[:, :searched] = values
     if len(value_trace) > 0:
         # Whether the search worsened V is judged against this entry, so it must be exact.
         uncontrolled = drivers.integrate(curriculum.problem, pretrained.weights, gains, stop)
         value_trace[0] = uncontrolled.value
 
-    bound = phases["gain_bound"][:, 0]  # which single precision may have rounded up
-    gains[:] = found_gains.astype(float).clip(-bound, bound)
+    bound = phases["gain_bound"][:searched, 0]  # which single precision may have rounded up
+    gains[..., :searched] = found_gains.astype(float).clip(-bound, bound)
     outputs = measure(phases, curriculum, pretrained, gains, stop)
     outputs["value_trace"] = value_trace
     return outputs
@@ -74,22 +77,19 @@ def _outputs(
 
 @np.errstate(all="ignore")  # a diverging run is flagged, and leaves its neighbours alone
 def run_control(
-    vectors_of_runs: Sequence[Records],
-    own_tasks: Tasks | None,
-    in_single_precision: bool,
-    stop: Integers,
+    phases: Records, own_tasks: Tasks | None, in_single_precision: bool, stop: Integers
 ) -> list[dict[str, Floats]]:
-    """Compute every output of each vector of runs.
+    """Compute every output of each vector of these runs, which have a row each in `phases`.
 
-    There is one vector or, if `fast_single` covers their runs, one or two. Each has a row for each
-    lane, and a column for each phase. Without `own_tasks`, each run draws its tasks.
+    They fit one vector or, in single precision, two. Without `own_tasks`, each draws its tasks.
     """
     prepared = []
-    for phases in vectors_of_runs:
-        curriculum = build_curriculum(phases, own_tasks)
-        prepared.append(_PretrainedRuns(phases, curriculum, pretrain(curriculum, stop)))
+    for first in range(0, len(phases), LANES):
+        filled = phases.take(range(first, first + LANES), axis=0, mode="clip")  # by the last run
+        curriculum = build_curriculum(filled, own_tasks)
+        prepared.append(_PretrainedRuns(filled, curriculum, pretrain(curriculum, stop)))
 
-    gains, values = _search_for_gains(prepared, in_single_precision, stop)
+    gains, values = _search_for_gains(prepared, len(phases), in_single_precision, stop)
 
     outputs = []
     for index, runs in enumerate(prepared):

@@ -1,6 +1,7 @@
 """A tuned form of the search for G: `fast_search` in single precision.
 
-A register holds twice as many singles as doubles, so two vectors of runs are searched as one.
+A register holds twice as many singles as doubles, so two vectors of runs are searched as one. A few
+runs take narrower vectors, whose arrays stay in the nearest cache. That changes none of their bits.
 """
 
 from typing import Any
@@ -12,9 +13,10 @@ from ennui_kernels.control import fast_search
 from ennui_kernels.control.problem import Problem
 from ennui_kernels.control.products import PackedTask
 from ennui_kernels.control.tasks import Tasks
-from ennui_kernels.simd import Vectors, vectors
+from ennui_kernels.simd import LANES, Vectors, vectors, width_mark
 
 PRECISIONS = ("single", "double")
+_FEW_RUNS = 4  # singles in the narrowest register
 
 
 def _within(values: Floats, low: float, high: float) -> Flags:
@@ -53,19 +55,25 @@ def covers(phases: Records, own_tasks: Tasks | None) -> Flags:
     )
 
 
-def side_by_side(first: Any, second: Any) -> Any:
+def lanes_for(run_count: int) -> int:
+    """Choose the width of the vectors in which so many runs are searched."""
+    return _FEW_RUNS if run_count <= _FEW_RUNS else 2 * LANES
+
+
+def side_by_side(lanes: int, first: Any, second: Any) -> Any:
     """Join two arrays of vectors, or two problems, into one in single precision.
 
-    It has the lanes of `first`, and then those of `second`. The two must have one shape.
+    It has the lanes of `first`, and then those of `second`, up to `lanes` in all. The two must have
+    one shape.
     """
     if isinstance(first, Vectors):
-        *axes, lanes = first.shape
-        both = vectors(*axes, width=2 * lanes, dtype=np.float32)
-        both[:] = np.concatenate([first, second], axis=-1)
+        both = vectors(*first.shape[:-1], width=lanes, dtype=np.float32)
+        both[:] = np.concatenate([first, second], axis=-1)[..., :lanes]
         return both
     if isinstance(first, Problem | PackedTask):
-        fields = map(side_by_side, first, second)
-        return type(first)(*fields)
+        fields = (side_by_side(lanes, *pair) for pair in zip(first, second, strict=True))
+        joined = type(first)(*fields)
+        return joined._replace(lanes=width_mark(lanes)) if isinstance(joined, Problem) else joined
     if isinstance(first, np.ndarray) and first.dtype == bool:
         return first & second  # a flag speaks for every lane
     return first  # a part of the shape, on which they agree

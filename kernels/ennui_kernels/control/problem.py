@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ennui_kernels.arrays import Flags, Floats, Integers
 from ennui_kernels.compiler import helper
 from ennui_kernels.control.products import LayerSizes, PackedTask, padded
-from ennui_kernels.simd import Vector, Vectors, vectors
+from ennui_kernels.simd import LANES, Vector, Vectors, vectors, width_mark
 
 PRACTICES = ("present", "past", "none")
 PRESENT, PAST, NOTHING = range(3)
@@ -60,6 +60,7 @@ class Problem(NamedTuple):
     """
 
     sizes: LayerSizes  # padded
+    lanes: tuple[bool, ...]  # a `width_mark`
     integrator: Integrator
     substeps: int
     others_modulated: bool  # whether G acts on the other tasks' losses
@@ -118,20 +119,20 @@ def constants_at(problem: Problem, step: int) -> StepConstants:
     )
 
 
-def as_vectors(values: ArrayLike, count: int = 1) -> Vectors:
+def as_vectors(values: ArrayLike, count: int = 1, lanes: int = LANES) -> Vectors:
     """Copy values into `count` new vectors, broadcasting them as NumPy does."""
-    packed = vectors(count)
+    packed = vectors(count, width=lanes)
     packed[:] = values
     return packed
 
 
-def pack_tasks(tasks: Sequence[TaskStatistics], sizes: LayerSizes) -> PackedTask:
+def pack_tasks(tasks: Sequence[TaskStatistics], sizes: LayerSizes, lanes: int) -> PackedTask:
     """Pad the tasks' matrices, and lay each out by rows."""
     inputs, _, outputs = padded(sizes)
     count = len(tasks)
-    sigma_x = vectors(count, inputs * inputs)
-    sigma_yx = vectors(count, outputs * inputs)
-    trace_y = vectors(count, 1)
+    sigma_x = vectors(count, inputs * inputs, width=lanes)
+    sigma_yx = vectors(count, outputs * inputs, width=lanes)
+    trace_y = vectors(count, 1, width=lanes)
     is_white = np.zeros(count, bool)
     identity = np.eye(sizes.inputs)[..., None]
     for row, task in enumerate(tasks):
@@ -181,7 +182,7 @@ def _learned_and_others(phase: Phase) -> tuple[TaskStatistics, Any, TaskStatisti
 
 
 def build_problem(
-    sizes: LayerSizes, phases: Sequence[Phase], settings: Mapping[str, Any]
+    sizes: LayerSizes, phases: Sequence[Phase], settings: Mapping[str, Any], lanes: int = LANES
 ) -> Problem:
     """Set up the problem of going through `phases`.
 
@@ -190,8 +191,7 @@ def build_problem(
     """
     learned_tasks = []
     other_tasks = []
-    learned_rewards = vectors(len(phases))
-    others_rewards = vectors(len(phases))
+    learned_rewards, others_rewards = vectors(2, len(phases), width=lanes)
     for row, phase in enumerate(phases):
         learned, learned_reward, others, others_reward = _learned_and_others(phase)
         learned_tasks.append(learned)
@@ -204,19 +204,20 @@ def build_problem(
     start_times = np.arange(steps)[:, None] * settings["dt"]
     return Problem(
         sizes=padded(sizes),
+        lanes=width_mark(lanes),
         integrator=INTEGRATORS[settings["integrator"]],
         substeps=int(settings["substeps"]),
         others_modulated=settings["past_loss"] == "modulated",
-        dt=as_vectors(settings["dt"]),
-        tau_w=as_vectors(settings["tau_w"]),
-        weight_decay=as_vectors(settings["weight_decay"]),
-        control_cost=as_vectors(settings["control_cost"]),
-        discount=as_vectors(powers(settings["discount"], start_times), steps),
+        dt=as_vectors(settings["dt"], 1, lanes),
+        tau_w=as_vectors(settings["tau_w"], 1, lanes),
+        weight_decay=as_vectors(settings["weight_decay"], 1, lanes),
+        control_cost=as_vectors(settings["control_cost"], 1, lanes),
+        discount=as_vectors(powers(settings["discount"], start_times), steps, lanes),
         phase_of_step=phase_of_step,
         controlled=np.array([phase.practice == PRESENT for phase in phases]),
-        learned=pack_tasks(learned_tasks, sizes),
+        learned=pack_tasks(learned_tasks, sizes, lanes),
         learned_reward=learned_rewards,
-        others=pack_tasks(other_tasks, sizes),
+        others=pack_tasks(other_tasks, sizes, lanes),
         others_reward=others_rewards,
     )
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
+from ennui_kernels.simd import LANES, Vector, Vectors, fma, rolled, splat_like, vectors
 
 # Ten sums and three operands fit the sixteen registers of the narrowest processors. A tile has five
 # rows of outputs or four of inputs, so that hidden units need padding only to an even number.
@@ -92,9 +92,9 @@ def layers(weights: Floats, sizes: LayerSizes) -> tuple[Floats, Floats]:
     return w1[..., : sizes.hidden, : sizes.inputs, :], w2[..., : sizes.outputs, : sizes.hidden, :]
 
 
-def pack_layers(w1: Floats, w2: Floats, sizes: LayerSizes) -> Vectors:
+def pack_layers(w1: Floats, w2: Floats, sizes: LayerSizes, lanes: int = LANES) -> Vectors:
     """Join two arrays of (..., row, column, lane) into one padded array. It undoes `layers`."""
-    packed = vectors(*w1.shape[:-3], weight_count(padded(sizes)))
+    packed = vectors(*w1.shape[:-3], weight_count(padded(sizes)), width=lanes)
     first, second = layers(packed, sizes)
     first[:] = w1
     second[:] = w2

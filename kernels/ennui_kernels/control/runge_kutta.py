@@ -10,7 +10,7 @@ from ennui_kernels.control.adjoint import Adjoints, flow_adjoint
 from ennui_kernels.control.equations import Intermediates, flow, new_intermediates, weighted_loss
 from ennui_kernels.control.problem import Problem, StepConstants
 from ennui_kernels.control.products import add_scaled, copy, fill, weight_count
-from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors
+from ennui_kernels.simd import Vector, Vectors, fma, rolled, splat_like, vectors_like
 
 
 class RungeKuttaStages(NamedTuple):
@@ -25,10 +25,10 @@ class RungeKuttaStages(NamedTuple):
 def new_stages(problem: Problem) -> RungeKuttaStages:
     count = weight_count(problem.sizes)
     return RungeKuttaStages(
-        weights=vectors(len(problem.integrator.share), count),
-        slope=vectors(count),
-        to_end=vectors(count),
-        intermediates=new_intermediates(problem.sizes),
+        weights=vectors_like(problem.dt, len(problem.integrator.share), count),
+        slope=vectors_like(problem.dt, count),
+        to_end=vectors_like(problem.dt, count),
+        intermediates=new_intermediates(problem),
     )
 
 

@@ -60,17 +60,12 @@ def _in_vectors(rows: Array) -> list[Array]:
     return [rows[first : first + LANES] for first in range(0, len(rows), LANES)]
 
 
-def _groups(rows: Array, is_single: Array) -> Iterator[tuple[list[Array], bool]]:
-    """Yield the vectors of rows that are searched together, and whether in single precision."""
+def _groups(rows: Array, is_single: Array) -> Iterator[tuple[Array, bool]]:
+    """Yield the rows that are searched together, and whether in single precision."""
     if is_single.any():
-        yield _in_vectors(rows[is_single]), True
+        yield rows[is_single], True
     for vector in _in_vectors(rows[~is_single]):
-        yield [vector], False
-
-
-def _filled(rows: Array) -> Array:
-    """Fill a short vector's spare lanes with its last row."""
-    return rows[np.minimum(np.arange(LANES), len(rows) - 1)]
+        yield vector, False
 
 
 def _store(outputs: dict[str, Array], rows: Array, arrays: dict[str, Array]) -> None:
@@ -98,9 +93,8 @@ def _simulate(
             return
         next_rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
         for group, in_single_precision in _groups(next_rows, is_single[next_rows]):
-            vectors_of_runs = [phases[_filled(rows)] for rows in group]
-            found = run_control(vectors_of_runs, own_tasks, in_single_precision, stop)
-            for rows, outputs in zip(group, found, strict=True):
+            found = run_control(phases[group], own_tasks, in_single_precision, stop)
+            for rows, outputs in zip(_in_vectors(group), found, strict=True):
                 status[rows] = _status(outputs, is_rk4)[: len(rows)]
                 _store(outputs, rows, arrays)
 

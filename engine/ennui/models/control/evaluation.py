@@ -23,6 +23,7 @@ from ennui.errors import BadInput, suggestion
 from ennui.models.control.declaration import MODEL
 from ennui.models.control.matrices import checked_arrays, checked_covariances
 
+_LANES = 2  # the narrowest vectors. One problem needs no more, and they keep it in the cache
 _SETTINGS = (
     "dt",
     "tau_w",
@@ -121,7 +122,7 @@ def _mixture(arrays: dict[str, Array], shares: Array) -> TaskStatistics:
 
 
 def _first_lane(weights: Array, sizes: LayerSizes) -> tuple[Array, Array]:
-    """Take both layers out of the first lane. The other lanes only repeat it."""
+    """Take both layers out of the first lane. The other only repeats it."""
     first, second = layers(weights, sizes)
     return first[..., 0].copy(), second[..., 0].copy()
 
@@ -132,8 +133,8 @@ def _evaluate(
 ) -> ControlEvaluation:
     """Do the work of `evaluate_control`, on arguments that have been checked."""
     sizes = LayerSizes(lengths["inputs"], lengths["hidden"], lengths["outputs"])
-    start = pack_layers(arrays["w1"][..., None], arrays["w2"][..., None], sizes)
-    gains = pack_layers(arrays["g1"][..., None], arrays["g2"][..., None], sizes)
+    start = pack_layers(arrays["w1"][..., None], arrays["w2"][..., None], sizes, _LANES)
+    gains = pack_layers(arrays["g1"][..., None], arrays["g2"][..., None], sizes, _LANES)
 
     tasks = [_mixture(arrays, alone) for alone in np.eye(lengths["tasks"])]
     present_reward = arrays["eta"][-1]
@@ -141,7 +142,7 @@ def _evaluate(
     past_reward = past_rewards.sum()
     past = _mixture(arrays, quotient(past_rewards, past_reward))
     phase = Phase(lengths["steps"], PRESENT, tasks[-1], present_reward, past, past_reward)
-    problem = build_problem(sizes, [phase], settings)
+    problem = build_problem(sizes, [phase], settings, _LANES)
 
     never_stop = np.zeros(1, np.uint8)
     trajectory = drivers.integrate(problem, start, gains, never_stop)
