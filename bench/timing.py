@@ -114,7 +114,9 @@ def gradients(count):
     """V and its gradient at the defaults and in double precision, as the yardstick does."""
     task, start, gains = _control_problem()
     search = new_search(GRADIENT_ONLY, gains, count, vectors(1), vectors(1))
-    return Work(lambda: fast_search.optimise(task, start, search, range(count), GO_ON), count * LANES)
+    return Work(
+        lambda: fast_search.optimise(task, start, search, range(count), GO_ON), count * LANES
+    )
 
 
 def trajectories(count):

@@ -170,7 +170,8 @@ def test_sequences_on_the_track(share):
     ids=str,
 )
 def test_control(params, runs, references, share):
-    result = ennui.simulate("control", max(16, int(runs * share)), **params)
+    """The references are of the search without its shortcut, which raises `control_change`."""
+    result = ennui.simulate("control", max(16, int(runs * share)), shortcut=False, **params)
     rate = result.fatigue_rate
     found = (
         result.fatigue,

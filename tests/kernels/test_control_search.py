@@ -4,7 +4,7 @@ import ennui
 import numpy as np
 import pytest
 from ennui.study.file import bundled_texts, read_toml
-from ennui_kernels.control import drivers, fast_search, fast_single
+from ennui_kernels.control import drivers, fast_search, fast_single, shortcut
 from helpers import loaded
 from mutation import idle_equations
 from twins.control import ControlTwin
@@ -149,9 +149,9 @@ def test_a_search_that_ends_below_where_it_began_is_flagged():
 
 
 def changes_in_value(result):
-    """From double precision to single. The conditions take turns, with single first."""
-    single, double = result.value.values[::2], result.value.values[1::2]
-    changes = (single - double) / abs(double)
+    """From the slower way to the faster. The conditions take turns, with the faster first."""
+    faster, slower = result.value.values[::2], result.value.values[1::2]
+    changes = (faster - slower) / abs(slower)
     return changes[np.isfinite(changes)]
 
 
@@ -187,3 +187,65 @@ def test_single_precision_reaches_the_same_value_in_the_bundled_studies(study):
     error = changes.std() / np.sqrt(len(changes))
     print(f"{study}: {changes.mean():+.3%} ± {error:.3%} over {len(changes)}")
     assert abs(changes.mean()) < max(1e-3, 4 * error)
+
+
+BOTH_WAYS = {"shortcut": [True, False]}
+
+
+def test_the_shortcut_climbs_by_eulers_rule_between_its_first_and_last_legs():
+    """With a step of 0, G stays 0, and each iteration's V shows its rule."""
+    params = SMALL | {"steps": 10, "iterations": 120, "step_size": 0, "precision": "double"}
+    run = ennui.simulate("control", record="weights", **params).isel(condition=0, seed=0)
+    t = run.teacher.values
+    tasks = [np.eye(3)] * 3, t.swapaxes(1, 2), t @ t.swapaxes(1, 2), [1 / 3] * 3
+    given = run.w1[0], run.w2[0], *tasks, run.g1, run.g2
+    rules = ["rk4"] * 10 + ["euler"] * 80 + ["rk4"] * 30
+    values = {rule: ennui.evaluate_control(*given, integrator=rule).value for rule in set(rules)}
+    assert values["rk4"] != pytest.approx(values["euler"], rel=1e-4)
+    np.testing.assert_allclose(run.value_trace, [values[rule] for rule in rules], rtol=1e-12)
+    assert run.value.item() == pytest.approx(values["rk4"], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"iterations": 99},
+        {"optimizer": "ascent", "step_size": 0.1},
+        {"dt": 0.035},
+        {"gain_bound": 0.7},
+        {"teacher_sd": 0.75},
+        {"input_correlation": 0.3},
+    ],
+    ids=str,
+)
+def test_the_shortcut_is_not_taken_where_it_does_not_suit(params):
+    params = {"steps": 10, "iterations": 100} | params
+    with_it, without = ennui.simulate("control", 2, grid=BOTH_WAYS, **params).value_trace.values
+    assert (with_it == without).all()
+
+
+def test_only_a_study_that_may_take_the_shortcut_has_a_later_revision():
+    def revision(**params):
+        return ennui.simulate("control", **SMALL | {"steps": 2} | params).attrs["model_revision"]
+
+    assert revision() == "2.1"
+    assert revision(iterations=0) == revision(optimizer="ascent", step_size=0.01) == 2
+
+
+def test_a_run_that_the_shortcut_would_spoil_is_searched_without_it(monkeypatch):
+    """At this step Euler's rule diverges in some runs, and RK4 in none."""
+    monkeypatch.setattr(shortcut, "_MOST_STIFFNESS", np.inf)
+    result = ennui.simulate("control", 16, grid=BOTH_WAYS, dt=0.06, steps=40, iterations=100)
+    assert not result.status.any()
+    is_searched_again = (result.value_trace[0] == result.value_trace[1]).all("iteration")
+    assert 0 < is_searched_again.sum() < 16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", ["forgetting", "incentive", "similarity", "joint_similarity"])
+def test_the_shortcut_reaches_as_good_a_value_in_the_bundled_studies(study):
+    """No condition's mean V falls by as much as its standard error."""
+    value = loaded(ennui.run(study, seeds=32, settings=BOTH_WAYS)).value.values
+    with_it, without = value[::2], value[1::2]
+    assert np.isfinite(value).all()
+    assert ((without - with_it).mean(axis=1) < without.std(axis=1) / np.sqrt(32)).all()

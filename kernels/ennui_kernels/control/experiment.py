@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records
-from ennui_kernels.control import drivers, fast_search, fast_single
+from ennui_kernels.control import drivers, fast_search, fast_single, shortcut
 from ennui_kernels.control.curriculum import Curriculum, Pretrained, build_curriculum, pretrain
 from ennui_kernels.control.measures import measure
 from ennui_kernels.control.optimisers import new_search
@@ -47,7 +47,8 @@ def _search_for_gains(
     search = new_search(int(run["optimizer"]), gains, iterations, step_size, bound)
     optimise = fast_search.optimise if fast_search.covers(first.phases) else drivers.optimise
     if iterations > 0:  # so that a study without control need not compile the search
-        optimise(problem, start, search, range(iterations), stop)
+        for climbed, own_iterations in shortcut.legs(run, problem):
+            optimise(climbed, start, search, own_iterations, stop)
     return np.asarray(search.gains), np.asarray(search.values)
 
 

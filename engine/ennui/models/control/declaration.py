@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from ennui_kernels.control import fast_single
+from ennui_kernels.control import fast_single, shortcut
 from ennui_kernels.control.curriculum import PRETRAININGS
 from ennui_kernels.control.experiment import run_control
 from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
 from ennui_kernels.control.optimisers import OPTIMIZERS
 from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, PRACTICES
 from ennui_kernels.control.products import LayerSizes, padded, weight_count
-from ennui_kernels.control.tasks import count_ever_past
+from ennui_kernels.control.tasks import Tasks, count_ever_past
 from ennui_kernels.simd import LANES
 from ennui_kernels.stopping import paused
 
@@ -76,27 +76,52 @@ def _store(outputs: dict[str, Array], rows: Array, arrays: dict[str, Array]) -> 
             arrays[name][rows] = by_lane[: len(rows)]
 
 
+def _compute(
+    phases: Array, rows: Array, own_tasks: Tasks | None, stop: Array, arrays: dict[str, Array]
+) -> None:
+    """Compute some rows, which are at most a register's worth, and store their outputs."""
+    if len(rows) == 0:
+        return
+    is_single = fast_single.covers(phases[rows], own_tasks)
+    is_rk4 = phases["integrator"][0, 0] == _RK4
+    for group, in_single_precision in _groups(rows, is_single):
+        found = run_control(phases[group], own_tasks, in_single_precision, stop)
+        for vector, outputs in zip(_in_vectors(group), found, strict=True):
+            outputs["status"] = _status(outputs, is_rk4)
+            _store(outputs, vector, arrays)
+
+
 def _simulate(
-    phases: Array, tasks: int | str, stop: Array, pause: Array, status: Array, **arrays: Array
+    phases: Array, tasks: int | str, stop: Array, pause: Array, status: Array, **out: Array
 ) -> None:
     """Compute a batch of runs, a register's worth at a time. `tasks` is a count, or their text."""
+    phases = phases.copy()
     own_tasks = None
     if isinstance(tasks, str):
         own_tasks = parse_tasks(tasks)
-        phases = phases.copy()
         for name, size in _sizes_of(tasks).items():
             phases[name] = size
-    is_single = fast_single.covers(phases, own_tasks)
-    is_rk4 = phases["integrator"][0, 0] == _RK4
+    takes_shortcut = phases["shortcut"][:, 0]  # a view, through which the records change
+    takes_shortcut &= shortcut.suits(phases[:, 0], own_tasks)
+
+    arrays = out | {"status": status}
     for first in range(0, len(phases), _RUNS_AT_ONCE):
         if stop[0] or paused(pause, first):
             return
-        next_rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
-        for group, in_single_precision in _groups(next_rows, is_single[next_rows]):
-            found = run_control(phases[group], own_tasks, in_single_precision, stop)
-            for rows, outputs in zip(_in_vectors(group), found, strict=True):
-                status[rows] = _status(outputs, is_rk4)[: len(rows)]
-                _store(outputs, rows, arrays)
+        rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
+        hastened = rows[takes_shortcut[rows]]
+        others = rows[~takes_shortcut[rows]]
+        _compute(phases, hastened, own_tasks, stop, arrays)
+        # Euler's rule is less stable than RK4, and must not be the cause of a flag.
+        flagged = hastened[status[hastened] != _GOOD]
+        takes_shortcut[flagged] = False
+        _compute(phases, np.append(others, flagged), own_tasks, stop, arrays)
+
+
+def _may_take_shortcut(shape: Shape) -> bool:
+    """Tell whether runs of this shape can take the shortcut, which revision 2 did not have."""
+    is_long = shape["iterations"] >= shortcut.FEWEST_ITERATIONS
+    return bool(is_long and shape["optimizer"] == "adam" and shape["integrator"] == "rk4")
 
 
 def _sizes_of(text: str) -> dict[str, int]:
@@ -244,6 +269,13 @@ _PARAMETERS = [
     Parameter("iterations", 300, "Optimiser's iterations; 0 is no control", ge=0),
     Parameter("step_size", 0.5, "Optimiser's step", ge=0),
     Parameter(
+        "shortcut",
+        True,
+        "Most of Adam's iterations integrate by Euler's rule",
+        numerical=True,
+        shape=True,
+    ),
+    Parameter(
         "precision",
         "single",
         "Of the search for G; all else is in double",
@@ -264,6 +296,7 @@ MODEL = Model(
     name="control",
     description="Fatigue as forgetting, in a network under optimal gain control (Li et al., 2024)",
     revision=2,
+    corrected=_may_take_shortcut,
     parameters=_PARAMETERS,
     readers={"tasks": read_tasks},
     indices=["task"],
