@@ -227,23 +227,23 @@ def runs_of(model, **params):
 @pytest.mark.parametrize(
     ("model", "params", "table", "search"),
     [
-        ("replay", {}, "GridTable", "FastSearch"),
+        ("replay", {}, "FastTable", "FastSearch"),
         ("replay", {"bumps": False}, "FastTable", "FastSearch"),
         ("replay", {"tuned": False}, "Table", "Search"),
-        (COSTLY, {}, "GridTable", "Search"),
+        (COSTLY, {}, "FastTable", "Search"),
         (COSTLY, {"bumps": False}, "FastTable", "Search"),
         (RESTATED, {}, "Table", "Search"),
     ],
 )
 def test_a_tuned_form_serves_only_what_it_covers(model, params, table, search):
     terrain = terrain_of((Place(SMALL, bumps=params.get("bumps", True)),))
-    agent = new_agent(runs_of(model, **params), terrain.worlds, terrain.is_fixed_grid)
+    agent = new_agent(runs_of(model, **params), terrain.worlds)
     assert (type(agent.table).__name__, type(agent.search).__name__) == (table, search)
 
 
 def test_pairs_that_a_rule_scores_alike_go_to_the_lowest():
     terrain = terrain_of((Place("SG"),))
-    agent = new_agent(runs_of(COSTLY), terrain.worlds, True)
+    agent = new_agent(runs_of(COSTLY), terrain.worlds)
     agent.successor.flat[0] = 1
     agent.table.gain.flat[:8] = [-np.inf, 0.1, 0.5, 0.5, *[-np.inf] * 4]
 

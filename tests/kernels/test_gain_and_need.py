@@ -10,7 +10,6 @@ from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
 from ennui_kernels.replay import equations, table
 from ennui_kernels.replay import successor as need
-from ennui_kernels.replay.fast_grid_table import new_grid_table
 from ennui_kernels.replay.fast_table import new_fast_table
 from ennui_kernels.replay.world import world_at
 from helpers import DATA
@@ -26,7 +25,7 @@ def scalar_gain(q, action, new_q, beta):
 @kernel
 def learn_then_remember(own_table, worlds, q, targets, runs):
     """Teach the first state `q`, and then have it remember outcomes that pay `targets`."""
-    settings = table.settings_of(own_table, runs[0], False)
+    settings = table.settings_of(own_table, runs[0])
     world = world_at(worlds, 0)
     table.forget(own_table, world, True, settings)
     for action in range(4):
@@ -51,12 +50,12 @@ def invert(successor, scratch, transitions, gamma):
 
 
 def each_tables_gains(q, targets, beta):
-    """The gains of moving each of four Q to its target, by the plain table and both tuned ones."""
+    """The gains of moving each of four Q to its target, by the plain table and the tuned one."""
     worlds = terrain_of((Place("SG"),)).worlds
     runs = np.zeros(1, bundled_model("replay").run_record)
     runs["alpha"] = 1
     runs["beta"] = beta
-    for each in (table.new_table(2, 4), new_fast_table(2, 4), new_grid_table(worlds.next_state[0])):
+    for each in (table.new_table(2, 4), new_fast_table(worlds)):
         learn_then_remember(each, worlds, np.array(q, float), np.array(targets, float), runs)
         yield np.ravel(each.gain)[:4]
 
@@ -88,7 +87,7 @@ def test_gain_agrees_with_mattar_and_daws_code(case):
     if case["n_actions"] == 4:
         for row, new, expected in zip(q, new_q, case["expected_gain"], strict=True):
             found = list(each_tables_gains(row, new, beta))
-            np.testing.assert_allclose(found, [expected] * 3, rtol=0, atol=1e-12)
+            np.testing.assert_allclose(found, [expected] * 2, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

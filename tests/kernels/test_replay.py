@@ -4,7 +4,6 @@ import ennui
 import numpy as np
 import pytest
 from choices import paths_of
-from ennui.models.mazes.terrain import terrain_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
@@ -176,17 +175,13 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("table", ["grid", "general"])
-def test_the_tuned_forms_decide_as_the_plain_equations(table, case, monkeypatch):
-    if table == "general":
-        monkeypatch.setattr(
-            "ennui.models.replay.declaration.terrain_of",
-            lambda places: terrain_of(places)._replace(is_fixed_grid=False),
-        )
-    plain = ennui.simulate("replay", 20, record="events", tuned=False, **CASES[case])
-    assert_same_decisions(ennui.simulate("replay", 20, record="events", **CASES[case]), plain)
+@pytest.mark.parametrize("bumps", [True, False])
+def test_the_tuned_forms_decide_as_the_plain_equations(bumps, case):
+    params = CASES[case] | {"bumps": bumps}
+    plain = ennui.simulate("replay", 20, record="events", tuned=False, **params)
+    assert_same_decisions(ennui.simulate("replay", 20, record="events", **params), plain)
     # With no log to fill, the tuned search also skips the decisions before the first reward.
-    unlogged = ennui.simulate("replay", 20, **CASES[case])
+    unlogged = ennui.simulate("replay", 20, **params)
     assert unlogged.replays.equals(plain.replays)
     np.testing.assert_allclose(unlogged.fatigue, plain.fatigue, rtol=1e-9, atol=1e-10)
 

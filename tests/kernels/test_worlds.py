@@ -11,7 +11,7 @@ from helpers import assert_same, loaded
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import some_of
-from replay_audit import audit
+from replay_audit import assert_same_decisions, audit
 from scipy import stats
 from twins.world import HARD, Table, World
 
@@ -67,6 +67,24 @@ def test_the_twin_confirms_random_worlds(tuned, seed):
     trial = ennui.simulate("replay", [seed], phases=phases, max_steps=300, **params)
     assume(trial.status == 0 and trial.total_replays < 2000)
     audit(params | {"table": Table(table, starts)}, seed, phases)
+
+
+@pytest.mark.parametrize("actions", [1, 7, 20, 300])
+def test_a_world_may_have_any_number_of_actions(actions):
+    """Vectors of 4, 8 and 32 lanes serve the first three, and the plain table the last."""
+    rng = np.random.default_rng(actions)
+
+    def outcomes():
+        return [(0.5, int(to), rng.random() - (to < 5), to == 5) for to in rng.choice(6, 2, replace=False)]
+
+    table = {state: {action: outcomes() for action in range(actions)} for state in range(4)}
+    table[4] = {actions - 1: [(1.0, 5, 1.0, True)]}
+    params = {"world": ennui.world(table, [0]), "episodes": 6, "record": ["events", "values"]}
+    tuned = ennui.simulate("replay", 3, **params)
+    plain = ennui.simulate("replay", 3, tuned=False, **params)
+    assert tuned.total_steps.sum() > 18
+    assert_same_decisions(tuned, plain)
+    np.testing.assert_allclose(tuned.q, plain.q, atol=1e-12)
 
 
 def test_a_maze_given_as_a_table_is_that_maze():

@@ -12,7 +12,7 @@ In reading order:
     drivers     simulated runs, which `events` logs
     paths       the likelihood of observed paths, and their imitation
 
-`fast_table`, `fast_grid_table` and `fast_search` are tuned forms of `table` and `search`. Each
-has a function `covers`, which says what it serves, and `agent.new_agent` chooses among them.
-`hoisting` holds two hints to the compiler.
+`fast_table`, with `fast_gain`, and `fast_search` are tuned forms of `table` and `search`. Each has
+a function `covers`, which says what it serves, and `agent.new_agent` chooses among them. `links`
+keeps both tables' lists of pairs, and `hoisting` holds two hints to the compiler.
 """

@@ -13,7 +13,7 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, subroutine
-from ennui_kernels.replay import fast_grid_table, fast_search, fast_table, trace
+from ennui_kernels.replay import fast_search, fast_table, trace
 from ennui_kernels.replay.equations import need, voi
 from ennui_kernels.replay.search import Rest, choose_replay, choose_replay_in_bout, new_search
 from ennui_kernels.replay.successor import (
@@ -46,7 +46,7 @@ TD = SUCCESSORS.index("td")
 class Agent(NamedTuple):
     """All that the agent knows, and its working memory. One agent serves a batch's runs in turn."""
 
-    table: Any  # a Table, a FastTable or a GridTable
+    table: Any  # a Table or a FastTable
     search: Any  # a Search or a FastSearch
     trace: Any  # a Trace or a NoTrace
     successor: Vectors
@@ -56,21 +56,19 @@ class Agent(NamedTuple):
     streams: Stream
 
 
-def new_agent(runs: Records, worlds: World, is_fixed_grid: bool) -> Agent:
+def new_agent(runs: Records, worlds: World) -> Agent:
     """Allocate an agent, with the fastest table and search that cover these runs.
 
     Their types decide what is compiled, so a kernel holds no code for the others.
     """
     _, states, actions = worlds.offered.shape
     table: Any
-    if fast_grid_table.covers(runs, is_fixed_grid):
-        table = fast_grid_table.new_grid_table(worlds.next_state[0])
-    elif fast_table.covers(runs):
-        table = fast_table.new_fast_table(states, actions)
+    if fast_table.covers(runs, actions):
+        table = fast_table.new_fast_table(worlds)
     else:
         table = new_table(states, actions)
     search: Any
-    if fast_search.covers(runs):
+    if fast_search.covers(runs, actions):
         search = fast_search.FastSearch(tied=np.zeros(states * actions, np.int64))
     else:
         search = new_search(states * actions)
@@ -93,7 +91,7 @@ def new_agent(runs: Records, worlds: World, is_fixed_grid: bool) -> Agent:
 def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
     """Forget the last run. `world` gives each state's actions and, if it is known, the map."""
     rewind_all(agent.streams, run)
-    forget(agent.table, world, run.known_map, settings_of(agent.table, run, False))
+    forget(agent.table, world, run.known_map, settings_of(agent.table, run))
     for state in range(len(agent.last_visit)):
         agent.last_visit[state] = NONE
     if run.successor == TD:
@@ -106,7 +104,7 @@ def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
 def change_phase(agent: Agent, before: Run, run: Run, first_world: World, stop: Integers) -> None:
     """Take on a later phase's parameters. The agent is not told of that phase's world."""
     table = agent.table
-    change_settings(table, settings_of(table, before, False), settings_of(table, run, False))
+    change_settings(table, settings_of(table, before), settings_of(table, run))
     _renew_uniform_successor(agent, run, first_world, stop)
 
 

@@ -105,13 +105,11 @@ def _simulate_run(
     first_world = world_at(worlds, world_of_phase[0])
     begin_run(agent, phases[0], first_world, stop)
     progress = RunState(0, 0.0, False)
-    has_slipped = False
 
     for phase in range(len(phases)):
         run = phases[phase]
         world = world_at(worlds, world_of_phase[phase])
-        has_slipped = has_slipped or run.slip > 0
-        settings = settings_of(agent.table, run, has_slipped)
+        settings = settings_of(agent.table, run)
         if phase > 0:
             change_phase(agent, phases[phase - 1], run, first_world, stop)
         if phase == 0 or world_of_phase[phase] != world_of_phase[phase - 1]:
@@ -222,7 +220,7 @@ def _record_q(cell_of: Integers, agent: Agent, q: Floats) -> None:
     """Write Q by cell. A state's terminal copy shares its number, and adds only zeros."""
     actions = action_count(agent.table)
     for state in range(len(cell_of)):
-        for action in range(actions):
+        for action in range(q.shape[1]):
             q[cell_of[state], action] += agent.table.q.flat[actions * state + action]
 
 

@@ -9,11 +9,10 @@ import math
 from typing import Any, NamedTuple
 
 from ennui_kernels.arrays import Integers, Records, Run
-from ennui_kernels.compiler import helper, interface, subroutine, tuned
+from ennui_kernels.compiler import helper, subroutine, tuned
 from ennui_kernels.replay import fast_table
 from ennui_kernels.replay import search as plain
 from ennui_kernels.replay.equations import replaced_rules
-from ennui_kernels.replay.fast_grid_table import ACTIONS, GridTable
 from ennui_kernels.replay.search import BY_EVB, RATIONAL, TIE, Rest
 from ennui_kernels.replay.successor import BLOCK
 from ennui_kernels.replay.table import NONE, action_count
@@ -21,9 +20,9 @@ from ennui_kernels.simd import Vectors, first_at_least, highest, larger, rolled
 from ennui_kernels.streams import Stream
 
 
-def covers(runs: Records) -> bool:
+def covers(runs: Records, actions: int) -> bool:
     """Tell whether this search serves these runs: those with a tuned table and no rule replaced."""
-    return fast_table.covers(runs) and not replaced_rules(runs)
+    return fast_table.covers(runs, actions) and not replaced_rules(runs)
 
 
 class FastSearch(NamedTuple):
@@ -103,18 +102,5 @@ def _best_pair(table: Any, needs: Vectors, highest_evb: float) -> int:
         block += 1
         lane = first_at_least(needs[block] * table.best_gain[block], bar)
     state = BLOCK * block + lane
-    return _first_pair_at_least(table, state, needs.flat[state], bar)
-
-
-@interface
-def _first_pair_at_least(table: Any, state: int, need: float, bar: float) -> int:
-    """Find the first of a state's pairs whose gain × need reaches `bar`. One of them must."""
-    pair = action_count(table) * state
-    while not need * table.gain[pair] >= bar:  # NaN does not reach it
-        pair += 1
-    return pair
-
-
-@tuned(_first_pair_at_least, GridTable)
-def _first_grid_pair_at_least(table: GridTable, state: int, need: float, bar: float) -> int:
-    return ACTIONS * state + first_at_least(need * table.gain[state], bar)
+    action = first_at_least(needs.flat[state] * table.gain[state], bar)
+    return action_count(table) * state + action

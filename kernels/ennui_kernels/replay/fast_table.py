@@ -1,35 +1,60 @@
-"""The table of `table.py`, tuned for the default target and gain, in any world.
+"""The table of `table.py`, tuned for the default target and gains, in any maze or world.
 
-The default target is a reward plus one number of the next state, its future value. The default gain
-sees a state's other actions only as `Rivals`. Both are kept, so that scoring a pair takes one
-exponential, and the pairs that lead to a state are scored again only if its future value moved.
+A state's actions fill a SIMD vector, so that `fast_gain` scores them together. The default target
+is a reward plus one number of the next state, its future value, which is kept.
+
+When a state's Q changes, the pairs that lead into it are scored together as well, one for each
+action. In a maze there are seldom more. Any others are then scored one at a time.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats, Integers, Records, Run
+from ennui_kernels.arrays import Flags, Floats, Integers, Records, Run
 from ennui_kernels.compiler import helper, subroutine, tuned
+from ennui_kernels.replay import fast_gain
 from ennui_kernels.replay import table as plain
 from ennui_kernels.replay.equations import (
     POLICY,
     RESIDUAL,
     backup,
     future_value,
-    gain_against_rivals,
+    policy_gain,
     replaced_rules,
     residual_gain,
 )
+from ennui_kernels.replay.fast_gain import Policy, fused_gains, is_moderate, only_offered
+from ennui_kernels.replay.links import link, unlink
 from ennui_kernels.replay.successor import new_rows
-from ennui_kernels.replay.table import NONE, action_count
-from ennui_kernels.simd import Vectors, rolled
-from ennui_kernels.softmax import MODERATE, Rivals, rivals_of, softmax_weight
+from ennui_kernels.replay.world import World
+from ennui_kernels.simd import (
+    Vector,
+    Vectors,
+    exp_and_expm1,
+    first_at_least,
+    highest,
+    join_three,
+    larger,
+    natural,
+    rolled,
+    splat_like,
+    split_in_three,
+    sums_of_lanes,
+    vectors,
+    width_mark,
+    with_lane,
+)
+from ennui_kernels.softmax import MODERATE
+
+_FEWEST_ACTIONS = 4  # a maze's. Narrower vectors would be no faster, and need compiling anew
+_MOST_GATHERED = 16  # gathering costs the square of the lanes, so past this pairs go one at a time
+_MOST_ACTIONS = 256  # wider ones take too long to compile
 
 
-def covers(runs: Records) -> bool:
-    """Tell whether this table serves these runs.
+def covers(runs: Records, actions: int) -> bool:
+    """Tell whether this table serves these runs, in a world of so many actions.
 
     It serves gain by Eq. 6 or 14, under the default target. Eq. 8 is no part of a table.
     """
@@ -37,11 +62,19 @@ def covers(runs: Records) -> bool:
         bool(runs["tuned"].all())
         and set(runs["gain"].ravel().tolist()) <= {POLICY, RESIDUAL}
         and replaced_rules(runs) <= {"evb_c"}
+        and actions <= _MOST_ACTIONS
     )
 
 
+def padded_action_count(actions: int) -> int:
+    """Round a world's actions up to a vector's lanes. No state offers those that are added."""
+    if actions > _MOST_ACTIONS:
+        return actions
+    return max(_FEWEST_ACTIONS, 1 << (actions - 1).bit_length())
+
+
 class Learning(NamedTuple):
-    """The settings of a tuned table. Unlike a record's fields, they can stay in registers."""
+    """The settings of this table. Unlike a record's fields, they can stay in registers."""
 
     alpha: float
     beta: float
@@ -49,187 +82,408 @@ class Learning(NamedTuple):
     pessimism: float
     by_residual: bool  # Eq. 14 in place of Eq. 6
     rho: float
-    has_slipped: bool  # so a pair may be remembered as leading to any neighbour
 
 
 class FastTable(NamedTuple):
-    """The fields of `Table`, and three more."""
+    """A state's pairs fill a vector. A last, idle state stands where no pair leads in."""
 
-    q: Floats
-    reward: Floats
-    leads_to: Integers
-    gain: Floats
-    value: Floats
-    offered_q: Floats
-    weight: Floats
+    q: Vectors
+    reward: Vectors
+    leads_to: Integers  # a pair that is not remembered may have any state here
+    gain: Vectors
+    value: Vectors
+    best_gain: Vectors  # of each state, laid out like a row of the successor representation
+    future: Vectors  # what arriving in a state adds to a target: γ max Q, or a terminal one's VOI
     voi: Floats
+    weight: Vectors  # these three are a `Policy`
+    rival_weight: Vectors
+    lead: Vectors
+    offered: Vectors  # these three are 1 or 0
+    remembered: Vectors
+    replayable: Vectors  # both offered and remembered
+    # For each state and action, a list of the pairs of that action that lead in from other states.
+    # It ends in the idle state's first pair.
     first_in: Integers
     next_in: Integers
-    best_gain: Vectors  # of each state, laid out like a row of the successor representation
-    future: Floats  # what arriving in a state adds to a target: γ max Q, or a terminal one's VOI
-    rivals: Floats  # a row a pair: its own weight at its rivals' level, then its Rivals
+    offers_change: bool  # whether a state's actions differ between the worlds
+    actions: tuple[bool, ...]  # a `width_mark`
 
 
-def new_fast_table(states: int, actions: int) -> FastTable:
-    """Allocate the table. `forget` readies it for a run."""
-    shared = plain.new_table(states, actions)._asdict()
-    del shared["q_copy"]
-    best_gain = new_rows(states)
-    best_gain[:] = -math.inf  # the lanes past the last state stay so
+def new_fast_table(worlds: World) -> FastTable:
+    """Allocate the table for a run's worlds. `forget` readies it for a run."""
+    _, states, actions = worlds.offered.shape
+    rows = states + 1
+    q, reward, gain, weight, rival_weight, lead = vectors(6, rows, width=actions)
+    offered, remembered, replayable = vectors(3, rows, width=actions)
+    value, future = vectors(2, rows, width=1)
+    leads_to, first_in, next_in = np.zeros((3, rows * actions), np.uint32)
     return FastTable(
-        **shared,
-        best_gain=best_gain,
-        future=np.zeros(states),
-        rivals=np.zeros((states * actions, 4)),
+        q=q,
+        reward=reward,
+        leads_to=leads_to,
+        gain=gain,
+        value=value,
+        best_gain=new_rows(rows),
+        future=future,
+        voi=np.zeros(rows),
+        weight=weight,
+        rival_weight=rival_weight,
+        lead=lead,
+        offered=offered,
+        remembered=remembered,
+        replayable=replayable,
+        first_in=first_in,
+        next_in=next_in,
+        offers_change=bool((worlds.offered != worlds.offered[0]).any()),
+        actions=width_mark(actions),
     )
+
+
+# The interface of `table.py`
+
+
+@tuned(plain.action_count, FastTable)
+def _action_count(table: FastTable) -> int:
+    return len(table.actions)
 
 
 @tuned(plain.settings_of, FastTable)
-def learning_of(table: Any, run: Run, has_slipped: bool) -> Learning:
-    """Copy out all that the default target and gain read."""
-    by_residual = run.gain == RESIDUAL
-    return Learning(
-        run.alpha, run.beta, run.gamma, run.pessimism, by_residual, run.rho, has_slipped
-    )
+def _learning_of(table: FastTable, run: Run) -> Learning:
+    return Learning(run.alpha, run.beta, run.gamma, run.pessimism, run.gain == RESIDUAL, run.rho)
 
 
 @tuned(plain.change_settings, FastTable)
-def change_learning(table: Any, before: Learning, learning: Learning) -> None:
+def _change_learning(table: FastTable, before: Learning, learning: Learning) -> None:
     """Compute everything again only if a setting that it depends on has changed."""
     if before != learning:
         plain.refresh_all(table, learning)
 
 
-@helper
-def target_of(table: Any, pair: int) -> float:
-    """Compute the default target of a remembered pair."""
-    return float(table.reward.flat[pair] + table.future.flat[table.leads_to[pair]])
+@tuned(plain.forget, FastTable)
+def _forget(table: FastTable, world: World, known_map: bool, learning: Learning) -> None:
+    states, actions = len(world.offered), len(table.actions)
+    for pair in rolled(len(table.first_in)):
+        table.first_in[pair] = _end_of_list(table)
+        table.next_in[pair] = _end_of_list(table)
+    for state in rolled(states):
+        for action in rolled(actions):
+            pair = actions * state + action
+            table.offered.flat[pair] = world.offered[state, action]
+            table.leads_to[pair] = state
+            if world.offered[state, action]:  # a guess, which spares most moves a change of list
+                _lead(table, pair, world.next_state[pair])
+
+    for block in rolled(len(table.best_gain)):
+        table.best_gain[block] = -math.inf
+    for state in rolled(states + 1):
+        offered = table.offered[state]
+        table.q[state] = 0.0
+        table.reward[state] = 0.0
+        table.future.flat[state] = 0.0
+        table.voi[state] = 0.0
+        table.remembered[state] = offered * (1.0 if known_map else 0.0)
+        table.replayable[state] = table.remembered[state]
+        table.weight[state] = offered
+        table.rival_weight[state], _ = sums_of_lanes(offered)
+        table.lead[state] = 0.0
+        table.value.flat[state] = 0.0
+        _set_gains(table, state, table.q[state])
+
+
+@tuned(plain.see, FastTable)
+def _see(table: FastTable, state: int, offered: Flags, learning: Learning) -> None:
+    if not table.offers_change:
+        return
+    seen = splat_like(table.q, 0.0)
+    for action in range(len(seen)):
+        seen = with_lane(seen, action, 1.0 if offered[action] else 0.0)
+    if highest(abs(seen - table.offered[state])) > 0.0:
+        table.offered[state] = seen
+        table.replayable[state] = seen * table.remembered[state]
+        plain.refresh(table, state, learning)
+
+
+@tuned(plain.remember, FastTable)
+def _remember(table: FastTable, pair: int, arrival: int, reward: float) -> None:
+    if table.leads_to[pair] != arrival:
+        _lead(table, pair, arrival)
+    # A needless store of one number would stall the next load of its vector.
+    if table.remembered.flat[pair] == 0.0 or table.reward.flat[pair] != reward:
+        table.remembered.flat[pair] = 1.0
+        table.replayable.flat[pair] = 1.0
+        table.reward.flat[pair] = reward
 
 
 @tuned(plain.error_of, FastTable)
-def error_of(table: Any, pair: int, learning: Learning) -> float:
-    return float(target_of(table, pair) - table.q.flat[pair])
+def _error_of(table: FastTable, pair: int, learning: Learning) -> float:
+    return float(_target_of(table, pair) - table.q.flat[pair])
 
 
 @tuned(plain.back_up, FastTable)
 def _back_up(table: FastTable, pair: int, learning: Learning) -> None:
-    state = pair // action_count(table)
-    action = pair - action_count(table) * state
-    new_q = backup(table.q[pair], target_of(table, pair), learning.alpha)
-    if new_q != table.q[pair]:
-        table.q[pair] = new_q
-        table.offered_q[state, action] = new_q
-        _refresh_state(table, state, learning)
-    elif table.gain[pair] != 0.0:  # its outcome is new
-        table.gain[pair] = 0.0
-        _set_best_gain(table, state)
+    q = table.q.flat[pair]
+    state, action = _state_and_action(table, pair)
+    new_q = backup(q, _target_of(table, pair), learning.alpha)
+    if new_q != q:
+        set_q(table, state, action, new_q, learning)
+    elif table.gain.flat[pair] != 0.0:  # its outcome is new
+        _set_gain(table, state, action, 0.0)
+
+
+@tuned(plain.change_q, FastTable)
+def _change_q(table: FastTable, pair: int, new_q: float, learning: Learning) -> None:
+    state, action = _state_and_action(table, pair)
+    set_q(table, state, action, new_q, learning)
 
 
 @tuned(plain.refresh, FastTable)
 def _refresh(table: FastTable, state: int, learning: Learning) -> None:
-    _refresh_state(table, state, learning)  # a call, where a tuned function would be inlined
+    _renew_future(table, state, learning)
+    _rescore(table, state, learning, True)
+
+
+@tuned(plain.refresh_all, FastTable)
+def _refresh_all(table: FastTable, learning: Learning) -> None:
+    states = len(table.q) - 1
+    for state in rolled(states):
+        _renew_future(table, state, learning)
+    for state in rolled(states):
+        _rescore(table, state, learning, False)
+
+
+@tuned(plain.draw_action, FastTable)
+def _draw_action(table: FastTable, state: int, draw: float) -> int:
+    actions = len(table.actions)
+    first_pair = actions * state
+    total = table.weight.flat[first_pair]
+    for action in range(1, actions):
+        total += table.weight.flat[first_pair + action]
+    mark = draw * total
+    # Count the boundaries that the mark has passed. Branches on a random number would mispredict.
+    boundary = table.weight.flat[first_pair]
+    passed = 0
+    for action in range(1, actions):
+        passed += int(mark >= boundary)
+        boundary += table.weight.flat[first_pair + action]
+    return passed
+
+
+@tuned(plain.log_policy, FastTable)
+def _log_policy(table: FastTable, state: int, action: int, beta: float) -> float:
+    weight = table.weight[state]
+    total = weight[0] + table.rival_weight[state][0]
+    top = highest(only_offered(table.q[state], table.offered[state]))
+    shortfall = table.q.flat[len(weight) * state + action] - top
+    return float(beta * shortfall - math.log(total / highest(weight)))
+
+
+# Where pairs lead
+
+
+@helper
+def _state_and_action(table: FastTable, pair: int) -> tuple[int, int]:
+    return natural(pair) // len(table.actions), natural(pair) % len(table.actions)
+
+
+@helper
+def _end_of_list(table: FastTable) -> int:
+    return len(table.actions) * (len(table.q) - 1)
 
 
 @subroutine
-def _refresh_state(table: FastTable, state: int, learning: Learning) -> None:
-    """Compute again all that depends on a state's Q, its actions or its VOI."""
-    old_future = table.future[state]
-    actions = action_count(table)
-    _set_policy(table, state, learning)
-    for action in rolled(actions):
-        _set_gain(table, state, action, learning)
-    _set_best_gain(table, state)
-    if table.future[state] == old_future:
-        return
-    pair = table.first_in[state]
-    while pair != NONE:
-        origin = pair // actions
-        _set_gain(table, origin, pair - actions * origin, learning)
-        _set_best_gain(table, origin)
-        pair = table.next_in[pair]
+def _lead(table: FastTable, pair: int, arrival: int) -> None:
+    """Make a pair lead to `arrival`. One that leads back to its own state is in no list."""
+    actions = len(table.actions)
+    state, action = _state_and_action(table, pair)
+    if table.leads_to[pair] != state:
+        unlink(table.first_in, table.next_in, actions * table.leads_to[pair] + action, pair)
+    if arrival != state:
+        link(table.first_in, table.next_in, actions * arrival + action, pair)
+    table.leads_to[pair] = arrival
 
 
 @helper
-def _set_policy(table: FastTable, state: int, learning: Learning) -> None:
-    """Set a state's softmax weights, its V and its future value, and each action's rivals."""
-    q = table.offered_q[state]
-    weight = table.weight[state]
-    first_pair = action_count(table) * state
-
-    best = 0
-    lowest = math.inf
-    for action in rolled(len(q)):
-        if q[action] > q[best]:
-            best = action
-        if q[action] > -math.inf:
-            lowest = min(lowest, q[action])
-    top = q[best]
-    if top == -math.inf:  # a terminal state
-        table.value[state] = 0.0
-        table.future[state] = table.voi[state]
-        return
-
-    # The best action has the weight 1. These sum over the others.
-    others = 0.0
-    shortfall = 0.0
-    for action in rolled(len(q)):
-        weight[action] = 1.0 if action == best else 0.0
-        if action != best and q[action] > -math.inf:
-            weight[action] = softmax_weight(q[action], top, learning.beta)
-            others += weight[action]
-            shortfall += weight[action] * (q[action] - top)
-    table.value[state] = top + shortfall / (1.0 + others)
-    table.future[state] = future_value(top, lowest, learning.gamma, learning.pessimism)
-
-    for action in rolled(len(q)):
-        if action != best and q[action] > -math.inf:
-            rival_weight = 1.0 + (others - weight[action])
-            rival_shortfall = shortfall - weight[action] * (q[action] - top)
-            rivals = Rivals(top, rival_weight, top + rival_shortfall / rival_weight)
-            _store_rivals(table, first_pair + action, weight[action], rivals)
-    if others > math.exp(-MODERATE):
-        _store_rivals(table, first_pair + best, 1.0, Rivals(top, others, top + shortfall / others))
-    else:  # the best action's rivals vanish at its own level, so take theirs
-        rivals = rivals_of(q, best, learning.beta)
-        own_weight = softmax_weight(top, rivals.level, learning.beta)
-        _store_rivals(table, first_pair + best, own_weight, rivals)
+def _gather(table: FastTable, values: Vectors, indices: Integers, state: int) -> Vector:
+    """Gather into a vector the values at which a state's entries of `indices` point."""
+    found = splat_like(table.q, 0.0)
+    for action in range(len(found)):
+        found = with_lane(found, action, values.flat[indices[natural(len(found) * state + action)]])
+    return found
 
 
 @helper
-def _store_rivals(table: FastTable, pair: int, own_weight: float, rivals: Rivals) -> None:
-    row = table.rivals[pair]
-    row[0] = own_weight
-    row[1] = rivals.level
-    row[2] = rivals.weight
-    row[3] = rivals.value
+def _inward(table: FastTable, values: Vectors, state: int) -> Vector:
+    """Gather the values of the first pair of each action that leads into a state."""
+    return _gather(table, values, table.first_in, state)
 
 
 @helper
-def _set_gain(table: FastTable, state: int, action: int, learning: Learning) -> None:
-    """Set a pair's gain, from its stored rivals and its next state's stored future value."""
-    pair = action_count(table) * state + action
-    if table.leads_to[pair] == NONE or table.offered_q[state, action] == -math.inf:
-        table.gain[pair] = -math.inf
+def _target_of(table: FastTable, pair: int) -> float:
+    """Compute the default target of a remembered pair."""
+    return float(table.reward.flat[pair] + table.future.flat[table.leads_to[pair]])
+
+
+@helper
+def _targets(table: FastTable, state: int) -> Vector:
+    """Compute the default targets of a state's pairs."""
+    return table.reward[state] + _gather(table, table.future, table.leads_to, state)
+
+
+# Changing one Q
+
+
+@helper
+def set_q(table: FastTable, state: int, action: int, new_q: float, learning: Learning) -> None:
+    """Change one Q, and everything that depends on it.
+
+    Names that end in `_in` are of the pairs that `_inward` gathers.
+    """
+    q = with_lane(table.q[state], action, new_q)
+    old_future = table.future.flat[state]
+    future = _set_future(table, state, action, new_q, learning)
+    table.q[state] = q
+    if learning.by_residual or len(q) > _MOST_GATHERED:
+        _rescore(table, state, learning, future != old_future)
         return
-    q = table.q[pair]
-    target = target_of(table, pair)
-    new_q = backup(q, target, learning.alpha)
-    row = table.rivals[pair]
-    rivals = Rivals(row[1], row[2], row[3])
-    if new_q == q:  # or a residual too small to move Q would be replayed for ever
-        table.gain[pair] = 0.0
-    elif learning.by_residual:
-        table.gain[pair] = residual_gain(q, target, learning.rho)
-    elif rivals.weight == 0.0:  # the only action
-        table.gain[pair] = 0.0
+
+    q_in = _inward(table, table.q, state)
+    target_in = _inward(table, table.reward, state) + future
+    change = backup(q, _targets(table, state), learning.alpha) - q
+    change_in = backup(q_in, target_in, learning.alpha) - q_in
+    widest = larger(larger(abs(q), abs(change_in)), abs(change))
+    if not is_moderate(learning.beta * widest):
+        _rescore(table, state, learning, future != old_future)
+        return
+
+    # The usual case: the policy, the state's own gains and the inward ones share one exponential.
+    exp, expm1 = exp_and_expm1(learning.beta * join_three(q, change, change_in))
+    weight, growth, growth_in = split_in_three(exp)
+    _, growth_less_1, growth_in_less_1 = split_in_three(expm1)
+
+    policy_in = Policy(
+        _inward(table, table.weight, state),
+        _inward(table, table.rival_weight, state),
+        _inward(table, table.lead, state),
+    )
+    gains_in = fused_gains(change_in, policy_in, growth_in, growth_in_less_1)
+    gains_in = only_offered(gains_in, _inward(table, table.replayable, state))
+    policy = _set_policy(table, state, q, weight)
+    _set_gains(table, state, fused_gains(change, policy, growth, growth_less_1))
+
+    has_more_in = False
+    for lane in range(len(q)):
+        pair = table.first_in[natural(len(q) * state + lane)]
+        _set_gain(table, pair // len(q), lane, gains_in[lane])
+        has_more_in |= table.next_in[pair] != _end_of_list(table)
+    if has_more_in:
+        _score_inward(table, state, learning, 1)
+
+
+@helper
+def _set_future(
+    table: FastTable, state: int, action: int, new_q: float, learning: Learning
+) -> float:
+    """Set and return a state's future value, given that one offered action's Q becomes `new_q`."""
+    q = table.q[state]
+    offered = table.offered[state]
+    top_of_others = highest(with_lane(only_offered(q, offered), action, -math.inf))
+    top = max(top_of_others, new_q)  # only this waits for `new_q`
+    future = future_value(top, top, learning.gamma, 0.0)
+    # This loop is an `if`. Written as one, LLVM would compute its body anyway, and wait for it.
+    turns = 1 if learning.pessimism != 0.0 else 0
+    for _ in rolled(turns):
+        lowest = -highest(only_offered(0.0 - with_lane(q, action, new_q), offered))
+        future = future_value(top, lowest, learning.gamma, learning.pessimism)
+    table.future.flat[state] = future
+    return future
+
+
+@helper
+def _set_policy(table: FastTable, state: int, q: Vector, weight: Vector) -> Policy:
+    """Set a state's policy and its V, from its Q and their softmax weights."""
+    policy, value = fast_gain.policy_and_value(q, table.offered[state], weight)
+    table.weight[state] = policy.weight
+    table.rival_weight[state] = policy.rival_weight
+    table.lead[state] = policy.lead
+    table.value.flat[state] = value
+    return policy
+
+
+# Computing a state again, under any settings
+
+
+@subroutine
+def _renew_future(table: FastTable, state: int, learning: Learning) -> None:
+    """Compute a state's future value again, from its Q, its actions or its VOI."""
+    action = first_at_least(table.offered[state], 1.0)
+    if action == len(table.actions):  # a terminal state
+        table.future.flat[state] = table.voi[state]
     else:
-        table.gain[pair] = gain_against_rivals(q, row[0], new_q, rivals, learning.beta)
+        _set_future(table, state, action, table.q[state][action], learning)  # no Q changes
+
+
+@subroutine
+def _rescore(table: FastTable, state: int, learning: Learning, inward_too: bool) -> None:
+    """Compute a state's policy and gains again, and perhaps the gains of the pairs into it."""
+    q = table.q[state]
+    offered = table.offered[state]
+    if highest(offered) > 0.0:
+        _set_policy(table, state, q, fast_gain.safe_weights(q, offered, learning.beta))
+    for action in rolled(len(q)):
+        _score(table, len(q) * state + action, learning)
+    if inward_too:
+        _score_inward(table, state, learning, 0)
+
+
+@subroutine
+def _score_inward(table: FastTable, state: int, learning: Learning, done: int) -> None:
+    """Score the pairs that lead into a state, past the first `done` of each list."""
+    for action in rolled(len(table.actions)):
+        pair = table.first_in[len(table.actions) * state + action]
+        for _ in rolled(done):
+            pair = table.next_in[pair]
+        while pair != _end_of_list(table):
+            _score(table, pair, learning)
+            pair = table.next_in[pair]
 
 
 @helper
-def _set_best_gain(table: FastTable, state: int) -> None:
-    first_pair = action_count(table) * state
-    best = -math.inf
-    for action in rolled(action_count(table)):
-        best = max(best, table.gain[first_pair + action])
-    table.best_gain.flat[state] = best
+def _score(table: FastTable, pair: int, learning: Learning) -> None:
+    """Compute one pair's gain."""
+    state, action = _state_and_action(table, pair)
+    q = table.q.flat[pair]
+    target = _target_of(table, pair)
+    new_q = backup(q, target, learning.alpha)
+    if table.replayable.flat[pair] == 0.0:
+        gain = -math.inf
+    elif new_q == q:  # or a residual too small to move Q would be replayed for ever
+        gain = 0.0
+    elif learning.by_residual:
+        gain = residual_gain(q, target, learning.rho)
+    elif table.rival_weight.flat[pair] == 0.0:  # the only action
+        gain = 0.0
+    elif abs(learning.beta * (new_q - q)) < MODERATE:
+        policy = Policy(
+            table.weight.flat[pair], table.rival_weight.flat[pair], table.lead.flat[pair]
+        )
+        gain = fast_gain.one_gain(new_q - q, policy, learning.beta)
+    else:
+        offered_q = only_offered(table.q[state], table.offered[state])
+        gain = policy_gain(offered_q, action, new_q, learning.beta)
+    _set_gain(table, state, action, gain)
+
+
+@helper
+def _set_gains(table: FastTable, state: int, gains: Vector) -> None:
+    """Set the gains of those of a state's pairs that can be replayed, and -inf for the rest."""
+    gains = only_offered(gains, table.replayable[state])
+    table.gain[state] = gains
+    table.best_gain.flat[state] = highest(gains)
+
+
+@helper
+def _set_gain(table: FastTable, state: int, action: int, gain: float) -> None:
+    """Set one pair's gain, by way of its state's vector."""
+    gains = with_lane(table.gain[state], action, gain)
+    table.gain[state] = gains
+    table.best_gain.flat[state] = highest(gains)

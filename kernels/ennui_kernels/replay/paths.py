@@ -94,7 +94,7 @@ def _follow_one(
         run = phases[phase_of[first]]
         if first > 0:
             change_phase(agent, phases[phase_of[first - 1]], run, first_world, stop)
-        settings = settings_of(agent.table, run, False)
+        settings = settings_of(agent.table, run)
         discount = run.gamma**run.tau
         is_rewarded = is_rewarded or run.voi_max > 0
 
@@ -171,7 +171,7 @@ def imitate(
         run = runs[number]
         if number > 0:
             change_phase(agent, runs[number - 1], run, first_world, stop)
-        settings = settings_of(agent.table, run, False)
+        settings = settings_of(agent.table, run)
         discount = run.gamma**run.tau
         start = starts[number]
         world = world_at(worlds, start.world)

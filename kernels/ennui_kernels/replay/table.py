@@ -16,6 +16,7 @@ import numpy as np
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper, interface, subroutine
 from ennui_kernels.replay.equations import RESIDUAL, backup, gain, residual_gain, target
+from ennui_kernels.replay.links import link, unlink
 from ennui_kernels.replay.world import World
 from ennui_kernels.simd import rolled
 from ennui_kernels.softmax import softmax_weight
@@ -25,7 +26,7 @@ NONE = -1
 
 
 class Table(NamedTuple):
-    """Every table has the first five fields, which the agent and its search read."""
+    """Every table has `voi` and the first five fields, which the agent and its search read."""
 
     q: Floats  # these four have an entry a pair
     reward: Floats  # as remembered
@@ -65,7 +66,7 @@ def action_count(table: Any) -> int:
 
 
 @interface
-def settings_of(table: Any, run: Run, has_slipped: bool) -> Any:
+def settings_of(table: Any, run: Run) -> Any:
     """Give the run's parameters in the form that the table's other functions take."""
     return run
 
@@ -115,22 +116,9 @@ def remember(table: Any, pair: int, arrival: int, reward: float) -> None:
     if old_arrival == arrival:
         return
     if old_arrival != NONE:
-        _unlink(table, pair, old_arrival)
+        unlink(table.first_in, table.next_in, old_arrival, pair)
+    link(table.first_in, table.next_in, arrival, pair)
     table.leads_to[pair] = arrival
-    table.next_in[pair] = table.first_in[arrival]
-    table.first_in[arrival] = pair
-
-
-@helper
-def _unlink(table: Any, pair: int, state: int) -> None:
-    """Take a pair out of the list of those that lead to `state`."""
-    if table.first_in[state] == pair:
-        table.first_in[state] = table.next_in[pair]
-        return
-    previous = table.first_in[state]
-    while table.next_in[previous] != pair:
-        previous = table.next_in[previous]
-    table.next_in[previous] = table.next_in[pair]
 
 
 @interface
@@ -155,13 +143,13 @@ def change_q(table: Any, pair: int, new_q: float, settings: Any) -> None:
     refresh(table, state, settings)
 
 
-@interface
+@helper
 def voi_of(table: Any, state: int) -> float:
     """Give the VOI that a terminal state now carries."""
     return float(table.voi[state])
 
 
-@interface
+@helper
 def set_voi(table: Any, state: int, voi: float, settings: Any) -> None:
     """Change the VOI that a terminal state carries."""
     table.voi[state] = voi

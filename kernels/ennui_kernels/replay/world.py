@@ -10,6 +10,8 @@ from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.simd import natural
 from ennui_kernels.streams import Stream, integer_below, normal, uniform
 
+MAZE_ACTIONS = 4  # up, down, right, left
+
 START_ORDERS = ("random", "cycle")
 CYCLE = START_ORDERS.index("cycle")
 

@@ -1,7 +1,7 @@
 """The agent of Mattar & Daw (2018).
 
 Each backup of a bout is the best of all one-step backups, or else the last sequence made one greedy
-step longer. The agent keeps Q and the one-step gains in `replay`'s table for grids. That table
+step longer. The agent keeps Q and the one-step gains in `replay`'s tuned table. That table
 has its own fused form of Eq. 6, so an edit to `policy_gain` reaches only the longer sequences.
 """
 
@@ -13,8 +13,7 @@ import numpy as np
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.equations import backup, policy_gain
-from ennui_kernels.replay.fast_grid_table import ACTIONS, GridTable, new_grid_table, set_q
-from ennui_kernels.replay.fast_table import Learning
+from ennui_kernels.replay.fast_table import FastTable, Learning, new_fast_table, set_q
 from ennui_kernels.replay.successor import (
     add_transitions,
     learn_transition,
@@ -22,7 +21,7 @@ from ennui_kernels.replay.successor import (
     set_uniform_successor,
 )
 from ennui_kernels.replay.table import NONE, draw_action, forget
-from ennui_kernels.replay.world import CYCLE, World
+from ennui_kernels.replay.world import CYCLE, MAZE_ACTIONS, World
 from ennui_kernels.sequences.equations import priority
 from ennui_kernels.simd import Vectors, highest
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind_all, uniform
@@ -34,7 +33,7 @@ CHOICES, TIES, STARTS, NOISE = range(_SUBSTREAMS)
 class Agent(NamedTuple):
     """All that the agent knows, and its working memory. One agent serves a batch's runs in turn."""
 
-    table: GridTable
+    table: FastTable
     successor: Vectors
     is_terminal: Flags  # it knows the map
     sole_start: Integers  # by place in `ends`: the place of its only start in `starts`, or NONE
@@ -45,18 +44,19 @@ class Agent(NamedTuple):
     streams: Stream
 
 
-def new_agent(moves: Integers, is_terminal: Flags, sole_start: Integers) -> Agent:
-    """Allocate an agent for the maze in which each pair leads to `moves[pair]`."""
+def new_agent(worlds: World, sole_start: Integers) -> Agent:
+    """Allocate an agent for a maze, which is the only one of `worlds`."""
+    is_terminal = worlds.is_terminal[0]
     states = len(is_terminal)
     return Agent(
-        table=new_grid_table(moves),
+        table=new_fast_table(worlds),
         successor=new_rows(states, states),
         is_terminal=is_terminal,
         sole_start=sole_start,
         sequence=np.zeros(states, np.int64),
         new_q=np.zeros(states),
         scratch=new_rows(states),
-        tied=np.zeros(len(moves), np.int64),
+        tied=np.zeros(MAZE_ACTIONS * states, np.int64),
         streams=new_streams(_SUBSTREAMS),
     )
 
@@ -71,7 +71,6 @@ def learning_of(run: Run) -> Learning:
         pessimism=0.0,
         by_residual=False,
         rho=1.0,
-        has_slipped=False,
     )
 
 
@@ -94,7 +93,7 @@ def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
 @helper
 def decide_move(agent: Agent, state: int) -> int:
     """Draw an action from the policy, and give its pair."""
-    return ACTIONS * state + draw_action(agent.table, state, uniform(agent.streams[CHOICES]))
+    return MAZE_ACTIONS * state + draw_action(agent.table, state, uniform(agent.streams[CHOICES]))
 
 
 @helper
@@ -104,7 +103,7 @@ def observe(agent: Agent, run: Run, pair: int, arrival: int, reward: float) -> N
         agent.table.reward.flat[pair] = reward
     agent.sequence[0] = pair
     back_up_sequence(agent, 1, learning_of(run))
-    state = pair // ACTIONS
+    state = pair // MAZE_ACTIONS
     learn_transition(agent.successor, state, arrival, run.gamma, run.transition_rate, agent.scratch)
 
 
@@ -114,7 +113,7 @@ def back_up_sequence(agent: Agent, length: int, learning: Learning) -> None:
     work_out_backups(agent, length, learning)
     for step in range(length):
         pair = agent.sequence[step]
-        set_q(agent.table, pair // ACTIONS, pair % ACTIONS, agent.new_q[step], learning)
+        set_q(agent.table, pair // MAZE_ACTIONS, pair % MAZE_ACTIONS, agent.new_q[step], learning)
 
 
 @helper
@@ -164,7 +163,7 @@ def _best_single_step(agent: Agent, run: Run, needs: Vectors) -> tuple[int, floa
         best_in_state = priority(needs.flat[state], table.best_gain.flat[state], run.gain_floor)
         if agent.is_terminal[state] or best_in_state < top:
             continue
-        for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
+        for pair in range(MAZE_ACTIONS * state, MAZE_ACTIONS * (state + 1)):
             own = priority(needs.flat[state], table.gain.flat[pair], run.gain_floor)
             if table.leads_to[pair] != state and own >= top:
                 ties = ties + 1 if own == top else 1
@@ -191,8 +190,8 @@ def _extend_sequence(
     new_end = table.leads_to[agent.sequence[length]]
     total_gain = 0.0
     for step in range(length + 1):
-        state = agent.sequence[step] // ACTIONS
-        action = agent.sequence[step] % ACTIONS
+        state = agent.sequence[step] // MAZE_ACTIONS
+        action = agent.sequence[step] % MAZE_ACTIONS
         if state == new_end:
             return -math.inf
         gain = policy_gain(table.q[state], action, agent.new_q[step], learning.beta)
@@ -205,7 +204,7 @@ def _greedy_pair(agent: Agent, state: int) -> int:
     """Draw from a state's pairs of the highest Q."""
     top = highest(agent.table.q[state])
     ties = 0
-    for pair in range(ACTIONS * state, ACTIONS * (state + 1)):
+    for pair in range(MAZE_ACTIONS * state, MAZE_ACTIONS * (state + 1)):
         if agent.table.q.flat[pair] == top:
             agent.tied[ties] = pair
             ties += 1

@@ -17,8 +17,7 @@ from ennui_kernels.replay.events import (
     is_logging,
     log_event,
 )
-from ennui_kernels.replay.fast_grid_table import ACTIONS
-from ennui_kernels.replay.world import World, start_of, with_noise, world_at
+from ennui_kernels.replay.world import MAZE_ACTIONS, World, start_of, with_noise, world_at
 from ennui_kernels.sequences.agent import (
     NOISE,
     STARTS,
@@ -134,9 +133,9 @@ def _replay_bout(
         link = UNLINKED
         if turn > 0:
             link = direction(
-                last_pair // ACTIONS,
+                last_pair // MAZE_ACTIONS,
                 world.next_state[last_pair],
-                pair // ACTIONS,
+                pair // MAZE_ACTIONS,
                 world.next_state[pair],
             )
         links = links + 1 if link == last_link else 1

@@ -170,20 +170,23 @@ def smaller(a: Vector, b: Vector) -> Vector:
     return np.where(a < b, a, b)
 
 
-def _swap(builder: Any, vector: Any, distance: int) -> Any:
-    return _shuffle(builder, vector, [lane ^ distance for lane in range(vector.type.count)])
+def _emit_sums(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Add neighbours, then their pairs, and so on. With no subtraction, no digit is lost."""
+    total = args[0]
+    others = None
+    width = total.type.count
+    for level in range(width.bit_length() - 1):
+        across = _shuffle(builder, total, [lane ^ (1 << level) for lane in range(width)])
+        others = across if others is None else builder.fadd(others, across)
+        total = builder.fadd(total, across)
+    return context.make_tuple(builder, signature.return_type, (others, total))
 
 
-@primitive(lambda a: _common_type(a), _lanewise(lambda builder, a: _swap(builder, a, 1)))
-def swap_pairs(a: Vector) -> Vector:
-    """Swap each lane of a `quad` with its neighbour."""
-    return a[[1, 0, 3, 2]]
-
-
-@primitive(lambda a: _common_type(a), _lanewise(lambda builder, a: _swap(builder, a, 2)))
-def swap_halves(a: Vector) -> Vector:
-    """Swap the first two lanes of a `quad` with the last two."""
-    return a[[2, 3, 0, 1]]
+@primitive(lambda a: types.UniTuple(a, 2), _emit_sums)
+def sums_of_lanes(a: Vector) -> tuple[Vector, Vector]:
+    """Give, in each lane, the sum over the other lanes; and the sum over all."""
+    others = np.array([np.delete(a, lane).sum() for lane in range(len(a))])
+    return others, np.full(len(a), a.sum())
 
 
 def _emit_highest(builder: Any, vector: Any) -> Any:
@@ -204,8 +207,9 @@ def highest(a: Vector) -> float:
 def _emit_first_at_least(builder: Any, vector: Any, bar: Any) -> Any:
     width = vector.type.count
     hits = builder.bitcast(builder.fcmp_ordered(">=", vector, bar), ir.IntType(width))
-    with_end_mark = builder.or_(builder.zext(hits, _WORD), _WORD(1 << width))
-    return builder.cttz(with_end_mark, cgutils.true_bit)
+    bits = ir.IntType(max(64, 2 * width))
+    with_end_mark = builder.or_(builder.zext(hits, bits), bits(1 << width))
+    return builder.trunc(builder.cttz(with_end_mark, cgutils.true_bit), _WORD)
 
 
 @primitive(lambda a, bar: types.int64, _lanewise(_emit_first_at_least))
@@ -259,24 +263,28 @@ def _emit_join(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.shuffle_vector(first, second, in_order)
 
     a, b, c = args
-    return joined(joined(a, b, 8), joined(c, c, 8), 16)  # `c` twice, to reach a power of two
+    width = a.type.count
+    # `c` comes twice, to reach a power of two.
+    return joined(joined(a, b, 2 * width), joined(c, c, 2 * width), 4 * width)
 
 
-@primitive(lambda a, b, c: VectorType(16), _emit_join)
-def join_quads(a: Vector, b: Vector, c: Vector) -> Vector:
-    """Join three quads into one vector, so that their instructions interleave and none waits."""
+@primitive(lambda a, b, c: VectorType(4 * a.width), _emit_join)
+def join_three(a: Vector, b: Vector, c: Vector) -> Vector:
+    """Join three vectors into one, so that their instructions interleave and none waits."""
     return np.concatenate([a, b, c])
 
 
 def _emit_split(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    quads = [_shuffle(builder, args[0], range(first, first + 4)) for first in (0, 4, 8)]
-    return context.make_tuple(builder, signature.return_type, quads)
+    width = signature.return_type.dtype.width
+    parts = [_shuffle(builder, args[0], range(n * width, (n + 1) * width)) for n in range(3)]
+    return context.make_tuple(builder, signature.return_type, parts)
 
 
-@primitive(lambda a: types.UniTuple(VectorType(4), 3), _emit_split)
-def split_quads(a: Vector) -> tuple[Vector, Vector, Vector]:
-    """Undo `join_quads`."""
-    return a[:4], a[4:8], a[8:12]
+@primitive(lambda a: types.UniTuple(VectorType(a.width // 4), 3), _emit_split)
+def split_in_three(a: Vector) -> tuple[Vector, Vector, Vector]:
+    """Undo `join_three`."""
+    first, second, third = np.split(a, 3)
+    return first, second, third
 
 
 def _emit_bits_to_exponent(builder: Any, vector: Any) -> Any:

@@ -1,7 +1,8 @@
 """The mazes or the worlds of a run, packed for the kernels under one numbering of states.
 
 A user counts cells, walls included, or a world's states. The kernels count only what can be stood
-in, and need a state to be terminal or not, so their numbers differ.
+in, and need a state to be terminal or not, so their numbers differ. They may also add actions that
+no state offers.
 """
 
 import functools
@@ -9,9 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from ennui_kernels.replay.fast_grid_table import ACTIONS
+from ennui_kernels.replay.fast_table import padded_action_count
 from ennui_kernels.replay.table import NONE
-from ennui_kernels.replay.world import World
+from ennui_kernels.replay.world import MAZE_ACTIONS, World
 
 from ennui.arrays import Array
 from ennui.declare.parameter import Shape
@@ -38,7 +39,6 @@ class Terrain(NamedTuple):
     worlds: World  # a row for each distinct place
     world_of_place: Array
     state_of: Array  # the kernels' state for each cell, or each state of a world; NONE for a wall
-    is_fixed_grid: bool  # a maze with the same walls and ends throughout, and four moves a cell
 
 
 class _Listing(NamedTuple):
@@ -77,7 +77,7 @@ def common_size(places: Sequence[Place]) -> tuple[int, int, int]:
     if len(sizes) > 1:
         raise BadInput("each maze of one run must have the same height and width.")
     height, width = sizes.pop()
-    return height, width, ACTIONS
+    return height, width, MAZE_ACTIONS
 
 
 def renumbers_a_world(shape: Shape) -> bool:
@@ -91,22 +91,16 @@ def renumbers_a_world(shape: Shape) -> bool:
 def terrain_of(places: tuple[Place, ...]) -> Terrain:
     """Pack the places of a run's phases, which are all mazes or all worlds."""
     distinct = list(dict.fromkeys(places))
-    _, _, actions = common_size(distinct)
+    _, _, own_actions = common_size(distinct)
+    actions = padded_action_count(own_actions)
     is_maze = not places[0].world
     if is_maze:
         number, state_of, listings = _list_mazes(distinct)
     else:
         number, state_of, listings = _list_worlds(distinct, actions)
     worlds = _pack(listings, number, actions, is_maze)
-
-    is_fixed_grid = (
-        is_maze
-        and all(place.bumps for place in distinct)
-        and bool((worlds.next_state == worlds.next_state[0]).all())
-        and bool((worlds.offered == worlds.offered[0]).all())
-    )
     world_of_place = np.array([distinct.index(place) for place in places])
-    return Terrain(worlds, world_of_place, state_of, is_fixed_grid)
+    return Terrain(worlds, world_of_place, state_of)
 
 
 def _list_mazes(places: Sequence[Place]) -> tuple[Array, Array, list[_Listing]]:
@@ -127,7 +121,7 @@ def _list_mazes(places: Sequence[Place]) -> tuple[Array, Array, list[_Listing]]:
         leads_away = cell_reached != cells[:, None]
         offered = is_walkable[:, None] & (place.bumps | leads_away)
         pair = np.flatnonzero(offered)
-        moves = state_of[cell_reached].ravel()  # even from an end, for the grid's geometry
+        moves = state_of[cell_reached].ravel()
         listing = _Listing(
             pair=pair,
             chance=np.ones(len(pair)),

@@ -31,7 +31,7 @@ def _simulate(
     terrain = terrain_of(tuple(map(Place, maze, world, bumps)))
     paid_as = np.zeros(len(terrain.worlds.cell_of), np.int64)
     environment = drivers.Environment(terrain.worlds, terrain.world_of_place, paid_as)
-    agent = new_agent(phases, terrain.worlds, terrain.is_fixed_grid)
+    agent = new_agent(phases, terrain.worlds)
     cells = out["m"].shape[1]
     arrays = drivers.Outputs(
         status=out["status"],

@@ -35,7 +35,7 @@ def _follow(
     """Fill `out` with each run's values along a path; or simulate a path from the same starts."""
     if simulating:
         return _imitate(phases[0, phase_of[data["begins"]]], data, context, stop)
-    agent = new_agent(phases, context.worlds, context.is_fixed_grid)
+    agent = new_agent(phases, context.worlds)
     values = kernels.AgentValues(*(out[name] for name in kernels.AgentValues._fields))
     policy = np.zeros(values.p_choice.shape[2])
     totals = np.zeros(len(phases))
@@ -53,7 +53,7 @@ def _imitate(runs: Array, path: Array, terrain: Terrain, stop: Array) -> Array:
     longest = int(episode_lengths.max())
     visits = np.zeros(len(starts) * (longest + 1), path.dtype)
     paid_as = np.arange(len(terrain.worlds.cell_of))
-    agent = new_agent(runs, terrain.worlds, terrain.is_fixed_grid)
+    agent = new_agent(runs, terrain.worlds)
     count = kernels.imitate(runs, starts, longest, terrain.worlds, paid_as, agent, visits, stop)
     return visits[:count].copy()
 
@@ -65,7 +65,7 @@ def _prepare_total(given: Mapping[str, Any], free: list[str]) -> Callable[[Array
     path = given["data"]
     stop = given["stop"]
     worlds = given["context"].worlds
-    agent = new_agent(phases, worlds, given["context"].is_fixed_grid)
+    agent = new_agent(phases, worlds)
     no_policy = np.zeros(0)
 
     def fill(totals: Array) -> None:

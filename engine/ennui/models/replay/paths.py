@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ennui_kernels.replay.fast_grid_table import ACTIONS
 from ennui_kernels.replay.paths import VISIT
 from ennui_kernels.replay.table import NONE
-from ennui_kernels.replay.world import World
+from ennui_kernels.replay.world import MAZE_ACTIONS, World
 
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
@@ -127,8 +126,8 @@ def _fill_maze_moves(sheet: Sheet, visits: Array, goes_on: Array, worlds: World)
     leads_to = worlds.next_state.reshape(worlds.offered.shape)[where]
     is_possible = offered & (leads_to == visits["arrival"][:, None])  # by row and action
     if "action" in sheet.columns:
-        given = _read_whole_numbers(sheet, "action", ACTIONS)[:, None]
-        is_possible &= (given == np.arange(ACTIONS)) | (given == NONE)
+        given = _read_whole_numbers(sheet, "action", MAZE_ACTIONS)[:, None]
+        is_possible &= (given == np.arange(MAZE_ACTIONS)) | (given == NONE)
     _refuse_unclear_moves(sheet, visits, goes_on, is_possible.sum(axis=1))
     visits["action"] = np.where(goes_on, is_possible.argmax(axis=1), NONE)
 
@@ -175,7 +174,7 @@ def _fill_world_moves(
     sheet.refuse(acts & ~offered, lambda _: "the state does not offer this action.")
 
     next_state = np.roll(visits["state"], -1)
-    pairs = len(action_labels) * visits["state"] + visits["action"]
+    pairs = worlds.offered.shape[2] * visits["state"] + visits["action"]
     first_outcome = worlds.first_outcome[0]
     for row in np.flatnonzero(acts).tolist():
         outcomes = np.arange(first_outcome[pairs[row]], first_outcome[pairs[row] + 1])

@@ -30,7 +30,7 @@ _CHAINS = {
 def _simulate(runs: Array, maze: str, stop: Array, pause: Array, **out: Array) -> dict[str, Array]:
     """Simulate a batch of runs. Fill the outputs in `out`, and give those of the events."""
     worlds = terrain_of((Place(maze),)).worlds
-    agent = new_agent(worlds.next_state[0], worlds.is_terminal[0], _sole_starts(maze))
+    agent = new_agent(worlds, _sole_starts(maze))
     arrays = drivers.Outputs(
         status=out["status"],
         event_count=np.zeros(len(runs), np.int64),
