@@ -35,6 +35,7 @@ from ennui_kernels.simd import (
     exp_and_expm1,
     first_at_least,
     highest,
+    if_less,
     join_three,
     larger,
     natural,
@@ -290,7 +291,7 @@ def _end_of_list(table: FastTable) -> int:
     return len(table.actions) * (len(table.q) - 1)
 
 
-@subroutine
+@helper
 def _lead(table: FastTable, pair: int, arrival: int) -> None:
     """Make a pair lead to `arrival`. One that leads back to its own state is in no list."""
     actions = len(table.actions)
@@ -342,13 +343,14 @@ def set_q(table: FastTable, state: int, action: int, new_q: float, learning: Lea
     old_future = table.future.flat[state]
     future = _set_future(table, state, action, new_q, learning)
     table.q[state] = q
-    if learning.by_residual or len(q) > _MOST_GATHERED:
+    if len(q) > _MOST_GATHERED:
         _rescore(table, state, learning, future != old_future)
         return
 
     q_in = _inward(table, table.q, state)
     target_in = _inward(table, table.reward, state) + future
-    change = backup(q, _targets(table, state), learning.alpha) - q
+    target = _targets(table, state)
+    change = backup(q, target, learning.alpha) - q
     change_in = backup(q_in, target_in, learning.alpha) - q_in
     widest = larger(larger(abs(q), abs(change_in)), abs(change))
     if not is_moderate(learning.beta * widest):
@@ -365,11 +367,17 @@ def set_q(table: FastTable, state: int, action: int, new_q: float, learning: Lea
         _inward(table, table.rival_weight, state),
         _inward(table, table.lead, state),
     )
-    gains_in = fused_gains(change_in, policy_in, growth_in, growth_in_less_1)
-    gains_in = only_offered(gains_in, _inward(table, table.replayable, state))
+    replayable_in = _inward(table, table.replayable, state)
     policy = _set_policy(table, state, q, weight)
-    _set_gains(table, state, fused_gains(change, policy, growth, growth_less_1))
+    if learning.by_residual:  # as in `_score`, there is none where Q would not move
+        gains = if_less(0.0, abs(change), residual_gain(q, target, learning.rho), 0.0)
+        gains_in = if_less(0.0, abs(change_in), residual_gain(q_in, target_in, learning.rho), 0.0)
+    else:
+        gains = fused_gains(change, policy, growth, growth_less_1)
+        gains_in = fused_gains(change_in, policy_in, growth_in, growth_in_less_1)
+    _set_gains(table, state, gains)
 
+    gains_in = only_offered(gains_in, replayable_in)
     has_more_in = False
     for lane in range(len(q)):
         pair = table.first_in[natural(len(q) * state + lane)]
