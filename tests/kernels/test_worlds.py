@@ -75,7 +75,10 @@ def test_a_world_may_have_any_number_of_actions(actions):
     rng = np.random.default_rng(actions)
 
     def outcomes():
-        return [(0.5, int(to), rng.random() - (to < 5), to == 5) for to in rng.choice(6, 2, replace=False)]
+        return [
+            (0.5, int(to), rng.random() - (to < 5), to == 5)
+            for to in rng.choice(6, 2, replace=False)
+        ]
 
     table = {state: {action: outcomes() for action in range(actions)} for state in range(4)}
     table[4] = {actions - 1: [(1.0, 5, 1.0, True)]}

@@ -20,6 +20,7 @@ from ennui_kernels.replay.events import (
     Decision,
     Log,
     close_run,
+    has_overflowed,
     is_logging,
     log_event,
 )
@@ -85,7 +86,7 @@ def simulate(
         out.event_count[row] = close_run(log, length_before, out.status[row])
         if len(out.m):
             _record_successor(environment.worlds.cell_of, agent, out.m[row])
-        if log.length[0] > len(log.rows):
+        if has_overflowed(log):
             return row
     return len(phases)
 

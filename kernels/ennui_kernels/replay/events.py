@@ -4,34 +4,46 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Integers, Records
+from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.table import NONE, action_count
+from ennui_kernels.simd import natural
 
 STEP, REPLAY = range(2)  # the kinds of event
 GOOD, CAPPED = range(2)  # a run's status
 
-EVENT = np.dtype(
-    [
-        ("time", "f8"),
-        ("reward", "f8"),
-        ("evb", "f8"),
-        ("episode", "i4"),
-        ("position", "i4"),
-        ("state", "i4"),
-        ("next", "i4"),
-        ("action", "i4"),
-        ("kind", "i1"),
-    ],
-    align=True,
-)
+EVENT_TYPES = {
+    "time": "float64",
+    "reward": "float64",
+    "evb": "float64",
+    "episode": "int32",
+    "position": "int32",
+    "state": "int32",
+    "next": "int32",
+    "action": "int32",
+    "kind": "int8",
+}
 
 
 class Log(NamedTuple):
-    """Room for events. Those past the end of `rows` are counted and dropped."""
+    """Room for events, in the columns of a result. Those past their end are counted and dropped."""
 
-    rows: Records  # none, if events are not recorded
     length: Integers  # one number
+    time: Floats
+    reward: Floats
+    evb: Floats
+    episode: Integers
+    position: Integers
+    state: Integers
+    next: Integers
+    action: Integers
+    kind: Integers
+
+
+def new_log(capacity: int) -> Log:
+    """Allocate an empty log. Give it no capacity if events are not recorded."""
+    columns = {name: np.empty(capacity, dtype) for name, dtype in EVENT_TYPES.items()}
+    return Log(length=np.zeros(1, np.int64), **columns)
 
 
 class Decision(NamedTuple):
@@ -48,7 +60,13 @@ class Decision(NamedTuple):
 @helper
 def is_logging(log: Log) -> bool:
     """Tell whether events are recorded."""
-    return len(log.rows) > 0
+    return len(log.kind) > 0
+
+
+@helper
+def has_overflowed(log: Log) -> bool:
+    """Tell whether some events did not fit."""
+    return bool(log.length[0] > len(log.kind))
 
 
 @helper
@@ -57,18 +75,19 @@ def log_event(log: Log, cell_of: Integers, table: Any, decision: Decision) -> No
 
     `cell_of` has each state's number in the result.
     """
-    if log.length[0] < len(log.rows):
-        row = log.rows[log.length[0]]
-        row["kind"] = decision.kind
-        row["episode"] = decision.episode
-        row["time"] = decision.time
-        row["position"] = cell_of[decision.position] if decision.position >= 0 else NONE
-        row["state"] = cell_of[decision.pair // action_count(table)]
-        row["action"] = decision.pair % action_count(table)
-        row["next"] = cell_of[table.leads_to[decision.pair]]
-        row["reward"] = table.reward.flat[decision.pair]
-        row["evb"] = decision.evb
-    log.length[0] += 1
+    row = natural(log.length[0])
+    pair = natural(decision.pair)
+    if row < len(log.kind):
+        log.kind[row] = decision.kind
+        log.episode[row] = decision.episode
+        log.time[row] = decision.time
+        log.position[row] = cell_of[decision.position] if decision.position >= 0 else NONE
+        log.state[row] = cell_of[pair // action_count(table)]
+        log.action[row] = pair % action_count(table)
+        log.next[row] = cell_of[table.leads_to[pair]]
+        log.reward[row] = table.reward.flat[pair]
+        log.evb[row] = decision.evb
+    log.length[0] = row + 1
 
 
 @helper

@@ -14,6 +14,7 @@ from ennui_kernels.replay.events import (
     Decision,
     Log,
     close_run,
+    has_overflowed,
     is_logging,
     log_event,
 )
@@ -67,7 +68,7 @@ def simulate(
         length_before = log.length[0]
         out.status[row] = _simulate_run(runs[row], world_at(worlds, 0), agent, out, row, log, stop)
         out.event_count[row] = close_run(log, length_before, out.status[row])
-        if log.length[0] > len(log.rows):
+        if has_overflowed(log):
             return row
     return len(runs)
 

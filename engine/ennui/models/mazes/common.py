@@ -27,7 +27,10 @@ REWARD = Output("reward", "Reward received", "episode", units="reward")
 TOTAL_STEPS = Output("total_steps", "Moves in all episodes", units="steps", dtype="int64")
 TOTAL_REWARD = Output("total_reward", "Reward in all episodes", units="reward")
 
-_LOG_ROWS = 100_000
+# A log's unused rows cost no memory, and one log that holds a whole batch need not be copied.
+_LOG_ROWS_A_RUN = 10_000
+_LOG_ROWS = 4_000_000
+_EVENT_BYTES = sum(np.dtype(dtype).itemsize for dtype in events.EVENT_TYPES.values())
 
 
 def event_outputs(evb_description: str, has_breaks: bool = False) -> list[Output]:
@@ -50,7 +53,7 @@ def event_outputs(evb_description: str, has_breaks: bool = False) -> list[Output
             text,
             EVENT,
             units=units,
-            dtype=events.EVENT[name].name,
+            dtype=events.EVENT_TYPES[name],
             record="events",
         )
         for name, (text, units) in fields.items()
@@ -77,13 +80,13 @@ def run_logged(
     `out` is the tuple of arrays that it fills. The result has the outputs of the events.
     """
     counts = out.event_count
-    capacity = _LOG_ROWS if is_logged else 0
+    capacity = min(_LOG_ROWS, _LOG_ROWS_A_RUN * len(counts)) if is_logged else 0
     logged = []
     first = 0
     while first < len(counts) and not stop[0] and not pause[1]:
-        log = events.Log(np.empty(capacity, events.EVENT), np.zeros(1, np.int64))
+        log = events.new_log(capacity)
         undone = simulate(first, log)
-        logged.append(log.rows[: counts[first:undone].sum()])
+        logged.append((log, counts[first:undone].sum()))
         first = undone
         # A run that is not done, yet has counted its events, overflowed the log and starts again.
         if first < len(counts) and counts[first]:
@@ -94,14 +97,15 @@ def run_logged(
     if not is_logged or not logged:
         return {}
     outputs = {}
-    for name in events.EVENT.names or ():
-        outputs[f"event_{name}"] = np.concatenate([rows[name] for rows in logged])
+    for name in events.EVENT_TYPES:
+        pieces = [getattr(log, name)[:length] for log, length in logged]
+        outputs[f"event_{name}"] = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
     return outputs
 
 
 def _capacity_for(event_count: int) -> int:
     """Give the rows of a log that holds one run's events, or refuse so many."""
-    if event_count * events.EVENT.itemsize > limits.RUN_OUTPUT:
+    if event_count * _EVENT_BYTES > limits.RUN_OUTPUT:
         raise RunFailed(
             f"one run has {event_count:,} events, past the limit of "
             f"{limits.in_bytes(limits.RUN_OUTPUT)} of output. Record none, or shorten it."
