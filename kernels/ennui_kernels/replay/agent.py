@@ -69,7 +69,7 @@ def new_agent(runs: Records, worlds: World) -> Agent:
         table = new_table(states, actions)
     search: Any
     if fast_search.covers(runs, actions):
-        search = fast_search.FastSearch(tied=np.zeros(states * actions, np.int64))
+        search = fast_search.new_fast_search(states * actions)
     else:
         search = new_search(states * actions)
     return Agent(
@@ -158,15 +158,19 @@ def _renew_voi(agent: Agent, run: Run, settings: Any, ends: Integers, episode: i
 
 
 @helper
-def decide_rest(agent: Agent, run: Run, state: int, discount: float, is_in_bout: bool) -> Rest:
+def decide_rest(
+    agent: Agent, run: Run, state: int, discount: float, replays: int, bout: int
+) -> Rest:
     """Decide what to replay before moving from `state`, if anything. `discount` is γ^τ.
 
-    A fixed bout chooses by its own priority, and EVB_C then gives only the fatigue.
+    `replays` counts those made here so far. The first `bout` of them are a fixed bout, which
+    chooses by its own priority, and EVB_C then gives only the fatigue.
     """
     rest = choose_replay(agent.search, agent.table, agent.successor, state, run, discount)
-    if is_in_bout:
+    if replays < bout:
+        ties = agent.streams[TIES]
         pair = choose_replay_in_bout(
-            agent.search, agent.table, agent.successor, state, run.priority, agent.streams[TIES]
+            agent.search, agent.table, agent.successor, state, run.priority, replays, ties
         )
         return Rest(pair, rest.evb_c, rest.fatigue)
     return rest

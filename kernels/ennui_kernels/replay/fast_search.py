@@ -8,12 +8,14 @@ The search multiplies those two rows, a vector at a time, and applies Eq. 8 once
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ennui_kernels.arrays import Integers, Records, Run
 from ennui_kernels.compiler import helper, subroutine, tuned
 from ennui_kernels.replay import fast_table
 from ennui_kernels.replay import search as plain
 from ennui_kernels.replay.equations import replaced_rules
-from ennui_kernels.replay.search import BY_EVB, RATIONAL, TIE, Rest
+from ennui_kernels.replay.search import BY_EVB, BY_GAIN, RATIONAL, TIE, Rest
 from ennui_kernels.replay.successor import BLOCK
 from ennui_kernels.replay.table import NONE, action_count
 from ennui_kernels.simd import Vectors, first_at_least, highest, larger, rolled
@@ -29,6 +31,12 @@ class FastSearch(NamedTuple):
     """The tuned search's working memory. Its type selects that search."""
 
     tied: Integers  # room for the pairs that tie in a fixed bout
+    ties: Integers  # one number: how many there were at the bout's last turn
+
+
+def new_fast_search(pairs: int) -> FastSearch:
+    """Allocate the tuned search's working memory."""
+    return FastSearch(tied=np.zeros(pairs, np.int64), ties=np.zeros(1, np.int64))
 
 
 @tuned(plain.might_rest, FastSearch)
@@ -65,22 +73,35 @@ def _choose_replay_in_break(
 
 @tuned(plain.choose_replay_in_bout, FastSearch)
 def _choose_replay_in_bout(
-    search: FastSearch, table: Any, successor: Vectors, position: int, kind: int, stream: Stream
+    search: FastSearch,
+    table: Any,
+    successor: Vectors,
+    position: int,
+    kind: int,
+    turn: int,
+    stream: Stream,
 ) -> int:
-    return _draw_by_priority(table, successor[position], kind, search.tied, stream)
+    # A replay changes gains, but neither need nor which pairs can be replayed.
+    if turn == 0 or kind in (BY_EVB, BY_GAIN):
+        search.ties[0] = _collect_ties(table, successor[position], kind, search.tied)
+    return plain.draw_tied(search.tied, search.ties[0], stream)
 
 
 @subroutine
-def _draw_by_priority(table: Any, needs: Vectors, kind: int, tied: Integers, stream: Stream) -> int:
-    """Choose for a fixed bout, passing over each state whose best pair falls short."""
-    top = _highest_evb(needs, table.best_gain) if kind == BY_EVB else -math.inf
+def _collect_ties(table: Any, needs: Vectors, kind: int, tied: Integers) -> int:
+    """List and count the pairs of the highest priority. Pass over each state that falls short."""
+    top = -math.inf
+    if kind == BY_EVB:
+        top = _highest_evb(needs, table.best_gain)
+    elif kind == BY_GAIN:
+        top = plain.highest_of(table.best_gain)
     ties = 0
     for state in rolled(len(tied) // action_count(table)):
         own_need = needs.flat[state]
         if plain.priority(kind, table.best_gain.flat[state], own_need) < top:
             continue
         top, ties = plain.collect_ties(tied, ties, top, table, state, own_need, kind)
-    return plain.draw_tied(tied, ties, stream)
+    return ties
 
 
 @helper

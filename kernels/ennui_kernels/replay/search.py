@@ -77,7 +77,7 @@ def choose_replay(
     """
     value = table.value.flat[position]
     _score_pairs(search.scores, table, successor, position, run, value)
-    best = _highest_score(search.scores)
+    best = highest_of(search.scores)
     if best == -math.inf:
         return Rest(NONE, math.nan, 0.0)
     if best <= run.replay_tolerance:
@@ -118,7 +118,8 @@ def _score_pairs(
 
 
 @helper
-def _highest_score(scores: Vectors) -> float:
+def highest_of(scores: Vectors) -> float:
+    """Find the highest number in a row."""
     top = splat_like(scores, -math.inf)
     for block in rolled(len(scores)):
         top = larger(scores[block], top)
@@ -170,7 +171,7 @@ def choose_replay_in_break(search: Any, table: Any, needs: Vectors, tolerance: f
     for pair in range(pairs):
         gain = table.gain.flat[pair]
         scores.flat[pair] = priority(BY_EVB, gain, needs.flat[pair // action_count(table)])
-    best = _highest_score(scores)
+    best = highest_of(scores)
     if best > tolerance:
         for pair in range(pairs):
             if scores.flat[pair] >= TIE * best:
@@ -183,9 +184,12 @@ def choose_replay_in_break(search: Any, table: Any, needs: Vectors, tolerance: f
 
 @interface
 def choose_replay_in_bout(
-    search: Any, table: Any, successor: Vectors, position: int, kind: int, stream: Stream
+    search: Any, table: Any, successor: Vectors, position: int, kind: int, turn: int, stream: Stream
 ) -> int:
-    """Draw evenly from the pairs of the highest priority, or give NONE if none can be replayed."""
+    """Draw evenly from the pairs of the highest priority, or give NONE if none can be replayed.
+
+    `turn` counts the bout's replays so far, and only the tuned search reads it.
+    """
     top = -math.inf
     ties = 0
     for state in range(len(successor)):

@@ -98,7 +98,7 @@ def take_step(
         state = unhoisted(state)
         rest = Rest(NONE, math.nan, 0.0)
         if weighs_rest:
-            rest = decide_rest(agent, run, state, episode.discount, replays < bout)
+            rest = decide_rest(agent, run, state, episode.discount, replays, bout)
             fatigue += rest.fatigue
         if replays == 0:
             first_evb_c = rest.evb_c
