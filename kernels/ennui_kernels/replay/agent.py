@@ -37,6 +37,7 @@ from ennui_kernels.replay.table import (
 )
 from ennui_kernels.replay.world import CHOICES, FAILURES, SUBSTREAMS, TIES, Move, World
 from ennui_kernels.simd import Vectors
+from ennui_kernels.stopping import stopped
 from ennui_kernels.streams import Stream, new_streams, rewind_all, uniform
 
 SUCCESSORS = ("td", "uniform")
@@ -84,6 +85,11 @@ def new_agent(runs: Records, worlds: World) -> Agent:
     )
 
 
+def with_successor_of(agent: Agent, earlier: Agent) -> Agent:
+    """Give an agent the M of one that is done with the same worlds, so that it may be kept."""
+    return agent._replace(successor=earlier.successor, uniform_gamma=earlier.uniform_gamma)
+
+
 # Beginnings
 
 
@@ -113,7 +119,7 @@ def _renew_uniform_successor(agent: Agent, run: Run, world: World, stop: Integer
     """Set M to the uniform policy's, if the run takes need from that and it is not held already."""
     if run.successor != TD and run.gamma != agent.uniform_gamma[0]:
         set_uniform_successor(agent.successor, world, run.gamma, agent.scratch, stop)
-        agent.uniform_gamma[0] = run.gamma
+        agent.uniform_gamma[0] = math.nan if stopped(stop) else run.gamma
 
 
 @helper

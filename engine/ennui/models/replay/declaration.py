@@ -1,10 +1,11 @@
 """The declaration of `replay`: its parameters, outputs and rules, and the call of its kernel."""
 
+import threading
 from typing import Any
 
 import numpy as np
 from ennui_kernels.replay import drivers
-from ennui_kernels.replay.agent import SUCCESSORS, TD, new_agent
+from ennui_kernels.replay.agent import SUCCESSORS, TD, Agent, new_agent, with_successor_of
 from ennui_kernels.replay.equations import GAINS, POLICY, RULES
 from ennui_kernels.replay.search import FIXED, PRIORITIES, RATIONAL, RESTS
 
@@ -16,11 +17,30 @@ from ennui.declare.reads import mentions
 from ennui.models.mazes import common
 from ennui.models.mazes import plots as maze_plots
 from ennui.models.mazes.maze import read_maze
-from ennui.models.mazes.terrain import Place, common_size, places_of, renumbers_a_world, terrain_of
+from ennui.models.mazes.terrain import (
+    Place,
+    Terrain,
+    common_size,
+    places_of,
+    renumbers_a_world,
+    terrain_of,
+)
 from ennui.models.mazes.worlds import read_world
 from ennui.models.replay.likelihood import LIKELIHOOD
 
 _SUMMED = ("steps", "replays", "reward", "fatigue")
+_LAST_BATCH = threading.local()  # a worker's terrain and agent
+
+
+def _agent_for(phases: Array, terrain: Terrain) -> Agent:
+    """Allocate a batch's agent. The uniform policy's M is dear, so a worker keeps its last."""
+    agent = new_agent(phases, terrain.worlds)
+    if (phases["successor"] != TD).any():
+        if getattr(_LAST_BATCH, "terrain", None) is terrain:
+            agent = with_successor_of(agent, _LAST_BATCH.agent)
+        _LAST_BATCH.terrain = terrain
+        _LAST_BATCH.agent = agent
+    return agent
 
 
 def _simulate(
@@ -31,7 +51,7 @@ def _simulate(
     terrain = terrain_of(tuple(map(Place, maze, world, bumps)))
     paid_as = np.zeros(len(terrain.worlds.cell_of), np.int64)
     environment = drivers.Environment(terrain.worlds, terrain.world_of_place, paid_as)
-    agent = new_agent(phases, terrain.worlds)
+    agent = _agent_for(phases, terrain)
     cells = out["m"].shape[1]
     arrays = drivers.Outputs(
         status=out["status"],
