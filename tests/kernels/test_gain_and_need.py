@@ -9,9 +9,9 @@ from ennui.models import bundled_model
 from ennui.models.mazes.terrain import Place, terrain_of
 from ennui_kernels.compiler import kernel
 from ennui_kernels.replay import equations, table
-from ennui_kernels.replay import successor as need
 from ennui_kernels.replay.fast_table import new_fast_table
 from ennui_kernels.replay.world import world_at
+from ennui_kernels.sequences import need
 from helpers import DATA
 
 CASES = json.loads((DATA / "gain_need.json").read_text())["cases"]
@@ -37,16 +37,8 @@ def learn_then_remember(own_table, worlds, q, targets, runs):
 
 
 @kernel
-def invert(successor, scratch, transitions, gamma):
-    """Builds each row of T by learning, as `sequences` does."""
-    need.set_identity(successor)
-    for state in range(len(transitions)):
-        total = 1.0 - transitions[state].sum()
-        for arrival in range(len(transitions)):
-            if transitions[state, arrival] > 0:
-                total += transitions[state, arrival]
-                rate = transitions[state, arrival] / total
-                need.learn_transition(successor, state, arrival, gamma, rate, scratch)
+def solve(needs, transitions, band, origin, gamma, stop):
+    need.set_needs(needs, transitions, band, origin, gamma, stop)
 
 
 def each_tables_gains(q, targets, beta):
@@ -93,9 +85,13 @@ def test_gain_agrees_with_mattar_and_daws_code(case):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_need_agrees_with_mattar_and_daws_code(case):
     states = case["n_states"]
-    successor = need.new_rows(states, states)
-    invert(successor, need.new_rows(states), np.array(case["T"], float), float(case["gamma"]))
-    found = np.array(successor[case["current_state"]]).ravel()[:states]
+    matrix = np.array(case["T"], float)
+    edges = np.argwhere(matrix).T.copy()
+    transitions = need.Transitions(*edges, matrix[*edges])
+    band = need.new_band(transitions, states)
+    found = np.zeros(states)
+    go_on = np.zeros(1, np.uint8)
+    solve(found, transitions, band, case["current_state"], float(case["gamma"]), go_on)
     np.testing.assert_allclose(found, case["expected_need"], rtol=1e-12, atol=1e-12)
 
 

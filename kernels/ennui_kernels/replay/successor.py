@@ -66,34 +66,6 @@ def set_uniform_successor(
 
 
 @subroutine
-def add_transitions(
-    successor: Vectors, state: int, arrivals: Integers, gamma: float, scratch: Vectors
-) -> None:
-    """Make the state's row of T, so far zero, lead evenly to `arrivals`."""
-    _clear_row(scratch)
-    for arrival in arrivals:
-        _add_row(scratch, 1.0, successor[arrival])
-    _scale_row(scratch, gamma / len(arrivals))
-    _update_inverse(successor, state, scratch)
-
-
-@subroutine
-def learn_transition(
-    successor: Vectors, state: int, arrival: int, gamma: float, rate: float, scratch: Vectors
-) -> None:
-    """Move T[s] by `rate` toward onehot(s'), and M with it.
-
-    T need not be stored, since γ T[s] M = M[s] - onehot(s).
-    """
-    row = successor[state]
-    ahead = successor[arrival]
-    for block in rolled(len(scratch)):
-        scratch[block] = rate * (gamma * ahead[block] - row[block])
-    scratch.flat[state] += rate
-    _update_inverse(successor, state, scratch)
-
-
-@subroutine
 def _update_inverse(successor: Vectors, state: int, change: Vectors) -> None:
     """Keep M = inv(I - γ T) as row `state` of T moves by d (Sherman & Morrison, 1950).
 

@@ -14,16 +14,17 @@ from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.equations import backup, policy_gain
 from ennui_kernels.replay.fast_table import FastTable, Learning, new_fast_table, set_q
-from ennui_kernels.replay.successor import (
-    add_transitions,
-    learn_transition,
-    new_rows,
-    set_uniform_successor,
-)
 from ennui_kernels.replay.table import NONE, draw_action, forget
 from ennui_kernels.replay.world import CYCLE, MAZE_ACTIONS, World
 from ennui_kernels.sequences.equations import priority
-from ennui_kernels.simd import Vectors, highest
+from ennui_kernels.sequences.need import (
+    Band,
+    Transitions,
+    learn_transition,
+    new_band,
+    new_transitions,
+)
+from ennui_kernels.simd import highest
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind_all, uniform
 
 _SUBSTREAMS = 4
@@ -34,12 +35,13 @@ class Agent(NamedTuple):
     """All that the agent knows, and its working memory. One agent serves a batch's runs in turn."""
 
     table: FastTable
-    successor: Vectors
+    transitions: Transitions
+    band: Band
+    needs: Floats  # of each state, in the bout at hand
     is_terminal: Flags  # it knows the map
     sole_start: Integers  # by place in `ends`: the place of its only start in `starts`, or NONE
     sequence: Integers  # the pairs of the sequence being replayed; callers keep its length
     new_q: Floats  # what backing the sequence up would make of each pair's Q
-    scratch: Vectors  # a row like M's
     tied: Integers  # room for the pairs that tie
     streams: Stream
 
@@ -48,14 +50,16 @@ def new_agent(worlds: World, sole_start: Integers) -> Agent:
     """Allocate an agent for a maze, which is the only one of `worlds`."""
     is_terminal = worlds.is_terminal[0]
     states = len(is_terminal)
+    transitions = new_transitions(worlds)
     return Agent(
         table=new_fast_table(worlds),
-        successor=new_rows(states, states),
+        transitions=transitions,
+        band=new_band(transitions, states),
+        needs=np.zeros(states),
         is_terminal=is_terminal,
         sole_start=sole_start,
         sequence=np.zeros(states, np.int64),
         new_q=np.zeros(states),
-        scratch=new_rows(states),
         tied=np.zeros(MAZE_ACTIONS * states, np.int64),
         streams=new_streams(_SUBSTREAMS),
     )
@@ -75,19 +79,26 @@ def learning_of(run: Run) -> Learning:
 
 
 @helper
-def begin_run(agent: Agent, run: Run, world: World, stop: Integers) -> None:
+def begin_run(agent: Agent, run: Run, world: World) -> None:
     """Forget the last run. T starts as the uniform policy's, with each end leading to a start."""
     rewind_all(agent.streams, run)
     known_map = True
     forget(agent.table, world, known_map, learning_of(run))
-    set_uniform_successor(agent.successor, world, run.gamma, agent.scratch, stop)
-    for index in range(len(world.ends)):
-        next_starts = world.starts
-        if run.start_order == CYCLE and agent.sole_start[index] != NONE:
-            following = (agent.sole_start[index] + 1) % len(world.starts)
-            next_starts = world.starts[following : following + 1]
-        end = int(world.ends[index])
-        add_transitions(agent.successor, end, next_starts, run.gamma, agent.scratch)
+    chance = agent.transitions.chance
+    pairs = len(world.next_state)
+    for pair in range(pairs):
+        chance[pair] = 0.0 if agent.is_terminal[pair // MAZE_ACTIONS] else 1 / MAZE_ACTIONS
+
+    starts = len(world.starts)
+    for end in range(len(world.ends)):
+        is_foreseen = run.start_order == CYCLE and agent.sole_start[end] != NONE
+        following = (agent.sole_start[end] + 1) % starts
+        for start in range(starts):
+            edge = pairs + starts * end + start
+            if is_foreseen:
+                chance[edge] = 1.0 if start == following else 0.0
+            else:
+                chance[edge] = 1 / starts
 
 
 @helper
@@ -103,8 +114,7 @@ def observe(agent: Agent, run: Run, pair: int, arrival: int, reward: float) -> N
         agent.table.reward.flat[pair] = reward
     agent.sequence[0] = pair
     back_up_sequence(agent, 1, learning_of(run))
-    state = pair // MAZE_ACTIONS
-    learn_transition(agent.successor, state, arrival, run.gamma, run.transition_rate, agent.scratch)
+    learn_transition(agent.transitions, pair, run.transition_rate)
 
 
 @helper
@@ -133,17 +143,14 @@ def work_out_backups(agent: Agent, length: int, learning: Learning) -> None:
 
 
 @helper
-def decide_replay(
-    agent: Agent, run: Run, origin: int, length: int, learning: Learning
-) -> tuple[int, float]:
+def decide_replay(agent: Agent, run: Run, length: int, learning: Learning) -> tuple[int, float]:
     """Make the sequence, so far `length` long, the next to back up. Give its length and priority.
 
-    Need is taken from the state `origin`.
+    `agent.needs` must be those of the bout.
     """
-    needs = agent.successor[origin]
-    pair, single_priority = _best_single_step(agent, run, needs)
+    pair, single_priority = _best_single_step(agent, run)
     if run.extend and length > 0:
-        extended_priority = _extend_sequence(agent, run, needs, length, learning)
+        extended_priority = _extend_sequence(agent, run, length, learning)
         if extended_priority > single_priority:
             return length + 1, extended_priority
     agent.sequence[0] = pair
@@ -151,7 +158,7 @@ def decide_replay(
 
 
 @helper
-def _best_single_step(agent: Agent, run: Run, needs: Vectors) -> tuple[int, float]:
+def _best_single_step(agent: Agent, run: Run) -> tuple[int, float]:
     """Draw from the one-step backups of the highest priority, among those that change cell.
 
     Give the pair and its priority.
@@ -160,11 +167,11 @@ def _best_single_step(agent: Agent, run: Run, needs: Vectors) -> tuple[int, floa
     top = -math.inf
     ties = 0
     for state in range(len(agent.is_terminal)):
-        best_in_state = priority(needs.flat[state], table.best_gain.flat[state], run.gain_floor)
+        best_in_state = priority(agent.needs[state], table.best_gain.flat[state], run.gain_floor)
         if agent.is_terminal[state] or best_in_state < top:
             continue
         for pair in range(MAZE_ACTIONS * state, MAZE_ACTIONS * (state + 1)):
-            own = priority(needs.flat[state], table.gain.flat[pair], run.gain_floor)
+            own = priority(agent.needs[state], table.gain.flat[pair], run.gain_floor)
             if table.leads_to[pair] != state and own >= top:
                 ties = ties + 1 if own == top else 1
                 top = own
@@ -173,9 +180,7 @@ def _best_single_step(agent: Agent, run: Run, needs: Vectors) -> tuple[int, floa
 
 
 @helper
-def _extend_sequence(
-    agent: Agent, run: Run, needs: Vectors, length: int, learning: Learning
-) -> float:
+def _extend_sequence(agent: Agent, run: Run, length: int, learning: Learning) -> float:
     """Put a greedy step after the sequence, and give the priority of the whole.
 
     That is -inf if the sequence has reached a terminal cell, or if the step leads back into it.
@@ -196,7 +201,7 @@ def _extend_sequence(
             return -math.inf
         gain = policy_gain(table.q[state], action, agent.new_q[step], learning.beta)
         total_gain += priority(1.0, gain, run.gain_floor)  # all steps share the last one's need
-    return float(needs.flat[end] * total_gain)
+    return float(agent.needs[end] * total_gain)
 
 
 @helper

@@ -31,6 +31,7 @@ from ennui_kernels.sequences.agent import (
     observe,
 )
 from ennui_kernels.sequences.equations import FORWARD, REVERSE, UNLINKED, direction
+from ennui_kernels.sequences.need import set_needs
 from ennui_kernels.stopping import paused, stopped
 
 BEFORE, AFTER = range(2)  # the bout that follows an episode's first move, and its last
@@ -78,7 +79,7 @@ def _simulate_run(
     run: Run, world: World, agent: Agent, out: Outputs, row: int, log: Log, stop: Integers
 ) -> int:
     """Simulate one run, from its first episode to its last, and give its status."""
-    begin_run(agent, run, world, stop)
+    begin_run(agent, run, world)
     time = 0.0
     is_rewarded = False
     for episode in range(run.episodes):
@@ -117,6 +118,8 @@ def _replay_bout(
     """Replay after `move`, with need from the cell that it left, and count the chains."""
     learning = learning_of(run)
     position = int(world.next_state[move.pair])
+    if run.bout > 0:
+        set_needs(agent.needs, agent.transitions, agent.band, move.position, run.gamma, stop)
     chains[FORWARD] = 0
     chains[REVERSE] = 0
     length = 0
@@ -127,7 +130,7 @@ def _replay_bout(
     for turn in range(run.bout):
         if stopped(stop):
             return
-        length, priority = decide_replay(agent, run, move.position, length, learning)
+        length, priority = decide_replay(agent, run, length, learning)
         back_up_sequence(agent, length, learning)
         pair = int(agent.sequence[length - 1])
 

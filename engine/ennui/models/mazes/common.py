@@ -66,11 +66,6 @@ def cells(shape: Shape) -> int:
     return rows * columns
 
 
-def successor_bytes(shape: Shape) -> float:
-    """Give the size of the successor representation, which dwarfs an agent's other arrays."""
-    return 8.0 * cells(shape) ** 2
-
-
 def run_logged(
     simulate: Callable[[int, events.Log], int], out: Any, is_logged: bool, stop: Array, pause: Array
 ) -> dict[str, Array]:

@@ -161,6 +161,11 @@ def _work(columns: Columns) -> Any:
     return (columns["cell"] + 100.0) * decisions
 
 
+def _memory(shape: Shape) -> float:
+    """Give the size of the successor representation, which dwarfs an agent's other arrays."""
+    return 8.0 * common.cells(shape) ** 2
+
+
 def _rows(shape: Shape) -> int:
     rows, _, _ = common_size(places_of(shape))
     return rows
@@ -280,5 +285,5 @@ MODEL = Model(
     rules=RULES,
     rule_checks={"target": _check_replaced_target, "gain": _check_replaced_gain},
     work=_work,
-    memory=common.successor_bytes,
+    memory=_memory,
 )

@@ -12,7 +12,7 @@ from ennui_kernels.sequences.equations import FORWARD, REVERSE
 from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import Output
-from ennui.declare.parameter import Columns, Parameter
+from ennui.declare.parameter import Columns, Parameter, Shape
 from ennui.models.mazes import common
 from ennui.models.mazes.maze import parse_maze, read_maze
 from ennui.models.mazes.plots import rasters
@@ -60,9 +60,15 @@ def _sole_starts(maze: str) -> Array:
 
 
 def _work(columns: Columns) -> Any:
-    """Estimate a run's relative cost. A move changes all of M, and early episodes are long."""
-    decisions = (columns["episodes"] + 10) * (columns["cell"] + columns["bout"])
-    return (columns["cell"] + 50.0) ** 2 * decisions
+    """Estimate a run's relative cost. A bout solves for need, and each backup scans all cells."""
+    return (columns["episodes"] + 10.0) * columns["cell"] * (columns["cell"] + 5 * columns["bout"])
+
+
+def _memory(shape: Shape) -> float:
+    """Estimate the bytes of T's band. An end or a start may widen it by a whole row and column."""
+    maze = parse_maze(shape["maze"])
+    widening = len(maze.reaches) + len(maze.reaches.T)
+    return 16.0 * maze.height * maze.width * (maze.width + widening)
 
 
 MODEL = Model(
@@ -104,5 +110,5 @@ MODEL = Model(
     plots={"event_kind": rasters},
     flags={"capped": "raise max_steps"},
     work=_work,
-    memory=common.successor_bytes,
+    memory=_memory,
 )
