@@ -90,11 +90,7 @@ def _choose_replay_in_bout(
 @subroutine
 def _collect_ties(table: Any, needs: Vectors, kind: int, tied: Integers) -> int:
     """List and count the pairs of the highest priority. Pass over each state that falls short."""
-    top = -math.inf
-    if kind == BY_EVB:
-        top = _highest_evb(needs, table.best_gain)
-    elif kind == BY_GAIN:
-        top = plain.highest_of(table.best_gain)
+    top = _highest_evb(needs, table.best_gain) if kind == BY_EVB else -math.inf
     ties = 0
     for state in rolled(len(tied) // action_count(table)):
         own_need = needs.flat[state]

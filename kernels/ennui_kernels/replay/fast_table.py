@@ -162,7 +162,8 @@ def _change_learning(table: FastTable, before: Learning, learning: Learning) -> 
 
 @tuned(plain.forget, FastTable)
 def _forget(table: FastTable, world: World, known_map: bool, learning: Learning) -> None:
-    states, actions = len(world.offered), len(table.actions)
+    states = len(world.offered)
+    actions = len(table.actions)
     for pair in rolled(len(table.first_in)):
         table.first_in[pair] = _end_of_list(table)
         table.next_in[pair] = _end_of_list(table)
@@ -189,6 +190,7 @@ def _forget(table: FastTable, world: World, known_map: bool, learning: Learning)
         table.lead[state] = 0.0
         table.value.flat[state] = 0.0
         _set_gains(table, state, table.q[state])
+    table.rival_weight[states] = 1.0  # or scoring the idle state would divide 0 by 0
 
 
 @tuned(plain.see, FastTable)

@@ -77,7 +77,7 @@ def choose_replay(
     """
     value = table.value.flat[position]
     _score_pairs(search.scores, table, successor, position, run, value)
-    best = highest_of(search.scores)
+    best = _highest_score(search.scores)
     if best == -math.inf:
         return Rest(NONE, math.nan, 0.0)
     if best <= run.replay_tolerance:
@@ -118,8 +118,7 @@ def _score_pairs(
 
 
 @helper
-def highest_of(scores: Vectors) -> float:
-    """Find the highest number in a row."""
+def _highest_score(scores: Vectors) -> float:
     top = splat_like(scores, -math.inf)
     for block in rolled(len(scores)):
         top = larger(scores[block], top)
@@ -171,7 +170,7 @@ def choose_replay_in_break(search: Any, table: Any, needs: Vectors, tolerance: f
     for pair in range(pairs):
         gain = table.gain.flat[pair]
         scores.flat[pair] = priority(BY_EVB, gain, needs.flat[pair // action_count(table)])
-    best = highest_of(scores)
+    best = _highest_score(scores)
     if best > tolerance:
         for pair in range(pairs):
             if scores.flat[pair] >= TIE * best:
