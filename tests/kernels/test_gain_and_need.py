@@ -87,12 +87,12 @@ def test_need_agrees_with_mattar_and_daws_code(case):
     states = case["n_states"]
     matrix = np.array(case["T"], float)
     edges = np.argwhere(matrix).T.copy()
-    transitions = need.Transitions(*edges, matrix[*edges])
-    band = need.new_band(transitions, states)
-    found = np.zeros(states)
+    transitions = need.Transitions(*edges, matrix[*edges], hub=states)
+    band = need.new_band(transitions)
+    found = np.zeros(states + 1)
     go_on = np.zeros(1, np.uint8)
     solve(found, transitions, band, case["current_state"], float(case["gamma"]), go_on)
-    np.testing.assert_allclose(found, case["expected_need"], rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(found[:-1], case["expected_need"], rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize("beta", [0.01, 5, 90, 1000])

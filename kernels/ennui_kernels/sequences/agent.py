@@ -14,7 +14,7 @@ from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.equations import backup, policy_gain
 from ennui_kernels.replay.fast_table import FastTable, Learning, new_fast_table, set_q
-from ennui_kernels.replay.table import NONE, draw_action, forget
+from ennui_kernels.replay.table import draw_action, forget
 from ennui_kernels.replay.world import CYCLE, MAZE_ACTIONS, World
 from ennui_kernels.sequences.equations import priority
 from ennui_kernels.sequences.need import (
@@ -23,6 +23,7 @@ from ennui_kernels.sequences.need import (
     learn_transition,
     new_band,
     new_transitions,
+    reset_transitions,
 )
 from ennui_kernels.simd import highest
 from ennui_kernels.streams import Stream, integer_below, new_streams, rewind_all, uniform
@@ -37,9 +38,8 @@ class Agent(NamedTuple):
     table: FastTable
     transitions: Transitions
     band: Band
-    needs: Floats  # of each state, in the bout at hand
+    needs: Floats  # of each state and the hub, in the bout at hand
     is_terminal: Flags  # it knows the map
-    sole_start: Integers  # by place in `ends`: the place of its only start in `starts`, or NONE
     sequence: Integers  # the pairs of the sequence being replayed; callers keep its length
     new_q: Floats  # what backing the sequence up would make of each pair's Q
     tied: Integers  # room for the pairs that tie
@@ -50,14 +50,13 @@ def new_agent(worlds: World, sole_start: Integers) -> Agent:
     """Allocate an agent for a maze, which is the only one of `worlds`."""
     is_terminal = worlds.is_terminal[0]
     states = len(is_terminal)
-    transitions = new_transitions(worlds)
+    transitions = new_transitions(worlds, sole_start)
     return Agent(
         table=new_fast_table(worlds),
         transitions=transitions,
-        band=new_band(transitions, states),
-        needs=np.zeros(states),
+        band=new_band(transitions),
+        needs=np.zeros(states + 1),
         is_terminal=is_terminal,
-        sole_start=sole_start,
         sequence=np.zeros(states, np.int64),
         new_q=np.zeros(states),
         tied=np.zeros(MAZE_ACTIONS * states, np.int64),
@@ -80,25 +79,11 @@ def learning_of(run: Run) -> Learning:
 
 @helper
 def begin_run(agent: Agent, run: Run, world: World) -> None:
-    """Forget the last run. T starts as the uniform policy's, with each end leading to a start."""
+    """Forget the last run."""
     rewind_all(agent.streams, run)
     known_map = True
     forget(agent.table, world, known_map, learning_of(run))
-    chance = agent.transitions.chance
-    pairs = len(world.next_state)
-    for pair in range(pairs):
-        chance[pair] = 0.0 if agent.is_terminal[pair // MAZE_ACTIONS] else 1 / MAZE_ACTIONS
-
-    starts = len(world.starts)
-    for end in range(len(world.ends)):
-        is_foreseen = run.start_order == CYCLE and agent.sole_start[end] != NONE
-        following = (agent.sole_start[end] + 1) % starts
-        for start in range(starts):
-            edge = pairs + starts * end + start
-            if is_foreseen:
-                chance[edge] = 1.0 if start == following else 0.0
-            else:
-                chance[edge] = 1 / starts
+    reset_transitions(agent.transitions, world, run.start_order == CYCLE)
 
 
 @helper

@@ -3,6 +3,9 @@
 Need is read only in a bout, so a move changes T alone, and each bout solves for its row. That is
 Gaussian elimination, which a matrix like I - γ T allows with no exchange of rows. Cells are
 numbered row by row, so T is 0 away from a band along its diagonal, and only that band is stored.
+
+An edge from every end to every start would fill the band out. So they meet in one more state, the
+*hub*, which comes last and takes no time to pass through.
 """
 
 from typing import NamedTuple
@@ -11,17 +14,23 @@ import numpy as np
 
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.replay.table import NONE
 from ennui_kernels.replay.world import MAZE_ACTIONS, World
 from ennui_kernels.simd import natural, rolled
 from ennui_kernels.stopping import stopped
 
 
 class Transitions(NamedTuple):
-    """T as a list of edges: first one for each pair, then one from each end to each start."""
+    """T as a list of edges.
+
+    In order they are: each pair; each end to the hub; each end to the start that follows it in a
+    cycle, or to the hub again if that is not known; and the hub to each start.
+    """
 
     origin: Integers
     arrival: Integers
     chance: Floats
+    hub: int
 
 
 class Band(NamedTuple):
@@ -38,23 +47,47 @@ class Band(NamedTuple):
     diagonal: Floats
 
 
-def new_transitions(worlds: World) -> Transitions:
-    """List the edges of a maze, which is the only one of `worlds`."""
-    moves = worlds.next_state[0].astype(np.int64)
+def new_transitions(worlds: World, sole_start: Integers) -> Transitions:
+    """List the edges of a maze, which is the only one of `worlds`.
+
+    `sole_start` has, for each end, the place in `starts` of the only one that reaches it, or NONE.
+    """
+    moves = worlds.next_state[0]
     starts = worlds.starts[0]
-    origin = np.append(np.arange(len(moves)) // MAZE_ACTIONS, worlds.ends.repeat(len(starts)))
-    arrival = np.append(moves, np.tile(starts, len(worlds.ends)))
-    return Transitions(origin, arrival, chance=np.zeros(len(origin)))
+    ends = worlds.ends
+    hub = len(worlds.cell_of)
+    is_foreseen = (sole_start != NONE) & (len(starts) > 1)
+    following = np.where(is_foreseen, starts[(sole_start + 1) % len(starts)], hub)
+    states = np.arange(len(moves)) // MAZE_ACTIONS
+    origin = np.concatenate([states, ends, ends, np.full(len(starts), hub)])
+    arrival = np.concatenate([moves, np.full(len(ends), hub), following, starts])
+    return Transitions(origin, arrival, np.zeros(len(origin)), hub)
 
 
-def new_band(transitions: Transitions, states: int) -> Band:
+def new_band(transitions: Transitions) -> Band:
     """Allocate the narrowest band that holds every edge."""
-    origin, arrival, _ = transitions
+    origin, arrival, _, hub = transitions
+    states = hub + 1
     first = np.arange(states)
     np.minimum.at(first, np.maximum(origin, arrival), np.minimum(origin, arrival))
     ends = np.cumsum(np.arange(states) - first)
     lower, upper = np.zeros((2, ends[-1]))
     return Band(first, ends - np.arange(states), lower, upper, diagonal=np.zeros(states))
+
+
+@helper
+def reset_transitions(transitions: Transitions, world: World, in_a_cycle: bool) -> None:
+    """Make T the uniform policy's. An end leads to all starts, or to the next of a cycle."""
+    chance = transitions.chance
+    pairs = len(world.next_state)
+    ends = len(world.ends)
+    for pair in range(pairs):
+        chance[pair] = 0.0 if world.is_terminal[pair // MAZE_ACTIONS] else 1 / MAZE_ACTIONS
+    for end in range(ends):
+        chance[pairs + end] = 0.0 if in_a_cycle else 1.0
+        chance[pairs + ends + end] = 1.0 if in_a_cycle else 0.0
+    for edge in range(pairs + 2 * ends, len(chance)):
+        chance[edge] = 1 / len(world.starts)
 
 
 @helper
@@ -95,7 +128,8 @@ def _fill(band: Band, transitions: Transitions, gamma: float) -> None:
     for edge in rolled(len(transitions.chance)):
         row = transitions.arrival[edge]
         column = transitions.origin[edge]
-        share = gamma * transitions.chance[edge]
+        discount = 1.0 if column == transitions.hub else gamma
+        share = discount * transitions.chance[edge]
         if column < row:
             band.lower[band.offset[row] + column] -= share
         elif column > row:

@@ -65,10 +65,9 @@ def _work(columns: Columns) -> Any:
 
 
 def _memory(shape: Shape) -> float:
-    """Estimate the bytes of T's band. An end or a start may widen it by a whole row and column."""
+    """Estimate the bytes of T's band, which is a row of the maze wide on either side."""
     maze = parse_maze(shape["maze"])
-    widening = len(maze.reaches) + len(maze.reaches.T)
-    return 16.0 * maze.height * maze.width * (maze.width + widening)
+    return 16.0 * maze.height * maze.width**2
 
 
 MODEL = Model(
