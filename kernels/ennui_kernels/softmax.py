@@ -12,6 +12,8 @@ from ennui_kernels.simd import Vector
 
 MODERATE = 100.0
 """Log weights within this can be exponentiated, and the results multiplied, with no loss."""
+SATURATED = 38.0
+"""Log odds past which a sigmoid is 0 or 1 in double precision."""
 
 
 class Rivals(NamedTuple):

@@ -8,12 +8,13 @@ needs no exponential. `fast_gain.covers` says which runs come here.
 import math
 
 from ennui_kernels.arrays import Floats, Integers
+from ennui_kernels.bandit import fast_spectrum
 from ennui_kernels.bandit.equations import NEGLIGIBLE, TAIL_SDS, binomial_chance, improvement
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.simd import quad
-from ennui_kernels.softmax import sigmoid
+from ennui_kernels.softmax import SATURATED, sigmoid
 
-_SATURATED = 38.0  # log odds past which a sigmoid is 0 or 1 in double precision
+_NODES_A_TERM = 60  # of the integral, that take as long as one term of the sum over sizes
 
 
 @helper
@@ -50,7 +51,7 @@ def gain(
         lead = -lead
 
     # Start at the lowest x, in strides, at which neither p' nor the chance of x is negligible.
-    lowest = max((-_SATURATED - odds) / (beta * stride), -TAIL_SDS * math.sqrt(drifts))
+    lowest = max((-SATURATED - odds) / (beta * stride), -TAIL_SDS * math.sqrt(drifts))
     lowest = min(lowest, drifts + 1.0)
     ups = max(0, math.ceil((drifts + lowest) / 2))
 
@@ -59,7 +60,7 @@ def gain(
         chance = binomial_chance(ups, drifts, log_factorial)
         while ups <= drifts and (chance > NEGLIGIBLE or 2 * ups < drifts):
             x = (2 * ups - drifts) * stride
-            if odds + beta * x > _SATURATED:
+            if odds + beta * x > SATURATED:
                 # p' is 1 from here on, and the sum of chance × x is stride × ups × chance.
                 total += lead * _upper_tail(ups, drifts, chance) + stride * ups * chance
                 break
@@ -78,7 +79,13 @@ def mixed_gain(
     drifts: Integers,
     log_factorial: Floats,
 ) -> float:
-    """Compute the gain for strides of several sizes: `gain`, from each sum of the last two."""
+    """Compute the gain for strides of several sizes: `gain`, from each sum of the last two.
+
+    Where those sums are many, and β is not vast, `fast_spectrum` is sooner done.
+    """
+    terms = (drifts[1] + 1.0) * (drifts[2] + 1.0)
+    if _NODES_A_TERM * terms > fast_spectrum.node_count(odds, beta, strides, drifts):
+        return fast_spectrum.gain(odds, lead, beta, strides, drifts)
     total = 0.0
     for second in range(drifts[1] + 1):
         second_chance = binomial_chance(second, drifts[1], log_factorial)
