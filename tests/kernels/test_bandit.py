@@ -289,3 +289,47 @@ def test_each_equation_of_the_agent_moves_what_it_makes_of_a_persons_trials():
     cases = [case | {"data": data} for case in PLAIN_CASES]
     of_the_world = {"draw_values", "drift_values", "pull"}
     assert idle_equations("bandit.md", "bandit", cases) == of_the_world
+
+
+@pytest.mark.parametrize("beta", [0.01, 5, 100, 1e5])
+@pytest.mark.parametrize("sizes", [(1, 0.7, 0.3), (1, 2**0.5, 0), (30, 0.001, 2)], ids=str)
+@pytest.mark.parametrize("other_mean", [1, 20])
+def test_the_gain_of_several_sizes_of_drift_is_the_plain_sum(beta, sizes, other_mean):
+    phases = [{"trials": 20, "arm_drift": [size, 0]} for size in sizes]
+    params = {"beta": beta, "arm_mean": [0, other_mean], "forced_arm": 1, "phases": phases}
+    tuned, plain = ennui.simulate("bandit", grid={"tuned": [True, False]}, **params).voi.values
+    assert plain.max() > 0
+    np.testing.assert_allclose(tuned, plain, rtol=1e-11, atol=1e-11)
+
+
+@pytest.mark.parametrize("belief", ["lattice", "gaussian"])
+@pytest.mark.parametrize("beta", [0, 0.5, 500])
+def test_many_arms_with_ties_have_the_plain_gains(belief, beta):
+    params = {"arm_mean": np.arange(21) % 5, "arm_drift": 1, "belief": belief, "beta": beta}
+    result = ennui.simulate("bandit", 2, grid={"tuned": [True, False]}, trials=30, **params)
+    np.testing.assert_allclose(*result.voi.values, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"choice": "mean"}, {"choice": "sd"}, {"choice": "voi"}, {"belief": "delta"}],
+    ids=str,
+)
+def test_sets_that_learn_in_lanes_have_the_bits_that_they_have_alone(params):
+    rng = np.random.default_rng(0)
+    data = {
+        "block": np.repeat([1, 2], [30, 23]),
+        "trial": np.cumsum(rng.choice([1, 1, 1, 3], 53)),
+        "choice": np.where(rng.random(53) < 0.1, np.nan, rng.integers(0, 3, 53)),
+        "forced": rng.random(53) < 0.1,
+        "reward": rng.normal(size=53),
+    }
+    free = ["beta", "learning_rate", "arm_noise", "arm_drift_1", "arm_persistence", "arm_mean_0"]
+    params = {"belief": "gaussian", "arm_mean": [0, 0, 0], "arm_drift": 1} | params
+    sets = rng.random((21, len(free)))
+    sets[3, 2] = 0  # no noise
+    sets[5, 4] = 1  # no decay
+    function = ennui.likelihood("bandit", data, free, arm_prior_sd=2, arm_age=2, **params)
+    plain = ennui.likelihood("bandit", data, free, arm_prior_sd=2, arm_age=2, tuned=False, **params)
+    assert function(sets).tolist() == [function(each) for each in sets]
+    np.testing.assert_allclose(function(sets), plain(sets), rtol=1e-8)

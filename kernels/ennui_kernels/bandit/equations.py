@@ -9,7 +9,8 @@ where `odds` is the logarithm of p / (1 - p), and `lead` is m less the other arm
 mean. The distribution of x is symmetric, so the gain is unchanged when `odds` and `lead` both
 change sign.
 
-`voi`, `q_voi` and `with_lapse` also serve vectors of trials, and so must keep to plain arithmetic.
+`voi`, `q_voi`, `with_lapse`, `noisy_update`, `delta_update` and `shrunk` also serve vectors, and so
+must keep to plain arithmetic.
 """
 
 import math
@@ -97,8 +98,15 @@ def kalman_update(mean: float, variance: float, reward: float, noise: float) -> 
     """
     if noise == 0.0:
         return reward, 0.0
-    trust = variance / (variance + noise**2)  # the Kalman gain
-    return mean + trust * (reward - mean), trust * noise**2
+    return noisy_update(mean, variance, reward, noise)
+
+
+@helper
+def noisy_update(mean: float, variance: float, reward: float, noise: float) -> tuple[float, float]:
+    """Do as `kalman_update`, where there is noise."""
+    noise_variance = noise * noise
+    trust = variance / (variance + noise_variance)  # the Kalman gain
+    return mean + trust * (reward - mean), trust * noise_variance
 
 
 @helper
@@ -112,6 +120,12 @@ def decayed(value: float, centre: float, persistence: float) -> float:
     """Shrink a value's distance from `centre` to the share `persistence` of itself."""
     if persistence == 1.0:
         return value  # to the bit
+    return shrunk(value, centre, persistence)
+
+
+@helper
+def shrunk(value: float, centre: float, persistence: float) -> float:
+    """Do as `decayed`, where `persistence` is under 1."""
     return centre + persistence * (value - centre)
 
 

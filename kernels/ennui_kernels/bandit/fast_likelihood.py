@@ -1,8 +1,9 @@
 """The summed log-likelihood of `drivers.follow`, with a trial to a lane.
 
 Along a person's trials, beliefs do not depend on the policy. So the plain agent's beliefs are first
-collected for every scored trial, once for all runs that learn alike. The policy is then found for a
-group of trials at a time, as many as a vector has lanes.
+collected for every scored trial, once for all runs that learn alike. Other runs go on from there in
+`fast_beliefs`. The policy is then found for a group of trials at a time, as many as a vector has
+lanes.
 """
 
 import math
@@ -15,6 +16,7 @@ from ennui_kernels.arrays import Floats, Integers, Records
 from ennui_kernels.bandit import equations, fast_gaussian
 from ennui_kernels.bandit.agent import Agent, need_of, update_beliefs
 from ennui_kernels.bandit.drivers import catch_up
+from ennui_kernels.bandit.fast_beliefs import Learners, copy_lane, learn_together
 from ennui_kernels.bandit.fast_gaussian import exp
 from ennui_kernels.bandit.rules import (
     BY_MEAN,
@@ -37,6 +39,7 @@ from ennui_kernels.simd import (
     larger,
     log,
     rolled,
+    smaller,
     splat,
     sqrt,
     vectors,
@@ -83,7 +86,8 @@ class ScoredTrials(NamedTuple):
     last_pulled: Floats  # 1 for the arm pulled before
     trials_left: Floats  # by group and lane
     phase: Integers  # by group and lane
-    log_weight: Floats  # by arm and lane: room for the group at hand
+    gain: Floats  # these two are by arm and lane: room for the group at hand
+    log_weight: Floats
 
 
 class _Choosing(NamedTuple):
@@ -108,8 +112,8 @@ def new_scored_trials(trial_count: int, arm_count: int) -> ScoredTrials:
     mean, variance, chosen, last_pulled = np.asarray(vectors(4, groups, arm_count))
     trials_left = np.zeros((groups, LANES))
     phase = np.zeros((groups, LANES), np.int64)
-    log_weight = np.asarray(vectors(arm_count))
-    return ScoredTrials(mean, variance, chosen, last_pulled, trials_left, phase, log_weight)
+    gain, log_weight = np.asarray(vectors(2, arm_count))
+    return ScoredTrials(mean, variance, chosen, last_pulled, trials_left, phase, gain, log_weight)
 
 
 @subroutine
@@ -188,28 +192,65 @@ def _noise_in(noises: Floats, phase: Integers, arm: int) -> Vector:
     return noise
 
 
+class _Softmax(NamedTuple):
+    """softmax(β m) in each trial of a group, with the best mean lowered to the second best.
+
+    So every weight keeps its digits, however far the best arm leads.
+    """
+
+    best: Vector
+    second: Vector
+    weight: Vector  # summed over all arms but the best
+    shortfall: Vector  # of their means from the second best, weighted
+    scale: Vector  # the weight of the second best, where the best has 1
+
+
 @helper
-def _gains(run: _Choosing, noise: Vector, means: Vectors, variance: Vector, arm: int) -> Vector:
-    """Find one arm's gain (Eq. 11) in each trial of a group, as `agent.gain_of` does in one."""
-    best_rival = splat(-math.inf)
-    for other in rolled(len(means)):
-        if other != arm:
-            best_rival = larger(best_rival, means[other])
+def _sum_softmax(beta: Vector, means: Vectors, weights: Vectors) -> _Softmax:
+    """Sum the softmax up, and fill `weights` with each arm's."""
+    best = splat(-math.inf)
+    second = splat(-math.inf)
+    for arm in rolled(len(means)):
+        second = larger(second, smaller(best, means[arm]))
+        best = larger(best, means[arm])
+    total = splat(-1.0)
+    shortfall = splat(0.0)
+    for arm in rolled(len(means)):
+        behind = smaller(means[arm] - second, 0.0)
+        weights[arm] = exp(larger(beta * behind, _LOWEST_LOG))
+        total = total + weights[arm]
+        shortfall = fma(weights[arm], behind, shortfall)
+    scale = exp(larger(beta * (second - best), _LOWEST_LOG))
+    return _Softmax(best, second, total, shortfall, scale)
 
-    rivals_weight = splat(0.0)
-    shortfall = splat(0.0)  # of the rivals' means from the best, weighted
-    for other in rolled(len(means)):
-        if other != arm:
-            behind = means[other] - best_rival
-            weight = exp(larger(run.beta * behind, _LOWEST_LOG))
-            rivals_weight = rivals_weight + weight
-            shortfall = fma(weight, behind, shortfall)
 
-    ahead = means[arm] - best_rival
-    sd = if_less(0.0, variance, run.alpha * variance / sqrt(variance + noise * noise), 0.0)
-    odds = run.beta * ahead - log(rivals_weight)
-    lead = ahead - shortfall / rivals_weight
-    return fast_gaussian.gains(odds, lead, run.beta, sd)
+@helper
+def _odds_and_lead(
+    softmax: _Softmax, beta: Vector, mean: Vector, weight: Vector
+) -> tuple[Vector, Vector]:
+    """Do as `agent.odds_and_lead` in each trial of a group, for an arm of this mean and weight."""
+    best, second, rest, rest_shortfall, scale = softmax
+    # Any arm but the best has the best for a rival, and the rest without itself.
+    others = rest - weight
+    others_shortfall = rest_shortfall - weight * (mean - second) + others * (second - best)
+    rivals_weight = if_less(mean, best, fma(scale, others, 1.0), rest)
+    shortfall = if_less(mean, best, scale * others_shortfall, rest_shortfall)
+    ahead = mean - if_less(mean, best, best, second)
+    return beta * ahead - log(rivals_weight), ahead - shortfall / rivals_weight
+
+
+@helper
+def _set_gains(run: _Choosing, noises: Floats, scored: ScoredTrials, group: int) -> None:
+    """Set each arm's gain (Eq. 11) in the trials of a group, as `agent.gain_of` does in one."""
+    means = in_lanes(scored.mean)[group]
+    weights = in_lanes(scored.log_weight)  # borrowed, since they are not yet set
+    softmax = _sum_softmax(run.beta, means, weights)
+    for arm in rolled(len(means)):
+        odds, lead = _odds_and_lead(softmax, run.beta, means[arm], weights[arm])
+        noise = _noise_in(noises, scored.phase[group], arm)
+        variance = in_lanes(scored.variance)[group][arm]
+        sd = if_less(0.0, variance, run.alpha * variance / sqrt(variance + noise * noise), 0.0)
+        in_lanes(scored.gain)[arm] = fast_gaussian.gains(odds, lead, run.beta, sd)
 
 
 @helper
@@ -221,11 +262,12 @@ def _set_log_weights(
     variances = in_lanes(scored.variance)[group]
     highest = splat(-math.inf)
     unread = splat(math.nan)  # VOI and the SD are dear, so a choice rule gets only what it reads
+    if run.choice == BY_VOI:
+        _set_gains(run, noises, scored, group)
     for arm in rolled(len(means)):
         mean = means[arm]
         if run.choice == BY_VOI:
-            noise = _noise_in(noises, scored.phase[group], arm)
-            gain = _gains(run, noise, means, variances[arm], arm)
+            gain = in_lanes(scored.gain)[arm]
             value = choice_value(run, mean, unread, equations.voi(gain, need))
         elif run.choice == BY_SD:
             value = choice_value(run, mean, sqrt(variances[arm]), unread)
@@ -300,16 +342,26 @@ def total_log_likelihood(
     share_beliefs: bool,
     agent: Agent,
     scored: ScoredTrials,
+    learners: Learners,
     totals: Floats,
 ) -> None:
     """Fill `totals` with each run's log-likelihood of a person's scored trials.
 
     With `share_beliefs`, which `learn_alike` decides, the first run's beliefs serve all. With one
     phase, give None for `phase_of`, and what only more phases need is compiled away.
+    `learners` has room for no trials unless it is to be used.
     """
+    has_learners = phase_of is None and len(learners.past_means) > 0
     for row in range(len(totals)):
-        if row == 0 or not share_beliefs:
+        if row == 0 or not (share_beliefs or has_learners):
             _collect_beliefs(phases, all_arms, row, phase_of, trials, agent, scored)
+        elif not share_beliefs:
+            lane = (row - 1) % LANES
+            if lane == 0:
+                learn_together(learners, phases[: len(totals)], all_arms, row, trials, agent)
+            copy_lane(learners.past_means, lane, scored.mean)
+            if phases[0, 0].choice != BY_MEAN:
+                copy_lane(learners.past_variances, lane, scored.variance)
         phase_count = 1
         if phase_of is not None:
             phase_count = phases.shape[1]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from ennui_kernels.bandit import drivers, fast_likelihood
+from ennui_kernels.bandit import drivers, fast_beliefs, fast_likelihood
 from ennui_kernels.bandit.rules import BY_MEAN, BY_SD, BY_UCB, LATTICE
 from ennui_kernels.bandit.task import NO_ARM
 from ennui_kernels.bandit.world import Payoffs, new_world
@@ -57,9 +57,12 @@ def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Arra
     all_arms = all_arms_of(arguments)
     share_beliefs = fast_likelihood.learn_alike(free)
     agent = agent_for(runs, all_arms, 0)
-    scored = fast_likelihood.new_scored_trials(int(data["scored"].sum()), len(agent.mean))
+    scored_count = int(data["scored"].sum())
+    scored = fast_likelihood.new_scored_trials(scored_count, len(agent.mean))
+    learn_in_lanes = len(runs) > 2 and not share_beliefs and not arguments["changing"]
+    learners = fast_beliefs.new_learners(scored_count if learn_in_lanes else 0, len(agent.mean))
     phase_of = arguments["phase_of"] if arguments["changing"] else None
-    given = arguments["phases"], all_arms, phase_of, data, share_beliefs, agent, scored
+    given = arguments["phases"], all_arms, phase_of, data, share_beliefs, agent, scored, learners
     return functools.partial(fast_likelihood.total_log_likelihood, *given)
 
 

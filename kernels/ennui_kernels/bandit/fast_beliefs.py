@@ -1,0 +1,153 @@
+"""The beliefs along a person's trials, for several runs that learn differently: a run to a lane.
+
+It does as `agent.update_beliefs`, to the bit, for Gaussian beliefs and the delta rule. What is rare
+is left to the plain agent, one lane at a time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ennui_kernels.arrays import Floats, Record, Records
+from ennui_kernels.bandit import equations
+from ennui_kernels.bandit.agent import Agent
+from ennui_kernels.bandit.drivers import catch_up
+from ennui_kernels.bandit.rules import DELTA
+from ennui_kernels.bandit.task import NO_ARM, Arms, arms_at
+from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.simd import (
+    LANES,
+    Vector,
+    if_less,
+    in_lanes,
+    natural,
+    rolled,
+    splat,
+    vectors,
+    with_lane,
+)
+
+
+class Learners(NamedTuple):
+    """A vector of agents. Unless a comment says otherwise, an array is by arm and lane."""
+
+    mean: Floats
+    variance: Floats
+    # The arms' parameters. A drift turns a variance v into kept × v + added.
+    centre: Floats
+    persistence: Floats
+    noise: Floats
+    kept: Floats
+    added: Floats
+    # The beliefs before each scored trial, by trial, arm and lane
+    past_means: Floats
+    past_variances: Floats
+
+
+def new_learners(trial_count: int, arm_count: int) -> Learners:
+    """Allocate room for so many scored trials, in whole groups."""
+    padded_count = LANES * math.ceil(trial_count / LANES)
+    by_arm = np.asarray(vectors(7, arm_count))
+    by_trial = np.asarray(vectors(2, padded_count, arm_count))
+    return Learners(*by_arm, *by_trial)
+
+
+@helper
+def _row_in(lane: int, first: int, phases: Records) -> int:
+    """Give a lane's run. The last run fills any lanes that are to spare."""
+    return min(first + lane, len(phases) - 1)
+
+
+@helper
+def _set_arms(learners: Learners, lane: int, arms: Arms) -> None:
+    for arm in rolled(len(learners.mean)):
+        persistence = arms.persistence[arm]
+        learners.centre[arm, lane] = arms.mean[arm]
+        learners.persistence[arm, lane] = persistence
+        learners.noise[arm, lane] = arms.noise[arm]
+        learners.kept[arm, lane] = equations.drifted_variance(1.0, 0.0, persistence, 1)
+        learners.added[arm, lane] = equations.drifted_variance(0.0, arms.drift[arm], persistence, 1)
+
+
+@helper
+def _catch_up(
+    learners: Learners, lane: int, agent: Agent, run: Record, arms: Arms, trial: Record
+) -> None:
+    """Lend one lane's beliefs to the plain agent, who brings them up to a trial."""
+    for arm in rolled(len(agent.mean)):
+        agent.mean[arm] = learners.mean[arm, lane]
+        agent.variance[arm] = learners.variance[arm, lane]
+    catch_up(agent, run, arms, trial)
+    for arm in rolled(len(agent.mean)):
+        learners.mean[arm, lane] = agent.mean[arm]
+        learners.variance[arm, lane] = agent.variance[arm]
+
+
+@helper
+def _learn(learners: Learners, is_delta: bool, rate: Vector, arm: int, reward: float) -> None:
+    """Do as `rules.learn`."""
+    means = in_lanes(learners.mean)
+    variances = in_lanes(learners.variance)
+    if is_delta:
+        means[arm] = equations.delta_update(means[arm], reward, rate)
+        return
+    noise = in_lanes(learners.noise)[arm]
+    mean, variance = equations.noisy_update(means[arm], variances[arm], reward, noise)
+    means[arm] = if_less(0.0, noise, mean, reward)
+    variances[arm] = if_less(0.0, noise, variance, 0.0)
+
+
+@helper
+def _expect_drift(learners: Learners, is_delta: bool, arm: int) -> None:
+    """Allow in one arm's belief for one unseen drift."""
+    means = in_lanes(learners.mean)
+    variances = in_lanes(learners.variance)
+    persistence = in_lanes(learners.persistence)[arm]
+    decayed = equations.shrunk(means[arm], in_lanes(learners.centre)[arm], persistence)
+    means[arm] = if_less(persistence, 1.0, decayed, means[arm])
+    if not is_delta:
+        kept = in_lanes(learners.kept)[arm]
+        variances[arm] = kept * variances[arm] + in_lanes(learners.added)[arm]
+
+
+@subroutine
+def learn_together(
+    learners: Learners, phases: Records, all_arms: Arms, first: int, trials: Records, agent: Agent
+) -> None:
+    """Fill the past beliefs of the runs from `first` on, which have one phase."""
+    is_delta = phases[first, 0].belief == DELTA
+    rate = splat(0.0)
+    for lane in rolled(LANES):
+        row = _row_in(lane, first, phases)
+        rate = with_lane(rate, lane, phases[row, 0].learning_rate)
+        _set_arms(learners, lane, arms_at(all_arms, row, 0))
+
+    count = 0
+    for index in rolled(len(trials)):
+        trial = trials[index]
+        if trial.begins or trial.skipped > 0:
+            for lane in rolled(LANES):
+                row = _row_in(lane, first, phases)
+                _catch_up(learners, lane, agent, phases[row, 0], arms_at(all_arms, row, 0), trial)
+        if trial.scored:
+            for arm in rolled(len(learners.mean)):
+                in_lanes(learners.past_means)[count][arm] = in_lanes(learners.mean)[arm]
+                in_lanes(learners.past_variances)[count][arm] = in_lanes(learners.variance)[arm]
+            count += 1
+        if trial.choice != NO_ARM:
+            _learn(learners, is_delta, rate, trial.choice, trial.reward)
+        for arm in rolled(len(learners.mean)):
+            _expect_drift(learners, is_delta, arm)
+
+
+@helper
+def copy_lane(past: Floats, lane: int, by_group: Floats) -> None:
+    """Copy one run's past beliefs into an array by group, arm and lane, with a trial to a lane."""
+    for group in rolled(len(by_group)):
+        for arm in rolled(past.shape[1]):
+            found = splat(0.0)
+            for place in range(LANES):
+                trial = LANES * group + place
+                found = with_lane(found, place, past[natural(trial), arm, natural(lane)])
+            in_lanes(by_group)[group][arm] = found
