@@ -58,13 +58,17 @@ def gain(
     total = 0.0
     if ups <= drifts:
         chance = binomial_chance(ups, drifts, log_factorial)
+        # p' / (1 - p') grows by the same factor from each x to the next.
+        ratio = math.exp(odds + beta * (2 * ups - drifts) * stride)
+        growth = math.exp(2 * beta * stride)
         while ups <= drifts and (chance > NEGLIGIBLE or 2 * ups < drifts):
             x = (2 * ups - drifts) * stride
             if odds + beta * x > SATURATED:
                 # p' is 1 from here on, and the sum of chance × x is stride × ups × chance.
                 total += lead * _upper_tail(ups, drifts, chance) + stride * ups * chance
                 break
-            total += chance * (lead + x) * sigmoid(odds + beta * x)
+            total += chance * (lead + x) * ratio / (1.0 + ratio)
+            ratio *= growth
             chance *= (drifts - ups) / (ups + 1)
             ups += 1
     return total - sigmoid(odds) * lead
