@@ -31,14 +31,19 @@ def register_replacements(digest: str, replacements: Mapping[Rule, Rule]) -> str
     return mark
 
 
+@functools.cache
+def _mark_among(fields: tuple[str, ...]) -> str | None:
+    return next(filter(_MARK.fullmatch, fields), None)
+
+
 def _replacement(default: Rule, fields: Iterable[str]) -> Rule | None:
     """Find what replaces a rule in records with these fields, if anything does."""
-    for field in fields:
-        if field in _REPLACEMENTS:
-            return _REPLACEMENTS[field].get(default)
-        if _MARK.fullmatch(field):  # the bundled rules must never stand in for a variant's
-            raise RuntimeError("this process has not loaded the variant's rules")
-    return None
+    mark = _mark_among(tuple(fields))
+    if mark is None:
+        return None
+    if mark not in _REPLACEMENTS:  # the bundled rules must never stand in for a variant's
+        raise RuntimeError("this process has not loaded the variant's rules")
+    return _REPLACEMENTS[mark].get(default)
 
 
 class FaultyRule(Exception):
