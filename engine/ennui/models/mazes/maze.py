@@ -59,39 +59,44 @@ class Maze:
     @functools.cached_property
     def is_terminal(self) -> Array:
         """Whether each cell ends the episode."""
-        return np.isin(self.marks, list(self.rewards))
+        return np.array([mark in self.rewards for mark in "".join(self.rows)])
 
     @functools.cached_property
     def moves(self) -> Array:
         """The cell that each action leads to, by cell and action. A bump leads to the same cell."""
-        cells = np.arange(len(self.marks))
+        neighbours = _neighbours(self.height, self.width)
+        cells = np.arange(len(neighbours))[:, None]
         is_wall = self.marks == "#"
-        grid = np.where(is_wall, -1, cells).reshape(self.height, self.width)
-        walled_in = np.pad(grid, 1, constant_values=-1)
-        row, column = divmod(cells, self.width)
-        by_action = [walled_in[row + 1 + down, column + 1 + right] for down, right in _MOVES]
-        neighbours = np.array(by_action).T
-        stays = (neighbours < 0) | is_wall[:, None]
-        return np.where(stays, cells[:, None], neighbours)
+        return np.where(is_wall[neighbours] | is_wall[:, None], cells, neighbours)
 
     @functools.cached_property
     def reaches(self) -> Array:
         """Whether a start can reach a terminal cell, by start and terminal cell."""
         moves = self.moves.tolist()
         ends = np.flatnonzero(self.is_terminal).tolist()
-
-        def next_cells(cell: int) -> Iterable[int]:
-            return () if self.is_terminal[cell] else moves[cell]
+        for end in ends:
+            moves[end] = []
 
         regions: list[set[int]] = []  # starts that can reach each other share one
         by_start = []
         for start in np.flatnonzero(self.marks == "S").tolist():
             region = next((known for known in regions if start in known), None)
             if region is None:
-                region = reachable({start}, next_cells)
+                region = reachable({start}, moves.__getitem__)
                 regions.append(region)
             by_start.append([end in region for end in ends])
         return np.array(by_start, bool)
+
+
+@functools.lru_cache(maxsize=16)
+def _neighbours(height: int, width: int) -> Array:
+    """Give the moves in a grid that has no walls but its edge."""
+    row, column = divmod(np.arange(height * width), width)
+    by_action = [
+        width * (row + down).clip(0, height - 1) + (column + right).clip(0, width - 1)
+        for down, right in _MOVES
+    ]
+    return np.column_stack(by_action)
 
 
 def reachable(starts: set[int], successors: Callable[[int], Iterable[int]]) -> set[int]:
@@ -99,9 +104,10 @@ def reachable(starts: set[int], successors: Callable[[int], Iterable[int]]) -> s
     found = set(starts)
     frontier = list(starts)
     while frontier:
-        new = set(successors(frontier.pop())) - found
-        found |= new
-        frontier += new
+        for node in successors(frontier.pop()):
+            if node not in found:
+                found.add(node)
+                frontier.append(node)
     return found
 
 
@@ -109,14 +115,14 @@ def read_maze(given: str, folder: Path) -> str:
     """Give a maze's text, from a bundled name, from the text as typed, or from a file's path."""
     bundled = _bundled_mazes()
     if given in bundled:
-        return parse_maze(bundled[given]).text
+        return _checked_text(bundled[given])
 
     # "HARD" could be a row of cells, but is more likely a bundled name in the wrong case.
     is_one_row = re.fullmatch(r"[.#A-Z]+", given) and given.lower() not in bundled
     if is_one_row or "\n" in given or "\r" in given:
         location = "as typed" if len(given) > _LONGEST_QUOTED else repr(given)
         with located(location):
-            return parse_maze(given).text
+            return _checked_text(given)
 
     path = folder / Path(given).expanduser()
     if not path.exists():
@@ -124,7 +130,7 @@ def read_maze(given: str, folder: Path) -> str:
         raise BadInput(f'"{given}" is not a bundled maze, and there is no file {path}. {hint}')
     text = read_text(path, _MOST_BYTES)
     with located(f'"{given}"'):
-        return parse_maze(text).text
+        return _checked_text(text)
 
 
 @functools.cache
@@ -137,17 +143,28 @@ def _bundled_mazes() -> dict[str, str]:
     return texts
 
 
+def _checked_text(text: str) -> str:
+    """Check a maze as it was typed, and give its `Maze.text`."""
+    maze = parse_maze(text)
+    _check_connected(maze)
+    return maze.text
+
+
 @functools.lru_cache(maxsize=1024)
 def parse_maze(text: str) -> Maze:
-    """Make a maze of its text, and check it."""
+    """Make a maze of its text."""
     rows, rewards = _parse_lines(text)
     marks = "".join(rows)
     if "G" in marks:
         rewards.setdefault("G", 1.0)
     _check_marks(marks, rewards)
-    maze = Maze(tuple(rows), rewards)
-    _check_connected(maze)
-    return maze
+    return Maze(tuple(rows), rewards)
+
+
+def height_and_width(text: str) -> tuple[int, int]:
+    """Measure a maze that has been read. That is asked for too often to parse it each time."""
+    rows = [line for line in text.splitlines() if "=" not in line]
+    return len(rows), len(rows[0])
 
 
 def _parse_lines(text: str) -> tuple[list[str], dict[str, float]]:
