@@ -288,6 +288,9 @@ class Sheet:
             return column
         if column.dtype.kind == "f":
             return _whole_if_all_are(column)
+        with contextlib.suppress(TypeError, ValueError):
+            if _cells_mostly_differ(column) and not _would_lose_as_numbers(column):
+                return _whole_if_all_are(self._numbers_at_once(column))
         codes, texts = self.distinct(header)
         if not _would_lose_as_numbers(texts):
             with contextlib.suppress(BadInput):
@@ -352,8 +355,8 @@ def _is_true_or_false(text: str) -> bool:
 
 
 def _would_lose_as_numbers(texts: Array) -> bool:
-    """Say whether distinct texts have a leading zero, too many digits for a float, or are flags."""
+    """Say whether texts have a leading zero, too many digits for a float, or are flags."""
     each_after_a_nul = "\0" + "\0".join(texts)
-    if re.search(r"\0(0\d|\d{16})", each_after_a_nul):
+    if re.search(r"\0\s*(0\d|\d{16})", each_after_a_nul):
         return True
-    return any(map(_is_true_or_false, texts[:3]))  # at most: true, false and missing
+    return any(map(_is_true_or_false, texts[:3]))  # flags have at most three distinct texts
