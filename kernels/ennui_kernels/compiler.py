@@ -34,6 +34,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _CALLED = {
     "_nrt": False,
     "error_model": "numpy",
+    "forceinline": False,  # or it would inherit that from a helper that calls it
     "no_cfunc_wrapper": True,
     "pipeline_class": HelperCompiler,
 }

@@ -175,6 +175,11 @@ def refresh_all(table: Any, settings: Any) -> None:
 @interface
 def refresh(table: Any, state: int, settings: Any) -> None:
     """Compute again all that depends on a state's Q, its actions or its VOI."""
+    _refresh(table, state, settings)  # a call, where an interface would be inlined
+
+
+@subroutine
+def _refresh(table: Table, state: int, settings: Any) -> None:
     actions = action_count(table)
     _set_policy(table, state, settings.beta)
     for pair in range(actions * state, actions * (state + 1)):
@@ -185,7 +190,7 @@ def refresh(table: Any, state: int, settings: Any) -> None:
         pair = table.next_in[pair]
 
 
-@subroutine
+@helper
 def _set_policy(table: Table, state: int, beta: float) -> None:
     """Set a state's softmax weights (Eq. 24), and V, which is Q averaged under them."""
     q = table.offered_q[state]
@@ -202,7 +207,7 @@ def _set_policy(table: Table, state: int, beta: float) -> None:
     table.value[state] = weighted_q / total if total else 0.0
 
 
-@subroutine
+@helper
 def _target_of(table: Table, pair: int, run: Run) -> float:
     """Compute the target of a remembered pair."""
     arrival = table.leads_to[pair]
@@ -216,7 +221,7 @@ def _target_of(table: Table, pair: int, run: Run) -> float:
     return found
 
 
-@subroutine
+@helper
 def _gain_of(table: Table, pair: int, run: Run) -> float:
     """Compute the gain of backing a pair up, or give -inf if it cannot be replayed."""
     state, action = divmod(pair, action_count(table))
