@@ -125,7 +125,10 @@ def remember(table: Any, pair: int, arrival: int, reward: float) -> None:
 def back_up(table: Any, pair: int, settings: Any) -> None:
     """Move a pair's Q toward its remembered outcome (Eq. 1)."""
     new_q = backup(table.q[pair], _target_of(table, pair, settings), settings.alpha)
-    change_q(table, pair, new_q, settings)
+    if new_q != table.q[pair]:
+        change_q(table, pair, new_q, settings)
+    else:  # only its outcome can be new
+        table.gain[pair] = _gain_of(table, pair, settings)
 
 
 @interface
