@@ -22,7 +22,8 @@ verify: .venv/with-dev
 	$(TEST) -m slow
 
 bench: .venv/with-bench
-	$(BENCH) bench/test_models.py bench/test_growth.py bench/test_fits.py bench/test_engine.py bench/test_pooling.py
+	$(BENCH) bench/test_regression.py bench/test_floors.py bench/test_models.py bench/test_growth.py \
+		bench/test_fits.py bench/test_engine.py bench/test_pooling.py
 
 regression: .venv/with-dev
 	$(BENCH) bench/test_regression.py

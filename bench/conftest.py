@@ -13,24 +13,44 @@ from ennui_kernels.simd import LANES
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 _ROWS = []
+_RECORD = Path(__file__).with_name("ratios.json")
+_ALLOWED = 1.25
+_ALLOWED_ELSEWHERE = 1.75  # ratios differ between processors by up to 40%
 
 
 @pytest.fixture
 def note():
-    """Adds a row. A missed target fails the benchmark, once all its rows are in."""
-    first = len(_ROWS)
+    """Adds a row. A goal that is not reached is marked so, and is no failure."""
 
-    def add(what, value, unit, target="", detail=""):
-        if target:
-            relation, bound = target.split()
-            target += "" if _RELATIONS[relation](value, float(bound)) else " MISSED"
-        _ROWS.append([what, f"{float(f'{value:.3g}'):,g} {unit}", target, detail])
+    def add(what, value, unit, goal="", detail=""):
+        if goal:
+            relation, bound = goal.split()
+            goal += "" if _RELATIONS[relation](value, float(bound)) else " NOT REACHED"
+        _ROWS.append([what, f"{float(f'{value:.3g}'):,g} {unit}", goal, detail])
 
-    yield add
-    missed = [
-        f"{what}: {figure}" for what, figure, target, _ in _ROWS[first:] if "MISSED" in target
-    ]
-    assert not missed, f"missed its target: {'; '.join(missed)}"
+    return add
+
+
+@pytest.fixture
+def hold(note):
+    """Adds a row for a ratio of times, and fails if that is well above its record.
+
+    With SAVE set in the environment, the ratio becomes this processor's record.
+    """
+
+    def add(what, found, goal=""):
+        ratio = 1 / found.speed
+        records = json.loads(_RECORD.read_text())
+        if os.environ.get("SAVE"):
+            records.setdefault(what, {})[CPU_NAME] = float(f"{ratio:.3g}")
+            _RECORD.write_text(json.dumps(records, indent=2, ensure_ascii=False) + "\n")
+        by_cpu = records[what]
+        cpu = CPU_NAME if CPU_NAME in by_cpu else max(by_cpu, key=by_cpu.get)
+        note(what, ratio, "×", goal, f"{found}; recorded on {cpu}: {by_cpu[cpu]}")
+        allowed = _ALLOWED if cpu == CPU_NAME else _ALLOWED_ELSEWHERE
+        assert ratio <= allowed * by_cpu[cpu], f"{what} has slowed"
+
+    return add
 
 
 @pytest.fixture(scope="session")
@@ -43,19 +63,29 @@ def yardstick(tmp_path_factory):
     return lambda name, *args: json.loads(subprocess.check_output([folder / name, *map(str, args)]))
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    """The environment under which a command is release 0.2.0's."""
-    folder = tmp_path_factory.mktemp("release")
+def _environment_of(commit, folder):
+    """The environment under which a command is that of an earlier commit."""
     here = Path(__file__).parent.parent
-    archive = subprocess.run(["git", "archive", "efcc390"], capture_output=True, cwd=here)
+    archive = subprocess.run(["git", "archive", commit], capture_output=True, cwd=here)
     if archive.returncode:
         pytest.skip("it needs the repository's history")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return {"PYTHONPATH": f"{folder}/engine{os.pathsep}{folder}/kernels"}
 
 
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """Release 0.2.0."""
+    return _environment_of("efcc390", tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """Release 0.1.0."""
+    return _environment_of("b354bf5", tmp_path_factory.mktemp("release"))
+
+
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(f"{CPU_NAME}, {LANES} lanes, {os.cpu_count()} cores")
-    for line in aligned([["Measure", "Figure", "Target", "From"], *_ROWS], left=True):
+    for line in aligned([["Measure", "Figure", "Goal", "From"], *_ROWS], left=True):
         terminalreporter.line(line)

@@ -232,7 +232,17 @@ def test_start(note):
 def test_first_start(model, note, tmp_path):
     cost = commands.ennui("run", write_study(1, model=model), NUMBA_CACHE_DIR=str(tmp_path))
     assert list(tmp_path.rglob("*.nbc"))
-    note(f"cold start, {model}", cost.seconds, "s", "< 20")
+    note(f"cold start, {model}", cost.seconds, "s", "< 10")
+
+
+@pytest.mark.parametrize("option", ["bumps = false", "trace = 0.3", "tuned = false"])
+def test_an_option_after_the_first_start(option, note, tmp_path):
+    first, second = (
+        commands.ennui("run", write_study(1, text), NUMBA_CACHE_DIR=str(tmp_path))
+        for text in ("", f"params.{option}")
+    )
+    ratio = second.seconds / first.seconds
+    note(f"replay's first start with {option}, after one without", ratio, "×", "< 1")
 
 
 @pytest.mark.parametrize(
@@ -243,7 +253,7 @@ def test_first_likelihood(model, data, note, tmp_path):
     script = f"import ennui; print(ennui.follow({model!r}, {data!r}).log_likelihood[0] < 0)"
     cost = commands.python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
     assert cost.output == "True\n"
-    note(f"cold start, {model}'s likelihood", cost.seconds, "s", "< 20")
+    note(f"cold start, {model}'s likelihood", cost.seconds, "s", "< 10")
 
 
 def test_interrupt(note):

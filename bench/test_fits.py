@@ -46,7 +46,8 @@ def test_a_likelihood_whose_sets_learn_differently(choice, benchmark, yardstick,
         f"likelihood, {choice}, with the noise free: speed against C",
         found.speed,
         "×",
-        detail=str(found),
+        "≥ 4",
+        str(found),
     )
 
 

@@ -4,12 +4,7 @@ import ennui
 import numpy as np
 import pytest
 from ennui_kernels.simd import LANES
-from timing import decisions, runs, side_by_side
-
-
-def open_maze(height, width):
-    rows = ["." * width] * height
-    return "\n".join([f"{rows[0][1:]}G", *rows[2:], f"S{rows[0][1:]}"])
+from timing import decisions, open_maze, runs, side_by_side
 
 
 def grown(benchmark, small, large):

@@ -9,11 +9,14 @@ from timing import (
     RESTLESS,
     Work,
     c_control,
+    c_decision,
     c_likelihood,
     c_replay,
+    decisions,
+    evb_c,
     fastest,
     gradients,
-    on_the_general_table,
+    maze_as_a_world,
     runs,
     side_by_side,
     simulations,
@@ -42,11 +45,17 @@ def test_replay_against_c(benchmark, yardstick, note):
     note("replay run: speed against C", found.speed, "×", "≥ 2", str(found))
 
 
-def test_the_general_table_against_c(benchmark, yardstick, note):
-    work = on_the_general_table(runs("replay", 500))
-    assert (work.call()["total_replays"] == runs("replay", 500).call()["total_replays"]).all()
-    found = side_by_side(benchmark, work, c_replay(yardstick))
-    note("replay run, general table: speed against C", found.speed, "×", "≥ 0.5", str(found))
+@pytest.mark.parametrize(
+    ("remark", "params"),
+    [
+        ("bumps = false", {"bumps": False}),
+        ("a changed maze", {"phases": [{"episodes": 10}, {"episodes": 10, "maze": "detour"}]}),
+        ("a world", {"world": maze_as_a_world()}),
+    ],
+)
+def test_other_places_against_c(remark, params, benchmark, yardstick, note):
+    found = side_by_side(benchmark, decisions(1000, **params), c_decision(yardstick))
+    note(f"replay decision, {remark}: speed against C", found.speed, "×", "≥ 1.2", str(found))
 
 
 @pytest.mark.parametrize("model", ["replay", "bandit", "control"])
@@ -56,12 +65,6 @@ def test_the_plain_equations_against_the_tuned(model, benchmark, note):
     plain = good(runs(model, seeds, tuned=False))
     found = side_by_side(benchmark, plain, tuned.seconds, rounds=5)
     note(f"{model}, tuned = false: time in tuned runs", 1 / found.speed, "", detail=str(found))
-
-
-@ennui.kernel
-def evb_c(run, gain, need, value):
-    discount = run.gamma**run.tau
-    return discount * gain * need - (1 - discount) * value
 
 
 @ennui.kernel
@@ -123,7 +126,7 @@ def test_control_gradient_against_c(benchmark, yardstick, note):
 
 def test_control_run_against_c(benchmark, yardstick, note):
     found = side_by_side(benchmark, good(runs("control", 2 * LANES)), c_control(yardstick))
-    note("control run: time in C gradients", 1 / found.speed, "", "≤ 130", str(found))
+    note("control run: time in C gradients", 1 / found.speed, "", "≤ 110", str(found))
 
 
 def test_control_gradient_against_jax(benchmark, note):

@@ -3,18 +3,17 @@
 import time
 from collections.abc import Callable
 from typing import NamedTuple
-from unittest import mock
 
 import ennui
 import numpy as np
-from ennui.models.mazes.terrain import terrain_of
-from ennui.models.replay import declaration as replay
+from choices import table_of
 from ennui.running.batch import make_batch
 from ennui.running.call import kernel_inputs
 from ennui_kernels.control import curriculum, drivers, fast_search
 from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors
 from helpers import study_of
+from twins.world import HARD, World
 
 GO_ON = np.zeros(1, np.uint8)
 # The task of yardsticks/likelihood.c, whose need of 1 is that of gamma = 0.5.
@@ -61,7 +60,7 @@ def side_by_side(benchmark, work, rival, rounds=15):
 
 
 def _study(model, seeds, params):
-    fields = {key: params.pop(key) for key in ("phases", "keep") if key in params}
+    fields = {key: params.pop(key) for key in ("phases", "keep", "record") if key in params}
     return study_of(model, seeds=seeds, params=params, **fields)
 
 
@@ -71,15 +70,25 @@ def runs(model, seeds, **params):
     return Work(lambda: batch(GO_ON, np.zeros(2, np.int64))[0].arrays, seeds)
 
 
-def on_the_general_table(work):
-    def general_terrain(places):
-        return terrain_of(places)._replace(is_fixed_grid=False)
+def open_maze(height, width):
+    rows = ["." * width] * height
+    return "\n".join([f"{rows[0][1:]}G", *rows[2:], f"S{rows[0][1:]}"])
 
-    def call():
-        with mock.patch.object(replay, "terrain_of", general_terrain):
-            return work.call()
 
-    return work._replace(call=call)
+def maze_as_a_world():
+    """The default maze, given as a table of outcomes."""
+    maze = World(HARD)
+    table = {}
+    for cell in maze.reachable(maze.starts[0]) - set(maze.rewards):
+        arrivals = maze.next[cell].tolist()
+        table[int(cell)] = [[(1, to, maze.rewards.get(to, 0), to in maze.rewards)] for to in arrivals]
+    return ennui.world(table, maze.starts)
+
+
+@ennui.kernel
+def evb_c(run, gain, need, value):
+    discount = run.gamma**run.tau
+    return discount * gain * need - (1 - discount) * value
 
 
 def decisions(seeds, **params):
@@ -98,6 +107,19 @@ def likelihoods(choice, count):
     function = ennui.likelihood("bandit", CHOICES, ["beta"], choice=choice, gamma=0.5, **RESTLESS)
     betas = 0.02 + 0.04 * np.arange(count)[:, None] / count
     return Work(lambda: function(betas), count)
+
+
+def posteriors(people):
+    """Flat fits of three parameters, each with its maximum, its posterior and its evidence."""
+    params = {"belief": "delta", "choice": "mean", "arm_mean": [0] * 4, "arm_drift": 1}
+    data = table_of(ennui.simulate("bandit", people, trials=200, beta=1, **params))
+    free = {
+        "beta": {"from": 0.05, "to": 20, "scale": "log"},
+        "learning_rate": {"from": 0, "to": 1},
+        "stickiness": {"from": -3, "to": 3},
+    }
+    fit = {"model": "bandit", "data": data, "params": params, "free": free}
+    return Work(lambda: ennui.fit(fit, workers=1), people)
 
 
 def _control_problem():
@@ -126,6 +148,14 @@ def trajectories(count):
 
 def c_replay(yardstick):
     return lambda: 1e-6 * yardstick("replay", "incremental", 1000)["us_per_run"]
+
+
+def c_decision(yardstick):
+    def seconds():
+        found = yardstick("replay", "incremental", 1000)
+        return 1e-6 * found["us_per_run"] / (found["steps"] + found["replays"])
+
+    return seconds
 
 
 def c_control(yardstick):
