@@ -44,6 +44,7 @@ def hold(note):
         if os.environ.get("SAVE"):
             records.setdefault(what, {})[CPU_NAME] = float(f"{ratio:.3g}")
             _RECORD.write_text(json.dumps(records, indent=2, ensure_ascii=False) + "\n")
+        assert what in records, "it has no record yet, so run it with SAVE=1"
         by_cpu = records[what]
         cpu = CPU_NAME if CPU_NAME in by_cpu else max(by_cpu, key=by_cpu.get)
         note(what, ratio, "×", goal, f"{found}; recorded on {cpu}: {by_cpu[cpu]}")

@@ -94,6 +94,7 @@ def own_tasks():
     ],
 )
 def test_control_on_other_tasks(remark, params, benchmark, note):
-    default = runs("control", 2 * LANES)
-    ratio, detail = grown(benchmark, default, runs("control", 2 * LANES, **params))
+    """Neither takes the shortcut, which does not suit all tasks."""
+    default, other = (runs("control", 2 * LANES, shortcut=False, **each) for each in ({}, params))
+    ratio, detail = grown(benchmark, default, other)
     note(f"control run: {remark}, against the default", ratio, "×", "≤ 1.6", detail)

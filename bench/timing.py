@@ -81,7 +81,8 @@ def maze_as_a_world():
     table = {}
     for cell in maze.reachable(maze.starts[0]) - set(maze.rewards):
         arrivals = maze.next[cell].tolist()
-        table[int(cell)] = [[(1, to, maze.rewards.get(to, 0), to in maze.rewards)] for to in arrivals]
+        outcomes = [(1, to, maze.rewards.get(to, 0), to in maze.rewards) for to in arrivals]
+        table[int(cell)] = [[outcome] for outcome in outcomes]
     return ennui.world(table, maze.starts)
 
 
