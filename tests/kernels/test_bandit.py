@@ -333,3 +333,9 @@ def test_sets_that_learn_in_lanes_have_the_bits_that_they_have_alone(params):
     plain = ennui.likelihood("bandit", data, free, arm_prior_sd=2, arm_age=2, tuned=False, **params)
     assert function(sets).tolist() == [function(each) for each in sets]
     np.testing.assert_allclose(function(sets), plain(sets), rtol=1e-8)
+
+
+@pytest.mark.parametrize("beta", [150, 1e19, 1e100])
+def test_the_lattices_gain_is_finite_at_any_beta(beta):
+    result = ennui.simulate("bandit", 30, trials=60, beta=beta, arm_mean=[0] * 3, arm_drift=0.7)
+    assert np.isfinite(result.voi).all()

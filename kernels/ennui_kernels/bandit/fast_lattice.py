@@ -12,7 +12,7 @@ from ennui_kernels.bandit import fast_spectrum
 from ennui_kernels.bandit.equations import NEGLIGIBLE, TAIL_SDS, binomial_chance, improvement
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.simd import quad
-from ennui_kernels.softmax import SATURATED, sigmoid
+from ennui_kernels.softmax import MODERATE, SATURATED, sigmoid
 
 _NODES_A_TERM = 60  # of the integral, that take as long as one term of the sum over sizes
 
@@ -58,17 +58,19 @@ def gain(
     total = 0.0
     if ups <= drifts:
         chance = binomial_chance(ups, drifts, log_factorial)
-        # p' / (1 - p') grows by the same factor from each x to the next.
-        ratio = math.exp(odds + beta * (2 * ups - drifts) * stride)
-        growth = math.exp(2 * beta * stride)
+        # p' / (1 - p') grows by the same factor from each x to the next, unless that overflows.
+        growth = math.exp(2 * beta * stride) if beta * stride < MODERATE else 0.0
+        ratio = 0.0
         while ups <= drifts and (chance > NEGLIGIBLE or 2 * ups < drifts):
             x = (2 * ups - drifts) * stride
             if odds + beta * x > SATURATED:
                 # p' is 1 from here on, and the sum of chance × x is stride × ups × chance.
                 total += lead * _upper_tail(ups, drifts, chance) + stride * ups * chance
                 break
-            total += chance * (lead + x) * ratio / (1.0 + ratio)
             ratio *= growth
+            if ratio == 0.0:
+                ratio = math.exp(odds + beta * x)
+            total += chance * (lead + x) * ratio / (1.0 + ratio)
             chance *= (drifts - ups) / (ups + 1)
             ups += 1
     return total - sigmoid(odds) * lead
