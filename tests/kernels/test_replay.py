@@ -4,6 +4,8 @@ import ennui
 import numpy as np
 import pytest
 from choices import paths_of
+from ennui.running.batch import make_batch
+from helpers import study_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
@@ -315,5 +317,19 @@ def test_paired_agents_meet_the_same_world():
 def test_a_log_that_outgrows_its_buffer_changes_nothing(monkeypatch):
     record = ["events", "rest_map"]
     roomy = ennui.simulate("replay", 30, record=record)
-    monkeypatch.setattr("ennui.models.mazes.common._LOG_ROWS", 2500)
+    monkeypatch.setattr("ennui.models.mazes.common._MOST_LOG_ROWS", 2500)
     assert ennui.simulate("replay", 30, record=record).equals(roomy)
+
+
+def test_a_worker_keeps_the_uniform_policys_m_only_while_it_holds():
+    def batch(**params):
+        params = {"successor": "uniform", "episodes": 2} | params
+        study = study_of("replay", seeds=1, params=params, record=["values"])
+        flags = np.zeros(1, np.uint8), np.zeros(2, np.int64)
+        part, _ = make_batch(study, np.arange(1))(*flags)
+        return part.arrays["m"][0]
+
+    for params in ({}, {}, {"gamma": 0.5}, {"bumps": False, "gamma": 0.5}, {}):
+        maze = World(HARD, params.get("bumps", True))
+        inverse = np.linalg.inv(np.eye(54) - params.get("gamma", 0.9) * maze.uniform_transitions())
+        np.testing.assert_allclose(batch(**params), inverse, atol=1e-12)

@@ -29,7 +29,8 @@ TOTAL_REWARD = Output("total_reward", "Reward in all episodes", units="reward")
 
 # A log's unused rows cost no memory, and one log that holds a whole batch need not be copied.
 _LOG_ROWS_A_RUN = 10_000
-_LOG_ROWS = 4_000_000
+_FEWEST_LOG_ROWS = 100_000
+_MOST_LOG_ROWS = 2_000_000
 _EVENT_BYTES = sum(np.dtype(dtype).itemsize for dtype in events.EVENT_TYPES.values())
 
 
@@ -75,17 +76,19 @@ def run_logged(
     `out` is the tuple of arrays that it fills. The result has the outputs of the events.
     """
     counts = out.event_count
-    capacity = min(_LOG_ROWS, _LOG_ROWS_A_RUN * len(counts)) if is_logged else 0
+    usual_capacity = min(_MOST_LOG_ROWS, max(_FEWEST_LOG_ROWS, _LOG_ROWS_A_RUN * len(counts)))
+    capacity = usual_capacity if is_logged else 0
     logged = []
     first = 0
     while first < len(counts) and not stop[0] and not pause[1]:
         log = events.new_log(capacity)
         undone = simulate(first, log)
-        logged.append((log, counts[first:undone].sum()))
+        logged.append(_trimmed(log, counts[first:undone].sum()) if is_logged else log)
         first = undone
         # A run that is not done, yet has counted its events, overflowed the log and starts again.
         if first < len(counts) and counts[first]:
-            capacity = _capacity_for(int(counts[first]))
+            _refuse_too_many(int(counts[first]))
+            capacity = max(usual_capacity, counts[first])
             for array in out:
                 array[first : first + 1] = 0
 
@@ -93,16 +96,22 @@ def run_logged(
         return {}
     outputs = {}
     for name in events.EVENT_TYPES:
-        pieces = [getattr(log, name)[:length] for log, length in logged]
+        pieces = [getattr(log, name) for log in logged]
         outputs[f"event_{name}"] = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
     return outputs
 
 
-def _capacity_for(event_count: int) -> int:
-    """Give the rows of a log that holds one run's events, or refuse so many."""
+def _trimmed(log: events.Log, length: int) -> events.Log:
+    """Give a log's unused rows back to the system, with no copy. Nothing may hold a view of it."""
+    for name in events.EVENT_TYPES:
+        getattr(log, name).resize(length, refcheck=False)
+    return log
+
+
+def _refuse_too_many(event_count: int) -> None:
+    """Fail a run whose events are past the limit of its output."""
     if event_count * _EVENT_BYTES > limits.RUN_OUTPUT:
         raise RunFailed(
             f"one run has {event_count:,} events, past the limit of "
             f"{limits.in_bytes(limits.RUN_OUTPUT)} of output. Record none, or shorten it."
         )
-    return max(_LOG_ROWS, event_count)

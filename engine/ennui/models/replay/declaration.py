@@ -35,11 +35,11 @@ _LAST_BATCH = threading.local()  # a worker's terrain and agent
 def _agent_for(phases: Array, terrain: Terrain) -> Agent:
     """Allocate a batch's agent. The uniform policy's M is dear, so a worker keeps its last."""
     agent = new_agent(phases, terrain.worlds)
-    if (phases["successor"] != TD).any():
-        if getattr(_LAST_BATCH, "terrain", None) is terrain:
-            agent = with_successor_of(agent, _LAST_BATCH.agent)
-        _LAST_BATCH.terrain = terrain
-        _LAST_BATCH.agent = agent
+    is_uniform = (phases["successor"] != TD).any()
+    if is_uniform and getattr(_LAST_BATCH, "terrain", None) is terrain:
+        agent = with_successor_of(agent, _LAST_BATCH.agent)
+    _LAST_BATCH.terrain = terrain if is_uniform else None
+    _LAST_BATCH.agent = agent if is_uniform else None
     return agent
 
 
