@@ -215,8 +215,10 @@ def test_the_shortcut_climbs_by_eulers_rule_between_its_first_and_last_legs():
         {"gain_bound": 0.7},
         {"teacher_sd": 0.75},
         {"input_correlation": 0.3},
+        {"past_loss": "modulated"},
+        {"tasks": ennui.tasks([np.diag([10, 1])] * 2, [[[0], [2]], [[0], [-2]]], [[[4]]] * 2)},
     ],
-    ids=str,
+    ids=lambda params: next(iter(params)),
 )
 def test_the_shortcut_is_not_taken_where_it_does_not_suit(params):
     params = {"steps": 10, "iterations": 100} | params

@@ -7,9 +7,9 @@ Unlike the tuned forms, this is a part of the search, and changes the G that is 
 
 import numpy as np
 
-from ennui_kernels.arrays import Flags, Floats, Records, Run
+from ennui_kernels.arrays import Flags, Floats, Records
 from ennui_kernels.control.optimisers import ADAM
-from ennui_kernels.control.problem import INTEGRATORS, Problem
+from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, Problem
 from ennui_kernels.control.tasks import Tasks
 
 # Where Euler's rule takes over and hands back, as shares of the iterations.
@@ -23,39 +23,41 @@ _MOST_STIFFNESS = 0.45  # the defaults have 0.38. From about 0.5 on, the V that 
 def _stiffness(runs: Records, own_tasks: Tasks | None) -> Floats:
     """Estimate how far a substep reaches along the steepest direction of learning.
 
-    That grows with the largest singular value of Σyx, or of the network's first map.
+    The loss's curvature there is about Σx's largest eigenvalue times the largest singular value of
+    the network's map, which begins as its first and ends as the teacher. G scales it by (1 + G)².
     """
+    # About the largest singular value of a product of two layers of standard normal weights.
     of_unit_layers = np.sqrt(runs["hidden"]) * (np.sqrt(runs["inputs"]) + np.sqrt(runs["outputs"]))
     if own_tasks is None:
+        of_teachers = runs["teacher_sd"] ** 2 * of_unit_layers
+        # Σx[i, j] = c^|i - j| has no eigenvalue above its trace, or above a row's endless sum.
         c = abs(runs["input_correlation"])
-        widest_input = (1 + c) / np.maximum(1 - c, (1 + c) / runs["inputs"])  # Σx's eigenvalue
-        of_tasks = runs["teacher_sd"] ** 2 * of_unit_layers * widest_input
+        of_inputs = np.minimum(runs["inputs"], (1 + c) / (1 - c))
     else:
-        of_tasks = np.linalg.norm(own_tasks.sigma_yx, ord=2, axis=(1, 2)).max()
-    steepness = np.maximum(of_tasks, runs["student_sd"] ** 2 * of_unit_layers)
+        of_teachers = np.linalg.norm(own_tasks.teachers, ord=2, axis=(1, 2)).max()
+        of_inputs = np.linalg.norm(own_tasks.sigma_x, ord=2, axis=(1, 2)).max()
+    steepness = of_inputs * np.maximum(of_teachers, runs["student_sd"] ** 2 * of_unit_layers)
     h = runs["dt"] / runs["tau_w"] / runs["substeps"]
     return np.asarray(h * (steepness * (1 + runs["gain_bound"]) ** 2 + runs["weight_decay"]))
 
 
 @np.errstate(all="ignore")  # a stiffness that overflows is too high
 def suits(runs: Records, own_tasks: Tasks | None) -> Flags:
-    """Tell which runs may take the shortcut: long searches by Adam, with short enough steps."""
+    """Tell which runs may take the shortcut: long searches by Adam, with short enough steps.
+
+    Where G acts on the past tasks' losses, V hardly holds fatigue in place, and it would move.
+    """
     return np.asarray(
         (runs["optimizer"] == ADAM)
         & (runs["integrator"] == list(INTEGRATORS).index("rk4"))
+        & (runs["past_loss"] == PAST_LOSSES.index("unmodulated"))
         & (runs["iterations"] >= FEWEST_ITERATIONS)
         & (_stiffness(runs, own_tasks) <= _MOST_STIFFNESS)
     )
 
 
-def legs(run: Run, problem: Problem) -> list[tuple[Problem, range]]:
-    """Cut a search into legs: the problem that each climbs, and its iterations.
-
-    `run.shortcut` must be false unless the shortcut `suits` the run.
-    """
-    iterations = range(run["iterations"])
-    if not run["shortcut"]:
-        return [(problem, iterations)]
+def legs(problem: Problem, iterations: range) -> list[tuple[Problem, range]]:
+    """Cut a search that takes the shortcut into legs: the problem of each, and its iterations."""
     first = round(_EULER_FROM * len(iterations))
     end = round(_EULER_UNTIL * len(iterations))
     by_euler = problem._replace(integrator=INTEGRATORS["euler"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ennui_kernels.control import fast_single, shortcut
 from ennui_kernels.control.curriculum import PRETRAININGS
-from ennui_kernels.control.experiment import run_control
+from ennui_kernels.control.experiment import Way, run_control
 from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
 from ennui_kernels.control.optimisers import OPTIMIZERS
 from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, PRACTICES
@@ -77,7 +77,12 @@ def _store(outputs: dict[str, Array], rows: Array, arrays: dict[str, Array]) -> 
 
 
 def _compute(
-    phases: Array, rows: Array, own_tasks: Tasks | None, stop: Array, arrays: dict[str, Array]
+    phases: Array,
+    rows: Array,
+    own_tasks: Tasks | None,
+    takes_shortcut: bool,
+    stop: Array,
+    arrays: dict[str, Array],
 ) -> None:
     """Compute some rows, which are at most a register's worth, and store their outputs."""
     if len(rows) == 0:
@@ -85,7 +90,8 @@ def _compute(
     is_single = fast_single.covers(phases[rows], own_tasks)
     is_rk4 = phases["integrator"][0, 0] == _RK4
     for group, in_single_precision in _groups(rows, is_single):
-        found = run_control(phases[group], own_tasks, in_single_precision, stop)
+        way = Way(in_single_precision, takes_shortcut)
+        found = run_control(phases[group], own_tasks, way, stop)
         for vector, outputs in zip(_in_vectors(group), found, strict=True):
             outputs["status"] = _status(outputs, is_rk4)
             _store(outputs, vector, arrays)
@@ -95,33 +101,30 @@ def _simulate(
     phases: Array, tasks: int | str, stop: Array, pause: Array, status: Array, **out: Array
 ) -> None:
     """Compute a batch of runs, a register's worth at a time. `tasks` is a count, or their text."""
-    phases = phases.copy()
     own_tasks = None
     if isinstance(tasks, str):
         own_tasks = parse_tasks(tasks)
+        phases = phases.copy()
         for name, size in _sizes_of(tasks).items():
             phases[name] = size
-    takes_shortcut = phases["shortcut"][:, 0]  # a view, through which the records change
-    takes_shortcut &= shortcut.suits(phases[:, 0], own_tasks)
+    takes_shortcut = phases["shortcut"][:, 0] & shortcut.suits(phases[:, 0], own_tasks)
 
     arrays = out | {"status": status}
     for first in range(0, len(phases), _RUNS_AT_ONCE):
         if stop[0] or paused(pause, first):
             return
         rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
-        hastened = rows[takes_shortcut[rows]]
-        others = rows[~takes_shortcut[rows]]
-        _compute(phases, hastened, own_tasks, stop, arrays)
+        _compute(phases, rows[takes_shortcut[rows]], own_tasks, True, stop, arrays)
         # Euler's rule is less stable than RK4, and must not be the cause of a flag.
-        flagged = hastened[status[hastened] != _GOOD]
-        takes_shortcut[flagged] = False
-        _compute(phases, np.append(others, flagged), own_tasks, stop, arrays)
+        goes_the_long_way = ~takes_shortcut[rows] | (status[rows] != _GOOD)
+        _compute(phases, rows[goes_the_long_way], own_tasks, False, stop, arrays)
 
 
 def _may_take_shortcut(shape: Shape) -> bool:
-    """Tell whether runs of this shape can take the shortcut, which revision 2 did not have."""
+    """Tell whether runs of this shape take the shortcut by default. Revision 2 did not have it."""
+    settings = shape["optimizer"], shape["integrator"], shape["past_loss"]
     is_long = shape["iterations"] >= shortcut.FEWEST_ITERATIONS
-    return bool(is_long and shape["optimizer"] == "adam" and shape["integrator"] == "rk4")
+    return bool(is_long and settings == ("adam", "rk4", "unmodulated"))
 
 
 def _sizes_of(text: str) -> dict[str, int]:
@@ -271,7 +274,7 @@ _PARAMETERS = [
     Parameter(
         "shortcut",
         True,
-        "Most of Adam's iterations integrate by Euler's rule",
+        "Where it is safe, Adam mostly climbs by Euler's rule, to a slightly different G",
         numerical=True,
         shape=True,
     ),
@@ -285,7 +288,7 @@ _PARAMETERS = [
     Parameter(
         "tuned",
         True,
-        "If false, the plain equations alone run, in double precision",
+        "If false, no faster form of the equations runs, and all is in double precision",
         numerical=True,
         shape=True,
     ),
@@ -326,7 +329,12 @@ MODEL = Model(
         Output(
             "loss", "The present task's modulated loss at the step's start", "step", units="loss"
         ),
-        Output("value_trace", "V before the iteration", "iteration", units="loss time"),
+        Output(
+            "value_trace",
+            "V before the iteration, by the rule of integration that it takes",
+            "iteration",
+            units="loss time",
+        ),
         Output("fatigue", "Cumulated fatigue (Eq. 15)", units="loss time"),
         Output("control_amount", "Cumulated amount of control", units="time"),
         Output("control_change", "Cumulated change of control"),
