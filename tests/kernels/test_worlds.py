@@ -224,3 +224,20 @@ def test_an_environment_that_is_no_world_is_refused():
 def test_a_worlds_table_with_a_malformed_outcome_is_refused(outcomes):
     with pytest.raises(ennui.BadInput, match="state 0, action 0 has the outcome"):
         ennui.world({0: {0: outcomes}})
+
+
+def test_a_world_whose_actions_do_not_fill_a_vector_is_fitted():
+    table = {
+        0: [[(1, 1, 0, False)], [(1, 2, 0, False)]],
+        1: [[(1, 3, 1, True)], [(1, 3, 0, True)]],
+        2: [[(1, 3, 0, True)], [(1, 3, 0.5, True)]],
+    }
+    rows = []
+    for episode, action in enumerate([1, 0, 0, 1, 0, 0]):
+        rows += [(episode, 0, action, 0), (episode, 1 + action, 0, 1 - action), (episode, 3)]
+    data = pd.DataFrame(rows, columns=["episode", "state", "action", "reward"])
+    world = ennui.world(table, [0])
+    free = {"beta": {"from": 0.1, "to": 10}}
+    fit = ennui.fit({"model": "replay", "data": data, "params": {"world": world}, "free": free})
+    plain = ennui.likelihood("replay", data, world=world, beta=fit.beta.item(), tuned=False)
+    assert fit.log_likelihood.item() == pytest.approx(plain([]))

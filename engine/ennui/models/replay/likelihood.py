@@ -110,7 +110,7 @@ def _behaviour(observed: Observed) -> dict[str, Array]:
     moves[begins] = np.add.reduceat(visits["action"] != NONE, np.flatnonzero(begins), dtype=int)
     worlds = observed.context.worlds
     leads_to = worlds.next_state.reshape(worlds.offered.shape)[visits["world"], visits["state"]]
-    turns_back = leads_to == np.roll(visits["state"], 1)[:, None]
+    turns_back = leads_to[:, : observed.option_count] == np.roll(visits["state"], 1)[:, None]
     return {"moves": moves, "turning_back": np.where(begins[:, None], np.nan, turns_back)}
 
 
