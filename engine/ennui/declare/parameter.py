@@ -53,7 +53,7 @@ class Parameter:
     shape
         Runs share a kernel call only if they agree on it.
     numerical
-        A cap or a tolerance: it does not choose the random streams.
+        A setting of the computation, such as a cap: it does not choose the random streams.
     along
         Makes it a list, with an entry for each index of this dimension.
 

@@ -359,4 +359,4 @@ def _would_lose_as_numbers(texts: Array) -> bool:
     each_after_a_nul = "\0" + "\0".join(texts)
     if re.search(r"\0\s*(0\d|\d{16})", each_after_a_nul):
         return True
-    return any(map(_is_true_or_false, texts[:3]))  # flags have at most three distinct texts
+    return any(map(_is_true_or_false, texts[:3]))  # flags show within three distinct texts

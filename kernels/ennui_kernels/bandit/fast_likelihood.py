@@ -1,7 +1,7 @@
 """The summed log-likelihood of `drivers.follow`, with a trial to a lane.
 
-Along a person's trials, beliefs do not depend on the policy. So the plain agent's beliefs are first
-collected for every scored trial, once for all runs that learn alike. Other runs go on from there in
+Along a person's trials, beliefs do not depend on the policy. So the beliefs are first collected for
+every scored trial: once by the plain agent, for all runs that learn alike, or else by
 `fast_beliefs`. The policy is then found for a group of trials at a time, as many as a vector has
 lanes.
 """

@@ -126,9 +126,9 @@ def gain(
 
     total = splat(0.0)
     for turn in rolled(math.ceil(nodes / LANES)):
-        room = (_FADED - 2 * math.pi * step * LANES * turn) - drifts[0] * first.sin * first.sin
-        room = room - drifts[1] * second.sin * second.sin - drifts[2] * third.sin * third.sin
-        if first_at_least(room, 0.0) < LANES:
+        margin = (_FADED - 2 * math.pi * step * LANES * turn) - drifts[0] * first.sin * first.sin
+        margin = margin - drifts[1] * second.sin * second.sin - drifts[2] * third.sin * third.sin
+        if first_at_least(margin, 0.0) < LANES:  # or φ has faded at all of these nodes
             a, a_slope = _factor(first, strides[0], drifts[0])
             b, b_slope = _factor(second, strides[1], drifts[1])
             c, c_slope = _factor(third, strides[2], drifts[2])

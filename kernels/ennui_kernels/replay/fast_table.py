@@ -68,7 +68,10 @@ def covers(runs: Records, actions: int) -> bool:
 
 
 def padded_action_count(actions: int) -> int:
-    """Round a world's actions up to a vector's lanes. No state offers those that are added."""
+    """Round a world's actions up to a vector's lanes. No state offers those that are added.
+
+    A world that is too wide for this table keeps its own count.
+    """
     if actions > _MOST_ACTIONS:
         return actions
     return max(_FEWEST_ACTIONS, 1 << (actions - 1).bit_length())
@@ -172,7 +175,9 @@ def _forget(table: FastTable, world: World, known_map: bool, learning: Learning)
             pair = actions * state + action
             table.offered.flat[pair] = world.offered[state, action]
             table.leads_to[pair] = state
-            if world.offered[state, action]:  # a guess, which spares most moves a change of list
+            if world.offered[
+                state, action
+            ]:  # a known map needs it, and it spares moves a relinking
                 _lead(table, pair, world.next_state[pair])
 
     for block in rolled(len(table.best_gain)):
@@ -190,7 +195,7 @@ def _forget(table: FastTable, world: World, known_map: bool, learning: Learning)
         table.lead[state] = 0.0
         table.value.flat[state] = 0.0
         _set_gains(table, state, table.q[state])
-    table.rival_weight[states] = 1.0  # or scoring the idle state would divide 0 by 0
+    table.rival_weight[states] = 1.0  # the idle state is gathered, and must not divide 0 by 0
 
 
 @tuned(plain.see, FastTable)

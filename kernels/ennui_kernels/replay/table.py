@@ -26,7 +26,10 @@ NONE = -1
 
 
 class Table(NamedTuple):
-    """Every table has `voi` and the first five fields, which the agent and its search read."""
+    """Every table has `voi` and the first five fields, which the agent and its search read.
+
+    A tuned one may have rows to spare, and anything in `leads_to` until a pair is remembered.
+    """
 
     q: Floats  # these four have an entry a pair
     reward: Floats  # as remembered
