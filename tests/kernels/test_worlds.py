@@ -234,7 +234,8 @@ def test_a_world_whose_actions_do_not_fill_a_vector_is_fitted():
     }
     rows = []
     for episode, action in enumerate([1, 0, 0, 1, 0, 0]):
-        rows += [(episode, 0, action, 0), (episode, 1 + action, 0, 1 - action), (episode, 3)]
+        rows += [(episode, 0, action, 0), (episode, 1 + action, 0, 1 - action)]
+        rows.append((episode, 3, None, None))
     data = pd.DataFrame(rows, columns=["episode", "state", "action", "reward"])
     world = ennui.world(table, [0])
     free = {"beta": {"from": 0.1, "to": 10}}

@@ -53,9 +53,11 @@ def _search_for_gains(
     gains = vectors_like(start, len(problem.phase_of_step), len(start))
     search = new_search(int(run["optimizer"]), gains, iterations, step_size, bound)
     optimise = fast_search.optimise if fast_search.covers(first.phases) else drivers.optimise
+    legs = [(problem, range(iterations))]
+    if way.takes_shortcut:
+        legs = shortcut.legs(problem, range(iterations))
     if iterations > 0:  # so that a study without control need not compile the search
-        whole = problem, range(iterations)
-        for climbed, own_iterations in shortcut.legs(*whole) if way.takes_shortcut else [whole]:
+        for climbed, own_iterations in legs:
             optimise(climbed, start, search, own_iterations, stop)
     return np.asarray(search.gains), np.asarray(search.values)
 
@@ -94,7 +96,8 @@ def run_control(
     """
     prepared = []
     for first in range(0, len(phases), LANES):
-        filled = phases.take(range(first, first + LANES), axis=0, mode="clip")  # by the last run
+        # The last run fills any lanes that are to spare.
+        filled = phases.take(range(first, first + LANES), axis=0, mode="clip")
         curriculum = build_curriculum(filled, own_tasks)
         prepared.append(_PretrainedRuns(filled, curriculum, pretrain(curriculum, stop)))
 

@@ -175,9 +175,8 @@ def _forget(table: FastTable, world: World, known_map: bool, learning: Learning)
             pair = actions * state + action
             table.offered.flat[pair] = world.offered[state, action]
             table.leads_to[pair] = state
-            if world.offered[
-                state, action
-            ]:  # a known map needs it, and it spares moves a relinking
+            # Even if the map is not known, this spares most first moves a change of list.
+            if world.offered[state, action]:
                 _lead(table, pair, world.next_state[pair])
 
     for block in rolled(len(table.best_gain)):
