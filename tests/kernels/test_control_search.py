@@ -211,6 +211,7 @@ def test_the_shortcut_climbs_by_eulers_rule_between_its_first_and_last_legs():
     [
         {"iterations": 99},
         {"optimizer": "ascent", "step_size": 0.1},
+        {"steps": 251},
         {"dt": 0.035},
         {"gain_bound": 0.7},
         {"teacher_sd": 0.75},

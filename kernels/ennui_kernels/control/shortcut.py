@@ -17,6 +17,7 @@ _EULER_FROM = 1 / 12
 _EULER_UNTIL = 3 / 4
 
 FEWEST_ITERATIONS = 100
+MOST_STEPS = 250  # the V that is reached falls by 0.5% at 300 steps, and by 2% at 500
 _MOST_STIFFNESS = 0.45  # the defaults have 0.38. From about 0.5 on, the V that is reached falls
 
 
@@ -42,16 +43,18 @@ def _stiffness(runs: Records, own_tasks: Tasks | None) -> Floats:
 
 
 @np.errstate(all="ignore")  # a stiffness that overflows is too high
-def suits(runs: Records, own_tasks: Tasks | None) -> Flags:
-    """Tell which runs may take the shortcut: long searches by Adam, with short enough steps.
+def suits(phases: Records, own_tasks: Tasks | None) -> Flags:
+    """Tell which runs may take the shortcut: long searches by Adam, over few and short steps.
 
     Where G acts on the past tasks' losses, V hardly holds fatigue in place, and it would move.
     """
+    runs = phases[:, 0]
     return np.asarray(
         (runs["optimizer"] == ADAM)
         & (runs["integrator"] == list(INTEGRATORS).index("rk4"))
         & (runs["past_loss"] == PAST_LOSSES.index("unmodulated"))
         & (runs["iterations"] >= FEWEST_ITERATIONS)
+        & (phases["steps"].sum(axis=1) <= MOST_STEPS)
         & (_stiffness(runs, own_tasks) <= _MOST_STIFFNESS)
     )
 

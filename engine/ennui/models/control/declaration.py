@@ -107,7 +107,7 @@ def _simulate(
         phases = phases.copy()
         for name, size in _sizes_of(tasks).items():
             phases[name] = size
-    takes_shortcut = phases["shortcut"][:, 0] & shortcut.suits(phases[:, 0], own_tasks)
+    takes_shortcut = phases["shortcut"][:, 0] & shortcut.suits(phases, own_tasks)
 
     arrays = out | {"status": status}
     for first in range(0, len(phases), _RUNS_AT_ONCE):
@@ -123,8 +123,9 @@ def _simulate(
 def _may_take_shortcut(shape: Shape) -> bool:
     """Tell whether runs of this shape take the shortcut by default. Revision 2 did not have it."""
     settings = shape["optimizer"], shape["integrator"], shape["past_loss"]
-    is_long = shape["iterations"] >= shortcut.FEWEST_ITERATIONS
-    return bool(is_long and settings == ("adam", "rk4", "unmodulated"))
+    iterates_enough = shape["iterations"] >= shortcut.FEWEST_ITERATIONS
+    is_brief = shape["steps"] <= shortcut.MOST_STEPS
+    return bool(iterates_enough and is_brief and settings == ("adam", "rk4", "unmodulated"))
 
 
 def _sizes_of(text: str) -> dict[str, int]:
