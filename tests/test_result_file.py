@@ -116,7 +116,10 @@ def test_a_file_of_format_1_is_extended_with_its_padding_intact():
         "params": {"maze": "S..G", "bout": 2},
     }
     study["grid"] = {"episodes": [1, 2]}
-    assert_same(ennui.run(study, "old.h5"), ennui.run(study, "new.h5"))
+    extended, new = (loaded(ennui.run(study, name)) for name in ("old.h5", "new.h5"))
+    # Within a revision, numbers may differ by rounding, and need is found in another way today.
+    np.testing.assert_allclose(extended.event_evb, new.event_evb, rtol=1e-13)
+    xr.testing.assert_equal(extended.drop_vars("event_evb"), new.drop_vars("event_evb"))
 
 
 GRID = {"model": "replay", "seeds": 4, "grid": {"tau": [1, 0.04], "episodes": [3, 2]}}
