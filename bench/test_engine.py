@@ -238,7 +238,7 @@ def test_first_start(model, note, tmp_path):
 @pytest.mark.parametrize("option", ["bumps = false", "trace = 0.3", "tuned = false"])
 def test_an_option_after_the_first_start(option, note, tmp_path):
     first, second = (
-        commands.ennui("run", write_study(1, text), NUMBA_CACHE_DIR=str(tmp_path))
+        commands.ennui("run", write_study(1, text), NUMBA_CACHE_DIR=str(tmp_path / "cache"))
         for text in ("", f"params.{option}")
     )
     ratio = second.seconds / first.seconds

@@ -39,7 +39,8 @@ def test_replay(remark, params, over):
 def test_a_batch_of_the_uniform_policys_need(over):
     params = {"maze": open_maze(30, 30), "rest": "never", "episodes": 2}
     uniform, learned = (decisions(4, successor=kind, **params) for kind in ("uniform", "td"))
-    over("replay decision with uniform need, 900 cells, in batches of 4", uniform, learned, "≤ 2")
+    batches = Work(lambda: [uniform.call() for _ in range(10)], 10 * uniform.units)
+    over("replay decision with uniform need, 900 cells, 10 batches of 4", batches, learned, "≤ 2")
 
 
 def test_sequences_in_a_large_maze(over):
