@@ -12,7 +12,8 @@ In reading order:
     drivers     simulated runs, which `events` logs
     paths       the likelihood of observed paths, and their imitation
 
-`fast_table`, with `fast_gain`, and `fast_search` are tuned forms of `table` and `search`. Each has
-a function `covers`, which says what it serves, and `agent.new_agent` chooses among them. `links`
-keeps both tables' lists of pairs, and `hoisting` holds two hints to the compiler.
+`fast_table` and `fast_search` are tuned forms of `table` and `search`. Each has a function
+`covers`, which says what it serves, and `agent.new_agent` chooses among them. `fast_layout`,
+`fast_scoring` and `fast_gain` are parts of the tuned table. `links` keeps both tables' lists of
+pairs, and `hoisting` holds two hints to the compiler.
 """

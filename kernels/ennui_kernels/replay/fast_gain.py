@@ -1,4 +1,4 @@
-"""Eq. 6 for a vector of pairs at once, as `fast_table` computes it.
+"""Eq. 6 for a vector of pairs at once, as `fast_scoring` computes it.
 
 Let an action have the weight w = exp(β q), let its rivals' weights sum to o, and let a backup move
 q by d, which multiplies w by g = exp(β d). Its probability moves by

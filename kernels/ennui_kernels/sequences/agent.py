@@ -13,7 +13,9 @@ import numpy as np
 from ennui_kernels.arrays import Flags, Floats, Integers, Run
 from ennui_kernels.compiler import helper
 from ennui_kernels.replay.equations import backup, policy_gain
-from ennui_kernels.replay.fast_table import FastTable, Learning, new_fast_table, set_q
+from ennui_kernels.replay.fast_layout import FastTable, Learning
+from ennui_kernels.replay.fast_scoring import set_q
+from ennui_kernels.replay.fast_table import new_fast_table
 from ennui_kernels.replay.table import draw_action, forget
 from ennui_kernels.replay.world import CYCLE, MAZE_ACTIONS, World
 from ennui_kernels.sequences.equations import priority

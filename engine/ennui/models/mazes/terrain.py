@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from ennui_kernels.replay.fast_table import padded_action_count
+from ennui_kernels.replay.fast_layout import padded_action_count
 from ennui_kernels.replay.table import NONE
 from ennui_kernels.replay.world import MAZE_ACTIONS, World
 
