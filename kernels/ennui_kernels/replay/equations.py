@@ -10,7 +10,7 @@ from ennui_kernels.arrays import Floats, Records, Run
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.rules import Rule, is_replaced, rule
 from ennui_kernels.simd import Vector, Vectors
-from ennui_kernels.softmax import Rivals, probability_shift, rivals_of, softmax_weight
+from ennui_kernels.softmax import probability_shift, rivals_of, softmax_weight
 
 GAINS = ("policy", "residual")
 POLICY = GAINS.index("policy")  # Eq. 6
@@ -56,21 +56,13 @@ def gain(run: Run, q: Floats, action: int, new_q: float) -> float:
 
 @subroutine
 def policy_gain(q: Vector, action: int, new_q: float, beta: float) -> float:
-    """Compute Eq. 6, Σ_a (π_new(a) - π_old(a)) Q_new(a), for a state with several actions."""
+    """Compute Eq. 6, Σ_a (π_new(a) - π_old(a)) Q_new(a), for a state with several actions.
+
+    What one action gains in probability its rivals lose, in proportion, so the sum is a product.
+    """
     rivals = rivals_of(q, action, beta)
     weight = softmax_weight(q[action], rivals.level, beta)
-    return gain_against_rivals(q[action], weight, new_q, rivals, beta)
-
-
-@helper
-def gain_against_rivals(
-    q: float, weight: float, new_q: float, rivals: Rivals, beta: float
-) -> float:
-    """Compute Eq. 6 from one action's Q and softmax weight, and a summary of the other actions.
-
-    What that action gains in probability its rivals lose, in proportion, so the sum is a product.
-    """
-    return probability_shift(q, weight, new_q, rivals, beta) * (new_q - rivals.value)
+    return probability_shift(q[action], weight, new_q, rivals, beta) * (new_q - rivals.value)
 
 
 @helper
