@@ -204,6 +204,4 @@ def set_gains(table: FastTable, state: int, gains: Vector) -> None:
 @helper
 def set_gain(table: FastTable, state: int, action: int, gain: float) -> None:
     """Set one pair's gain, by way of its state's vector."""
-    gains = with_lane(table.gain[state], action, gain)
-    table.gain[state] = gains
-    table.best_gain.flat[state] = highest(gains)
+    set_gains(table, state, with_lane(table.gain[state], action, gain))

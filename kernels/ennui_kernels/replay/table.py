@@ -186,6 +186,7 @@ def refresh(table: Any, state: int, settings: Any) -> None:
 
 @subroutine
 def _refresh(table: Table, state: int, settings: Any) -> None:
+    """Compute a state's policy and gains again, and the gains of the pairs that lead into it."""
     actions = action_count(table)
     _set_policy(table, state, settings.beta)
     for pair in range(actions * state, actions * (state + 1)):
