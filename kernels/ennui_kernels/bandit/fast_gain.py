@@ -93,8 +93,13 @@ def _lattice_gain_of(agent: Agent, run: Run, softmax: _Softmax, arm: int) -> flo
 def _set_all_voi(agent: Agent, run: Run, arms: Arms, need: float) -> None:
     """Set every arm's VOI and Q_VOI. Gaussian gains are found together, an arm to a lane."""
     arm_count = len(agent.mean)
+    if run.belief == DELTA:  # it has no variance, and so no gain
+        for arm in rolled(arm_count):
+            set_voi(agent, arm, 0.0, need)
+        return
+
     softmax = _sum_softmax(agent, run.beta)
-    if run.belief != GAUSSIAN:  # the delta rule has no variance, and so no gain
+    if run.belief == LATTICE:
         for arm in range(arm_count):
             set_voi(agent, arm, _lattice_gain_of(agent, run, softmax, arm), need)
         return
