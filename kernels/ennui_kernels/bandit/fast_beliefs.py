@@ -13,7 +13,7 @@ from ennui_kernels.arrays import Floats, Record, Records
 from ennui_kernels.bandit import equations
 from ennui_kernels.bandit.agent import Agent
 from ennui_kernels.bandit.drivers import catch_up
-from ennui_kernels.bandit.rules import DELTA
+from ennui_kernels.bandit.rules import BY_MEAN, DELTA
 from ennui_kernels.bandit.task import NO_ARM, Arms, arms_at
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.simd import (
@@ -40,17 +40,17 @@ class Learners(NamedTuple):
     noise: Floats
     kept: Floats
     added: Floats
-    # The beliefs before each scored trial, by trial, arm and lane
+    # The beliefs before each scored trial, by run and then as in `ScoredTrials`
     past_means: Floats
     past_variances: Floats
 
 
 def new_learners(trial_count: int, arm_count: int) -> Learners:
     """Allocate room for so many scored trials, in whole groups."""
-    padded_count = LANES * math.ceil(trial_count / LANES)
+    groups = math.ceil(trial_count / LANES)
     by_arm = np.asarray(vectors(7, arm_count))
-    by_trial = np.asarray(vectors(2, padded_count, arm_count))
-    return Learners(*by_arm, *by_trial)
+    by_run = np.asarray(vectors(2, LANES, groups, arm_count))
+    return Learners(*by_arm, *by_run)
 
 
 @helper
@@ -111,12 +111,23 @@ def _expect_drift(learners: Learners, is_delta: bool, arm: int) -> None:
         variances[arm] = kept * variances[arm] + in_lanes(learners.added)[arm]
 
 
+@helper
+def _note(beliefs: Floats, trial: int, past: Floats) -> None:
+    """Copy each run's beliefs to the place of one scored trial in that run's past."""
+    group = natural(trial) // LANES
+    place = natural(trial) % LANES
+    for arm in rolled(len(beliefs)):
+        for lane in range(LANES):
+            past[lane, group, arm, place] = beliefs[arm, lane]
+
+
 @subroutine
 def learn_together(
     learners: Learners, phases: Records, all_arms: Arms, first: int, trials: Records, agent: Agent
 ) -> None:
     """Fill the past beliefs of the runs from `first` on, which have one phase."""
     is_delta = phases[first, 0].belief == DELTA
+    reads_variances = phases[first, 0].choice != BY_MEAN
     rate = splat(0.0)
     for lane in rolled(LANES):
         row = _row_in(lane, first, phases)
@@ -131,9 +142,9 @@ def learn_together(
                 row = _row_in(lane, first, phases)
                 _catch_up(learners, lane, agent, phases[row, 0], arms_at(all_arms, row, 0), trial)
         if trial.scored:
-            for arm in rolled(len(learners.mean)):
-                in_lanes(learners.past_means)[count][arm] = in_lanes(learners.mean)[arm]
-                in_lanes(learners.past_variances)[count][arm] = in_lanes(learners.variance)[arm]
+            _note(learners.mean, count, learners.past_means)
+            if reads_variances:
+                _note(learners.variance, count, learners.past_variances)
             count += 1
         if trial.choice != NO_ARM:
             _learn(learners, is_delta, rate, trial.choice, trial.reward)
@@ -142,12 +153,8 @@ def learn_together(
 
 
 @helper
-def copy_lane(past: Floats, lane: int, by_group: Floats) -> None:
-    """Copy one run's past beliefs into an array by group, arm and lane, with a trial to a lane."""
+def copy_past(past: Floats, by_group: Floats) -> None:
+    """Copy one run's past beliefs to where the policy reads them."""
     for group in rolled(len(by_group)):
-        for arm in rolled(past.shape[1]):
-            found = splat(0.0)
-            for place in range(LANES):
-                trial = LANES * group + place
-                found = with_lane(found, place, past[natural(trial), arm, natural(lane)])
-            in_lanes(by_group)[group][arm] = found
+        for arm in rolled(by_group.shape[1]):
+            in_lanes(by_group)[group][arm] = in_lanes(past)[group][arm]

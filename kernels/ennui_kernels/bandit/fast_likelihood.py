@@ -16,7 +16,7 @@ from ennui_kernels.arrays import Floats, Integers, Records
 from ennui_kernels.bandit import equations, fast_gaussian
 from ennui_kernels.bandit.agent import Agent, need_of, update_beliefs
 from ennui_kernels.bandit.drivers import catch_up
-from ennui_kernels.bandit.fast_beliefs import Learners, copy_lane, learn_together
+from ennui_kernels.bandit.fast_beliefs import Learners, copy_past, learn_together
 from ennui_kernels.bandit.fast_gaussian import exp
 from ennui_kernels.bandit.rules import (
     BY_MEAN,
@@ -351,7 +351,7 @@ def total_log_likelihood(
     phase, give None for `phase_of`, and what only more phases need is compiled away.
     `learners` has room for no trials unless it is to be used.
     """
-    has_learners = phase_of is None and len(learners.past_means) > 0
+    has_learners = phase_of is None and learners.past_means.size > 0
     for row in range(len(totals)):
         if row == 0 or not (share_beliefs or has_learners):
             _collect_beliefs(phases, all_arms, row, phase_of, trials, agent, scored)
@@ -359,9 +359,9 @@ def total_log_likelihood(
             lane = (row - 1) % LANES
             if lane == 0:
                 learn_together(learners, phases[: len(totals)], all_arms, row, trials, agent)
-            copy_lane(learners.past_means, lane, scored.mean)
+            copy_past(learners.past_means[lane], scored.mean)
             if phases[0, 0].choice != BY_MEAN:
-                copy_lane(learners.past_variances, lane, scored.variance)
+                copy_past(learners.past_variances[lane], scored.variance)
         phase_count = 1
         if phase_of is not None:
             phase_count = phases.shape[1]
