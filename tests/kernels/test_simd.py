@@ -14,6 +14,12 @@ def exponentials(x, exp, expm1):
 
 
 @kernel
+def waves(x, cos, sin):
+    for i in simd.rolled(len(x)):
+        cos[i], sin[i] = simd.cos_and_sin(x[i])
+
+
+@kernel
 def lanewise(a, b, out):
     x, y = a[0], b[0]
     out[0], out[1], out[2] = simd.fma(x, y, 2.0), simd.larger(x, y), simd.smaller(x, y)
@@ -41,6 +47,18 @@ def test_the_exponential_keeps_its_digits():
     exponentials(x, exp, expm1)
     np.testing.assert_allclose(exp, np.exp(x), rtol=1e-15)
     np.testing.assert_allclose(expm1, np.expm1(x), rtol=1e-15)
+
+
+def test_the_cosine_and_sine_keep_their_digits():
+    x, cos, sin = vectors(3, 3000)
+    rng = np.random.default_rng(0)
+    count = 2000 * LANES
+    scattered = rng.choice([-1, 1], count) * np.exp(rng.uniform(-40, np.log(1e6), count))
+    eighths = np.pi / 4 * np.arange(-500 * LANES, 500 * LANES)
+    x.ravel()[:] = np.concatenate([scattered, eighths])
+    waves(x, cos, sin)
+    np.testing.assert_allclose(cos, np.cos(x), rtol=1e-15, atol=2e-16)
+    np.testing.assert_allclose(sin, np.sin(x), rtol=1e-15, atol=2e-16)
 
 
 @pytest.mark.parametrize(("dtype", "width"), [(np.float64, LANES), (np.float32, 2 * LANES)])

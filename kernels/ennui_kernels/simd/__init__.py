@@ -14,6 +14,7 @@ from ennui_kernels.simd.storage import (
     width_mark,
 )
 from ennui_kernels.simd.subnormals import flush_subnormals, restore_subnormals
+from ennui_kernels.simd.trigonometry import cos_and_sin
 from ennui_kernels.simd.vector import (
     LANES,
     Vector,
@@ -37,6 +38,7 @@ __all__ = [
     "LANES",
     "Vector",
     "Vectors",
+    "cos_and_sin",
     "exp_and_expm1",
     "first_at_least",
     "flush_subnormals",
