@@ -6,12 +6,13 @@ import pytest
 from bandit_audit import audit
 from choices import TASK, simulated
 from ennui.models import find_model
-from ennui_kernels.bandit import fast_gain, fast_likelihood, rules, trial
+from ennui_kernels.bandit import fast_gain, fast_likelihood, fast_spectrum, rules, trial
+from ennui_kernels.compiler import kernel
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mazes import some_of
 from mutation import idle_equations
-from scipy import stats
+from scipy import special, stats
 from twins.bandit import BanditTwin, gaussian_gain
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
@@ -300,6 +301,25 @@ def test_the_gain_of_several_sizes_of_drift_is_the_plain_sum(beta, sizes, other_
     tuned, plain = ennui.simulate("bandit", grid={"tuned": [True, False]}, **params).voi.values
     assert plain.max() > 0
     np.testing.assert_allclose(tuned, plain, rtol=1e-11, atol=1e-11)
+
+
+@kernel
+def spectrum_gain(odds, lead, beta, strides, drifts):
+    return fast_spectrum.gain(odds, lead, beta, strides, drifts)
+
+
+@pytest.mark.parametrize("counts", [(257, 256, 1), (400, 300, 0), (1, 2, 513), (150, 90, 129)])
+@pytest.mark.parametrize("sizes", [(1, 0.7, 0.3), (1, 2, 0.5), (1, 2**0.5, 0.01)], ids=str)
+@pytest.mark.parametrize(("beta", "lead"), [(0.3, 4.0), (5.0, -11.0), (40.0, 0.25)])
+def test_the_integral_skips_nothing_that_counts_after_many_drifts(counts, sizes, beta, lead):
+    x, chance = np.zeros(1), np.ones(1)
+    for count, size in zip(counts, sizes, strict=True):
+        ups = np.arange(count + 1)
+        x = np.add.outer(x, size * (2 * ups - count)).ravel()
+        chance = np.outer(chance, stats.binom.pmf(ups, count, 0.5)).ravel()
+    shift = special.expit(beta * (lead + x)) - special.expit(beta * lead)
+    found = spectrum_gain(beta * lead, lead, beta, tuple(map(float, sizes)), np.array(counts))
+    assert found == pytest.approx(np.sum(chance * shift * (lead + x)), abs=1e-11)
 
 
 @pytest.mark.parametrize("belief", ["lattice", "gaussian"])

@@ -7,7 +7,10 @@ Summing over every x takes the product of the sizes' counts. But x's characteris
     f(t) = lead sin(odds t) φ(β t) - cos(odds t) φ'(β t).
 
 The midpoint rule with the step h gives the sigmoid exactly, to rounding, while |z| is well under
-2π / h. A vector holds consecutive nodes t. The error is about 1e-14 of the lead and of x's SD.
+2π / h. The error is about 1e-14 of the lead and of x's SD.
+
+A vector holds a *span* of consecutive nodes t. After many drifts φ has faded in most spans. So they
+are first judged by their centres, a span to a lane, and only the others are summed.
 """
 
 import math
@@ -19,9 +22,11 @@ from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.simd import (
     LANES,
     Vector,
+    cos_and_sin,
     exp_and_expm1,
     first_at_least,
     fma,
+    if_less,
     rolled,
     splat,
     sums_of_lanes,
@@ -32,113 +37,151 @@ from ennui_kernels.softmax import SATURATED, sigmoid
 _LAST_NODE = 11.0  # where 1 / sinh(π t) is 2e-15
 # |φ| / sinh(π t) is under about exp(-(Σ drifts sin² + 2π t) / 2), and negligible from here.
 _FADED = 76.0
+_HALF_SPAN = (LANES - 1) / 2  # the steps from a span's centre to its ends
+
+_BySize = tuple[float, float, float]
 
 
 class _Wave(NamedTuple):
-    """cos and sin of a frequency times each node, and of the angle to the next vector of nodes."""
+    """cos and sin of one frequency times a vector of t."""
 
     cos: Vector
     sin: Vector
-    cos_of_turn: float
-    sin_of_turn: float
 
 
-@helper
-def _rotated(cos: Vector, sin: Vector, by_cos: float, by_sin: float) -> tuple[Vector, Vector]:
-    return cos * by_cos - sin * by_sin, sin * by_cos + cos * by_sin
+_Waves = tuple[_Wave, _Wave, _Wave, _Wave]  # of the three sizes of stride, and of the odds
 
 
 @subroutine
-def _first_wave(frequency: float, step: float) -> _Wave:
-    """Make the wave of the first nodes, which are at 1/2, 3/2, … steps."""
-    cos = math.cos(frequency * step / 2)
-    sin = math.sin(frequency * step / 2)
-    cos_of_step, sin_of_step = _rotated(cos, sin, cos, sin)
-    cosines = splat(cos)
-    sines = splat(sin)
-    for lane in range(1, LANES):
-        cos, sin = _rotated(cos, sin, cos_of_step, sin_of_step)
-        cosines = with_lane(cosines, lane, cos)
-        sines = with_lane(sines, lane, sin)
-    turn = LANES * frequency * step
-    return _Wave(cosines, sines, math.cos(turn), math.sin(turn))
+def _wave(frequency: float, t: Vector) -> _Wave:
+    cos, sin = cos_and_sin(frequency * t)
+    return _Wave(cos, sin)
 
 
 @helper
-def _next_wave(wave: _Wave) -> _Wave:
-    cos, sin = _rotated(wave.cos, wave.sin, wave.cos_of_turn, wave.sin_of_turn)
-    return _Wave(cos, sin, wave.cos_of_turn, wave.sin_of_turn)
+def _waves(odds: float, beta: float, strides: _BySize, drifts: Integers, t: Vector) -> _Waves:
+    """Make the waves at a vector of t. That of a size with no drifts is flat."""
+    return (
+        _wave(beta * strides[0] if drifts[0] else 0.0, t),
+        _wave(beta * strides[1] if drifts[1] else 0.0, t),
+        _wave(beta * strides[2] if drifts[2] else 0.0, t),
+        _wave(odds, t),
+    )
 
 
 @helper
-def _factor(wave: _Wave, stride: float, drifts: int) -> tuple[Vector, Vector]:
-    """Give one size's factor of φ, cos^drifts, and minus that factor's derivative."""
-    if drifts == 0:
-        return splat(1.0), splat(0.0)
-    power = splat(1.0)  # becomes cos^(drifts - 1), by squaring
-    square = wave.cos
-    exponent = drifts - 1
-    while exponent > 0:
-        if exponent & 1:
-            power = power * square
-        square = square * square
-        exponent >>= 1
-    return power * wave.cos, drifts * stride * power * wave.sin
+def _rotated(wave: _Wave, by: _Wave, lane: int) -> _Wave:
+    cos = by.cos[lane]
+    sin = by.sin[lane]
+    return _Wave(fma(wave.cos, cos, wave.sin * -sin), fma(wave.sin, cos, wave.cos * sin))
 
 
 @helper
-def _reach(beta: float, strides: tuple[float, float, float], drifts: Integers) -> float:
-    """Find how far β x can go, but for a negligible chance."""
+def _shifted(waves: _Waves, by: _Waves, lane: int) -> _Waves:
+    """Add the t of one lane of `by` to every t of `waves`."""
+    return (
+        _rotated(waves[0], by[0], lane),
+        _rotated(waves[1], by[1], lane),
+        _rotated(waves[2], by[2], lane),
+        _rotated(waves[3], by[3], lane),
+    )
+
+
+@helper
+def _fading(waves: _Waves, drifts: Integers) -> Vector:
+    """Compute Σ drifts sin², which is at most -2 log |φ|."""
+    total = splat(0.0)
+    for size in range(3):
+        total = fma(drifts[size] * waves[size].sin, waves[size].sin, total)
+    return total
+
+
+@helper
+def _shared_factor(waves: _Waves, drifts: Integers, top_bit: int) -> Vector:
+    """Compute what φ and φ' share, Π cos^(drifts - 1). One chain of squarings serves all sizes.
+
+    `top_bit` is the highest that any of those powers has.
+    """
+    product = splat(1.0)
+    bit = top_bit
+    while bit > 0:
+        product = product * product
+        for size in range(3):
+            if max(drifts[size] - 1, 0) & bit:
+                product = product * waves[size].cos
+        bit >>= 1
+    return product
+
+
+@helper
+def _integrand(t: Vector, waves: _Waves, lead: float, strides: _BySize, drifts: Integers) -> Vector:
+    """Compute f(t) / sinh(π t), but for `_shared_factor`."""
+    a, b, c, of_odds = waves
+    a_slope = drifts[0] * strides[0] * a.sin
+    b_slope = drifts[1] * strides[1] * b.sin
+    c_slope = drifts[2] * strides[2] * c.sin
+    height = a.cos * b.cos * c.cos  # of φ
+    slope = fma(a_slope, b.cos * c.cos, a.cos * fma(b_slope, c.cos, b.cos * c_slope))  # of -φ'
+    decay, decay_less_1 = exp_and_expm1(-math.pi * t)
+    weight = -2.0 * decay / (decay_less_1 * (decay + 1.0))  # 1 / sinh(π t)
+    return weight * fma(lead * of_odds.sin, height, of_odds.cos * slope)
+
+
+@helper
+def _sd_and_reach(strides: _BySize, drifts: Integers) -> tuple[float, float]:
+    """Find the SD of x, and how far it can go but for a negligible chance."""
     farthest = 0.0
     variance = 0.0
     for size in range(len(strides)):
         farthest += drifts[size] * strides[size]
         variance += drifts[size] * strides[size] ** 2
-    return beta * min(farthest, TAIL_SDS * math.sqrt(variance))
+    sd = math.sqrt(variance)
+    return sd, min(farthest, TAIL_SDS * sd)
 
 
 @helper
-def node_count(
-    odds: float, beta: float, strides: tuple[float, float, float], drifts: Integers
-) -> float:
+def node_count(odds: float, beta: float, strides: _BySize, drifts: Integers) -> float:
     """Count the nodes that the integral needs. They grow with β, unlike the terms of the sum."""
-    widest_z = abs(odds) + _reach(beta, strides, drifts)
+    _, reach = _sd_and_reach(strides, drifts)
+    widest_z = abs(odds) + beta * reach
     return _LAST_NODE * (widest_z + SATURATED) / (2 * math.pi)
 
 
 @subroutine
-def gain(
-    odds: float, lead: float, beta: float, strides: tuple[float, float, float], drifts: Integers
-) -> float:
+def gain(odds: float, lead: float, beta: float, strides: _BySize, drifts: Integers) -> float:
     """Compute the gain (Eq. 11)."""
-    reach = _reach(beta, strides, drifts)
-    if reach == 0.0 or abs(odds) > reach + SATURATED:  # no x would move the policy
+    sd, reach = _sd_and_reach(strides, drifts)
+    if beta * reach == 0.0 or abs(odds) > beta * reach + SATURATED:  # no x would move the policy
         return 0.0
     nodes = node_count(odds, beta, strides, drifts)
     step = _LAST_NODE / nodes
-    first = _first_wave(beta * strides[0], step)
-    second = _first_wave(beta * strides[1], step)
-    third = _first_wave(beta * strides[2], step)
-    of_odds = _first_wave(odds, step)
-    midpoints = splat(0.0)
+    span = LANES * step
+    places = splat(0.0)
     for lane in range(LANES):
-        midpoints = with_lane(midpoints, lane, lane + 0.5)
+        places = with_lane(places, lane, lane)
+    from_centre = _waves(odds, beta, strides, drifts, step * (places - _HALF_SPAN))
+    centres = _waves(odds, beta, strides, drifts, span * (places + 0.5))
+    to_next_centres = _waves(odds, beta, strides, drifts, splat(LANES * span))
+    # The square root of `_fading` changes with t no faster than β times the SD of x.
+    slack = _HALF_SPAN * step * beta * sd
+    top_bit = 1
+    while 2 * top_bit < max(drifts[0], drifts[1], drifts[2]):
+        top_bit *= 2
 
     total = splat(0.0)
-    for turn in rolled(math.ceil(nodes / LANES)):
-        margin = (_FADED - 2 * math.pi * step * LANES * turn) - drifts[0] * first.sin * first.sin
-        margin = margin - drifts[1] * second.sin * second.sin - drifts[2] * third.sin * third.sin
-        if first_at_least(margin, 0.0) < LANES:  # or φ has faded at all of these nodes
-            a, a_slope = _factor(first, strides[0], drifts[0])
-            b, b_slope = _factor(second, strides[1], drifts[1])
-            c, c_slope = _factor(third, strides[2], drifts[2])
-            slope = fma(a_slope, b * c, a * fma(b_slope, c, b * c_slope))  # -φ'
-            decay, decay_less_1 = exp_and_expm1(-math.pi * step * (midpoints + LANES * turn))
-            weight = -2.0 * decay / (decay_less_1 * (decay + 1.0))  # 1 / sinh(π t)
-            total = fma(weight, fma(lead * of_odds.sin, a * b * c, of_odds.cos * slope), total)
-        first = _next_wave(first)
-        second = _next_wave(second)
-        third = _next_wave(third)
-        of_odds = _next_wave(of_odds)
+    for turn in rolled(math.ceil(nodes / LANES**2)):
+        first_t = LANES * span * turn
+        starts = first_t + span * places
+        faded = (math.sqrt(_FADED - 2 * math.pi * first_t) + slack) ** 2
+        margin = if_less(starts, _LAST_NODE, faded - _fading(centres, drifts), -1.0)
+        lane = first_at_least(margin, 0.0)
+        while lane < LANES:
+            t = starts[lane] + step * (places + 0.5)
+            waves = _shifted(from_centre, centres, lane)
+            shared = _shared_factor(waves, drifts, top_bit)
+            total = fma(shared, _integrand(t, waves, lead, strides, drifts), total)
+            margin = with_lane(margin, lane, -1.0)
+            lane = first_at_least(margin, 0.0)
+        centres = _shifted(centres, to_next_centres, 0)
     _, integral = sums_of_lanes(step * total)
     return float(integral[0] + lead * (0.5 - sigmoid(odds)))
