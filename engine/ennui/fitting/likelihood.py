@@ -19,7 +19,7 @@ from ennui.declare.loading import adopt
 from ennui.declare.model import Model, arguments_of, option_count, value_dims
 from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.errors import BadInput
-from ennui.running.call import kernel_inputs
+from ennui.running.call import documents_of, kernel_inputs
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys
 from ennui.study.reading import read_study
@@ -153,6 +153,7 @@ class ParameterSets:
     def _new_inputs(self, phase_count: int) -> dict[str, Any]:
         """Make the inputs that do not depend on the person's trials."""
         inputs = kernel_inputs(self._study, np.zeros(self.count, np.int64))
+        inputs |= documents_of(self.model, self._study.shapes[self._study.shape_of_point[0]])
         inputs["phases"] = inputs["phases"].repeat(phase_count, axis=1)
         inputs["runs"] = inputs["phases"][:, 0]
         has_phase_axis = self.model.phases_along or _takes_phases(self.model)

@@ -13,7 +13,7 @@ from ennui.dispatch.backlog import Backlog, Batch, Failures
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import default_worker_count
 from ennui.errors import BadInput
-from ennui.running.call import Call, compute_call, kernel_inputs
+from ennui.running.call import Call, compute_call, documents_of, kernel_inputs
 from ennui.running.pooling import compute_pools
 from ennui.store.part import Part, gathered
 from ennui.study.study import Study
@@ -92,24 +92,34 @@ def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress)
     )
 
 
+def _by_sizes(study: Study, numbers: Array) -> list[Array]:
+    """Part some rows into groups of equal sizes, each in order of shape."""
+    if len(study.shapes) == 1:
+        return [numbers]
+    shapes = study.shape_of_point[study.design.points_of(numbers)]
+    sizes = study.sizes_of_shape[shapes]
+    order = np.lexsort((shapes, sizes))
+    return np.split(numbers[order], np.flatnonzero(np.diff(sizes[order])) + 1)
+
+
 def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
-    """Make the batch of some rows, with a call of the kernel for each shape among them."""
+    """Make the batch of some rows, with a call for each set of sizes among them."""
     design = study.design
-    groups = [numbers]
-    if len(study.shapes) > 1:
-        shapes = study.shape_of_point[design.points_of(numbers)]
-        order = shapes.argsort(kind="stable")
-        groups = np.split(numbers[order], np.flatnonzero(np.diff(shapes[order])) + 1)
+    groups = _by_sizes(study, numbers)
     largest = max(groups, key=len)
     calls = []
     for group in groups:
         points = design.points_of(group)
+        shapes = study.shape_of_point[points]
+        distinct = np.unique(shapes).tolist()
         call = Call(
             model=study.model,
             numbers=group,
             points=points,
+            shapes=shapes,
             inputs=kernel_inputs(study, group),
-            sizes=study.shape_sizes[study.shape_of_point[points[0]]],
+            documents={each: documents_of(study.model, study.shapes[each]) for each in distinct},
+            sizes=study.shape_sizes[shapes[0]],
             stored=study.outputs,
             computed=study.computed_outputs,
             is_audited=is_audited and group is largest,

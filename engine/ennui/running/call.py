@@ -13,7 +13,7 @@ from ennui.arrays import Array
 from ennui.declare.calling import call_kernel, describe_failure
 from ennui.declare.model import Model
 from ennui.declare.output import EVENT_COUNT, STATUS, Output
-from ennui.declare.parameter import Columns
+from ennui.declare.parameter import Columns, Shape
 from ennui.dispatch.backlog import Failures
 from ennui.errors import BadInput
 from ennui.store.part import Part, this_provenance
@@ -41,7 +41,7 @@ def _records(model: Model, phases: Sequence[Columns], points: Array) -> Array:
 
 
 def kernel_inputs(study: Study, numbers: Array) -> dict[str, Any]:
-    """Make all inputs that a kernel may ask for, for runs of one shape. Arrays have a row a run."""
+    """Make all inputs but the documents, for runs of equal sizes. Arrays have a row a run."""
     design = study.design
     model = study.model
     points = design.points_of(numbers)
@@ -60,21 +60,34 @@ def kernel_inputs(study: Study, numbers: Array) -> dict[str, Any]:
             length = shape[parameter.along]
             lists = [at_points(values[name], points)[:, :length] for values in design.values]
             inputs[name] = np.stack(lists, axis=1) if model.phases_along else lists[0].copy()
-        elif parameter.is_document and model.phases_along:
-            inputs[name] = [phase[name] for phase in shape["phases"]]
-        elif name in model.readers:
-            inputs[name] = shape[name]
     return inputs
+
+
+def documents_of(model: Model, shape: Shape) -> dict[str, Any]:
+    """Give a kernel's documents, such as its maze, in runs of one shape."""
+    documents = {}
+    for parameter in model.parameters:
+        name = parameter.name
+        if parameter.is_document and model.phases_along:
+            documents[name] = [phase[name] for phase in shape["phases"]]
+        elif name in model.readers and not parameter.along:
+            documents[name] = shape[name]
+    return documents
 
 
 @dataclass(frozen=True)
 class Call:
-    """The runs of a batch that have one shape, so that the kernel can take them together."""
+    """The runs of a batch that have equal sizes, and so share their arrays.
+
+    They are in order of shape, since the kernel takes only runs of one shape together.
+    """
 
     model: Model
     numbers: Array
     points: Array
+    shapes: Array  # each run's, as a place among the study's
     inputs: dict[str, Any]
+    documents: dict[int, dict[str, Any]]  # by shape
     sizes: dict[str, int]
     stored: list[Output]
     computed: list[Output]
@@ -125,29 +138,43 @@ def _length(rows: slice) -> int:
     return int(rows.stop - rows.start)
 
 
+def _spans(labels: Array, first: int = 0) -> Iterator[slice]:
+    """Find the stretches of equal labels, in rows that are counted from `first`."""
+    changes = np.flatnonzero(np.diff(labels)) + 1
+    edges = first + np.concatenate([[0], changes, [len(labels)]])
+    return itertools.starmap(slice, itertools.pairwise(edges.tolist()))
+
+
 def _slices(call: Call) -> Iterator[slice]:
-    """Cut a call's runs so that it can be paused: between slices, if its kernel cannot itself.
+    """Cut a call's runs by shape, and further if its kernel cannot pause by itself."""
+    model = call.model
+    for rows in _spans(call.shapes):
+        if "pause" in model.arguments and not model.has_own_kernel:
+            yield rows
+        else:
+            yield from _pausable_slices(call, rows)
+
+
+def _pausable_slices(call: Call, rows: slice) -> Iterator[slice]:
+    """Cut some runs of one shape so that a pause need never wait long for the end of a slice.
 
     Any condition may be far slower than the last. So each begins with one run, unless they have so
     few seeds that this would cost more than the runs do. Slices then double, so none takes much
     longer than all before it.
     """
-    model = call.model
-    count = len(call.numbers)
-    if "pause" in model.arguments and not model.has_own_kernel:
-        yield slice(0, count)
-        return
-    edges = [0, *(np.flatnonzero(np.diff(call.points)) + 1).tolist(), count]
+    lanes = call.model.lanes
+    spans = list(_spans(call.points[rows], rows.start))
     longest = _LONGEST_SLICE
-    if count < _FEW_SEEDS * (len(edges) - 1):
-        edges = [0, count]
+    if _length(rows) < _FEW_SEEDS * len(spans):
+        spans = [rows]
         longest = _FEW_SEEDS
-    for first, end in itertools.pairwise(edges):
-        length = model.lanes
-        while first < end:
-            yield slice(first, min(first + length, end))
+    for span in spans:
+        first = span.start
+        length = lanes
+        while first < span.stop:
+            yield slice(first, min(first + length, span.stop))
             first += length
-            length = max(model.lanes, min(2 * length, longest))
+            length = max(lanes, min(2 * length, longest))
 
 
 def _in_one_block(
@@ -198,7 +225,7 @@ def _call_on(
 
     A kernel returns those columns by name. It may return any other output in the same way.
     """
-    offered = {"stop": stop, "pause": pause}
+    offered = {"stop": stop, "pause": pause, **call.documents[call.shapes[rows.start]]}
     for name, value in (call.inputs | arrays).items():
         offered[name] = value[rows] if isinstance(value, np.ndarray) else value
     pause[1] = 0

@@ -182,6 +182,13 @@ class Study:
         return [output for output in outputs if not output.is_event and output.record in groups]
 
     @functools.cached_property
+    def sizes_of_shape(self) -> Array:
+        """A number for each shape, which is the same for those whose dimensions are as long."""
+        numbers: dict[tuple[int, ...], int] = {}
+        keys = (tuple(sizes.values()) for sizes in self.shape_sizes)
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+    @functools.cached_property
     def computed_bytes(self) -> int:
         """What the computed outputs take in the largest run."""
         return output_bytes(self.computed_outputs, _longest(self.shape_sizes))
