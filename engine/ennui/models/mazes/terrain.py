@@ -17,7 +17,7 @@ from ennui_kernels.replay.world import MAZE_ACTIONS, World
 from ennui.arrays import Array
 from ennui.declare.parameter import Shape
 from ennui.errors import BadInput
-from ennui.models.mazes.maze import height_and_width, parse_maze
+from ennui.models.mazes.maze import parse_maze
 from ennui.models.mazes.worlds import (
     parse_world,
     refuse_guessed_change_of_start,
@@ -63,7 +63,8 @@ def places_of(shape: Shape) -> tuple[Place, ...]:
     return tuple(places)
 
 
-def common_size(places: Sequence[Place]) -> tuple[int, int, int]:
+@functools.lru_cache(maxsize=64)
+def common_size(places: tuple[Place, ...]) -> tuple[int, int, int]:
     """Count the rows, columns and actions of a run's places. A world is one row of states."""
     if all(place.world for place in places):
         texts = tuple(place.world for place in places)
@@ -72,7 +73,8 @@ def common_size(places: Sequence[Place]) -> tuple[int, int, int]:
         return 1, len(world.states), len(world.actions)
     if any(place.world for place in places):
         raise BadInput("a run cannot have both a maze and a world.")
-    sizes = {height_and_width(place.maze) for place in places}
+    mazes = [parse_maze(place.maze) for place in places]
+    sizes = {(maze.height, maze.width) for maze in mazes}
     if len(sizes) > 1:
         raise BadInput("each maze of one run must have the same height and width.")
     height, width = sizes.pop()
@@ -90,7 +92,7 @@ def renumbers_a_world(shape: Shape) -> bool:
 def terrain_of(places: tuple[Place, ...]) -> Terrain:
     """Pack the places of a run's phases, which are all mazes or all worlds."""
     distinct = list(dict.fromkeys(places))
-    _, _, own_actions = common_size(distinct)
+    _, _, own_actions = common_size(places)
     actions = padded_action_count(own_actions)
     is_maze = not places[0].world
     if is_maze:
