@@ -12,7 +12,7 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.model import Model, arguments_of
 from ennui.declare.output import BY_PHASE, EVENT, EVENT_COUNT, STATUS, Output, output_bytes
-from ennui.declare.parameter import Columns, Shape, plain
+from ennui.declare.parameter import Columns, Shape
 from ennui.errors import BadInput
 from ennui.study.design import Design, at_points
 from ennui.study.identity import identify, position_finder
@@ -307,12 +307,14 @@ def _find_shapes(model: Model, design: Design) -> tuple[list[Shape], Array]:
                     shape_of_point * len(levels) + level, return_index=True, return_inverse=True
                 )
 
-    def phase_shape(values: Columns, point: int) -> dict[str, Any]:
-        return {name: design.decoded(name, plain(at_points(values[name], point))) for name in names}
+    def at_first_points(values: Columns, name: str) -> list[Any]:
+        entries = at_points(values[name], first_points).tolist()
+        return [design.decoded(name, entry) for entry in entries]
 
+    by_phase = [{name: at_first_points(values, name) for name in names} for values in design.values]
     shapes: list[Shape] = []
-    for point in first_points.tolist():
-        phases = [phase_shape(values, point) for values in design.values]
+    for place in range(len(first_points)):
+        phases = [{name: columns[name][place] for name in names} for columns in by_phase]
         shape = dict(phases[0])
         if length := model.phase_length:
             shape[length] = sum(phase[length] for phase in phases)
