@@ -52,6 +52,19 @@ def test_a_path_is_followed_through_a_change_of_a_parameter(key):
     np.testing.assert_allclose(np.log(chances), followed.log_likelihood)
 
 
+def test_a_move_made_with_no_trace_is_eligible_at_the_next_move_that_has_one():
+    run = ennui.simulate("replay", maze="easy", episodes=6, rest="never", record="events")
+    data = paths_of(run).rename(columns={"state": "cell"})
+
+    def log_likelihood(low):
+        traces = np.where(np.arange(len(data)) % 3, 0.8, low)
+        given = {"maze": "easy", "rest": "never", "alpha": 0.5}
+        return ennui.follow("replay", data.assign(x=traces), {"trace": "x"}, **given).log_likelihood
+
+    np.testing.assert_allclose(log_likelihood(0), log_likelihood(1e-100), rtol=1e-12)
+    assert log_likelihood(0).sum() != pytest.approx(log_likelihood(0.8).sum())
+
+
 def test_the_resource_account_takes_a_parameter_from_a_column():
     data = pd.DataFrame(
         {"effort": 2.0, "credits": 3, "choice": [1, 1, 1, 0], "x": [0.1, 0.1, 0.5, 0.5]}

@@ -49,7 +49,7 @@ class Agent(NamedTuple):
 
     table: Any  # a Table or a FastTable
     search: Any  # a Search or a FastSearch
-    trace: Any  # a Trace or a NoTrace
+    trace: trace.Trace
     successor: Vectors
     uniform_gamma: Floats  # one number: the discount of the uniform policy's M, while that is held
     last_visit: Integers  # the episode that last ended in each state, or NONE
@@ -76,7 +76,7 @@ def new_agent(runs: Records, worlds: World) -> Agent:
     return Agent(
         table=table,
         search=search,
-        trace=trace.new_trace(runs, states * actions),
+        trace=trace.new_trace(states * actions),
         successor=new_rows(states, states),
         uniform_gamma=np.full(1, np.nan),
         last_visit=np.zeros(states, np.int64),

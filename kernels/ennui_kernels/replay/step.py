@@ -12,8 +12,8 @@ from ennui_kernels.replay.agent import Agent, decide_move, decide_rest, observe,
 from ennui_kernels.replay.events import REPLAY, STEP, Decision, Log, is_logging, log_event
 from ennui_kernels.replay.hoisting import unhoisted
 from ennui_kernels.replay.search import Rest
-from ennui_kernels.replay.table import NONE, action_count, back_up, log_policy
-from ennui_kernels.replay.trace import DIVERGED, error_to_spread, spread
+from ennui_kernels.replay.table import NONE, action_count, back_up, error_of, log_policy
+from ennui_kernels.replay.trace import DIVERGED, keep_only, spread
 from ennui_kernels.replay.world import Move, World, respond
 from ennui_kernels.simd import natural
 from ennui_kernels.stopping import stopped
@@ -108,12 +108,13 @@ def take_step(
             move, log_probability = _make_move(source, agent, run, world, state)
             observe(agent, run, episode.settings, world, state, move, episode.number)
             pair = move.pair
-            error = error_to_spread(agent.trace, agent.table, natural(pair), episode.settings)
+            if run.trace:
+                error = error_of(agent.table, natural(pair), episode.settings)
         else:
             pair = rest.pair
         if is_move or replay_succeeds(agent, run):
             back_up(agent.table, natural(pair), episode.settings)
-        if is_move:
+        if is_move and run.trace:
             spread(agent.trace, agent.table, run, natural(pair), error, episode.settings)
 
         if log is not None and is_logging(log):
@@ -152,5 +153,7 @@ def _make_observed_move(
         source.policy[other] = 0.0
         if world.offered[state, other]:
             source.policy[other] = math.exp(log_policy(agent.table, state, other, run.beta))
+    if not run.trace:  # along a path, unlike in a run, λ may rise within an episode
+        keep_only(agent.trace, source.move.pair)
     action = source.move.pair - action_count(agent.table) * state
     return source.move, log_policy(agent.table, state, action, run.beta)

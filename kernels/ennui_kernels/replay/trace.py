@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats, Integers, Records, Run
-from ennui_kernels.compiler import interface, subroutine, tuned
-from ennui_kernels.replay.table import change_q, error_of
+from ennui_kernels.arrays import Floats, Integers, Run
+from ennui_kernels.compiler import helper, subroutine
+from ennui_kernels.replay.table import change_q
 from ennui_kernels.simd import natural
 
 DIVERGED = 1e15
@@ -28,39 +28,28 @@ class Trace(NamedTuple):
     length: Integers  # one entry: how many there are
 
 
-class NoTrace(NamedTuple):
-    """Stands for the trace of runs whose λ is 0. Their kernel then holds none of its code."""
-
-    length: int = 0
-
-
-def new_trace(runs: Records, pair_count: int) -> Trace | NoTrace:
-    """Allocate a trace, if any of these runs has one."""
-    if not runs["trace"].any():
-        return NoTrace()
+def new_trace(pair_count: int) -> Trace:
+    """Allocate an empty trace."""
     return Trace(np.zeros(pair_count, np.int64), np.zeros(pair_count), np.zeros(1, np.int64))
 
 
-@interface
-def clear(trace: Any) -> None:
+@helper
+def clear(trace: Trace) -> None:
     """Begin an episode."""
     trace.length[0] = 0
 
 
-@interface
-def error_to_spread(trace: Any, table: Any, pair: int, settings: Any) -> float:
-    """Find the error δ of the move just made. Ask before its backup."""
-    return error_of(table, pair, settings)
-
-
-@interface
-def spread(trace: Any, table: Any, run: Run, pair: int, error: float, settings: Any) -> None:
-    """Pass a move's error back to the episode's other pairs, and add its own pair to the trace."""
-    _spread(trace, table, run, pair, error, settings)
+@helper
+def keep_only(trace: Trace, pair: int) -> None:
+    """Do as `spread` where λ is 0, which leaves no pair eligible but the last."""
+    trace.pairs[0] = pair
+    trace.eligibility[0] = 1.0
+    trace.length[0] = 1
 
 
 @subroutine
-def _spread(trace: Trace, table: Any, run: Run, pair: int, error: float, settings: Any) -> None:
+def spread(trace: Trace, table: Any, run: Run, pair: int, error: float, settings: Any) -> None:
+    """Pass a move's error back to the episode's other pairs, and add its own pair to the trace."""
     own_place = trace.length[0]
     for place in range(trace.length[0]):
         earlier = natural(trace.pairs[place])
@@ -75,20 +64,3 @@ def _spread(trace: Trace, table: Any, run: Run, pair: int, error: float, setting
     trace.pairs[own_place] = pair
     trace.eligibility[own_place] = 1.0
     trace.length[0] = max(trace.length[0], own_place + 1)
-
-
-@tuned(clear, NoTrace)
-def _clear_nothing(trace: NoTrace) -> None:
-    pass
-
-
-@tuned(error_to_spread, NoTrace)
-def _no_error(trace: NoTrace, table: Any, pair: int, settings: Any) -> float:
-    return 0.0
-
-
-@tuned(spread, NoTrace)
-def _spread_nothing(
-    trace: NoTrace, table: Any, run: Run, pair: int, error: float, settings: Any
-) -> None:
-    pass
