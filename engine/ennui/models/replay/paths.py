@@ -66,7 +66,7 @@ def _read_path(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
     if world_text:
         number = _read_labels(sheet, sheet.require("state"), parse_world(world_text).states)
     else:
-        height, width, _ = common_size(places[:1])
+        height, width, _ = common_size(distinct)
         number = _read_cells(sheet, height, width)
     sheet.refuse(number == NONE, lambda _: "it does not say where the path is.")
     visits["state"] = terrain.state_of[number]
