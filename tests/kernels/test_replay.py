@@ -208,7 +208,10 @@ def test_the_tuned_forms_follow_a_path_as_the_plain_equations(params):
 SMALL = {"maze": "S..\n...\n..G", "episodes": 3}
 PLAIN_CASES = [
     {"tuned": False, "max_bout": 200, "max_steps": 200, **SMALL, **settings}
-    for settings in ({}, {"gain": "residual", "successor": "uniform", "voi_max": 1, "tau": 0.2})
+    for settings in (
+        {},
+        {"gain": "residual", "successor": "uniform", "voi_max": 1, "tau": 0.2, "trace": 0.3},
+    )
 ]
 
 

@@ -108,13 +108,13 @@ def take_step(
             move, log_probability = _make_move(source, agent, run, world, state)
             observe(agent, run, episode.settings, world, state, move, episode.number)
             pair = move.pair
-            if run.trace:
+            if run["trace"]:
                 error = error_of(agent.table, natural(pair), episode.settings)
         else:
             pair = rest.pair
         if is_move or replay_succeeds(agent, run):
             back_up(agent.table, natural(pair), episode.settings)
-        if is_move and run.trace:
+        if is_move and run["trace"]:
             spread(agent.trace, agent.table, run, natural(pair), error, episode.settings)
 
         if log is not None and is_logging(log):
@@ -153,7 +153,7 @@ def _make_observed_move(
         source.policy[other] = 0.0
         if world.offered[state, other]:
             source.policy[other] = math.exp(log_policy(agent.table, state, other, run.beta))
-    if not run.trace:  # along a path, unlike in a run, λ may rise within an episode
+    if not run["trace"]:  # along a path, unlike in a run, λ may rise within an episode
         keep_only(agent.trace, source.move.pair)
     action = source.move.pair - action_count(agent.table) * state
     return source.move, log_policy(agent.table, state, action, run.beta)

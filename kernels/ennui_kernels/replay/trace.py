@@ -5,6 +5,8 @@ gains α (γλ)^j δ. λ is the parameter `trace`. Replays leave no trace.
 
 Eq. 1 learns the greedy policy's values, and the trace runs through moves that were not greedy. So
 with α and γλ both high, Q can grow without bound. Such a run ends as capped.
+
+Kernels read λ as `run["trace"]`: uncompiled, `run.trace` is a method of NumPy's records.
 """
 
 from typing import Any, NamedTuple
@@ -56,7 +58,7 @@ def spread(trace: Trace, table: Any, run: Run, pair: int, error: float, settings
         if earlier == pair:
             own_place = place
             continue
-        trace.eligibility[place] *= run.gamma * run.trace
+        trace.eligibility[place] *= run.gamma * run["trace"]
         q = table.q.flat[earlier]
         new_q = q + run.alpha * trace.eligibility[place] * error
         if new_q != q:
