@@ -6,6 +6,7 @@ import importlib
 import time
 from typing import Any
 
+from ennui_kernels.compiler import is_compiling
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from ennui.dispatch.backlog import Backlog
@@ -45,6 +46,8 @@ class Processes:
 
     def _are_ready(self) -> bool:
         """Tell whether a process can take work. Start them all, once that is worth it."""
+        if is_compiling():  # each process would compile the same again
+            self._start_at = time.monotonic() + _WORTH_STARTING_SECONDS
         if not self._imports and time.monotonic() > self._start_at:
             for _ in range(self._count):
                 self._imports.append(self._submit(_import_on_worker, self._module))
