@@ -3,14 +3,17 @@
 import os
 import queue
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 
 from ennui.arrays import Array
 from ennui.dispatch.backlog import Backlog, do_batch
+
+Product = TypeVar("Product")
 
 TICK_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.002  # work that ends sooner is not worth a pool
@@ -122,3 +125,12 @@ def run_on_threads(backlog: Backlog, count: int, until: Callable[[], bool] = _ne
 
     backlog.workers = count
     on_threads(work, min(count, backlog.total), tick)
+
+
+def in_order(work: Callable[[int], Product], task_count: int, count: int) -> Iterator[Product]:
+    """Yield `work` of each task's number in turn, done on `count` threads.
+
+    It is for tasks that are too short to be worth saving, or reporting on.
+    """
+    with ThreadPoolExecutor(count) as pool:  # unlike joblib's, it does not poll
+        yield from pool.map(work, range(task_count))

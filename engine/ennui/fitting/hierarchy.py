@@ -11,7 +11,7 @@ comes from reweighting the person's draws, so it takes no call of the model. The
 is then sampled as a person's is (Tran et al., 2013; Gunawan et al., 2020).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from ennui_kernels.simd import LANES, vectors
 from scipy import special
 
 from ennui.arrays import Array
+from ennui.dispatch.threads import Product, in_order
 from ennui.fitting import mixture, sampling
 from ennui.fitting.effects import Term
 from ennui.fitting.sampling import Sample, from_logits, to_logits
@@ -80,7 +81,8 @@ class Hierarchy:
     `traits` has each person's x of each term. Only those of the effects between people are read.
     """
 
-    def __init__(self, terms: Sequence[Term], traits: Array, pool: Pool) -> None:
+    def __init__(self, terms: Sequence[Term], traits: Array, pool: Pool, thread_count: int) -> None:
+        self._thread_count = thread_count
         self._pool = pool
         self._is_intercept = np.array([not term.column for term in terms])
         # A person's mean logits are the effects times their matrix in `_designs`.
@@ -94,15 +96,19 @@ class Hierarchy:
         self._finest_sd = _FINEST_SD * np.median(pool.logits.std(axis=1), axis=0)
 
         _, draws, logit_count = pool.logits.shape
-        self._weights = vectors(draws // LANES)
         self._draws = []
         for person, logits in enumerate(pool.logits):
             own = reweighting.Draws(
-                vectors(logit_count, draws // LANES), vectors(draws // LANES), self._weights
+                vectors(logit_count, draws // LANES),
+                vectors(draws // LANES),
+                vectors(draws // LANES),
             )
             np.asarray(own.logits).flat[:] = logits.T
             np.asarray(own.log_prior).flat[:] = pool.prior.of_person(person).log_density(logits)
             self._draws.append(own)
+
+    def _by_person(self, work: Callable[[int], Product]) -> Iterator[Product]:
+        return in_order(work, len(self._draws), self._thread_count)
 
     def parameters_at(self, points: Array) -> GroupDraws:
         """Map points of the standard normal to the group's parameters, under their priors."""
@@ -136,8 +142,8 @@ class Hierarchy:
         def log_likelihood(points: Array) -> Array:
             group = self.parameters_at(points)
             total = np.zeros(len(points))
-            for person in range(len(self._draws)):
-                total += self.log_evidence_of(person, group)
+            for of_person in self._by_person(lambda person: self.log_evidence_of(person, group)):
+                total += of_person
             return total
 
         if earlier:
@@ -164,14 +170,21 @@ class Hierarchy:
         """
         pool = self._pool
         sds = np.maximum(group.spreads, self._finest_sd)
-        picks = np.zeros(len(sds), np.int64)
+        uniforms = rng.random((len(self._draws), len(sds)))
+
+        def draw(person: int) -> tuple[Array, float]:
+            own = self._draws[person]
+            means = group.effects @ self._designs[person]
+            picks = np.zeros(len(sds), np.int64)
+            use = vectors(len(own.weights))
+            reweighting.pick_draws(own, means, sds, uniforms[person], picks, use)
+            ratios = np.asarray(use) / np.asarray(use).mean()
+            effective = min(pool.effective_draws[person], ratios.size)
+            return pool.logits[person, picks], ratios.var() / effective
+
         drawn = []
         variance = float(np.sum(pool.log_evidence_se**2))
-        for person, own in enumerate(self._draws):
-            use = vectors(len(self._weights))
-            means = group.effects @ self._designs[person]
-            reweighting.pick_draws(own, means, sds, rng.random(len(sds)), picks, use)
-            drawn.append(pool.logits[person, picks])
-            ratios = np.asarray(use) / np.asarray(use).mean()
-            variance += ratios.var() / min(pool.effective_draws[person], ratios.size)
+        for logits, own_variance in self._by_person(draw):
+            drawn.append(logits)
+            variance += own_variance
         return np.array(drawn), variance

@@ -200,7 +200,7 @@ def run_stages(
         start_workers(count, where.scheduler, __name__ if can_travel else None) as workers,
         writing(final, folder) if folder else contextlib.nullcontext(),
     ):
-        estimates, others = compute(Stages(fit, final, workers, where.progress, folder))
+        estimates, others = compute(Stages(fit, final, workers, count, where.progress, folder))
         final = dataclasses.replace(final, extras=final.extras | others)
         by_task = {name: each.reshape(-1, *each.shape[2:]) for name, each in estimates.items()}
         if not folder:

@@ -107,7 +107,7 @@ class _Rounds:
 
     def _hierarchy(self, prior: Prior, drawn: Estimates) -> Hierarchy:
         pool = Pool(prior, *(drawn[name] for name in Pool._fields[1:]))
-        return Hierarchy(self._terms, self._traits, pool)
+        return Hierarchy(self._terms, self._traits, pool, self._stages.thread_count)
 
 
 def fit_group(

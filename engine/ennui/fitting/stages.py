@@ -125,10 +125,17 @@ class Stages:
     """Does the stages of one fit. With a folder, each goes on from the parts that are there."""
 
     def __init__(
-        self, fit: Fit, final: Study, workers: Workers, progress: Progress, folder: Folder | None
+        self,
+        fit: Fit,
+        final: Study,
+        workers: Workers,
+        thread_count: int,
+        progress: Progress,
+        folder: Folder | None,
     ) -> None:
         self.fit = fit
         self.final = final
+        self.thread_count = thread_count  # for what is done here, between two stages
         self._workers = workers
         self._progress = progress
         self._folder = folder
