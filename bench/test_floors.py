@@ -7,6 +7,7 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
+from choices import paths_of
 from ennui_kernels.simd import LANES
 from timing import RESTLESS, Work, decisions, gradients, open_maze, runs, side_by_side
 
@@ -34,6 +35,19 @@ def in_units(work, each):
 )
 def test_replay(remark, params, over):
     over(f"replay decision with {remark}", decisions(300, **params), decisions(500), "≤ 2")
+
+
+def test_a_trace_along_paths(over):
+    walks = paths_of(ennui.simulate("replay", 20, rest="never", record="events"))
+
+    def likelihood(trace):
+        data = walks.rename(columns={"state": "cell"})
+        function = ennui.likelihood("replay", data, ["alpha"], rest="never", trace=trace)
+        return Work(lambda: function(np.linspace(0.1, 0.5, 10)[:, None]), 1)
+
+    over(
+        "likelihood of paths with a trace, over that with none", likelihood(0.7), likelihood(0), ""
+    )
 
 
 def test_a_batch_of_the_uniform_policys_need(over):

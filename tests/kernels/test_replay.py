@@ -205,6 +205,17 @@ def test_the_tuned_forms_follow_a_path_as_the_plain_equations(params):
         assert total == pytest.approx(plain.log_likelihood.sum(), rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    "params", [{}, {"bumps": False, "voi_max": 1}, {"pessimism": 0.3, "beta": 400}], ids=str
+)
+@pytest.mark.parametrize("rest", ["never", "rational"])
+def test_a_trace_along_a_path_has_the_plain_likelihood(params, rest):
+    paths = simulated_paths(2, episodes=6, bumps=params.get("bumps", True))
+    given = {"trace": 0.8, "alpha": 0.4, "rest": rest, **params}
+    expected = ennui.follow("replay", paths, tuned=False, **given).log_likelihood.sum()
+    assert ennui.likelihood("replay", paths, **given)([]) == pytest.approx(expected, rel=1e-11)
+
+
 SMALL = {"maze": "S..\n...\n..G", "episodes": 3}
 PLAIN_CASES = [
     {"tuned": False, "max_bout": 200, "max_steps": 200, **SMALL, **settings}

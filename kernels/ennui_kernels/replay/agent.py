@@ -57,15 +57,16 @@ class Agent(NamedTuple):
     streams: Stream
 
 
-def new_agent(runs: Records, worlds: World) -> Agent:
+def new_agent(runs: Records, worlds: World, needs_gains: bool = True) -> Agent:
     """Allocate an agent, with the fastest table and search that cover these runs.
 
-    Their types decide what is compiled, so a kernel holds no code for the others.
+    Their types decide what is compiled, so a kernel holds no code for the others. An agent that
+    only scores observed moves, and never rests, is faster without `needs_gains`.
     """
     _, states, actions = worlds.offered.shape
     table: Any
     if fast_table.covers(runs, actions):
-        table = fast_table.new_fast_table(worlds)
+        table = fast_table.new_fast_table(worlds, needs_gains)
     else:
         table = new_table(states, actions)
     search: Any

@@ -64,6 +64,7 @@ class FastTable(NamedTuple):
     first_in: Integers
     next_in: Integers
     offers_change: bool  # whether a state's actions differ between the worlds
+    needs_gains: bool  # false if nothing will read them, nor any policy but through `log_policy`
     actions: tuple[bool, ...]  # a `width_mark`
 
 

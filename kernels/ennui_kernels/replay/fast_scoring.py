@@ -100,6 +100,16 @@ def set_q(table: FastTable, state: int, action: int, new_q: float, learning: Lea
 
 
 @helper
+def set_q_alone(
+    table: FastTable, state: int, action: int, new_q: float, learning: Learning
+) -> None:
+    """Change one Q and its state's future value, but no gain. V is NaN until `renew_policy`."""
+    _set_future(table, state, action, new_q, learning)
+    table.q[state] = with_lane(table.q[state], action, new_q)
+    table.value.flat[state] = math.nan
+
+
+@helper
 def _set_future(
     table: FastTable, state: int, action: int, new_q: float, learning: Learning
 ) -> float:
@@ -142,15 +152,21 @@ def renew_future(table: FastTable, state: int, learning: Learning) -> None:
         _set_future(table, state, action, table.q[state][action], learning)  # no Q changes
 
 
-@subroutine
-def rescore(table: FastTable, state: int, learning: Learning, inward_too: bool) -> None:
-    """Compute a state's policy and gains again, and perhaps the gains of the pairs into it."""
+@helper
+def renew_policy(table: FastTable, state: int, beta: float) -> None:
+    """Compute a state's policy and V again, if it offers any action."""
     q = table.q[state]
     offered = table.offered[state]
     if highest(offered) > 0.0:
-        _set_policy(table, state, q, fast_gain.safe_weights(q, offered, learning.beta))
-    for action in rolled(len(q)):
-        _score(table, len(q) * state + action, learning)
+        _set_policy(table, state, q, fast_gain.safe_weights(q, offered, beta))
+
+
+@subroutine
+def rescore(table: FastTable, state: int, learning: Learning, inward_too: bool) -> None:
+    """Compute a state's policy and gains again, and perhaps the gains of the pairs into it."""
+    renew_policy(table, state, learning.beta)
+    for action in rolled(len(table.actions)):
+        _score(table, len(table.actions) * state + action, learning)
     if inward_too:
         _score_inward(table, state, learning, 0)
 

@@ -26,7 +26,15 @@ from ennui_kernels.replay.fast_layout import (
     state_and_action,
     target_of,
 )
-from ennui_kernels.replay.fast_scoring import renew_future, rescore, set_gain, set_gains, set_q
+from ennui_kernels.replay.fast_scoring import (
+    renew_future,
+    renew_policy,
+    rescore,
+    set_gain,
+    set_gains,
+    set_q,
+    set_q_alone,
+)
 from ennui_kernels.replay.successor import new_rows
 from ennui_kernels.replay.world import World
 from ennui_kernels.simd import (
@@ -53,7 +61,7 @@ def covers(runs: Records, actions: int) -> bool:
     )
 
 
-def new_fast_table(worlds: World) -> FastTable:
+def new_fast_table(worlds: World, needs_gains: bool = True) -> FastTable:
     """Allocate the table for a run's worlds. `forget` readies it for a run."""
     _, states, actions = worlds.offered.shape
     rows = states + 1
@@ -79,6 +87,7 @@ def new_fast_table(worlds: World) -> FastTable:
         first_in=first_in,
         next_in=next_in,
         offers_change=bool((worlds.offered != worlds.offered[0]).any()),
+        needs_gains=needs_gains,
         actions=width_mark(actions),
     )
 
@@ -180,7 +189,10 @@ def _back_up(table: FastTable, pair: int, learning: Learning) -> None:
 @tuned(plain.change_q, FastTable)
 def _change_q(table: FastTable, pair: int, new_q: float, learning: Learning) -> None:
     state, action = state_and_action(table, pair)
-    set_q(table, state, action, new_q, learning)
+    if table.needs_gains:
+        set_q(table, state, action, new_q, learning)
+    else:
+        set_q_alone(table, state, action, new_q, learning)
 
 
 @tuned(plain.refresh, FastTable)
@@ -217,6 +229,8 @@ def _draw_action(table: FastTable, state: int, draw: float) -> int:
 
 @tuned(plain.log_policy, FastTable)
 def _log_policy(table: FastTable, state: int, action: int, beta: float) -> float:
+    if math.isnan(table.value.flat[state]):  # as `set_q_alone` leaves it
+        renew_policy(table, state, beta)
     weight = table.weight[state]
     total = weight[0] + table.rival_weight[state][0]
     top = highest(only_offered(table.q[state], table.offered[state]))

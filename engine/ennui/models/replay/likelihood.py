@@ -65,7 +65,7 @@ def _prepare_total(given: Mapping[str, Any], free: list[str]) -> Callable[[Array
     path = given["data"]
     stop = given["stop"]
     worlds = given["context"].worlds
-    agent = new_agent(phases, worlds)
+    agent = new_agent(phases, worlds, needs_gains=bool((phases["rest"] == RATIONAL).any()))
     no_policy = np.zeros(0)
 
     def fill(totals: Array) -> None:
