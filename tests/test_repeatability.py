@@ -8,6 +8,8 @@ import ennui
 import numpy as np
 import pytest
 from ennui.models import BUNDLED, find_model
+from ennui.running.batch import make_batch
+from ennui.store.part import gathered
 from helpers import DATA, assert_same, study_of
 from twins.world import HARD
 
@@ -139,3 +141,22 @@ def test_a_models_numbers_change_only_with_its_revision(model, params):
     redefined = ("fatigue", "total_fatigue") if "rest" in params else ()
     for name in earlier.keys() - redefined:
         assert found[name] == pytest.approx(earlier[name], rel=1e-7)
+
+
+@pytest.mark.parametrize("fields", [{"record": ["events", "values"]}, {"pool": 2}], ids=str)
+def test_runs_that_share_arrays_keep_their_own_shapes(fields):
+    mazes = ["S..\n...\n..G", "S.G", "S#.\n...\n.#G", "G..\n.#.\n..S"]
+    grid = {"bumps": [True, False], "maze": mazes}
+    study = study_of("replay", seeds=4, params={"episodes": 3}, grid=grid, **fields)
+    rows = np.random.default_rng(0).permutation(study.design.row_count)
+
+    def compute(numbers):
+        part, failures = make_batch(study, numbers)(np.zeros(1, np.uint8), np.zeros(2, np.int64))
+        assert not failures
+        return part
+
+    together = compute(rows)
+    assert sorted(together.numbers) == sorted(rows)
+    alone = [compute(np.array([number])) for number in together.numbers]
+    for name, values in gathered(alone, study.stored_outputs).arrays.items():
+        np.testing.assert_array_equal(together.arrays[name], values)
