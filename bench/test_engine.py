@@ -256,6 +256,11 @@ def test_first_likelihood(model, data, note, tmp_path):
     note(f"cold start, {model}'s likelihood", cost.seconds, "s", "< 10")
 
 
+def test_first_fit(note, tmp_path):
+    cost = commands.ennui("fit", "two_rules", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    note("cold start, ennui fit two_rules", cost.seconds, "s", "< 10")
+
+
 def test_interrupt(note):
     with started(*ENNUI, "run", write_study(1_000_000)) as process:
         wait_until(lambda: len(parts("study.h5")) > 8)

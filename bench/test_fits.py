@@ -236,6 +236,21 @@ def test_two_workers_against_one(note, tmp_path):
     )
 
 
+def test_a_hierarchy_on_two_workers_against_one(note, tmp_path):
+    participants(400).to_csv(tmp_path / "data.csv")
+    lines = ['model = "bandit"', 'data = "data.csv"', 'params.choice = "mean"']
+    lines += [f"params.{name} = {value!r}" for name, value in RESTLESS.items()]
+    lines += ["free.beta = { from = 0.001, to = 2, scale = 'log' }", "effects.beta = ['trial']"]
+    (fit := tmp_path / "fit.toml").write_text("\n".join(lines))
+    _, one, two = (  # the first compiles
+        commands.ennui("fit", fit, "-o", tmp_path / f"{turn}.h5", "--workers", workers)
+        for turn, workers in enumerate([2, 1, 2])
+    )
+    assert one.output == two.output
+    what = "ennui fit of a hierarchy: 2 workers against 1"
+    note(what, one.seconds / two.seconds, "×", "", f"{two.seconds:.3g} s")
+
+
 def test_following_against_simulating(benchmark, note):
     result = ennui.simulate("replay", 200, record="events")
     function = ennui.likelihood(

@@ -2,17 +2,22 @@ import io
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import Future
 from pathlib import Path
 
 import ennui
 import ennui.runs.fits
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, fit_of, paths_of, simulated
+from ennui.dispatch import processes
 from ennui.fitting import search, stages
 from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
+from numba.extending import overload
 from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -241,6 +246,26 @@ for _ in range(2):
 
 def test_joblib_still_serves_the_user_after_a_fit_on_processes():
     subprocess.run([sys.executable, "-c", BESIDE], check=True, cwd=Path(__file__).parent)
+
+
+def test_no_process_is_started_while_a_kernel_compiles(monkeypatch):
+    monkeypatch.setattr(processes, "_WORTH_STARTING_SECONDS", 0.01)
+    pool, submitted = processes.Processes(2, "ennui"), []
+    monkeypatch.setattr(pool, "_submit", lambda *call: submitted.append(call) or Future())
+
+    def look():
+        time.sleep(0.02)
+        pool._are_ready()
+        return len(submitted)
+
+    def stub():
+        pass
+
+    meanwhile = []
+    overload(stub)(lambda: meanwhile.append(look()) or (lambda: None))
+    numba.njit("void()")(lambda: stub())
+    assert set(meanwhile) == {0}
+    assert look() == 2
 
 
 def test_blas_has_one_thread_during_a_fit_and_its_own_again_after(monkeypatch):
