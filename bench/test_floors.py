@@ -45,9 +45,7 @@ def test_a_trace_along_paths(over):
         function = ennui.likelihood("replay", data, ["alpha"], rest="never", trace=trace)
         return Work(lambda: function(np.linspace(0.1, 0.5, 10)[:, None]), 1)
 
-    over(
-        "likelihood of paths with a trace, over that with none", likelihood(0.7), likelihood(0), ""
-    )
+    over("likelihood of paths with a trace", likelihood(0.7), likelihood(0), "")
 
 
 def test_a_batch_of_the_uniform_policys_need(over):

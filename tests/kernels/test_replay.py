@@ -221,7 +221,8 @@ PLAIN_CASES = [
     {"tuned": False, "max_bout": 200, "max_steps": 200, **SMALL, **settings}
     for settings in (
         {},
-        {"gain": "residual", "successor": "uniform", "voi_max": 1, "tau": 0.2, "trace": 0.3},
+        {"gain": "residual", "successor": "uniform", "voi_max": 1, "tau": 0.2},
+        {"trace": 0.3},
     )
 ]
 
