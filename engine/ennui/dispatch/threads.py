@@ -1,10 +1,10 @@
 """Working through a backlog on this machine's threads, which suits tasks that release the GIL."""
 
+import functools
 import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
@@ -18,6 +18,7 @@ Product = TypeVar("Product")
 TICK_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.002  # work that ends sooner is not worth a pool
 _SPARE_SECONDS = 0.1
+_PRODUCTS_A_THREAD = 128  # that `in_order` holds in memory
 
 
 class _SpareThreads:
@@ -127,10 +128,24 @@ def run_on_threads(backlog: Backlog, count: int, until: Callable[[], bool] = _ne
     on_threads(work, min(count, backlog.total), tick)
 
 
-def in_order(work: Callable[[int], Product], task_count: int, count: int) -> Iterator[Product]:
-    """Yield `work` of each task's number in turn, done on `count` threads.
+def in_order(
+    work: Callable[[int], Product], task_count: int, thread_count: int
+) -> Iterator[Product]:
+    """Yield `work` of each task's number in turn, done on threads.
 
     It is for tasks that are too short to be worth saving, or reporting on.
     """
-    with ThreadPoolExecutor(count) as pool:  # unlike joblib's, it does not poll
-        yield from pool.map(work, range(task_count))
+    products: dict[int, Product] = {}
+
+    def work_through(waiting: Iterator[int], stop: Array) -> None:
+        for number in waiting:
+            if stop[0]:
+                return
+            products[number] = work(number)
+
+    at_once = _PRODUCTS_A_THREAD * thread_count
+    for first in range(0, task_count, at_once):
+        numbers = range(first, min(first + at_once, task_count))
+        shared = functools.partial(work_through, iter(numbers))
+        on_threads(shared, min(thread_count, len(numbers)))
+        yield from map(products.pop, numbers)
