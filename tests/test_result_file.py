@@ -328,3 +328,14 @@ def test_the_table_of_events_names_each_run():
     for part in (result.isel(condition=[1]), result.sortby("seed"), result.sortby("tau")):
         with pytest.raises(ennui.BadInput, match="whole result"):
             ennui.events(part)
+
+
+def test_a_maze_that_was_damaged_in_a_file_without_checksums_is_refused():
+    shutil.copy(DATA / "format_1.h5", "damaged.h5")
+    with h5py.File("damaged.h5", "r+") as file:
+        header = json.loads(file.attrs["study"])
+        mazes = header["documents"]["maze"]
+        mazes.update({name: text.replace("S", ".") for name, text in mazes.items()})
+        file.attrs["study"] = json.dumps(header)
+    with pytest.raises(ennui.BadInput, match="has no start"):
+        ennui.run("damaged.h5", "again.h5")

@@ -145,28 +145,26 @@ def _bundled_mazes() -> dict[str, str]:
 
 def _checked_text(text: str) -> str:
     """Check a maze as it was typed, and give its `Maze.text`."""
-    rows, rewards = _parse_lines(text)
-    marks = "".join(rows)
-    if "G" in marks:
-        rewards.setdefault("G", 1.0)
-    _check_marks(marks, rewards)
-    maze = Maze(tuple(rows), rewards)
+    maze = parse_maze(text)
     _check_connected(maze)
     return maze.text
 
 
 @functools.lru_cache(maxsize=1024)
 def parse_maze(text: str) -> Maze:
-    """Make a maze again of its `Maze.text`, which needs no checks."""
-    rows = []
-    rewards = {}
-    for line in text.splitlines():
-        letter, is_reward, number = line.partition(" = ")
-        if is_reward:
-            rewards[letter] = float(number)
-        else:
-            rows.append(line)
+    """Make a maze of its text."""
+    rows, rewards = _parse_lines(text)
+    marks = "".join(rows)
+    if "G" in marks:
+        rewards.setdefault("G", 1.0)
+    _check_marks(marks, rewards)
     return Maze(tuple(rows), rewards)
+
+
+def height_and_width(text: str) -> tuple[int, int]:
+    """Measure a maze that has been read. That is asked for too often to parse it each time."""
+    rows = [line for line in text.splitlines() if "=" not in line]
+    return len(rows), len(rows[0])
 
 
 def _parse_lines(text: str) -> tuple[list[str], dict[str, float]]:
@@ -242,7 +240,7 @@ def _check_marks(marks: str, rewards: dict[str, float]) -> None:
 
 def _check_connected(maze: Maze) -> None:
     """Refuse a start that reaches no terminal cell, and a terminal cell that no start reaches."""
-    if maze.reaches.size and maze.reaches.all():
+    if maze.reaches.size and maze.reaches.all():  # the usual case, which is sooner seen
         return
     starts = np.flatnonzero(maze.marks == "S")
     shut_in = starts[~maze.reaches.any(axis=1)]

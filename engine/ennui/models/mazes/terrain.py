@@ -17,7 +17,7 @@ from ennui_kernels.replay.world import MAZE_ACTIONS, World
 from ennui.arrays import Array
 from ennui.declare.parameter import Shape
 from ennui.errors import BadInput
-from ennui.models.mazes.maze import parse_maze
+from ennui.models.mazes.maze import height_and_width, parse_maze
 from ennui.models.mazes.worlds import (
     parse_world,
     refuse_guessed_change_of_start,
@@ -73,8 +73,7 @@ def common_size(places: tuple[Place, ...]) -> tuple[int, int, int]:
         return 1, len(world.states), len(world.actions)
     if any(place.world for place in places):
         raise BadInput("a run cannot have both a maze and a world.")
-    mazes = [parse_maze(place.maze) for place in places]
-    sizes = {(maze.height, maze.width) for maze in mazes}
+    sizes = {height_and_width(place.maze) for place in places}
     if len(sizes) > 1:
         raise BadInput("each maze of one run must have the same height and width.")
     height, width = sizes.pop()
