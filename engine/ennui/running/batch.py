@@ -97,9 +97,9 @@ def _by_sizes(study: Study, numbers: Array) -> list[Array]:
     if len(study.shapes) == 1:
         return [numbers]
     shapes = study.shape_of_point[study.design.points_of(numbers)]
-    sizes = study.sizes_of_shape[shapes]
-    order = np.lexsort((shapes, sizes))
-    return np.split(numbers[order], np.flatnonzero(np.diff(sizes[order])) + 1)
+    size_groups = study.size_group_of_shape[shapes]
+    order = np.lexsort((shapes, size_groups))
+    return np.split(numbers[order], np.flatnonzero(np.diff(size_groups[order])) + 1)
 
 
 def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
@@ -116,7 +116,7 @@ def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
             model=study.model,
             numbers=group,
             points=points,
-            shapes=shapes,
+            shape_of_run=shapes,
             inputs=kernel_inputs(study, group),
             documents={each: documents_of(study.model, study.shapes[each]) for each in distinct},
             sizes=study.shape_sizes[shapes[0]],

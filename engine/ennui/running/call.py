@@ -85,7 +85,7 @@ class Call:
     model: Model
     numbers: Array
     points: Array
-    shapes: Array  # each run's, as a place among the study's
+    shape_of_run: Array  # a place among the study's shapes
     inputs: dict[str, Any]
     documents: dict[int, dict[str, Any]]  # by shape
     sizes: dict[str, int]
@@ -148,7 +148,7 @@ def _spans(labels: Array, first: int = 0) -> Iterator[slice]:
 def _slices(call: Call) -> Iterator[slice]:
     """Cut a call's runs by shape, and further if its kernel cannot pause by itself."""
     model = call.model
-    for rows in _spans(call.shapes):
+    for rows in _spans(call.shape_of_run):
         if "pause" in model.arguments and not model.has_own_kernel:
             yield rows
         else:
@@ -225,7 +225,8 @@ def _call_on(
 
     A kernel returns those columns by name. It may return any other output in the same way.
     """
-    offered = {"stop": stop, "pause": pause, **call.documents[call.shapes[rows.start]]}
+    documents = call.documents[call.shape_of_run[rows.start]]
+    offered = {"stop": stop, "pause": pause, **documents}
     for name, value in (call.inputs | arrays).items():
         offered[name] = value[rows] if isinstance(value, np.ndarray) else value
     pause[1] = 0

@@ -84,7 +84,7 @@ def _call_of_runs(call: Call, pool_of_run: Array, place_in_pool: Array) -> Call:
         call,
         numbers=np.arange(len(pool_of_run)),
         points=call.points[pool_of_run],
-        shapes=call.shapes[pool_of_run],
+        shape_of_run=call.shape_of_run[pool_of_run],
         inputs=inputs,
         pool_sizes=None,
     )

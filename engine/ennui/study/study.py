@@ -182,8 +182,11 @@ class Study:
         return [output for output in outputs if not output.is_event and output.record in groups]
 
     @functools.cached_property
-    def sizes_of_shape(self) -> Array:
-        """A number for each shape, which is the same for those whose dimensions are as long."""
+    def size_group_of_shape(self) -> Array:
+        """A number for each shape, which is the same for those whose dimensions are as long.
+
+        Two mazes of 3 by 3 make two shapes, in one group.
+        """
         numbers: dict[tuple[int, ...], int] = {}
         keys = (tuple(sizes.values()) for sizes in self.shape_sizes)
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

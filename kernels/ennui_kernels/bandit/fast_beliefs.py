@@ -40,7 +40,7 @@ class Learners(NamedTuple):
     noise: Floats
     kept: Floats
     added: Floats
-    # The beliefs before each scored trial, by run and then as in `ScoredTrials`
+    # The beliefs before each scored trial, by run, group of trials, arm and place in the group
     past_means: Floats
     past_variances: Floats
 
@@ -112,7 +112,7 @@ def _expect_drift(learners: Learners, is_delta: bool, arm: int) -> None:
 
 
 @helper
-def _note(beliefs: Floats, trial: int, past: Floats) -> None:
+def _record_beliefs(beliefs: Floats, trial: int, past: Floats) -> None:
     """Copy each run's beliefs to the place of one scored trial in that run's past."""
     group = natural(trial) // LANES
     place = natural(trial) % LANES
@@ -142,9 +142,9 @@ def learn_together(
                 row = _row_in(lane, first, phases)
                 _catch_up(learners, lane, agent, phases[row, 0], arms_at(all_arms, row, 0), trial)
         if trial.scored:
-            _note(learners.mean, count, learners.past_means)
+            _record_beliefs(learners.mean, count, learners.past_means)
             if reads_variances:
-                _note(learners.variance, count, learners.past_variances)
+                _record_beliefs(learners.variance, count, learners.past_variances)
             count += 1
         if trial.choice != NO_ARM:
             _learn(learners, is_delta, rate, trial.choice, trial.reward)

@@ -97,11 +97,17 @@ def _fading(waves: _Waves, drifts: Integers) -> Vector:
 
 
 @helper
-def _shared_factor(waves: _Waves, drifts: Integers, top_bit: int) -> Vector:
-    """Compute what φ and φ' share, Π cos^(drifts - 1). One chain of squarings serves all sizes.
+def _top_bit(drifts: Integers) -> int:
+    """Find the highest bit that is set in any size's drifts - 1."""
+    bit = 1
+    while 2 * bit < max(drifts[0], drifts[1], drifts[2]):
+        bit *= 2
+    return bit
 
-    `top_bit` is the highest that any of those powers has.
-    """
+
+@helper
+def _shared_factor(waves: _Waves, drifts: Integers, top_bit: int) -> Vector:
+    """Compute what φ and φ' share, Π cos^(drifts - 1). One chain of squarings serves all sizes."""
     product = splat(1.0)
     bit = top_bit
     while bit > 0:
@@ -156,27 +162,26 @@ def gain(odds: float, lead: float, beta: float, strides: _BySize, drifts: Intege
     nodes = node_count(odds, beta, strides, drifts)
     step = _LAST_NODE / nodes
     span = LANES * step
-    places = splat(0.0)
+    lanes = splat(0.0)  # 0, 1, 2, …
     for lane in range(LANES):
-        places = with_lane(places, lane, lane)
-    from_centre = _waves(odds, beta, strides, drifts, step * (places - _HALF_SPAN))
-    centres = _waves(odds, beta, strides, drifts, span * (places + 0.5))
+        lanes = with_lane(lanes, lane, lane)
+    from_centre = _waves(odds, beta, strides, drifts, step * (lanes - _HALF_SPAN))
+    centres = _waves(odds, beta, strides, drifts, span * (lanes + 0.5))
     to_next_centres = _waves(odds, beta, strides, drifts, splat(LANES * span))
     # The square root of `_fading` changes with t no faster than β times the SD of x.
     slack = _HALF_SPAN * step * beta * sd
-    top_bit = 1
-    while 2 * top_bit < max(drifts[0], drifts[1], drifts[2]):
-        top_bit *= 2
+    top_bit = _top_bit(drifts)
 
     total = splat(0.0)
-    for turn in rolled(math.ceil(nodes / LANES**2)):
+    for turn in rolled(math.ceil(nodes / LANES**2)):  # a turn judges LANES spans
         first_t = LANES * span * turn
-        starts = first_t + span * places
+        starts = first_t + span * lanes
         faded = (math.sqrt(_FADED - 2 * math.pi * first_t) + slack) ** 2
+        # A span is still to be summed if its margin is at least 0.
         margin = if_less(starts, _LAST_NODE, faded - _fading(centres, drifts), -1.0)
         lane = first_at_least(margin, 0.0)
         while lane < LANES:
-            t = starts[lane] + step * (places + 0.5)
+            t = starts[lane] + step * (lanes + 0.5)
             waves = _shifted(from_centre, centres, lane)
             shared = _shared_factor(waves, drifts, top_bit)
             total = fma(shared, _integrand(t, waves, lead, strides, drifts), total)

@@ -64,7 +64,8 @@ class FastTable(NamedTuple):
     first_in: Integers
     next_in: Integers
     offers_change: bool  # whether a state's actions differ between the worlds
-    needs_gains: bool  # false if nothing will read them, nor any policy but through `log_policy`
+    # If false, a trace updates only Q. Gains are then wrong, and `draw_action` must not be called.
+    needs_gains: bool
     actions: tuple[bool, ...]  # a `width_mark`
 
 

@@ -148,12 +148,15 @@ def _make_move(source: Any, agent: Agent, run: Run, world: World, state: int) ->
 def _make_observed_move(
     source: ObservedMove, agent: Agent, run: Run, world: World, state: int
 ) -> tuple[Move, float]:
-    """Give the observed move, and the log probability that the agent would have made it."""
+    """Give the observed move, and the log probability that the agent would have made it.
+
+    A column of the data may raise λ from 0 at any move, so the trace is kept even while λ is 0.
+    """
     for other in range(len(source.policy)):
         source.policy[other] = 0.0
         if world.offered[state, other]:
             source.policy[other] = math.exp(log_policy(agent.table, state, other, run.beta))
-    if not run["trace"]:  # along a path, unlike in a run, λ may rise within an episode
+    if not run["trace"]:
         keep_only(agent.trace, source.move.pair)
     action = source.move.pair - action_count(agent.table) * state
     return source.move, log_policy(agent.table, state, action, run.beta)
