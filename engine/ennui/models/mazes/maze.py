@@ -54,12 +54,12 @@ class Maze:
     @functools.cached_property
     def marks(self) -> Array:
         """Each cell's character."""
-        return np.array(list("".join(self.rows)))
+        return np.array(self.rows).view("U1")
 
     @functools.cached_property
     def is_terminal(self) -> Array:
         """Whether each cell ends the episode."""
-        return np.array([mark in self.rewards for mark in "".join(self.rows)])
+        return np.char.isalpha(self.marks) & (self.marks != "S")
 
     @functools.cached_property
     def moves(self) -> Array:

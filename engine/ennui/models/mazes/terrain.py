@@ -109,7 +109,7 @@ def _list_mazes(places: Sequence[Place]) -> tuple[Array, Array, list[_Listing]]:
     Give each state's cell, each cell's state, and each maze's listing.
     """
     mazes = [parse_maze(place.maze) for place in places]
-    is_open = np.any([maze.marks != "#" for maze in mazes], axis=0)
+    is_open = functools.reduce(np.logical_or, [maze.marks != "#" for maze in mazes])
     cells = np.flatnonzero(is_open)
     state_of = np.where(is_open, is_open.cumsum() - 1, NONE)
 
@@ -122,6 +122,9 @@ def _list_mazes(places: Sequence[Place]) -> tuple[Array, Array, list[_Listing]]:
         offered = is_walkable[:, None] & (place.bumps | leads_away)
         pair = np.flatnonzero(offered)
         moves = state_of[cell_reached].ravel()
+        rewards = np.zeros(len(cells))
+        for letter, reward in maze.rewards.items():
+            rewards[marks == letter] = reward
         listing = _Listing(
             pair=pair,
             chance=np.ones(len(pair)),
@@ -129,7 +132,7 @@ def _list_mazes(places: Sequence[Place]) -> tuple[Array, Array, list[_Listing]]:
             payoff=np.zeros(len(pair)),
             moves=moves,
             is_terminal=maze.is_terminal[cells],
-            rewards=np.array([maze.rewards.get(mark, 0.0) for mark in marks.tolist()]),
+            rewards=rewards,
             starts=np.flatnonzero(marks == "S"),
         )
         listings.append(listing)
