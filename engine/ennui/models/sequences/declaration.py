@@ -65,9 +65,13 @@ def _work(columns: Columns) -> Any:
 
 
 def _memory(shape: Shape) -> float:
-    """Estimate the bytes of T's band, which is a row of the maze wide on either side."""
+    """Estimate the bytes of T's band, which is a row of the maze wide on either side.
+
+    An edge from an end to the next start of a cycle may stretch one row of it over all cells.
+    """
     maze = parse_maze(shape["maze"])
-    return 16.0 * maze.height * maze.width**2
+    long_rows = int(maze.is_terminal.sum()) if (maze.marks == "S").sum() > 1 else 0
+    return 16.0 * maze.height * maze.width * (maze.width + long_rows)
 
 
 MODEL = Model(
