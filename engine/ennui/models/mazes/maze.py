@@ -59,7 +59,7 @@ class Maze:
     @functools.cached_property
     def is_terminal(self) -> Array:
         """Whether each cell ends the episode."""
-        return np.char.isalpha(self.marks) & (self.marks != "S")
+        return np.asarray(np.char.isalpha(self.marks) & (self.marks != "S"))
 
     @functools.cached_property
     def moves(self) -> Array:
