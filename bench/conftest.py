@@ -35,21 +35,25 @@ def note():
 def hold(note):
     """Adds a row for a ratio of times, and fails if that is well above its record.
 
+    The record leaves out the operating system's time: on a virtual machine, touching fresh memory
+    may cost ten times as much in one minute as in the next.
+
     With SAVE set in the environment, the ratio becomes this processor's record.
     """
 
     def add(what, found, goal=""):
         ratio = 1 / found.speed
+        held = ratio * (1 - found.system_share)
         records = json.loads(_RECORD.read_text())
         if os.environ.get("SAVE"):
-            records.setdefault(what, {})[CPU_NAME] = float(f"{ratio:.3g}")
+            records.setdefault(what, {})[CPU_NAME] = float(f"{held:.3g}")
             _RECORD.write_text(json.dumps(records, indent=2, ensure_ascii=False) + "\n")
         assert what in records, "it has no record yet, so run it with SAVE=1"
         by_cpu = records[what]
         cpu = CPU_NAME if CPU_NAME in by_cpu else max(by_cpu, key=by_cpu.get)
-        note(what, ratio, "×", goal, f"{found}; recorded on {cpu}: {by_cpu[cpu]}")
+        note(what, ratio, "×", goal, f"{found}; held {held:.3g} to {by_cpu[cpu]} of {cpu}")
         allowed = _ALLOWED if cpu == CPU_NAME else _ALLOWED_ELSEWHERE
-        assert ratio <= allowed * by_cpu[cpu], f"{what} has slowed"
+        assert held <= allowed * by_cpu[cpu], f"{what} has slowed"
 
     return add
 

@@ -144,8 +144,7 @@ def test_all_outputs_against_the_first_release(first_release, note):
 
 
 @pytest.mark.parametrize("source", ["a DataFrame", "a CSV"])
-def test_following_many_rows(source, benchmark, note, tmp_path):
-    """It is held to no record: on a virtual machine, touching fresh memory may triple its time."""
+def test_following_many_rows(source, over, tmp_path):
     rng, row = np.random.default_rng(0), np.arange(200_000)
     choices = {"choice": rng.integers(4, size=len(row)), "reward": rng.normal(0, 20, len(row))}
     data = pd.DataFrame({"participant": row // 200, "trial": row % 200, **choices})
@@ -154,6 +153,4 @@ def test_following_many_rows(source, benchmark, note, tmp_path):
         data = tmp_path / "choices.csv"
     work = Work(lambda: ennui.follow("bandit", data, **RESTLESS), 1000)
     floor = runs("bandit", 1000, trials=200, **RESTLESS)
-    found = side_by_side(benchmark, work, floor.seconds, rounds=9)
-    what = f"follow of 200,000 rows in {source}, over simulating them"
-    note(what, 1 / found.speed, "×", "≤ 5", str(found))
+    over(f"follow of 200,000 rows in {source}, over simulating them", work, floor, "≤ 5")

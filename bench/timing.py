@@ -1,5 +1,6 @@
 """Ennui's kernels as things to time, and timing them beside a rival."""
 
+import resource
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class Comparison(NamedTuple):
     ours: float  # seconds
     theirs: float
     speed: float  # theirs over ours
+    system_share: float  # of our time, that the operating system took
 
     def __str__(self):
         scales = [(1e3, "ms"), (1e6, "µs"), (1e9, "ns")]
@@ -52,11 +54,19 @@ class Comparison(NamedTuple):
 
 def side_by_side(benchmark, work, rival, rounds=15):
     """They take turns, and the ratio is the median of the rounds', so a busy spell hits both."""
-    theirs = []
+    theirs, in_system = [], []
+
+    def call():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_stime
+        work.call()
+        in_system.append(resource.getrusage(resource.RUSAGE_SELF).ru_stime - before)
+
     work.call(), rival()
-    benchmark.pedantic(work.call, setup=lambda: theirs.append(rival()), rounds=rounds)
-    ours = np.array(benchmark.stats.stats.data) / work.units
-    return Comparison(np.median(ours), np.median(theirs), np.median(theirs / ours))
+    benchmark.pedantic(call, setup=lambda: theirs.append(rival()), rounds=rounds)
+    seconds = np.array(benchmark.stats.stats.data)
+    ours = seconds / work.units
+    system_share = np.median(in_system / seconds)
+    return Comparison(np.median(ours), np.median(theirs), np.median(theirs / ours), system_share)
 
 
 def _study(model, seeds, params):
