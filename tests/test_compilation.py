@@ -116,3 +116,18 @@ def test_the_maze_kernels_with_bounds_checks():
 )
 def test_every_kernel_test(settings):
     kernel_tests(**settings)
+
+
+AFTER_VECTORS = """
+import numba, numpy as np
+from ennui_kernels.simd import vectors
+first, second = numba.njit(lambda x: len(x)), numba.njit(lambda x: len(x))
+first(vectors(3)), second(np.zeros((3, 8)))
+first.typeof_pyval = second.typeof_pyval = None  # the slow way to an argument's type
+print(first(vectors(4)), second(np.zeros((5, 8))))
+"""
+
+
+def test_vectors_and_plain_arrays_do_not_slow_each_others_calls():
+    found = subprocess.check_output([sys.executable, "-c", AFTER_VECTORS], text=True)
+    assert found.split() == ["4", "5"]

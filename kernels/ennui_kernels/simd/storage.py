@@ -33,6 +33,10 @@ _CACHE_LINE = 64
 class Vectors(np.ndarray[Any, np.dtype[Any]]):
     """A contiguous array of doubles, or of singles, whose last axis is a vector's lanes."""
 
+    # Without this mark, Numba would take plain arrays for `Vectors` once it had met those first,
+    # and find each later call's types the slow way.
+    __numba_array_subtype_dispatch__ = True
+
 
 def vectors(*shape: int, width: int = LANES, dtype: Any = np.float64) -> Vectors:
     """Make an array of zeros, aligned so that no vector straddles two cache lines."""
