@@ -35,8 +35,7 @@ def note():
 def hold(note):
     """Adds a row for a ratio of times, and fails if that is well above its record.
 
-    The record leaves out the operating system's time: on a virtual machine, touching fresh memory
-    may cost ten times as much in one minute as in the next.
+    The record leaves out the operating system's time, which swings on a virtual machine.
 
     With SAVE set in the environment, the ratio becomes this processor's record.
     """
