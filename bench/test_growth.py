@@ -94,7 +94,6 @@ def own_tasks():
     ],
 )
 def test_control_on_other_tasks(remark, params, benchmark, note):
-    """Neither takes the shortcut, which does not suit all tasks."""
-    default, other = (runs("control", 2 * LANES, shortcut=False, **each) for each in ({}, params))
+    default, other = (runs("control", 2 * LANES, **each) for each in ({}, params))
     ratio, detail = grown(benchmark, default, other)
     note(f"control run: {remark}, against the default", ratio, "×", "≤ 1.6", detail)

@@ -170,8 +170,7 @@ def test_sequences_on_the_track(share):
     ids=str,
 )
 def test_control(params, runs, references, share):
-    """The references are of the search without its shortcut, which raises `control_change`."""
-    result = ennui.simulate("control", max(16, int(runs * share)), shortcut=False, **params)
+    result = ennui.simulate("control", max(16, int(runs * share)), **params)
     rate = result.fatigue_rate
     found = (
         result.fatigue,

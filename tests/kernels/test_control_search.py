@@ -4,7 +4,7 @@ import ennui
 import numpy as np
 import pytest
 from ennui.study.file import bundled_texts, read_toml
-from ennui_kernels.control import drivers, fast_search, fast_single, shortcut
+from ennui_kernels.control import drivers, fast_search, fast_single
 from helpers import loaded
 from mutation import idle_equations
 from twins.control import ControlTwin
@@ -192,56 +192,50 @@ def test_single_precision_reaches_the_same_value_in_the_bundled_studies(study):
 BOTH_WAYS = {"shortcut": [True, False]}
 
 
-def test_the_shortcut_climbs_by_eulers_rule_between_its_first_and_last_legs():
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"iterations": 12},
+        {"optimizer": "ascent"},
+        {"steps": 300},
+        {"gain_bound": 4},
+        {"past_loss": "modulated"},
+    ],
+    ids=str,
+)
+def test_the_shortcut_takes_eulers_rule_for_the_middle_iterations_of_every_run(params):
     """With a step of 0, G stays 0, and each iteration's V shows its rule."""
-    params = SMALL | {"steps": 10, "iterations": 120, "step_size": 0, "precision": "double"}
+    params = SMALL | {"steps": 10, "iterations": 120, "precision": "double"} | params
+    params |= {"shortcut": True, "step_size": 0}
     run = ennui.simulate("control", record="weights", **params).isel(condition=0, seed=0)
     t = run.teacher.values
     tasks = [np.eye(3)] * 3, t.swapaxes(1, 2), t @ t.swapaxes(1, 2), [1 / 3] * 3
     given = run.w1[0], run.w2[0], *tasks, run.g1, run.g2
-    rules = ["rk4"] * 10 + ["euler"] * 80 + ["rk4"] * 30
+    twelfth = params["iterations"] // 12
+    rules = np.repeat(["rk4", "euler", "rk4"], [twelfth, 8 * twelfth, 3 * twelfth]).tolist()
     values = {rule: ennui.evaluate_control(*given, integrator=rule).value for rule in set(rules)}
     assert values["rk4"] != pytest.approx(values["euler"], rel=1e-4)
     np.testing.assert_allclose(run.value_trace, [values[rule] for rule in rules], rtol=1e-12)
     assert run.value.item() == pytest.approx(values["rk4"], rel=1e-12)
 
 
-@pytest.mark.parametrize(
-    "params",
-    [
-        {"iterations": 99},
-        {"optimizer": "ascent", "step_size": 0.1},
-        {"steps": 251},
-        {"dt": 0.035},
-        {"gain_bound": 0.7},
-        {"teacher_sd": 0.75},
-        {"input_correlation": 0.3},
-        {"past_loss": "modulated"},
-        {"tasks": ennui.tasks([np.diag([10, 1])] * 2, [[[0], [2]], [[0], [-2]]], [[[4]]] * 2)},
-    ],
-    ids=lambda params: next(iter(params)),
-)
-def test_the_shortcut_is_not_taken_where_it_does_not_suit(params):
-    params = {"steps": 10, "iterations": 100} | params
-    with_it, without = ennui.simulate("control", 2, grid=BOTH_WAYS, **params).value_trace.values
-    assert (with_it == without).all()
+def test_the_default_search_is_exact_where_the_shortcut_is_most_biased():
+    params = {"gain_bound": 2, "dt": 0.007}
+    default = ennui.simulate("control", 4, **params)
+    both = ennui.simulate("control", 4, grid=BOTH_WAYS, **params)
+    with_it, without = both.control_change.values
+    np.testing.assert_array_equal(default.control_change[0], without)
+    assert with_it.mean() > 1.2 * without.mean()
 
 
-def test_only_a_study_that_may_take_the_shortcut_has_a_later_revision():
-    def revision(**params):
-        return ennui.simulate("control", **SMALL | {"steps": 2} | params).attrs["model_revision"]
-
-    assert revision() == "2.1"
-    assert revision(iterations=0) == revision(optimizer="ascent", step_size=0.01) == 2
-
-
-def test_a_run_that_the_shortcut_would_spoil_is_searched_without_it(monkeypatch):
+def test_a_run_that_diverges_under_the_shortcut_is_flagged():
     """At this step Euler's rule diverges in some runs, and RK4 in none."""
-    monkeypatch.setattr(shortcut, "_MOST_STIFFNESS", np.inf)
-    result = ennui.simulate("control", 16, grid=BOTH_WAYS, dt=0.06, steps=40, iterations=100)
-    assert not result.status.any()
-    is_searched_again = (result.value_trace[0] == result.value_trace[1]).all("iteration")
-    assert 0 < is_searched_again.sum() < 16
+    with pytest.warns(RuntimeWarning, match="ended unstable"):
+        result = ennui.simulate("control", 16, grid=BOTH_WAYS, dt=0.06, steps=40, iterations=100)
+    with_it, without = result.status.values
+    assert with_it.any()
+    assert not without.any()
 
 
 @pytest.mark.slow

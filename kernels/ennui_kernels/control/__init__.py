@@ -4,6 +4,6 @@ The kernels compute a *vector of runs* at once, one run in each lane of a SIMD r
 therefore the last axis of every array.
 
 To follow a run, begin at `experiment.py`. The paper's equations are in `equations.py`, and the
-tuned forms of the search for G are in the files whose names begin with `fast_`. `shortcut.py` says
-which rule of integration each iteration of the search takes.
+tuned forms of the search for G are in the files whose names begin with `fast_`. `shortcut.py` has
+an approximation of the search, which runs only if it is asked for.
 """

@@ -24,15 +24,8 @@ class _PretrainedRuns(NamedTuple):
     pretrained: Pretrained
 
 
-class Way(NamedTuple):
-    """How some runs are searched together."""
-
-    in_single_precision: bool
-    takes_shortcut: bool
-
-
 def _search_for_gains(
-    prepared: Sequence[_PretrainedRuns], run_count: int, way: Way, stop: Integers
+    prepared: Sequence[_PretrainedRuns], run_count: int, in_single_precision: bool, stop: Integers
 ) -> tuple[Floats, Floats]:
     """Search from G = 0. Give the final G, and V before each iteration, with a lane a run."""
     first = prepared[0]
@@ -40,7 +33,7 @@ def _search_for_gains(
     start = first.pretrained.weights
     step_size = as_vectors(first.phases["step_size"][:, 0])
     bound = as_vectors(first.phases["gain_bound"][:, 0])
-    if way.in_single_precision:
+    if in_single_precision:
         second = prepared[-1]  # a vector that has no partner fills both halves
         join = functools.partial(fast_single.side_by_side, fast_single.lanes_for(run_count))
         problem = join(problem, second.curriculum.problem)
@@ -54,7 +47,7 @@ def _search_for_gains(
     search = new_search(int(run["optimizer"]), gains, iterations, step_size, bound)
     optimise = fast_search.optimise if fast_search.covers(first.phases) else drivers.optimise
     legs = [(problem, range(iterations))]
-    if way.takes_shortcut:
+    if run["shortcut"]:
         legs = shortcut.legs(problem, range(iterations))
     if iterations > 0:  # so that a study without control need not compile the search
         for climbed, own_iterations in legs:
@@ -88,7 +81,7 @@ def _outputs(
 
 @np.errstate(all="ignore")  # a diverging run is flagged, and leaves its neighbours alone
 def run_control(
-    phases: Records, own_tasks: Tasks | None, way: Way, stop: Integers
+    phases: Records, own_tasks: Tasks | None, in_single_precision: bool, stop: Integers
 ) -> list[dict[str, Floats]]:
     """Compute every output of each vector of these runs, which have a row each in `phases`.
 
@@ -101,7 +94,7 @@ def run_control(
         curriculum = build_curriculum(filled, own_tasks)
         prepared.append(_PretrainedRuns(filled, curriculum, pretrain(curriculum, stop)))
 
-    gains, values = _search_for_gains(prepared, len(phases), way, stop)
+    gains, values = _search_for_gains(prepared, len(phases), in_single_precision, stop)
 
     outputs = []
     for index, runs in enumerate(prepared):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from ennui_kernels.control import fast_single, shortcut
+from ennui_kernels.control import fast_single
 from ennui_kernels.control.curriculum import PRETRAININGS
-from ennui_kernels.control.experiment import Way, run_control
+from ennui_kernels.control.experiment import run_control
 from ennui_kernels.control.measures import INTEGRATION_TOLERANCE
 from ennui_kernels.control.optimisers import OPTIMIZERS
 from ennui_kernels.control.problem import INTEGRATORS, PAST_LOSSES, PRACTICES
@@ -77,21 +77,13 @@ def _store(outputs: dict[str, Array], rows: Array, arrays: dict[str, Array]) -> 
 
 
 def _compute(
-    phases: Array,
-    rows: Array,
-    own_tasks: Tasks | None,
-    takes_shortcut: bool,
-    stop: Array,
-    arrays: dict[str, Array],
+    phases: Array, rows: Array, own_tasks: Tasks | None, stop: Array, arrays: dict[str, Array]
 ) -> None:
     """Compute some rows, which are at most a register's worth, and store their outputs."""
-    if len(rows) == 0:
-        return
     is_single = fast_single.covers(phases[rows], own_tasks)
     is_rk4 = phases["integrator"][0, 0] == _RK4
     for group, in_single_precision in _groups(rows, is_single):
-        way = Way(in_single_precision, takes_shortcut)
-        found = run_control(phases[group], own_tasks, way, stop)
+        found = run_control(phases[group], own_tasks, in_single_precision, stop)
         for vector, outputs in zip(_in_vectors(group), found, strict=True):
             outputs["status"] = _status(outputs, is_rk4)
             _store(outputs, vector, arrays)
@@ -107,25 +99,13 @@ def _simulate(
         phases = phases.copy()
         for name, size in _sizes_of(tasks).items():
             phases[name] = size
-    takes_shortcut = phases["shortcut"][:, 0] & shortcut.suits(phases, own_tasks)
 
     arrays = out | {"status": status}
     for first in range(0, len(phases), _RUNS_AT_ONCE):
         if stop[0] or paused(pause, first):
             return
         rows = np.arange(first, min(first + _RUNS_AT_ONCE, len(phases)))
-        _compute(phases, rows[takes_shortcut[rows]], own_tasks, True, stop, arrays)
-        # Euler's rule is less stable than RK4, and must not be the cause of a flag.
-        goes_the_long_way = ~takes_shortcut[rows] | (status[rows] != _GOOD)
-        _compute(phases, rows[goes_the_long_way], own_tasks, False, stop, arrays)
-
-
-def _may_take_shortcut(shape: Shape) -> bool:
-    """Tell whether runs of this shape take the shortcut by default. Revision 2 did not have it."""
-    settings = shape["optimizer"], shape["integrator"], shape["past_loss"]
-    iterates_enough = shape["iterations"] >= shortcut.FEWEST_ITERATIONS
-    is_brief = shape["steps"] <= shortcut.MOST_STEPS
-    return bool(iterates_enough and is_brief and settings == ("adam", "rk4", "unmodulated"))
+        _compute(phases, rows, own_tasks, stop, arrays)
 
 
 def _sizes_of(text: str) -> dict[str, int]:
@@ -274,8 +254,8 @@ _PARAMETERS = [
     Parameter("step_size", 0.5, "Optimiser's step", ge=0),
     Parameter(
         "shortcut",
-        True,
-        "Where it is safe, Adam mostly climbs by Euler's rule, to a slightly different G",
+        False,
+        "Search mostly by Euler's rule, in about half the time. It biases control_change",
         numerical=True,
         shape=True,
     ),
@@ -299,8 +279,7 @@ _DEFAULTS = {parameter.name: parameter.default for parameter in _PARAMETERS}
 MODEL = Model(
     name="control",
     description="Fatigue as forgetting, in a network under optimal gain control (Li et al., 2024)",
-    revision=2,
-    corrected=_may_take_shortcut,
+    revision=3,
     parameters=_PARAMETERS,
     readers={"tasks": read_tasks},
     indices=["task"],
