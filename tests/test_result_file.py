@@ -10,6 +10,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
+from ennui.models import find_model
 from helpers import DATA, assert_same, cli, loaded
 
 STUDY = {
@@ -54,7 +55,7 @@ def test_a_dimension_may_be_empty(model, fields):
 
 def test_it_describes_itself():
     with h5py.File(ennui.run(STUDY, "out.h5")) as file:
-        assert (file.attrs["format_version"], file.attrs["model_revision"]) == (2, 2)
+        assert (file.attrs["format_version"], file.attrs["model_revision"]) == (2, 3)
         assert all(
             file.attrs[name]
             for name in ("cpu_types", "ennui_version", "numba_version", "numpy_version")
@@ -99,15 +100,24 @@ def test_a_file_of_each_format_opens_whole_and_runs_again(version, caplog):
     assert ("made by revision" in caplog.text) == (old.model_revision != again.model_revision)
 
 
-def test_a_released_result_is_still_finished_though_its_model_has_gained_a_parameter():
+def test_a_result_of_an_earlier_revision_is_not_extended():
+    shutil.copy(DATA / "format_2.h5", "old.h5")
+    with pytest.raises(ennui.BadInput, match="revision is 2 there"):
+        ennui.run("old.h5", seeds=10)
+    assert Path("old.h5").read_bytes() == (DATA / "format_2.h5").read_bytes()
+
+
+def test_a_result_is_still_finished_though_its_model_has_gained_a_parameter(monkeypatch):
+    monkeypatch.setitem(vars(find_model("replay")), "revision", 2)  # as in the file
     shutil.copy(DATA / "format_2.h5", "old.h5")
     assert "tuned" not in loaded("old.h5").attrs["study"]
     ennui.run("old.h5")
     assert Path("old.h5").read_bytes() == (DATA / "format_2.h5").read_bytes()
 
 
-def test_a_file_of_format_1_is_extended_with_its_padding_intact():
+def test_a_file_of_format_1_is_extended_with_its_padding_intact(monkeypatch):
     """It holds the study below, of 2 seeds."""
+    monkeypatch.setitem(vars(find_model("sequences")), "revision", 1)  # as in the file
     shutil.copy(DATA / "format_1_sequences.h5", "old.h5")
     study = {
         "model": "sequences",

@@ -21,7 +21,7 @@ class Rivals(NamedTuple):
 
     level: float  # the value whose weight is 1
     weight: float  # Σ exp(beta * (value - level))
-    value: float  # their softmax-weighted value
+    offset: float  # their softmax-weighted value, less `level`
 
 
 @helper
@@ -47,7 +47,16 @@ def rivals_of(values: Vector, option: int, beta: float) -> Rivals:
             weight = softmax_weight(values[other], best, beta)
             total += weight
             shortfall += weight * (values[other] - best)
-    return Rivals(best, total, best + shortfall / total)
+    return Rivals(best, total, shortfall / total)
+
+
+@helper
+def lead_over(value: float, rivals: Rivals) -> float:
+    """Compute how far a value is above the rivals' softmax-weighted value.
+
+    The order of the subtractions keeps the small lead of a value that ties with the best rival.
+    """
+    return (value - rivals.level) - rivals.offset
 
 
 @helper

@@ -53,8 +53,8 @@ def each_tables_gains(q, targets, beta):
 
 
 def exact_gain(q, action, new_q, beta):
-    """Eq. 6 as the paper writes it, to 120 digits."""
-    with decimal.localcontext(prec=120, Emax=10**9, Emin=-(10**9)):
+    """Eq. 6 as the paper writes it, to 400 digits."""
+    with decimal.localcontext(prec=400, Emax=10**9, Emin=-(10**9)):
         before = [decimal.Decimal(float(x)) for x in q]
         after = [decimal.Decimal(float(new_q)) if a == action else x for a, x in enumerate(before)]
         old, new = (
@@ -106,4 +106,17 @@ def test_gain_keeps_its_digits_at_any_scale(beta, scale, change):
         exact = [exact_gain(q, action, new_q[action], beta) for action in range(4)]
         scalar = [scalar_gain(q, action, new_q[action], float(beta)) for action in range(4)]
         for found in (scalar, *each_tables_gains(q, new_q, beta)):
-            np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-100)
+            np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-300)
+
+
+@pytest.mark.parametrize("top", [1.0, 14.348907, 79.0, 81.0, 130.0, 1000.0])
+@pytest.mark.parametrize("rivals", [(0, 0), (0.1, 0), (-1, 0.99)], ids=str)
+def test_gain_keeps_its_digits_where_a_backup_makes_two_actions_tie(top, rivals):
+    """The gain then comes from the other actions alone, whose weights may be minute."""
+    second = 0.9 * top
+    q = top * np.array([1, 0.9, *rivals])
+    new_q = np.array([second, top, top, second])
+    exact = [exact_gain(q, action, new_q[action], 5) for action in range(4)]
+    scalar = [scalar_gain(q, action, new_q[action], 5.0) for action in range(4)]
+    for found in (scalar, *each_tables_gains(q, new_q, 5)):
+        np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-300)

@@ -195,11 +195,6 @@ def test_the_order_of_rows_cannot_move_the_start_within_a_run():
         ennui.simulate(**through(table, table[::-1]))
 
 
-def test_only_a_result_whose_worlds_are_renumbered_has_a_later_revision():
-    assert ennui.simulate(**through(ROOMS, ROOMS.assign(reward=0))).model_revision == 2
-    assert ennui.simulate(**through(ROOMS, ROOMS[::-1])).model_revision == "2.1"
-
-
 @pytest.mark.parametrize("name", ["FrozenLake", "CliffWalking", "Taxi"])
 def test_an_environment_brings_its_own_starts(name):
     latest = max(key for key in gymnasium.registry if key.startswith(f"{name}-"))

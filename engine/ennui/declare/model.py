@@ -110,9 +110,6 @@ class Model:
     # and finds the settings that it rules out.
     rules: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     rule_checks: Mapping[str, Callable[[Any, Columns], Faults]] = field(default_factory=dict)
-    # Whether a correction has moved a shape's numbers since `revision` was raised. Only studies
-    # with such a shape get a later revision, so that all other results can still be extended.
-    corrected: Callable[[Shape], bool] | None = None
 
     # Ennui sets these in a variant.
     base: str = ""  # the bundled model that it changes

@@ -247,14 +247,11 @@ def with_model(study: Study, model: Model) -> Study:
         columns = [name for axis in design.axes for name in axis.columns]
         refuse_what_cannot_be_pooled(outputs, [*used_sizes, *columns])
         used_sizes[STATUS_CODE] = 1 + len(model.flags)
-    revision = model.revision
-    if model.corrected and any(map(model.corrected, shapes)):
-        revision = f"{revision}.1"
     study = dataclasses.replace(
         study,
         model_name=model.name,
         base=model.base,
-        revision=revision,
+        revision=model.revision,
         source=model.source,
         random=model.random,
         flags=dict(model.flags),

@@ -11,7 +11,7 @@ from ennui_kernels.bandit.rules import BY_UCB, DELTA, LATTICE, choice_value, is_
 from ennui_kernels.bandit.task import NO_ARM, Arms
 from ennui_kernels.compiler import helper, interface
 from ennui_kernels.rules import is_replaced
-from ennui_kernels.softmax import log_odds, rivals_of
+from ennui_kernels.softmax import lead_over, log_odds, rivals_of
 
 DRIFT_SIZES = 3
 """How many sizes of drift a belief on the lattice can tell apart."""
@@ -145,7 +145,7 @@ def need_of(run: Run, trials_left: int) -> float:
 def odds_and_lead(means: Floats, arm: int, beta: float) -> tuple[float, float]:
     """Find an arm's log odds under softmax(β m), and its lead over the other arms' mean."""
     rivals = rivals_of(means, arm, beta)
-    return log_odds(means[arm], rivals, beta), means[arm] - rivals.value
+    return log_odds(means[arm], rivals, beta), lead_over(means[arm], rivals)
 
 
 @helper

@@ -12,7 +12,7 @@ from ennui_kernels.bandit.rules import DELTA, GAUSSIAN, LATTICE, may_be_tuned
 from ennui_kernels.bandit.task import Arms
 from ennui_kernels.compiler import helper, tuned
 from ennui_kernels.simd import LANES, rolled, splat, with_lane
-from ennui_kernels.softmax import Rivals, log_odds, softmax_weight
+from ennui_kernels.softmax import Rivals, lead_over, log_odds, softmax_weight
 
 
 class FastAgent(Agent):
@@ -71,8 +71,8 @@ def _odds_and_lead(agent: Agent, softmax: _Softmax, arm: int, beta: float) -> tu
     top = means[softmax.best]
     weight = softmax.weight - agent.policy[arm]
     shortfall = softmax.shortfall - agent.policy[arm] * (means[arm] - top)
-    rivals = Rivals(top, weight, top + shortfall / weight)
-    return log_odds(means[arm], rivals, beta), means[arm] - rivals.value
+    rivals = Rivals(top, weight, shortfall / weight)
+    return log_odds(means[arm], rivals, beta), lead_over(means[arm], rivals)
 
 
 @helper

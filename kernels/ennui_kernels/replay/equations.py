@@ -10,7 +10,7 @@ from ennui_kernels.arrays import Floats, Records, Run
 from ennui_kernels.compiler import helper, subroutine
 from ennui_kernels.rules import Rule, is_replaced, rule
 from ennui_kernels.simd import Vector, Vectors
-from ennui_kernels.softmax import probability_shift, rivals_of, softmax_weight
+from ennui_kernels.softmax import lead_over, probability_shift, rivals_of, softmax_weight
 
 GAINS = ("policy", "residual")
 POLICY = GAINS.index("policy")  # Eq. 6
@@ -62,7 +62,7 @@ def policy_gain(q: Vector, action: int, new_q: float, beta: float) -> float:
     """
     rivals = rivals_of(q, action, beta)
     weight = softmax_weight(q[action], rivals.level, beta)
-    return probability_shift(q[action], weight, new_q, rivals, beta) * (new_q - rivals.value)
+    return probability_shift(q[action], weight, new_q, rivals, beta) * lead_over(new_q, rivals)
 
 
 @helper

@@ -10,8 +10,11 @@ The gain is the product of the two:
 
     w (g - 1) (o d + lead) / ((w + o) (w g + o)).
 
-w, o and lead change only with the state's own Q, so they are kept. Where β q or β d is too large
-for this, the plain equation takes over.
+w, o and lead change only with the state's own Q, so they are kept.
+
+A fixed bout ranks gains however small they are, so each needs a small relative error. The plain
+equation therefore takes over in three cases: where β d is too large to exponentiate, where o d and
+lead cancel, and in a *saturated* state, in which some action's weight is near underflow.
 """
 
 import math
@@ -27,11 +30,16 @@ from ennui_kernels.simd import (
     if_less,
     larger,
     quad,
+    smaller,
     sums_of_lanes,
 )
 from ennui_kernels.softmax import MODERATE
 
-_LOWEST_LOG_WEIGHT = -400.0  # so that no weight, and no sum of rivals, rounds to 0
+INACCURATE = math.inf
+"""Stands in place of a gain that the plain equation must compute."""
+
+_LOWEST_LOG_WEIGHT = -400.0  # below this, a state is saturated
+_CANCELLATION = 1e-6  # where o d + lead is a smaller share of lead, under ten digits are left
 
 
 class Policy(NamedTuple):
@@ -39,7 +47,7 @@ class Policy(NamedTuple):
 
     weight: Vector
     rival_weight: Vector
-    lead: Vector
+    lead: Vector  # NaN in a saturated state
 
 
 @helper
@@ -55,14 +63,17 @@ def only_offered(values: Vector, offered: Vector) -> Vector:
 
 
 @helper
-def safe_weights(q: Vector, offered: Vector, beta: float) -> Vector:
-    """Compute a state's softmax weights, however large β Q is."""
+def safe_weights(q: Vector, offered: Vector, beta: float) -> tuple[Vector, bool]:
+    """Compute a state's softmax weights at any β Q, and tell whether the state is saturated.
+
+    The weights that saturate it are given as 0. That serves for the policy and V, but not for gain.
+    """
     log_weight = beta * q * offered
     if not is_moderate(log_weight):
-        shortfall = (q - highest(only_offered(q, offered))) * offered
-        log_weight = larger(beta * shortfall, _LOWEST_LOG_WEIGHT)
-    weight, _ = exp_and_expm1(log_weight)
-    return weight
+        log_weight = beta * ((q - highest(only_offered(q, offered))) * offered)
+    weight, _ = exp_and_expm1(larger(log_weight, _LOWEST_LOG_WEIGHT))
+    is_saturated = highest(0.0 - log_weight) > -_LOWEST_LOG_WEIGHT
+    return if_less(log_weight, _LOWEST_LOG_WEIGHT, 0.0, weight), is_saturated
 
 
 @helper
@@ -78,9 +89,12 @@ def policy_and_value(q: Vector, offered: Vector, weight: Vector) -> tuple[Policy
 
 @helper
 def fused_gains(d: Vector, policy: Policy, g: Vector, g_less_1: Vector) -> Vector:
-    """Compute Eq. 6 in each lane, in the symbols of the derivation above."""
+    """Compute Eq. 6 in each lane, in the symbols of the derivation above, or give `INACCURATE`."""
     w, o, lead = policy
-    return w * g_less_1 * fma(o, d, lead) / ((w + o) * fma(w, g, o))
+    new_lead = fma(o, d, lead)
+    gains = w * g_less_1 * new_lead / ((w + o) * fma(w, g, o))
+    gains = smaller(gains, INACCURATE)  # this replaces the NaN of a saturated state
+    return if_less(abs(new_lead), _CANCELLATION * abs(lead), INACCURATE, gains)
 
 
 @helper

@@ -14,7 +14,13 @@ from ennui_kernels.replay.equations import (
     policy_gain,
     residual_gain,
 )
-from ennui_kernels.replay.fast_gain import Policy, fused_gains, is_moderate, only_offered
+from ennui_kernels.replay.fast_gain import (
+    INACCURATE,
+    Policy,
+    fused_gains,
+    is_moderate,
+    only_offered,
+)
 from ennui_kernels.replay.fast_layout import (
     FastTable,
     Learning,
@@ -88,8 +94,11 @@ def set_q(table: FastTable, state: int, action: int, new_q: float, learning: Lea
         gains = fused_gains(change, policy, growth, growth_less_1)
         gains_in = fused_gains(change_in, policy_in, growth_in, growth_in_less_1)
     set_gains(table, state, gains)
-
     gains_in = only_offered(gains_in, replayable_in)
+    if table.best_gain.flat[state] == INACCURATE or first_at_least(gains_in, INACCURATE) < len(q):
+        rescore(table, state, learning, True)
+        return
+
     has_more_in = False
     for lane in range(len(q)):
         pair = table.first_in[natural(len(q) * state + lane)]
@@ -158,7 +167,10 @@ def renew_policy(table: FastTable, state: int, beta: float) -> None:
     q = table.q[state]
     offered = table.offered[state]
     if highest(offered) > 0.0:
-        _set_policy(table, state, q, fast_gain.safe_weights(q, offered, beta))
+        weight, is_saturated = fast_gain.safe_weights(q, offered, beta)
+        _set_policy(table, state, q, weight)
+        if is_saturated:
+            table.lead[state] = math.nan
 
 
 @subroutine
@@ -196,17 +208,24 @@ def _score(table: FastTable, pair: int, learning: Learning) -> None:
         gain = 0.0
     elif learning.by_residual:
         gain = residual_gain(q, target, learning.rho)
-    elif table.rival_weight.flat[pair] == 0.0:  # the only action
-        gain = 0.0
-    elif abs(learning.beta * (new_q - q)) < MODERATE:
-        policy = Policy(
-            table.weight.flat[pair], table.rival_weight.flat[pair], table.lead.flat[pair]
-        )
-        gain = fast_gain.one_gain(new_q - q, policy, learning.beta)
     else:
-        offered_q = only_offered(table.q[state], table.offered[state])
-        gain = policy_gain(offered_q, action, new_q, learning.beta)
+        gain = _policy_gain_of(table, pair, new_q, learning.beta)
     set_gain(table, state, action, gain)
+
+
+@helper
+def _policy_gain_of(table: FastTable, pair: int, new_q: float, beta: float) -> float:
+    """Compute Eq. 6 for one pair: by the fused form where that is accurate, and else plainly."""
+    policy = Policy(table.weight.flat[pair], table.rival_weight.flat[pair], table.lead.flat[pair])
+    if policy.rival_weight == 0.0 and not math.isnan(policy.lead):  # the only action
+        return 0.0
+    change = new_q - table.q.flat[pair]
+    if abs(beta * change) < MODERATE:
+        gain = fast_gain.one_gain(change, policy, beta)
+        if gain != INACCURATE:
+            return gain
+    state, action = state_and_action(table, pair)
+    return policy_gain(only_offered(table.q[state], table.offered[state]), action, new_q, beta)
 
 
 @helper

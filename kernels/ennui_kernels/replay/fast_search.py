@@ -94,7 +94,7 @@ def _collect_ties(table: Any, needs: Vectors, kind: int, tied: Integers) -> int:
     ties = 0
     for state in rolled(len(tied) // action_count(table)):
         own_need = needs.flat[state]
-        if plain.priority(kind, table.best_gain.flat[state], own_need) < top:
+        if plain.priority(kind, table.best_gain.flat[state], own_need) < plain.lowest_tie(top):
             continue
         top, ties = plain.collect_ties(tied, ties, top, table, state, own_need, kind)
     return ties

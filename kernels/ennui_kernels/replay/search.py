@@ -210,6 +210,12 @@ def priority(kind: int, gain: float, own_need: float) -> float:
 
 
 @helper
+def lowest_tie(top: float) -> float:
+    """Give the lowest priority that ties with `top`, which may be negative."""
+    return top - (1.0 - TIE) * abs(top)
+
+
+@helper
 def collect_ties(
     tied: Integers, ties: int, top: float, table: Any, state: int, own_need: float, kind: int
 ) -> tuple[float, int]:
@@ -217,10 +223,10 @@ def collect_ties(
     actions = action_count(table)
     for pair in range(actions * state, actions * (state + 1)):
         own = priority(kind, table.gain.flat[pair], own_need)
-        if own >= top and own > -math.inf:
-            if own > top:
-                top = own
+        if own >= lowest_tie(top) and own > -math.inf:
+            if top < lowest_tie(own):
                 ties = 0
+            top = max(top, own)
             tied[ties] = pair
             ties += 1
     return top, ties

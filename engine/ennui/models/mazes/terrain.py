@@ -19,7 +19,6 @@ from ennui.declare.parameter import Shape
 from ennui.errors import BadInput
 from ennui.models.mazes.maze import height_and_width, parse_maze
 from ennui.models.mazes.worlds import (
-    parse_world,
     refuse_guessed_change_of_start,
     under_one_numbering,
 )
@@ -78,13 +77,6 @@ def common_size(places: tuple[Place, ...]) -> tuple[int, int, int]:
         raise BadInput("each maze of one run must have the same height and width.")
     height, width = sizes.pop()
     return height, width, MAZE_ACTIONS
-
-
-def renumbers_a_world(shape: Shape) -> bool:
-    """Tell whether the worlds of a run, each by itself, would number their names differently."""
-    worlds = [parse_world(place.world) for place in places_of(shape) if place.world]
-    labels = [(world.states, world.actions) for world in worlds]
-    return any(each != labels[0] for each in labels)
 
 
 @functools.lru_cache(maxsize=64)

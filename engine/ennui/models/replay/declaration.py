@@ -22,7 +22,6 @@ from ennui.models.mazes.terrain import (
     Terrain,
     common_size,
     places_of,
-    renumbers_a_world,
     terrain_of,
 )
 from ennui.models.mazes.worlds import read_world
@@ -184,8 +183,7 @@ def _actions(shape: Shape) -> int:
 MODEL = Model(
     name="replay",
     description="Fatigue as the value of replay, and replaying to explore (Agrawal et al., 2022)",
-    revision=2,
-    corrected=renumbers_a_world,
+    revision=3,
     parameters=[
         common.MAZE,
         Parameter("world", "", "In place of a maze: a CSV file's path, or an ennui.world"),

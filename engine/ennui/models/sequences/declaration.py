@@ -77,7 +77,7 @@ def _memory(shape: Shape) -> float:
 MODEL = Model(
     name="sequences",
     description="Forward and reverse sequences of prioritised replay (Mattar & Daw, 2018)",
-    revision=1,
+    revision=2,
     parameters=[
         common.MAZE,
         Parameter("episodes", 50, "Episodes in a run", ge=1),
