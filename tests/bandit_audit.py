@@ -30,7 +30,8 @@ def audit(params, seed=0, phases=None, model="bandit", twin_class=BanditTwin):
         boredom = np.nan
         if trial > 0:
             last = chosen[trial - 1]
-            boredom = np.delete(q_voi, last).max() - q_voi[last]
+            values = q_voi if model == "bandit" else twin.choice_values(voi)
+            boredom = np.delete(values, last).max() - values[last]
         np.testing.assert_allclose(now.boredom, boredom, atol=1e-6)
         twin.observe(chosen[trial], now.reward.item())
 

@@ -91,7 +91,10 @@ def test_restating_the_rules_gives_the_bundled_runs(world):
     bundled = ennui.simulate("bandit", 3, **study)
     restated = ennui.simulate(RESTATED, 3, **study)
     for name in bundled.data_vars:
-        np.testing.assert_allclose(restated[name], bundled[name], atol=1e-8, err_msg=name)
+        # The bundled boredom is by Q_VOI under any `choice`, and a variant's is by its rule.
+        conditions = 0 if "boredom" in name else slice(None)
+        found, expected = restated[name][conditions], bundled[name][conditions]
+        np.testing.assert_allclose(found, expected, atol=1e-8, err_msg=name)
 
 
 @in_each_world
@@ -113,8 +116,8 @@ def test_a_replaced_choice_value_gets_voi_even_if_nobody_records_it():
 def test_a_variant_follows_its_own_run(world):
     result = ennui.simulate(CURIOUS, 2, trials=20, record="beliefs", **world)
     followed = ennui.follow(CURIOUS, table_of(result), **world)
-    for name in ("p_choice", "voi", "belief_mean", "belief_sd"):
-        found = followed.filter(regex=f"^{name}_").to_numpy()
+    for name in ("p_choice", "voi", "belief_mean", "belief_sd", "boredom"):
+        found = followed.filter(regex=f"^{name}(_|$)").to_numpy()
         np.testing.assert_allclose(found, result[name].values.reshape(found.shape), atol=1e-12)
 
 

@@ -35,6 +35,16 @@ def test_at_no_cost_it_is_its_base_and_a_higher_cost_leaves_fewer_replays():
     assert (swept.total_replays.mean("seed").diff("condition") < 0).all()
 
 
+def test_boredom_follows_a_replaced_choice_value():
+    grid = {"curiosity": [0, 1, 2]}
+    result = ennui.simulate(PROGRESS, 5, grid=grid, forced_arm=0, record="beliefs", **TASK)
+    value = result.belief_mean + result.curiosity * result.belief_sd
+    expected = (value.sel(arm=1) - value.sel(arm=0)).isel(trial=slice(1, None))
+    np.testing.assert_allclose(result.boredom[..., 1:], expected, atol=1e-12)
+    np.testing.assert_allclose(result.mean_boredom, expected.mean("trial"), atol=1e-12)
+    assert (result.mean_boredom.diff("condition") < 0).all()  # only the forced arm teaches
+
+
 def test_it_resumes_and_extends_and_is_drawn_like_its_base():
     study = {"model": COSTLY, "seeds": 6, "record": ["rest_map"], "grid": {"cost": [0, 0.01]}}
     ennui.run(study, "out.h5", seeds=3, shard="0/2")
@@ -169,6 +179,7 @@ def test_it_is_fitted_beside_its_base_and_its_new_parameter_is_found():
     values = ennui.follow(PROGRESS, data, fit=curious)
     assert values.log_likelihood.sum() == pytest.approx(curious.log_likelihood.sum().item())
     assert values.voi_0.isna().all()  # its choices never read VOI
+    assert values.boredom.isna().sum() == 6  # each person's first trial
 
 
 FOLLOW = """

@@ -34,6 +34,7 @@ class Agent(NamedTuple):
     # What it made of its latest decision
     voi: Floats
     q_voi: Floats
+    choice_value: Floats  # kept only if a variant replaces that rule
     log_weight: Floats  # in the softmax; the highest is 0
     policy: Floats
 
@@ -54,6 +55,7 @@ def new_agent(arm_count: int, most_drifts: int) -> Agent:
         log_factorial=np.zeros(most_drifts + 1),
         voi=np.zeros(arm_count),
         q_voi=np.zeros(arm_count),
+        choice_value=np.zeros(arm_count),
         log_weight=np.zeros(arm_count),
         policy=np.zeros(arm_count),
     )
@@ -219,6 +221,8 @@ def _set_log_weights(agent: Agent, run: Run) -> None:
     best = -math.inf
     for arm in range(arm_count):
         value = choice_value(run, agent.mean[arm], math.sqrt(agent.variance[arm]), agent.voi[arm])
+        if is_replaced(choice_value, run):
+            agent.choice_value[arm] = value
         if run.choice == BY_UCB:
             value += run.bonus * equations.ucb_bonus(trials, agent.pulls[arm])
         agent.log_weight[arm] = value
@@ -250,6 +254,13 @@ def set_policy(agent: Agent, run: Run) -> None:
         agent.policy[arm] /= total
         if run.lapse != 0.0:
             agent.policy[arm] = equations.with_lapse(agent.policy[arm], run.lapse, arm_count)
+
+
+@helper
+def boredom_of(agent: Agent, run: Run, last_pulled: int) -> float:
+    """Find the boredom of the latest decision: by Q_VOI, or by a variant's own `choice_value`."""
+    values = agent.choice_value if is_replaced(choice_value, run) else agent.q_voi
+    return equations.boredom(values, last_pulled)
 
 
 @helper

@@ -15,9 +15,9 @@ import math
 from typing import NamedTuple
 
 from ennui_kernels.arrays import Floats, Integers, Record, Records, Run
-from ennui_kernels.bandit import equations
 from ennui_kernels.bandit.agent import (
     Agent,
+    boredom_of,
     let_time_pass,
     log_probability,
     reset_beliefs,
@@ -69,12 +69,14 @@ def _record_beliefs(out: AgentOutputs, row: int, index: int, agent: Agent) -> No
 
 
 @helper
-def _record_decision(out: AgentOutputs, row: int, index: int, agent: Agent, previous: int) -> None:
+def _record_decision(
+    out: AgentOutputs, row: int, index: int, agent: Agent, run: Run, previous: int
+) -> None:
     """Record the values and the policy of the trial just taken. `previous` was pulled before it."""
     if previous == NO_ARM:
         out.boredom[row, index] = math.nan
     else:
-        out.boredom[row, index] = equations.boredom(agent.q_voi, previous)
+        out.boredom[row, index] = boredom_of(agent, run, previous)
     for arm in range(len(agent.mean)):
         out.q_voi[row, index, arm] = agent.q_voi[arm]
         out.voi[row, index, arm] = agent.voi[arm]
@@ -133,7 +135,7 @@ def simulate(
                     agent, world, run, arms, choice, math.nan, trials_left, records_voi
                 )
 
-                _record_decision(agent_out, row, index, agent, previous)
+                _record_decision(agent_out, row, index, agent, run, previous)
                 world_out.chosen[row, index] = chosen
                 world_out.reward[row, index] = reward
                 if previous != NO_ARM and chosen != previous:
@@ -175,7 +177,7 @@ def follow(
             step(agent, None, run, arms, trial.choice, trial.reward, trial.trials_left, records)
 
             if records:
-                _record_decision(out, row, index, agent, previous)
+                _record_decision(out, row, index, agent, run, previous)
             if trial.choice != NO_ARM:
                 log_likelihood[row, index] = log_probability(agent, run, trial.choice)
 

@@ -78,13 +78,13 @@ def with_lapse(probability: float, lapse: float, arm_count: int) -> float:
 
 
 @helper
-def boredom(q_voi: Floats, last_pulled: int) -> float:
+def boredom(values: Floats, last_pulled: int) -> float:
     """Find how much more the best other task is worth than the present one."""
     best = -math.inf
-    for arm in range(len(q_voi)):
+    for arm in range(len(values)):
         if arm != last_pulled:
-            best = max(best, q_voi[arm])
-    return float(best - q_voi[last_pulled])
+            best = max(best, values[arm])
+    return float(best - values[last_pulled])
 
 
 # Beliefs

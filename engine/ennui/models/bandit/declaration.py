@@ -62,7 +62,12 @@ _BY_ARM = ("trial", "arm")
 _OUTPUTS = [
     Output("chosen", "Arm pulled", "trial", dtype="int32"),
     Output("reward", "Reward received", "trial", units="reward"),
-    Output("boredom", "Best other Q_VOI less that of the arm pulled last", "trial", units="reward"),
+    Output(
+        "boredom",
+        "Best other arm's value less that of the arm pulled last",
+        "trial",
+        units="reward",
+    ),
     Output("q_voi", "Mean plus VOI (Eq. 2)", _BY_ARM, units="reward"),
     Output("voi", "Need × gain (Eq. 9)", _BY_ARM, units="reward"),
     Output("p_choice", "Probability under the choice rule", _BY_ARM),

@@ -144,12 +144,11 @@ def unused_values(
 
     `replaced` holds a variant's rules. Its own `choice_value` gets VOI whatever `choice` says.
     """
-    if replaced and "choice_value" in replaced:
-        ignores_voi = not _reads_voi(replaced["choice_value"])
-    else:
-        ignores_voi = columns["choice"][0] in (BY_MEAN, BY_UCB, BY_SD)
-    if ignores_voi:
-        return {"voi": "gamma", "q_voi": "gamma", "boredom": "gamma"}
+    of_voi = {"voi": "gamma", "q_voi": "gamma"}
+    if replaced and "choice_value" in replaced:  # boredom follows that rule, so it is in use
+        return {} if _reads_voi(replaced["choice_value"]) else of_voi
+    if columns["choice"][0] in (BY_MEAN, BY_UCB, BY_SD):
+        return of_voi | {"boredom": "gamma"}
     return {}
 
 
@@ -163,7 +162,7 @@ LIKELIHOOD = Likelihood(
         Output("voi", "Need × gain (Eq. 9)", "arm"),
         Output("q_voi", "Mean plus VOI (Eq. 2)", "arm"),
         Output("p_choice", "Probability under the choice rule", "arm"),
-        Output("boredom", "Best other Q_VOI less that of the arm pulled last"),
+        Output("boredom", "Best other arm's value less that of the arm pulled last"),
     ],
     total=_fast_total,
     behaviour=_behaviour,
