@@ -1,4 +1,4 @@
-"""Variants of `bandit`. Each costs a compilation, so there are only two."""
+"""Variants of `bandit`. Each costs a compilation, so there are few."""
 
 import math
 from types import SimpleNamespace
@@ -173,6 +173,21 @@ def test_ucb_is_refused_with_a_replaced_choice_value():
 def test_a_rule_that_returns_nonsense_stops_the_run(params, message):
     with pytest.raises(ennui.RunFailed, match=message):
         ennui.simulate(CURIOUS, **WORLDS["delta"], **params)
+
+
+@pytest.mark.parametrize("keep", [None, ["total_reward"]])
+def test_a_rule_that_makes_an_output_nan_flags_the_run(keep):
+    """The huge noise leaves an infinite variance. Choices by the mean go on, and VOI is NaN."""
+    forgetful = ennui.variant("bandit", {"learn": learn_nothing})
+    study = {"belief": "gaussian", "choice": "mean", "grid": {"arm_noise": [1, 1e100]}}
+    with pytest.warns(RuntimeWarning, match="3 of 6 runs ended nonfinite"):
+        result = ennui.simulate(forgetful, 3, keep=keep, **study)
+    assert result.status.values.tolist() == [[0] * 3, [1] * 3]
+    assert result.total_reward.isnull().values.tolist() == [[False] * 3, [True] * 3]
+
+
+def learn_nothing(run, mean, variance, reward, noise):
+    return mean, noise**4
 
 
 def test_voi_counts_as_used_if_the_rule_in_force_reads_it():

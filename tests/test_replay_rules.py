@@ -61,6 +61,8 @@ def evb_c(run, gain, need, value):
     """The default, less a `cost`. With `dread`, a large gain is worth less than a small one."""
     if run.fault == 3:
         return math.nan
+    if run.fault == 4:
+        return math.inf
     discount = run.gamma**run.tau
     return discount * (gain - run.dread * gain**2) * need - (1 - discount) * value - run.cost
 
@@ -170,6 +172,12 @@ def test_a_target_can_call_for_rest_before_any_reward():
 def test_a_replay_that_always_pays_caps_the_run():
     with pytest.warns(RuntimeWarning, match="ended capped"):
         assert ennui.simulate(COSTLY, cost=-1, max_bout=1000).status == 1
+
+
+def test_a_rule_that_makes_fatigue_infinite_flags_the_run():
+    with pytest.warns(RuntimeWarning, match="2 of 4 runs ended nonfinite"):
+        result = ennui.simulate(COSTLY, 2, grid={"fault": [0, 4]}, rest="never", episodes=2)
+    assert result.status.values.tolist() == [[0, 0], [2, 2]]
 
 
 @pytest.mark.parametrize(("fault", "name"), [(1, "target"), (2, "gain"), (3, "evb_c")])

@@ -6,12 +6,27 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from ennui_kernels.compiler import checked_kernel
 from numba.extending import is_jitted
 
+from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput, suggestion
+
+_NONFINITE = {"nonfinite": "a rule made an output NaN or infinite, so check what the rules return"}
+"""The flag that a variant has after those of its base."""
+
+
+def flag_nonfinite_runs(status: Array, base_flags: int, *outputs: Array) -> None:
+    """Flag each of a variant's good runs in which one of these outputs is NaN or infinite.
+
+    `base_flags` is the number of flags that the base model has. An output has a row for each run.
+    """
+    for values in outputs:
+        is_finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+        status[~is_finite & (status == 0)] = base_flags + 1
 
 
 def _argument_names(function: Callable[..., Any]) -> list[str]:
@@ -84,6 +99,7 @@ def variant_of(
     return dataclasses.replace(
         base,
         likelihood=likelihood,
+        flags={**base.flags, **_NONFINITE},
         name=f"{base.base or base.name}_variant",
         description=description or f"{base.name}, with its own {' and '.join(rules)}",
         parameters=[*base.parameters, *parameters],

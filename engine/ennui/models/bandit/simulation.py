@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from ennui_kernels.bandit import drivers, fast_gain
 from ennui_kernels.bandit.agent import Agent, new_agent
-from ennui_kernels.bandit.rules import LATTICE
+from ennui_kernels.bandit.rules import LATTICE, is_variant
 from ennui_kernels.bandit.task import Arms
 from ennui_kernels.bandit.world import new_world
 
 from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE
+from ennui.declare.variants import flag_nonfinite_runs
 
 _RESTING_ON_VOI = frozenset({"voi", "q_voi", "boredom", "mean_boredom", "mean_boredom" + BY_PHASE})
 
@@ -58,8 +59,11 @@ def simulate(
     world_out = drivers.WorldOutputs(
         arrays["chosen"], arrays["reward"], arrays["arm_value"], switches
     )
-    records_voi = not _RESTING_ON_VOI.isdisjoint(stored)
+    # A variant always computes VOI, so that its flags do not depend on what is stored.
+    records_voi = is_variant(phases) or not _RESTING_ON_VOI.isdisjoint(stored)
     drivers.simulate(phases, all_arms, agent, world, agent_out, world_out, records_voi, stop, pause)
+    if is_variant(phases):
+        flag_nonfinite_runs(arrays["status"], 0, arrays["q_voi"], arrays["boredom"][:, 1:])
 
     arrays["switches"][:] = switches.sum(axis=1)
     for name, values in _outcomes(arrays, 0, trial_count).items():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ennui_kernels.replay import drivers
 from ennui_kernels.replay.agent import SUCCESSORS, TD, Agent, new_agent, with_successor_of
-from ennui_kernels.replay.equations import GAINS, POLICY, RULES
+from ennui_kernels.replay.equations import GAINS, POLICY, RULES, replaced_rules
 from ennui_kernels.replay.search import FIXED, PRIORITIES, RATIONAL, RESTS
 
 from ennui.arrays import Array
@@ -14,6 +14,7 @@ from ennui.declare.model import Model
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns, Faults, Parameter, Shape
 from ennui.declare.reads import mentions
+from ennui.declare.variants import flag_nonfinite_runs
 from ennui.models.mazes import common
 from ennui.models.mazes import plots as maze_plots
 from ennui.models.mazes.maze import read_maze
@@ -71,6 +72,8 @@ def _simulate(
     is_logged = len(out["event_count"]) > 0
     events = common.run_logged(simulate_from, arrays, is_logged, stop, pause)
     _sum_up(phases, out)
+    if replaced_rules(phases):
+        flag_nonfinite_runs(out["status"], len(MODEL.flags), out["total_fatigue"])
     arrays.break_replays.sum(axis=1, out=out["break_replays"])
     return {
         "event_count": arrays.event_count,
