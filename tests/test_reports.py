@@ -167,6 +167,43 @@ def test_an_export_replaces_only_its_own_unchanged_file(command, name):
     assert "a note of mine" not in Path(name).read_text()
 
 
+@pytest.mark.parametrize(
+    ("command", "link", "target"),
+    [
+        (["summary", "out.h5", "--csv"], "link.csv", "other.h5"),
+        (["summary", "out.h5", "--csv"], "link.csv", "other.hdf5"),
+        (["summary", "out.h5", "--csv"], "link.csv", "study.toml"),
+        (["plot", "out.h5", "-o"], "link.png", "other.h5"),
+        (["run", "study.toml", "-o"], "link.h5", "study.toml"),
+    ],
+    ids=str,
+)
+def test_a_link_does_not_lead_an_output_over_a_result_or_a_study(command, link, target):
+    Path("study.toml").write_text('model = "bandit"')
+    for name in ("out.h5", "other.h5", "other.hdf5"):
+        ennui.run("study.toml", name)
+    before = Path(target).read_bytes()
+    Path(link).symlink_to(target)
+    assert cli(*command, link, "--overwrite").returncode == 2
+    assert Path(target).read_bytes() == before
+
+
+@pytest.mark.parametrize("linked", ["file", "hard link", "folder"])
+def test_a_checksum_is_never_written_through_a_link(linked):
+    ennui.run({"model": "bandit"}, "out.h5")
+    mine = Path("mine", "table.csv.sha256").absolute()
+    mine.parent.mkdir()
+    mine.write_text("a file of mine")
+    if linked == "folder":
+        Path(".ennui").symlink_to(mine.parent)
+    else:
+        Path(".ennui").mkdir()
+        link = Path(".ennui", mine.name)
+        (link.symlink_to if linked == "file" else link.hardlink_to)(mine)
+    assert cli("summary", "out.h5", "--csv", "table.csv").returncode == 0
+    assert mine.read_text() == "a file of mine"
+
+
 def test_a_copy_of_an_export_is_the_users():
     ennui.run({"model": "bandit"}, "out.h5")
     Path("mine.csv").write_text(cli("summary", "out.h5", "--csv", "-").stdout)

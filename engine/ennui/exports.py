@@ -35,16 +35,30 @@ def is_export(path: Path) -> bool:
         return False
 
 
+def _is_hdf5(path: Path) -> bool:
+    import h5py  # not at the top, so that the command line starts quickly
+
+    return bool(h5py.is_hdf5(path))
+
+
 def check_export(path: Path, overwrite: bool = False, needed: Iterable[Path] = ()) -> None:
     """Refuse a path where writing would lose something. `needed` are the command's own files."""
-    if any(path.resolve() == each.resolve() for each in needed):
+    target = path.resolve()  # a symbolic link is written through
+    if any(target == each.resolve() for each in needed):
         raise BadInput(f"this command needs {path}, so it cannot write there. Choose another name.")
     if path.suffix.lower() in _RESERVED_SUFFIXES:
         raise BadInput(f"{path} is named like a study, a model or a result. Choose another name.")
+    if target.suffix.lower() in _RESERVED_SUFFIXES:
+        raise BadInput(
+            f"{path} is a link to {target}, which is named like a study, a model or a result. "
+            "Choose another name."
+        )
     if not path.exists():
         return
     if not path.is_file():
         raise BadInput(f"{path} is not a plain file. Choose another name.")
+    if _is_hdf5(path):
+        raise BadInput(f"{path} is an HDF5 file, such as a result. Choose another name.")
     is_empty = path.stat().st_size == 0
     if not (is_empty or overwrite or is_export(path)):
         raise BadInput(
@@ -66,6 +80,14 @@ def exporting(path: Path, overwrite: bool = False) -> Iterator[Path]:
         checksum = _checksum(temporary)
         check_export(path, overwrite)  # it may have been saved to meanwhile
     with contextlib.suppress(OSError):  # without its checksum, the file is merely not replaced
-        checksum_file = _checksum_file(path)
-        checksum_file.parent.mkdir(exist_ok=True)
-        checksum_file.write_bytes(checksum)
+        _record_checksum(_checksum_file(path), checksum)
+
+
+def _record_checksum(file: Path, checksum: bytes) -> None:
+    """Write a checksum's file, and never through a link, which could lead to any other file."""
+    if file.parent.is_symlink():
+        return
+    file.parent.mkdir(exist_ok=True)
+    file.unlink(missing_ok=True)
+    with file.open("xb") as stream:
+        stream.write(checksum)

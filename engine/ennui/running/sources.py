@@ -69,6 +69,11 @@ def result_path(out: str | Path | None, file: StudyFile) -> Path:
     path = file.default_output if out is None else Path(out).expanduser()
     if path.suffix.lower() in _INPUT_SUFFIXES:
         raise BadInput(f"a result is HDF5, and {path} is named like an input. End its name in .h5.")
+    if path.resolve().suffix.lower() in _INPUT_SUFFIXES:
+        raise BadInput(
+            f"a result is HDF5, and {path} is a link to {path.resolve()}, which is named like an "
+            "input. Choose another name."
+        )
     return path
 
 
