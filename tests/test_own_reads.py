@@ -46,6 +46,17 @@ def test_a_changed_data_file_is_used_and_its_result_is_not_extended():
         ennui.run({"model": model, "seeds": 2}, "first.h5")
 
 
+def test_a_renamed_file_extends_its_result_and_its_errors_have_the_new_name():
+    model = write_model("y[row] = 6 // run.x")
+    ennui.run({"model": model, "seeds": 2}, "out.h5")
+    Path("elsewhere").mkdir()
+    Path("mine.py").rename("elsewhere/renamed.py")
+    renamed = "elsewhere/renamed.py:MODEL"
+    assert loaded(ennui.run({"model": renamed, "seeds": 3}, "out.h5")).y.shape == (1, 3)
+    with pytest.raises(ennui.RunFailed, match=r"renamed\.py, line"):
+        ennui.simulate(renamed, x=0)
+
+
 @pytest.mark.parametrize("decorator", ["ennui.kernel", "numba.njit"])
 def test_a_changed_helper_is_used(decorator, monkeypatch):
     Path("lab").mkdir()

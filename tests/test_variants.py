@@ -8,6 +8,7 @@ from pathlib import Path
 import ennui
 import numpy as np
 import pytest
+from ennui.models import find_model
 from helpers import ROOT, assert_same, cli, loaded
 from manual import write_files
 
@@ -64,6 +65,11 @@ def test_its_rules_are_in_its_result_and_in_its_revision():
     edit("costly.py", "- run.cost", "- 2 * run.cost")
     with pytest.raises(ennui.BadInput, match="revision"):
         ennui.run({"model": COSTLY, "seeds": 2}, "out.h5")
+
+
+def test_its_revision_does_not_depend_on_its_files_name():
+    Path("renamed.py").write_text(Path("progress.py").read_text())
+    assert find_model("renamed.py:PROGRESS").revision == find_model(PROGRESS).revision
 
 
 def choice_value(run, mean, sd, voi):

@@ -18,7 +18,7 @@ from ennui_kernels.rules import register_replacements
 from ennui.declare import toolkit  # noqa: F401 (Numba must know it before it compiles a kernel)
 from ennui.declare.model import Model
 from ennui.declare.parameter import checked_value
-from ennui.declare.reads import Reads, failure_location, is_users
+from ennui.declare.reads import Reads, failure_location, file_name, is_users
 from ennui.declare.rebinding import refuse_rebound_outputs
 from ennui.errors import BadInput, RunFailed, suggestion
 from ennui.files import read_text
@@ -60,7 +60,8 @@ def _adopt_variant(model: Model, source: str, file: Path | None) -> Model:
         # Code that points to one array cannot serve for another, even of the same content.
         arrays = reads.arrays_by_address
         addresses = [(array.ctypes.data, array.strides) for array in arrays]
-        digest = reads.name_of((model.replaced, addresses))
+        files = [file_name(each) for each in reads.functions]  # which its errors name
+        digest = reads.name_of((model.replaced, addresses, files))
         _POINTED_TO[digest] = arrays
     if reads.draws_at_random or reads.shares_a_generator:
         raise BadInput(

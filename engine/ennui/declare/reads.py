@@ -12,6 +12,7 @@ import functools
 import hashlib
 import importlib
 import importlib.metadata
+import os
 import random
 import sys
 import traceback
@@ -66,6 +67,11 @@ def failure_location(error: BaseException) -> tuple[str, int] | None:
         if is_users(frame.f_globals.get("__name__", "")):
             location = frame.f_code.co_filename, line
     return location
+
+
+def file_name(function: types.FunctionType) -> str:
+    """Give the name of the file that defines a function, without its folder."""
+    return Path(function.__code__.co_filename).name
 
 
 @functools.cache
@@ -179,7 +185,9 @@ class Reads:
         """Drop the compiled code of a function that now reads other values."""
         if is_jitted(value):
             if _COMPILED_WITH.get(value) != digest:
-                renew(value, digest.hex()[:16])
+                # Compiled code holds its file's name for its errors. A revision does not cover it.
+                stamp = hashlib.sha256(digest + os.fsencode(file_name(value.py_func)))
+                renew(value, stamp.hexdigest()[:16])
                 _COMPILED_WITH[value] = digest
             return
         is_inlined = self._within_compiled_code and isinstance(value, types.FunctionType)
@@ -210,9 +218,7 @@ class Reads:
         elif isinstance(value, types.CodeType):
             self._note_seeding(value)
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
-            # Compiled code holds these for its error messages.
-            yield Path(value.co_filename).name
-            yield [line for *_, line in value.co_lines()]
+            yield [line for *_, line in value.co_lines()]  # compiled code holds them for its errors
         elif isinstance(value, types.ModuleType):
             yield from self._pieces_of_module(value)
         else:
