@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from ennui import limits
+from ennui.models import find_model
 from ennui.running import pooling
 from ennui.running.batch import make_batch
 from helpers import DATA, ROOT, assert_same, cli, loaded, study_of, walk_study
@@ -284,8 +285,9 @@ def test_simulate_gives_what_the_file_loads_as():
     assert_same("boredom.h5", ennui.simulate("bandit", 25, pool=10, **fields))
 
 
-def test_a_file_of_format_3_opens_whole_and_is_extended():
+def test_a_file_of_format_3_opens_whole_and_is_extended(monkeypatch):
     """The file stays as it was written. Its study is RAGGED, without the map."""
+    monkeypatch.setitem(vars(find_model("replay")), "revision", 2)  # as in the file
     shutil.copy(DATA / "format_3.h5", "old.h5")
     old = loaded("old.h5")
     assert_same(old, xr.load_dataset("old.h5", engine="netcdf4"))
