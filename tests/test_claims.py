@@ -150,6 +150,14 @@ def test_each_verdict_can_turn(claim, small):
         assert after == "fails"
 
 
+@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.id)
+def test_a_claim_compares_runs_of_one_length_unless_length_is_its_subject(claim):
+    lengths = {"episodes", "trials", "steps", "dt"} - set(claim.compares)
+    for name in claim.experiments.values():
+        varied = {key.rpartition(".")[2] for key in experiments()[name].varied()}
+        assert varied.isdisjoint(lengths)
+
+
 def test_an_interval_is_that_of_the_paired_difference_and_flagged_runs_are_counted(small):
     result = loaded(small.path("switching"))
     result["status"][0, :3] = 1

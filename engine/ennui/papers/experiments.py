@@ -87,21 +87,17 @@ class Experiment:
 
 
 _ASCENT = {"optimizer": "ascent", "step_size": 0.3, "iterations": 100}
+_EASY: dict[str, Any] = {"maze": "easy", "episodes": 40}  # as in the paper's Fig. 3
+_RASTER = {"seeds": 2000, "tau": TAU, "keep": ["event_kind", "event_time", "event_episode"]}
 _ONE_PAST_TASK = {"tasks": 2, "seeds": 64, "keep": ["fatigue_rate"]}
 
 # The experiments that have no study file of their own.
 _DERIVED = {
     experiment.name: experiment
     for experiment in (
-        Experiment(
-            name="raster",
-            study="difficulty",
-            settings={
-                "seeds": 2000,
-                "tau": TAU,
-                "keep": ["event_kind", "event_time", "event_episode"],
-            },
-        ),
+        Experiment("easy", "difficulty", _EASY),
+        Experiment("easy_raster", "difficulty", _EASY | _RASTER),
+        Experiment("hard_raster", "difficulty", {"maze": "hard"} | _RASTER),
         Experiment(
             name="convergence",
             study="fatigue",

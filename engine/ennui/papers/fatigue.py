@@ -26,10 +26,7 @@ def _maze_panels(maze: str, result: xr.Dataset, logged: xr.Dataset) -> list[Pane
 
     `logged` is a result that has the time of every event.
     """
-    if "maze" in result.coords:
-        result = where(result, maze=maze)
-    log = events(logged, where(logged, maze=maze)["condition"].values)
-    replay_times = maze_plots.replay_times(log, from_episode=1)
+    replay_times = maze_plots.replay_times(events(logged), from_episode=1)
     shown_runs = replay_times[: maze_plots.RASTER_RUNS]
     end = max(times.max(initial=1) for times in shown_runs)
     xlabel = "Time since the first reward (steps)"
@@ -74,14 +71,14 @@ FIGURES = [
         name="agrawal_2",
         title=f"{AGRAWAL}, Fig. 2: fatigue in a hard maze",
         caption=_MAZE_CAPTION,
-        experiments=["fatigue", "raster"],
+        experiments=["fatigue", "hard_raster"],
         panels=functools.partial(_maze_panels, "hard"),
     ),
     PaperFigure(
         name="agrawal_3",
         title=f"{AGRAWAL}, Fig. 3: less of it in an easy one",
         caption=f"{_MAZE_CAPTION} A run has 40 episodes here.",
-        experiments=["difficulty", "raster"],
+        experiments=["easy", "easy_raster"],
         panels=functools.partial(_maze_panels, "easy"),
     ),
     PaperFigure(
@@ -227,7 +224,8 @@ CLAIMS = [
         id="hard_maze_replays",
         paper=AGRAWAL,
         text="The hard maze brings more replay than the easy one",
-        statistic="Relative excess of the hard maze's total_replays, at the τ where it is least",
+        statistic="Relative excess of the hard maze's total_replays over 20 episodes, at the τ "
+        "where it is least",
         experiment="difficulty",
         measure=lambda result: _hard_then_easy(result)["total_replays"],
         estimate=least_lead,
@@ -238,7 +236,8 @@ CLAIMS = [
         id="hard_maze_fatigue",
         paper=AGRAWAL,
         text="The hard maze brings more fatigue (summed EVB_C) than the easy one",
-        statistic="Relative excess of the hard maze's total_fatigue, at the τ where it is least",
+        statistic="Relative excess of the hard maze's total_fatigue over 20 episodes, at the τ "
+        "where it is least",
         experiment={"γ = 0.9": "difficulty", "γ = 0.8": "difficulty_myopic"},
         measure=lambda result: _hard_then_easy(result)["total_fatigue"],
         estimate=least_lead,
