@@ -4,6 +4,7 @@ import ennui
 import numpy as np
 import pandas as pd
 import pytest
+from ennui.analysis.moments import Moments, Rows
 from ennui.analysis.pools import as_equal_pools
 from helpers import cli, loaded
 from matplotlib.collections import PolyCollection
@@ -197,7 +198,110 @@ def test_neither_a_tiny_pool_nor_a_chance_tie_makes_a_rare_difference_look_sure(
         paired_pools(rare[:2000], 1000)
     assert paired_pools(np.ones(2000), 100).p_value < 1e-9
     rare[6] = np.nan
-    assert paired_pools(rare, 100).runs == 2000
+    assert paired_pools(rare, 100).runs == 1901  # without the pool that lacks a run
+
+
+@ennui.kernel
+def censored(runs, y, course):
+    """The same normal draw in every condition and trial. It is missing above `limit`."""
+    for row, run in enumerate(runs):
+        draw = ennui.normal(ennui.stream(run, 0))
+        y[row] = course[row, 1] = draw if draw < run.limit else np.nan
+        course[row, 0] = draw
+
+
+CENSORED = ennui.Model(
+    parameters=[ennui.Parameter("limit", 9.0)],
+    outputs=[ennui.Output("y", "Y"), ennui.Output("course", "Y twice", "trial")],
+    dimensions={"trial": 2},
+    kernel=censored,
+)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        ("y", {"limit": 9}, {"limit": 1}),
+        ("course", {"limit": 1, "trial": 0}, {"limit": 1, "trial": 1}),
+    ],
+    ids=["paired conditions", "trials of the same runs"],
+)
+def test_a_paired_contrast_of_pools_is_refused_where_missing_values_would_bias_it(question):
+    pooled, single = both(CENSORED, 2000, 20, grid={"limit": [9, 1]}, paired=True)
+    assert ennui.contrast(single, *question).difference == 0
+    with pytest.raises(ennui.BadInput, match="cannot leave out their partners"):
+        ennui.contrast(pooled, *question)
+
+
+def test_an_average_over_trials_that_lack_different_runs_is_refused():
+    pooled = ennui.simulate(CENSORED, 2000, pool=20, grid={"limit": [9, 1]})
+    with pytest.raises(ennui.BadInput, match="cannot leave out their partners"):
+        ennui.contrast(pooled, "course", *({"limit": each, "trial": [0, 1]} for each in (9, 1)))
+
+
+def test_a_paired_contrast_leaves_out_the_few_pools_that_lack_a_run():
+    pooled = ennui.simulate(CENSORED, 4000, pool=20, grid={"limit": [9, 3]}, paired=True)
+    whole_pools = (pooled.y_count[1] == 20).sum().item()
+    found = ennui.contrast(pooled, "y", {"limit": 9}, {"limit": 3})
+    assert whole_pools < 200
+    assert (found.difference, found.runs) == (0, 20 * whole_pools)
+
+
+def test_flagged_runs_do_not_stop_a_contrast_within_the_same_runs():
+    pooled, single = files(CAPPED, 10)
+    phases = [{"condition": 1, "phase": phase} for phase in ("first", "then")]
+    found, expected = (ennui.contrast(each, "total_steps", *phases) for each in (pooled, single))
+    assert found.runs == expected.runs < 81
+    assert found.difference == pytest.approx(expected.difference.item())
+
+
+def test_power_for_two_groups_keeps_the_partners_of_missing_runs():
+    pooled, single = both(CENSORED, 4000, 20, grid={"limit": [9, 1]}, paired=True)
+    question = "y", {"limit": 9}, {"limit": 1}
+    assert 100 < ennui.power(single, *question) == ennui.power(pooled, *question) < 200
+
+
+@pytest.mark.parametrize("factor", [1 / 20, 1 / 2, 2, 20])
+def test_a_mean_that_was_rescaled_without_its_sd_is_refused(factor):
+    pooled = ennui.simulate("resource", 5000, pool=50, grid=GRID)
+    needed = ennui.power(pooled, "work", LOW, HIGH)
+    pooled["work"] = factor * pooled.work
+    for ask in (ennui.contrast, ennui.power, ennui.power_curve):
+        with pytest.raises(ennui.BadInput, match="times as much as work_sd implies"):
+            ask(pooled, "work", LOW, HIGH)
+    with pytest.raises(ennui.BadInput, match="times as much as work_sd implies"):
+        ennui.summary(pooled)
+    pooled["work_sd"] = factor * pooled.work_sd
+    assert ennui.power(pooled, "work", LOW, HIGH) == needed
+
+
+@pytest.mark.parametrize(("pools", "size"), [(2, 2), (3, 100), (12, 3), (50, 20), (1000, 2)])
+@pytest.mark.parametrize("distribution", ["normal", "rare", "coin", "heavy"])
+def test_unchanged_pools_are_not_taken_for_rescaled_ones(distribution, pools, size):
+    rng = np.random.default_rng(0)
+    shape = 200, pools, size
+    all_runs = {
+        "normal": rng.normal(size=shape),
+        "rare": 1.0 * (rng.random(shape) < 3 / (pools * size)),
+        "coin": 1.0 * (rng.random(shape) < 0.5),
+        "heavy": rng.lognormal(0, 3, shape),
+    }
+    for runs in all_runs[distribution]:
+        moments = Moments(1)
+        rows = Rows(runs.mean(axis=1), np.full(pools, size), runs.std(axis=1, ddof=1))
+        moments.add(np.zeros(pools, int), rows)
+        assert moments.sd_mismatch() is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_advised"),
+    [({}, True), ({"pool": 2}, False), ({"paired": False}, False), ({"grid": {}}, False)],
+    ids=str,
+)
+def test_a_plan_says_when_a_paired_study_has_too_few_pools(fields, is_advised):
+    study = {"model": "resource", "seeds": 100, "pool": 100, "paired": True, "grid": GRID}
+    advice = ennui.plan(study | fields).advice
+    assert ("this study has 1. Set `pool` to 2 or less" in advice) == is_advised
 
 
 def test_an_infinite_run_is_refused_by_a_contrast():

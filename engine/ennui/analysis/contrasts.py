@@ -23,6 +23,7 @@ from ennui.sheets.names import PERSON
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
 from ennui.store.result import PHASE_NAME
+from ennui.study.pools import RUNS
 
 Selection = Mapping[str, Any]
 """Coordinates, each with the value wanted or a list of those to average over."""
@@ -149,7 +150,8 @@ def take_samples(
     dataset = as_dataset(result)
     header = read_header(dataset.attrs)
     _refuse_shrunk_estimates(header["fit"], outcome)
-    side_a, side_b = select_sides(by_run(dataset), outcome, a, b)
+    runs = by_run(dataset)
+    side_a, side_b = select_sides(runs, outcome, a, b)
 
     within = False
     shares_noise = False
@@ -160,15 +162,15 @@ def take_samples(
         seeds_are_people = bool(header["participants"] or header["fit"])
         within = same_runs or header["paired"] or seeds_are_people
         shares_noise = header["paired"] and not same_runs
-    are_two_people = as_experiment and shares_noise and not header["participants"]
+    if as_experiment and shares_noise and not header["participants"]:
+        within = False
 
     if header["pool"]:
         are_independent = conditions_are_independent(header)
-        samples = samples_of_pools(side_a, side_b, within and not are_two_people, are_independent)
+        samples = samples_of_pools(side_a, side_b, within, are_independent, runs.get(RUNS.name))
     else:
         samples = samples_of_runs(side_a, side_b, within)
-    differences = None if are_two_people else samples.differences
-    return samples._replace(differences=differences, shares_noise=shares_noise)
+    return samples._replace(shares_noise=shares_noise)
 
 
 def _t_test(samples: Samples) -> tuple[float, float, float]:

@@ -15,6 +15,7 @@ from ennui.study.pools import POOL_SIZE
 _TOO_FEW_RUNS = "a contrast needs at least two good runs a side. Add seeds, or participants."
 _ROUNDING = 1e-18  # a share of a variance
 _POOLS_PAST_CHANCE = 12  # the signs of so many agree once in 2,000 times
+_MOST_INCOMPLETE = 0.1  # the share of pools that may be left out for lacking some runs
 _CALLER = 4  # the user's own line, in the stack of a warning
 
 
@@ -89,38 +90,78 @@ def samples_of_runs(side_a: xr.DataArray, side_b: xr.DataArray, within: bool) ->
 
 
 def samples_of_pools(
-    side_a: xr.DataArray, side_b: xr.DataArray, within: bool, are_independent: bool
+    side_a: xr.DataArray,
+    side_b: xr.DataArray,
+    within: bool,
+    are_independent: bool,
+    unflagged: xr.DataArray | None,
 ) -> Samples:
-    """Take the samples of sides whose seeds are pools. `are_independent` is said of conditions.
+    """Take the samples of sides whose seeds are pools.
 
     A pool holds no covariances. So the variance of a difference within seeds, or of an average of
     values that covary, is estimated from how that difference or average varies between pools.
+
+    `are_independent` is said of conditions. `unflagged` counts each pool's runs that have no flag.
     """
     side_a = side_a.compute()
     side_b = side_b.compute()
     if np.isinf(side_a).any() or np.isinf(side_b).any():
         raise BadInput(f"{side_a.name} is infinite in some runs, which a pool cannot leave out.")
-    left_out = _count_left_out(side_a) + _count_left_out(side_b)
-    good_a = np.isfinite(mean_by_seed(side_a))
-    good_b = np.isfinite(mean_by_seed(side_b))
+    all_runs = int(side_a[POOL_SIZE].sum() + side_b[POOL_SIZE].sum())
     if within:
-        good_a = good_b = good_a & good_b
-    side_a = side_a.isel(seed=good_a)
-    side_b = side_b.isel(seed=good_b)
+        side_a, side_b = _comparable_pools([side_a, side_b], unflagged)
+    else:
+        side_a = _usable_pools(side_a, are_independent, unflagged)
+        side_b = _usable_pools(side_b, are_independent, unflagged)
     runs = min(_count_runs(side_a), _count_runs(side_b))
     if runs < 2:
         raise BadInput(_TOO_FEW_RUNS)
-    if left_out:
-        text = f"{left_out:,} runs are flagged or lack {side_a.name}: left out"
-        text += ", though their partners in a pool cannot be." if within else "."
-        warnings.warn(text, RuntimeWarning, stacklevel=_CALLER)
-    a = _sample_of_pools(side_a, are_independent)
-    b = _sample_of_pools(side_b, are_independent)
+    if left_out := all_runs - _count_runs(side_a) - _count_runs(side_b):
+        text = f"{left_out:,} runs are flagged or lack {side_a.name}, or are pooled with such runs"
+        warnings.warn(f"{text}: left out.", RuntimeWarning, stacklevel=_CALLER)
+    a = _sample_of_pools(side_a, are_independent, rests_on_sds=not within)
+    b = _sample_of_pools(side_b, are_independent, rests_on_sds=not within)
     if not within:
         return Samples(a, b, None)
     differences = _sample_of(_equal_pools(side_a) - _equal_pools(side_b), runs)
     _refuse_chance_tie(differences, a.variance + b.variance)
     return Samples(a, b, differences)
+
+
+def _usable_pools(
+    side: xr.DataArray, are_independent: bool, unflagged: xr.DataArray | None
+) -> xr.DataArray:
+    """Select the pools of a side that is not paired with the other."""
+    if _is_uncorrelated(side, are_independent):
+        return side.isel(seed=np.isfinite(mean_by_seed(side)))
+    (comparable,) = _comparable_pools([side], unflagged)
+    return comparable
+
+
+def _comparable_pools(
+    sides: list[xr.DataArray], unflagged: xr.DataArray | None
+) -> list[xr.DataArray]:
+    """Select the pools in which all the means of these sides are over the same seeds.
+
+    Means over different seeds cannot be paired: whether a value is missing may depend on it. The
+    runs are independent, so the pools that lack none are a fair sample of the complete runs.
+    """
+    has_values = np.all([np.isfinite(mean_by_seed(side)) for side in sides], axis=0)
+    counts = np.vstack([_by_entry(side[COUNTS]) for side in sides])
+    complete_counts = sides[0][POOL_SIZE]
+    conditions = np.unique(np.concatenate([side["condition"].values for side in sides]))
+    if len(conditions) == 1 and unflagged is not None:  # a flagged run is missing from every mean
+        complete_counts = unflagged.sel(condition=conditions[0], seed=sides[0]["seed"])
+    is_complete = has_values & (counts == complete_counts.values).all(axis=0)
+
+    incomplete = np.count_nonzero(has_values & ~is_complete)
+    if incomplete > _MOST_INCOMPLETE * has_values.sum():
+        raise BadInput(
+            f"{incomplete:,} of {has_values.sum():,} pools have runs that are flagged or lack "
+            f"{sides[0].name}. A pool cannot leave out their partners, which could bias the "
+            "contrast. Run the study with a smaller pool, or with none."
+        )
+    return [side.isel(seed=is_complete) for side in sides]
 
 
 def _refuse_chance_tie(differences: Sample, variance_of_runs: float) -> None:
@@ -145,24 +186,29 @@ def _count_runs(side: xr.DataArray) -> int:
     return int(np.nansum(_by_entry(side[COUNTS].where(np.isfinite(side))), axis=1).min())
 
 
-def _count_left_out(side: xr.DataArray) -> int:
-    return int(side[POOL_SIZE].sum()) - _count_runs(side)
-
-
 def _equal_pools(side: xr.DataArray) -> Array:
     """Average a side for each pool, as if all pools were of one size."""
     pools = as_equal_pools(_by_entry(side), _by_entry(side[COUNTS]), side[POOL_SIZE].values)
     return np.asarray(pools.mean(axis=0))
 
 
-def _sample_of_pools(side: xr.DataArray, are_independent: bool) -> Sample:
-    """Describe one side: from its runs' own variances, if it averages nothing that covaries."""
-    runs = _count_runs(side)
+def _is_uncorrelated(side: xr.DataArray, are_independent: bool) -> bool:
+    """Tell whether a side averages nothing that covaries."""
     entries = side.size // side.sizes["seed"]
     is_one_entry_a_condition = entries == side.sizes["condition"]
-    is_uncorrelated = entries == 1 or (is_one_entry_a_condition and are_independent)
-    if not is_uncorrelated or SDS not in side.coords:
+    return entries == 1 or (is_one_entry_a_condition and are_independent)
+
+
+def _sample_of_pools(side: xr.DataArray, are_independent: bool, rests_on_sds: bool) -> Sample:
+    """Describe one side: from its runs' own variances, if it averages nothing that covaries.
+
+    If the answer `rests_on_sds`, they must agree with the means.
+    """
+    runs = _count_runs(side)
+    if not _is_uncorrelated(side, are_independent) or SDS not in side.coords:
         return _sample_of(_equal_pools(side), runs)
     moments = moments_of(side)
-    variance = moments.variance.sum() / entries**2
+    if rests_on_sds:
+        moments.require_matching_sds(str(side.name))
+    variance = moments.variance.sum() / moments.mean.size**2
     return Sample(float(moments.mean.mean()), float(variance), runs, runs - 1)

@@ -162,7 +162,7 @@ def _indices_with_intervals(
     return np.array([indices, low, high])
 
 
-def _indices_of_pools(rows: Rows, sizes: Array, header: Header) -> Array:
+def _indices_of_pools(name: str, rows: Rows, sizes: Array, header: Header) -> Array:
     """Like `_indices_with_intervals`, for pools of these sizes in place of seeds."""
     assert rows.counts is not None
     shape = rows.values.shape[:2]
@@ -170,6 +170,7 @@ def _indices_of_pools(rows: Rows, sizes: Array, header: Header) -> Array:
     moments = Moments(math.prod(shape))
     conditions = np.arange(math.prod(shape)).repeat(len(sizes))
     moments.add(conditions, rows.mapped(np.ravel))
+    moments.require_matching_sds(name)
     variances = np.nan_to_num(moments.variance).reshape(shape)
 
     has_no_covariance = conditions_are_independent(header) or not header["random"]
@@ -287,5 +288,5 @@ def sensitivity(result: Result) -> xr.Dataset:
             points = _reduce_seeds(rows.values)
             found[:, position] = _indices_with_intervals(points, rows.values, points_share_seeds)
         elif np.all(rows.counts == outcomes.pool_sizes):
-            found[:, position] = _indices_of_pools(rows, outcomes.pool_sizes, header)
+            found[:, position] = _indices_of_pools(name, rows, outcomes.pool_sizes, header)
     return _labelled_indices(found, outcomes.names, parameters)

@@ -132,4 +132,6 @@ def summary(result: Any) -> "pd.DataFrame":
         found = summarise(Path(result))
     else:
         found = _add_up(of_dataset(result))
+        for name, moments in found.moments.items():
+            moments.require_matching_sds(name)
     return pd.DataFrame(found.table()).set_index("condition")

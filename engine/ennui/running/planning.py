@@ -21,6 +21,7 @@ from ennui.running.rehearsal import Storing, try_storing
 from ennui.running.sources import Source, prepare
 from ennui.running.trial import try_computing
 from ennui.store.layout import new_file, reserve_outputs
+from ennui.study.pools import ENOUGH_POOLS
 from ennui.study.study import Study
 
 _LARGE_FILE_BYTES = 100_000_000
@@ -46,7 +47,7 @@ class Plan:
     memory_bytes: int
     trial_runs: int
     is_lower_bound: bool  # some trial runs were too long to wait for
-    advice: str  # if the disk would be the cost, or the pools are too large
+    advice: str  # if the disk would be the cost, or the pools are too large or too few
 
 
 def plan(
@@ -124,7 +125,21 @@ def plan(
         memory_bytes=int(resting_memory + _added_memory(ready, workers)),
         trial_runs=computing.trial_runs,
         is_lower_bound=computing.is_lower_bound,
-        advice=advice,
+        advice=f"{advice} {_advice_on_pairing(ready)}".strip(),
+    )
+
+
+def _advice_on_pairing(study: Study) -> str:
+    """Warn of a paired study that has too few pools for a contrast between its conditions."""
+    design = study.design
+    pools = len(design.seeds)
+    has_few_pools = bool(design.pool) and pools < min(ENOUGH_POOLS, design.seed_count)
+    if not (study.paired and design.condition_count > 1 and has_few_pools):
+        return ""
+    return (
+        f"A contrast of paired conditions takes its error from the spread between pools. It needs "
+        f"at least 2 in a condition, and {ENOUGH_POOLS} to be precise, and this study has {pools}. "
+        f"Set `pool` to {max(design.seed_count // ENOUGH_POOLS, 1):d} or less."
     )
 
 

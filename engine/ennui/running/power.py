@@ -24,6 +24,7 @@ from ennui.running.in_memory import compute_arrays
 from ennui.store.dataset import Result, in_memory
 from ennui.store.header import described_study, read_header
 from ennui.study.design import Axis
+from ennui.study.pools import ENOUGH_POOLS
 from ennui.study.study import with_model
 
 _POWER = Parameter("power", 0.8, gt=0, lt=1)
@@ -31,7 +32,6 @@ _ALPHA = Parameter("alpha", 0.05, gt=0, lt=1)
 _PARTICIPANTS = Parameter("participants", 2, ge=2)
 _MOST_PARTICIPANTS = 2**30
 _SURE = 4  # standard errors from zero, beyond which an estimate is not put down to chance
-_ENOUGH_POOLS = 50  # for a variance within about a fifth
 _NEGLIGIBLE = 0.01  # a share of the variance
 _RUN_UNPAIRED = "Run this study with paired = false: each participant is still in every condition."
 
@@ -169,7 +169,7 @@ def _effect_in_people(result: Result, outcome: str, a: Selection, b: Selection) 
         )
         warnings.warn(text, RuntimeWarning, stacklevel=3)
     for sample in samples.tested:
-        if sample.freedom < min(_ENOUGH_POOLS, sample.runs) - 1:
+        if sample.freedom < min(ENOUGH_POOLS, sample.runs) - 1:
             text = (
                 f"the SD rests on only {sample.freedom + 1} pools, so this has an error of about "
                 f"{np.sqrt(2 / sample.freedom):.0%}. Run the study with a smaller pool."

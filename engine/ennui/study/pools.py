@@ -20,6 +20,8 @@ SD = "_sd"
 COUNT = "_count"
 WORST_ERROR = INTEGRATION_ERROR + "_worst"
 HOW_TO_POOL = "store means and SDs in place of single runs, as with `pool = 10000`"
+ENOUGH_POOLS = 50
+"""A variance that is estimated between so many pools has an error of about a fifth."""
 
 _POOL = Parameter(POOL, 1, ge=1, le=limits.POOL)
 
