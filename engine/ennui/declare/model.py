@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ennui.declare.clock import Clock
 from ennui.declare.likelihood import OPTION, Likelihood
 from ennui.declare.output import BY_PHASE, EVENT, FILLS, PHASE, Output
 from ennui.declare.parameter import Columns, Faults, Parameter, Shape, no_faults
@@ -105,6 +106,7 @@ class Model:
     # For each document parameter: from a name, and the folder that it is relative to, to the text.
     readers: Mapping[str, Callable[[str, Path], str]] = field(default_factory=dict)
     indices: Sequence[str] = ()  # parameters that pick an entry of the dimension of their own name
+    clocks: Sequence[Clock] = ()
     plots: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by the output drawn
     # The equations that a variant may replace. For some, a check that is given the replacement,
     # and finds the settings that it rules out.
@@ -274,6 +276,7 @@ def _name_faults(model: Model) -> Iterator[str]:
     names = [p.name for p in model.parameters if p.name not in model.indices]
     names += [output.name for output in model.all_outputs]
     names += [*model.dimensions, *model.list_dimensions]
+    names += [clock.name for clock in model.clocks]
     reserved = RESERVED | {PHASE, "phases", "name"} if model.phases_along else RESERVED
     for name in names:
         if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):

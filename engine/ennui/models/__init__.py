@@ -10,8 +10,11 @@ from typing import Any
 from ennui.declare.model import Model
 from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput, RunFailed, suggestion
+from ennui.models.control import clocks
 
 BUNDLED = ("replay", "bandit", "control", "sequences", "resource")
+CLOCKS = {"control": clocks.CLOCKS}
+"""The bundled models' clocks, which the files of earlier releases do not hold."""
 EXAMPLE = Path(__file__).parent / "resource" / "effort.py"
 """The `resource` model, which is written and loaded as a researcher's own would be."""
 

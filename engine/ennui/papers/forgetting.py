@@ -36,8 +36,8 @@ def under_each_controller(experiment: str, setting: str = "") -> dict[str, str]:
 
 
 def times(result: xr.Dataset) -> Array:
-    """Convert the steps of a time course to the paper's time, in units of τw."""
-    return np.asarray(result["time"].values * parameter_value(result, "dt"))
+    """Get the elapsed time along a course, in the paper's units of τw."""
+    return np.asarray(result["elapsed_time"] / parameter_value(result, "tau_w"))
 
 
 def cumulated_course(result: xr.Dataset, rate: str) -> xr.DataArray:

@@ -14,8 +14,10 @@ from xarray.core import indexing
 from ennui.arrays import Array
 from ennui.declare.output import EVENT, Output
 from ennui.errors import BadInput
-from ennui.store import layout, netcdf
+from ennui.models import CLOCKS
+from ennui.store import clocks, layout, netcdf
 from ennui.store.folder import Folder
+from ennui.store.header import read_header
 from ennui.store.part import Provenance
 from ennui.store.result import (
     CHECKSUMS,
@@ -118,6 +120,7 @@ class _Backend(BackendEntrypoint):
                     array = _CheckedArray(files, unchecked, name, stored)
                     values = indexing.LazilyIndexedArray(array)
                 else:
+                    check_numbers(stored, 0, stored.size, unchecked)
                     values = netcdf.values_of(stored)
                 variables[name] = xr.Variable(dims, values, netcdf.attributes_of(stored))
             attributes = netcdf.attributes_of(file)
@@ -127,8 +130,26 @@ class _Backend(BackendEntrypoint):
         dataset = xr.decode_cf(encoded, decode_times=False, decode_timedelta=False)
         for variable in dataset.variables.values():
             variable.encoding = {}  # or saving it again would cut fractions to whole numbers
+        _add_missing_clocks(dataset)
         dataset.set_close(files.close)
         return dataset
+
+
+def _add_missing_clocks(dataset: xr.Dataset) -> None:
+    """Give a bundled model's result the elapsed time, if it was written before files held that."""
+    header = read_header(dataset.attrs)
+    if header["clocks"] or "model_source" in dataset.attrs:
+        return
+    for clock in CLOCKS.get(header["model"], ()):
+        duration = dataset.variables.get(clock.duration, header["params"].get(clock.duration))
+        if duration is None or clock.dim not in dataset.dims or clock.name in dataset.variables:
+            continue
+        steps = dataset.variables[clock.dim]
+        if steps.dtype.kind != "i":  # a user has converted them already, and saved a copy
+            continue
+        steps.attrs["units"] = clocks.STEP_UNITS
+        times = duration * steps
+        dataset.coords[clock.name] = times.dims, times.values, clocks.attributes(clock)
 
 
 def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance) -> xr.Dataset:
@@ -145,6 +166,7 @@ def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance)
             coordinates[name] = variable
         else:
             variables[name] = xr.Variable(*variable)
+    coordinates |= {clock.name: clocks.variable_of(study, clock) for clock in study.clocks}
 
     runs = study.design.condition_count, len(study.design.seeds)
     for output in study.stored_outputs:

@@ -53,7 +53,7 @@ class Manifest(NamedTuple):
 def _what_was_asked(study: Study) -> dict[str, Any]:
     """Give a study's header without what a later release may change in the same study.
 
-    That is the wording of descriptions, and parameters that stand at their defaults.
+    That is the wording of descriptions, parameters that stand at their defaults, and the clocks.
     """
     header: dict[str, Any] = json.loads(header_text(study))
     defaults = {each["name"]: each["default"] for each in header.pop("parameters")}
@@ -62,6 +62,7 @@ def _what_was_asked(study: Study) -> dict[str, Any]:
     }
     header["outputs"] = [each["name"] for each in header["outputs"]]
     header["flags"] = list(header["flags"])
+    del header["clocks"]
     return header
 
 

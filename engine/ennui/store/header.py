@@ -3,6 +3,7 @@
 This module alone writes and reads it, and the keys spelled out here are the format.
 """
 
+import dataclasses
 import functools
 import json
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from ennui.arrays import Array
+from ennui.declare.clock import Clock
 from ennui.declare.output import Output
 from ennui.declare.parameter import Parameter
 from ennui.errors import BadInput
@@ -44,6 +46,7 @@ class Header(TypedDict):
     phase_lengths: dict[str, str]
     documents: dict[str, dict[str, str]]
     sizes: dict[str, int]
+    clocks: list[Clock]
     root_seed: int
     paired: bool
     pool: int | None
@@ -63,6 +66,7 @@ _IF_ABSENT: dict[str, Any] = {
     "carried": [],
     "phases": [],
     "phase_lengths": {},
+    "clocks": [],
     "pool": None,
     "population": {},
     "carry": [],
@@ -106,6 +110,7 @@ def header_text(study: Study) -> str:
         "phase_lengths": study.phase_lengths,
         "documents": design.documents,
         "sizes": study.sizes,
+        "clocks": study.clocks,
         "root_seed": study.root_seed,
         "paired": study.paired,
         "pool": design.pool,
@@ -120,6 +125,7 @@ def header_text(study: Study) -> str:
     declared = {
         "parameters": [_as_json(parameter) for parameter in design.parameters],
         "outputs": [_as_json(output) for output in study.outputs],
+        "clocks": [dataclasses.asdict(clock) for clock in study.clocks],
     }
     return json.dumps({**header, **declared}, ensure_ascii=False)
 
@@ -134,6 +140,7 @@ def _parse(text: str) -> Header:
     fields["outputs"] = [
         Output(**{key: each[key] for key in _OUTPUT_KEYS}) for each in fields["outputs"]
     ]
+    fields["clocks"] = [Clock(**each) for each in fields["clocks"]]
     return cast(Header, {key: fields[key] for key in Header.__annotations__})
 
 
@@ -187,6 +194,7 @@ def described_study(header: Header, axes: list[Axis], column: Callable[[str], Ar
         phase_lengths=header["phase_lengths"],
         outputs=header["outputs"],
         sizes=header["sizes"],
+        clocks=header["clocks"],
         dims=(conditions, seeds),
         fit=header["fit"],
     )

@@ -15,6 +15,7 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.files import release_cache, replacing
+from ennui.store import clocks
 from ennui.store.inventory import Inventory
 from ennui.store.layout import BOOKKEEPING, new_file, reserve_outputs
 from ennui.store.part import LIBVER, Part, padded
@@ -49,6 +50,7 @@ def join(inventory: Inventory, on_threads: OnThreads, workers: int) -> None:
     def lay_out(stop: Array) -> None:
         with path.open("w+b") as stream, new_file(stream, study, inventory.provenance) as file:
             stretches.update(reserve_outputs(file, study, int(event_starts[-1])))
+            clocks.fill(file, study)
 
     def copy_runs(stop: Array) -> None:
         with path.open("r+b", buffering=0) as stream:

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from ennui.declare.output import EVENT, PHASE, STATUS, Output
+from ennui.store import clocks
 from ennui.store.header import header_text
 from ennui.store.part import LIBVER, Provenance, unwritten
 from ennui.store.result import PHASE_NAME, format_version
@@ -17,6 +18,8 @@ from ennui.study.study import Study, Variable
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 """netCDF's own words for a dimension that has no values."""
+COUNTED = "Counted from 0"
+"""The description of `condition`, and of each of the outputs' own dimensions."""
 BOOKKEEPING = {
     *("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"),
     *("_Netcdf4Coordinates", "_Netcdf4Dimid", "_NCProperties", "_nc3_strict"),
@@ -47,7 +50,7 @@ def _describe_column(design: Design, name: str) -> str:
 
 
 def coordinate_variables(study: Study) -> dict[str, Variable]:
-    """Give all variables of a study's result but its outputs."""
+    """Give all variables of a study's result but its outputs and clocks."""
     design = study.design
     condition_dim, seed_dim = study.dims
     variables = {}
@@ -56,7 +59,9 @@ def coordinate_variables(study: Study) -> dict[str, Variable]:
         variables[name] = Variable((dim,), values, {"description": description})
 
     for dim, size in {condition_dim: design.condition_count, **study.sizes}.items():
-        add(dim, dim, np.arange(size, dtype=np.int32), "Counted from 0")
+        add(dim, dim, np.arange(size, dtype=np.int32), COUNTED)
+    for clock in study.clocks:
+        variables[clock.dim].attributes["units"] = clocks.STEP_UNITS
     if design.pool:
         add(POOL, POOL, design.seeds, "The pool's first seed")
         add(POOL_SIZE, POOL, design.pool_sizes, "The pool's number of seeds")
@@ -129,27 +134,31 @@ def new_file(stream: IO[bytes], study: Study, provenance: Provenance) -> Iterato
 
 
 def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, tuple[int, int]]:
-    """Set aside one unwritten stretch of the file for each output, and give its start and size."""
+    """Set aside an unwritten stretch for each output and clock, and give its start and size."""
     if study.event_outputs:
         scale = file.create_dataset(EVENT, (events,), "f4", track_order=True)
         scale.make_scale(f"{BARE_DIMENSION}{events:10d}")
     variables = coordinate_variables(study)
     stretches = {}
+
+    def reserve(name: str, dims: tuple[str, ...], dtype: str, fill: Any = None) -> h5py.Dataset:
+        shape = tuple(len(file[dim]) for dim in dims)
+        dataset = file.create_dataset(
+            name, shape, dtype, dcpl=unwritten(), fillvalue=fill, track_order=True
+        )
+        _attach_dimensions(file, name, dims)
+        stretches[name] = dataset.id.get_offset() or 0, dataset.nbytes
+        return dataset
+
+    for clock in study.clocks:
+        dataset = reserve(clock.name, clocks.dims_of(study, clock), "float64")
+        dataset.attrs.update(clocks.attributes(clock))
     for output in study.stored_outputs:
         dims = output_dims(study, output)
-        dataset = file.create_dataset(
-            output.name,
-            tuple(len(file[dim]) for dim in dims),
-            output.dtype,
-            dcpl=unwritten(),
-            fillvalue=output.fill,
-            track_order=True,
-        )
+        dataset = reserve(output.name, dims, output.dtype, output.fill)
         dataset.attrs.update(output_attributes(study, output))
         if output.fill is not None:
             dataset.attrs["_FillValue"] = [output.fill]
-        if labels := labels_along(dims, variables):
+        if labels := labels_along(dims, variables) + clocks.names_along(dims, study):
             dataset.attrs["coordinates"] = " ".join(labels)
-        _attach_dimensions(file, output.name, dims)
-        stretches[output.name] = dataset.id.get_offset() or 0, dataset.nbytes
     return stretches

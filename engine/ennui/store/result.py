@@ -1,7 +1,7 @@
 """Opening a result file of any format version: its study, its runs, and its checksums.
 
-The attribute `checksums` has a CRC-32 for each segment of each output, and one for all else that
-Ennui wrote: the header and the labels.
+The attribute `checksums` has a CRC-32 for each segment of each output and clock, and one for all
+else that Ennui wrote: the header and the labels.
 """
 
 import contextlib
@@ -90,7 +90,7 @@ def is_original(file: h5py.File) -> bool:
 
 
 def _own_labels(file: h5py.File) -> set[str]:
-    """Find the variables that Ennui wrote, besides the outputs and their dimension `event`."""
+    """Find the variables that Ennui wrote, besides outputs, clocks and the dimension `event`."""
     header = read_header(file.attrs)
     if not header["fit"]:
         labels = {*header["dims"], *header["sizes"], *header["participants"]}
@@ -110,8 +110,10 @@ def _own_labels(file: h5py.File) -> set[str]:
 
 def additions(file: h5py.File) -> list[str]:
     """List the variables and groups that someone added to an original."""
-    outputs = stored_outputs(read_header(file.attrs))
+    header = read_header(file.attrs)
+    outputs = stored_outputs(header)
     own = _own_labels(file) | {output.name for output in outputs}
+    own.update(clock.name for clock in header["clocks"])
     if any(output.is_event for output in outputs):
         own.add(EVENT)
     return [name for name in file if name not in own]

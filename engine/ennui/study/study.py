@@ -10,6 +10,7 @@ import numpy as np
 
 from ennui import limits
 from ennui.arrays import Array
+from ennui.declare.clock import Clock
 from ennui.declare.model import Model, arguments_of
 from ennui.declare.output import BY_PHASE, EVENT, EVENT_COUNT, STATUS, Output, output_bytes
 from ennui.declare.parameter import Columns, Shape
@@ -63,6 +64,7 @@ class Study:
     phase_lengths: dict[str, str] = field(default_factory=dict)  # a dimension, and its parameter
     outputs: list[Output] = field(default_factory=list)  # those that are kept of each run
     sizes: dict[str, int] = field(default_factory=dict)  # the longest of each dimension
+    clocks: list[Clock] = field(default_factory=list)  # along those dimensions
 
     # What it takes to compute it. A study that was read from a result file has none of these.
     loaded_model: Model | None = None
@@ -258,6 +260,7 @@ def with_model(study: Study, model: Model) -> Study:
         phase_lengths={model.phases_along: str(model.phase_length)} if model.phases_along else {},
         outputs=outputs,
         sizes=used_sizes,
+        clocks=[clock for clock in model.clocks if clock.dim in used_sizes],
         dims=POOL_DIMS if design.pool else RUN_DIMS,
         loaded_model=model,
         shapes=shapes,

@@ -216,6 +216,7 @@ def _carried_name(header: str, keys: Keys) -> str:
     taken = {*RESERVED, PHASE, "phase_name", *model.dimensions, *model.list_dimensions}
     taken.update(parameter.name for parameter in model.parameters)
     taken.update(output.name for output in model.all_outputs)
+    taken.update(clock.name for clock in model.clocks)
     name = re.sub(r"\W+", "_", header).strip("_")
     if not name or name in taken:
         return f"table_{name}"

@@ -20,6 +20,7 @@ from ennui.declare.model import Model
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns, Faults, Parameter, Shape
 from ennui.errors import BadInput
+from ennui.models.control.clocks import CLOCKS
 from ennui.models.control.own_tasks import parse_tasks, read_tasks
 
 _RUNS_AT_ONCE = 2 * LANES  # the singles in a register
@@ -296,6 +297,7 @@ MODEL = Model(
         "hidden_unit": "hidden",
         "output_unit": lambda shape: _size(shape, "outputs"),
     },
+    clocks=CLOCKS,
     outputs=[
         Output("fatigue_rate", "Forgetting of all past tasks (Eq. 14)", "time", units="loss"),
         Output(
