@@ -28,9 +28,12 @@ from ennui.store.result import (
     open_result,
     unchecked_segments,
 )
+from ennui.study.pools import COUNT, POOL, POOL_SIZE, RUNS
 from ennui.study.study import Study, Variable
 
 Result = xr.Dataset | str | Path
+FLAGGED_IN_STUDY = "flagged_in_study"
+"""The attribute of a pooled output that counts the study's flagged runs, if it has any."""
 _LONGEST_CACHED_INDEX = 10_000
 
 
@@ -131,6 +134,7 @@ class _Backend(BackendEntrypoint):
         for variable in dataset.variables.values():
             variable.encoding = {}  # or saving it again would cut fractions to whole numbers
         _add_missing_clocks(dataset)
+        _note_flagged_runs(dataset)
         dataset.set_close(files.close)
         return dataset
 
@@ -150,6 +154,16 @@ def _add_missing_clocks(dataset: xr.Dataset) -> None:
         steps.attrs["units"] = clocks.STEP_UNITS
         times = duration * steps
         dataset.coords[clock.name] = times.dims, times.values, clocks.attributes(clock)
+
+
+def _note_flagged_runs(dataset: xr.Dataset) -> None:
+    """Mark pooled outputs that leave out flagged runs, since a mean alone does not show it."""
+    if POOL not in dataset.dims or RUNS.name not in dataset or POOL_SIZE not in dataset:
+        return
+    flagged = int((dataset.variables[POOL_SIZE] - dataset.variables[RUNS.name]).sum())
+    for name, variable in dataset.variables.items():
+        if flagged and f"{name}{COUNT}" in dataset:
+            variable.attrs[FLAGGED_IN_STUDY] = flagged
 
 
 def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance) -> xr.Dataset:
@@ -176,7 +190,10 @@ def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance)
         dims = layout.output_dims(study, output)
         attributes = layout.output_attributes(study, output)
         variables[output.name] = xr.Variable(dims, values, attributes, fastpath=True)
-    return xr.Dataset(variables, _indexed(coordinates), layout.file_attributes(study, provenance))
+    attributes = layout.file_attributes(study, provenance)
+    dataset = xr.Dataset(variables, _indexed(coordinates), attributes)
+    _note_flagged_runs(dataset)
+    return dataset
 
 
 def _with_nan(values: Array, output: Output) -> Array:
