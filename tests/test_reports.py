@@ -224,11 +224,9 @@ def test_a_fits_trials_neither_replace_its_data_nor_join_it():
 @pytest.mark.filterwarnings("ignore:.*ended capped")
 def test_a_figure_counts_the_flagged_runs():
     result = ennui.simulate("replay", 40, grid={"max_steps": [800, 10**6]})
-    for drawn in (result, result.steps):
-        assert (
-            f"{result.status.sum().item()} of 80 runs are flagged"
-            in ennui.plot(drawn).get_supxlabel()
-        )
+    count = result.status.sum().item()
+    assert f"{count} of 80 runs are flagged" in ennui.plot(result).get_supxlabel()
+    assert f"{count} of 80 runs have no value" in ennui.plot(result.steps).get_supxlabel()
 
 
 def test_a_crossed_sample_gets_a_legend_and_a_constant_no_panel():
@@ -345,7 +343,7 @@ def test_two_parameters_make_a_heat_map_and_a_sample_a_scatter():
     figure = ennui.plot(result)
     assert labels(figure)[0] == ("gamma", "beta")
     np.testing.assert_allclose(
-        figure.axes[0].images[0].get_array(),
+        figure.axes[0].collections[0].get_array(),
         ennui.unstack(result).switches.mean("seed").sortby("beta"),
     )
     sample = {"count": 16, "beta": {"from": 1, "to": 5}, "gamma": {"from": 0, "to": 0.9}}

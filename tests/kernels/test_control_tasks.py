@@ -221,4 +221,5 @@ def test_a_plot_marks_a_switch_on_the_fatigue_rate():
     phases = [{"steps": 4}, {"steps": 3, "task": 0}]
     result = ennui.simulate("control", 2, phases=phases, iterations=0)
     (axes,) = ennui.plot(result[["fatigue_rate"]]).axes
-    assert [line.get_xdata()[0] for line in axes.lines if line.get_linestyle() == ":"] == [4]
+    switches = [line.get_xdata()[0] for line in axes.lines if line.get_linestyle() == ":"]
+    assert switches == [pytest.approx(4 * 0.025)]

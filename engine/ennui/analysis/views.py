@@ -19,7 +19,7 @@ from ennui.study.design import LABEL
 from ennui.study.pools import POOL, POOL_SIZE
 from ennui.study.study import POOL_DIMS, RUN_DIMS
 
-_ENTRY = "_entry"  # ends the name of an unstacked dimension that no column can label
+ENTRY = "_entry"  # ends the name of an unstacked dimension that no column can label
 
 
 def as_dataset(result: Result) -> xr.Dataset:
@@ -84,7 +84,7 @@ def _stack_again(dataset: xr.Dataset, condition_dim: str, labels: list[str]) -> 
     """Join the dimensions that `unstack` made, if it made any, into that of the conditions."""
     unstacked = []
     for dim in dataset.dims:
-        if dim != condition_dim and str(dim).removesuffix(_ENTRY) in labels:
+        if dim != condition_dim and str(dim).removesuffix(ENTRY) in labels:
             unstacked.append(dim)
     if not unstacked:
         return dataset
@@ -191,7 +191,7 @@ def _dimension_name(entries: dict[str, Array]) -> str:
     for name in names:
         if len(set(entries[name])) == len(entries[name]):
             return name
-    return names[0] + _ENTRY
+    return names[0] + ENTRY
 
 
 def has_whole_log(dataset: xr.Dataset) -> bool:

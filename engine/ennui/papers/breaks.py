@@ -46,7 +46,7 @@ def _break_panels(result: xr.Dataset) -> list[Panel]:
         draw_steps(axes)
         half = len(episodes) // 2
         # A phase that is named by a number gets a line and no label.
-        marks.phase_lines(axes, ["0", "1"], [half, half], first=1)
+        marks.phase_lines(axes, ["0", "1"], [0.5, half + 0.5, 2 * half + 0.5])
 
     performance = bar_panel(
         _afterwards(result, "overall_rate", _BREAKS),

@@ -32,7 +32,7 @@ def _maze_panels(maze: str, result: xr.Dataset, logged: xr.Dataset) -> list[Pane
     xlabel = "Time since the first reward (steps)"
 
     def draw_raster(axes: Axes) -> None:
-        maze_plots.draw_raster(axes, shown_runs)
+        maze_plots.draw_raster(axes, shown_runs, BLUE)
         axes.set(title=f"Replays in ten runs, τ = {TAU}", xlabel=xlabel, xlim=(0, end))
 
     def draw_mean(axes: Axes) -> None:

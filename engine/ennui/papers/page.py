@@ -14,7 +14,7 @@ import ennui
 from ennui.papers.account_effects import NOTHING_TELLS_APART, cell_rows, effect_rows, telling_apart
 from ennui.papers.claims import RESAMPLES
 from ennui.papers.report import CAUTION, IMAGE_KINDS, Report, ReportFigure, number_text
-from ennui.plots.style import PANEL_INCHES, add_letter, compose, write
+from ennui.plots.style import PANEL_INCHES, add_letter, compose, title_of, write
 
 
 class _Image(NamedTuple):
@@ -59,6 +59,6 @@ def _panel_images(figure: ReportFigure) -> list[_Image]:
         svg = io.BytesIO()
         write(drawn, svg, "svg")
         encoded = base64.b64encode(svg.getvalue()).decode()
-        description = f"{axes.get_title('left')}: {axes.get_ylabel()} against {axes.get_xlabel()}"
+        description = f"{title_of(axes)}: {axes.get_ylabel()} against {axes.get_xlabel()}"
         images.append(_Image(description, f"data:image/svg+xml;base64,{encoded}"))
     return images

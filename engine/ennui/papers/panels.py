@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from ennui.models.mazes import plots as maze_plots
 from ennui.papers.results import maze_characters
 from ennui.plots import marks
+from ennui.plots.scales import log_if_wide
 from ennui.plots.style import BLUE, COLOURS, Panel, literal, ordered_colours
 
 RATE_LABEL = "Reward per step of time"
@@ -66,7 +67,7 @@ def sweep_panel(
     def draw(axes: Axes) -> None:
         for (name, values), colour, marker in zip(lines.items(), COLOURS, MARKERS, strict=False):
             x = values[along].values
-            marks.log_x_if_wide(axes, x)
+            log_if_wide(axes.xaxis, x)
             mean, margin = marks.mean_and_margin(values)
             marks.band(axes, x, mean, margin, colour, marker=marker, label=name)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import matplotlib as mpl
 import xarray as xr
 
 from ennui.errors import BadInput, note, suggestion
@@ -32,7 +33,7 @@ from ennui.papers.experiments import Experiment, ShowProgress, experiments, run_
 from ennui.papers.page import page_html
 from ennui.papers.panels import PaperFigure
 from ennui.papers.report import IMAGE_KINDS, Report, ReportFigure
-from ennui.plots.style import check_image_name, compose, save
+from ennui.plots.style import PANEL_FONT_POINTS, check_image_name, compose, save
 from ennui.store.dataset import load
 from ennui.study.settings import parse_setting
 
@@ -284,6 +285,7 @@ class Reproduction:
         panels = figure.panels(*(result for _, result in sources))
         return ReportFigure(figure.name, figure.title, figure.caption, panels, sources)
 
+    @mpl.rc_context({"font.size": PANEL_FONT_POINTS})  # which the report's panels are laid out for
     def _write(self, report: Report) -> None:
         """Write the images, the JSON files and the page."""
         for figure in report.figures:

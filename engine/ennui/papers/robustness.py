@@ -20,6 +20,7 @@ from ennui.arrays import Array
 from ennui.papers.claims import BY_CONSTRUCTION, FAILS, HOLDS, UNCLEAR, Claim, Finding, judge
 from ennui.papers.experiments import Experiment
 from ennui.plots import marks
+from ennui.plots.scales import log_if_wide
 from ennui.plots.style import BLUE, GREY, SKY_BLUE, VERMILION, Panel, literal
 
 SAMPLE_SIZE = 64
@@ -258,7 +259,7 @@ def _draw_estimates(tried: Robustness, parameter: str, axes: Axes) -> None:
     claim = tried.claim
     values = tried.settings[parameter]
     if values.dtype.kind == "f":
-        marks.log_x_if_wide(axes, values)
+        log_if_wide(axes.xaxis, values)
         x = values
     else:
         levels, positions = np.unique(values, return_inverse=True)

@@ -12,11 +12,14 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ennui.analysis.tables import format_value
 from ennui.arrays import Array
 from ennui.declare.output import PHASE
-from ennui.plots import marks
-from ennui.plots.plotted import PlottedResult, axis_label, is_numeric
-from ennui.plots.style import COLOURS, Panel, legend_on_top, literal, ordered_colours
+from ennui.plots import marks, scales
+from ennui.plots.plotted import PlottedResult, axis_label
+from ennui.plots.style import Panel, distinct_colours, literal, ordered_colours, shared_legend
+from ennui.store.clocks import is_clock
+from ennui.store.layout import COUNTED
 from ennui.store.result import PHASE_NAME
 
 _MOST_LINES = 8  # in a panel
@@ -30,21 +33,57 @@ def course_panels(
 
     Nor does one that has the same value throughout, unless `constants_too`.
     """
-    own_dims = variable.dims[2:]
+    own_dims = [str(dim) for dim in variable.dims[2:]]
     description = variable.attrs.get("description", "")
     if len(own_dims) == 1:
         return _panels_of_course(plotted, variable, description, constants_too)
     if len(own_dims) > 2:
         return []
 
-    last_dim = own_dims[1]
+    is_transposed = _clock(variable, own_dims[1]) is not None
+    last_dim = own_dims[0 if is_transposed else 1]
     if variable.sizes[last_dim] > _MOST_COURSES:
         return [functools.partial(_draw_image, plotted, variable, at) for at in plotted.examples]
     panels = []
-    for entry, label in enumerate(variable[last_dim].values):
-        title = f"{description}, {last_dim} {label}"
-        panels += _panels_of_course(plotted, variable[..., entry], title, constants_too)
+    for entry, label in enumerate(_labels(variable, last_dim).values.tolist()):
+        title = f"{description}, {last_dim} {format_value(label)}".removeprefix(", ")
+        panels += _panels_of_course(plotted, variable.isel({last_dim: entry}), title, constants_too)
     return panels
+
+
+def _clock(variable: xr.DataArray, dim: str) -> xr.DataArray | None:
+    """Find the elapsed time along a dimension, unless the runs that are averaged differ in it."""
+    for coordinate in variable.coords.values():
+        is_shared = coordinate.sizes.get("seed", 1) == 1
+        if is_clock(coordinate) and dim in coordinate.dims and is_shared:
+            return variable[coordinate.name]
+    return None
+
+
+def _labels(variable: xr.DataArray, dim: str) -> xr.DataArray:
+    """Choose the coordinate that stands for one of an output's own dimensions."""
+    if dim == PHASE and PHASE_NAME in variable.coords:
+        return variable[PHASE_NAME]
+    clock = _clock(variable, dim)
+    return variable[dim] if clock is None else clock
+
+
+def _side(variable: xr.DataArray, dim: str, position: int) -> scales.Side:
+    """Give an own dimension's label, and its values in a condition, which are not sorted."""
+    labels = _labels(variable, dim)
+    values = labels.isel(condition=position, seed=0, missing_dims="ignore").values
+    if labels.name == PHASE_NAME:
+        return scales.Side(PHASE, values)
+    if dim not in variable.coords:
+        return scales.Side(literal(f"{dim} (index)"), values)
+    if labels.attrs == {"description": COUNTED} and 0 in values:
+        return scales.Side(literal(f"{dim} (from 0)"), values)
+    return scales.Side(axis_label(labels), values)
+
+
+def _rising(values: Array) -> Array:
+    """Give the order that sorts numbers. Names keep theirs."""
+    return values.argsort() if scales.are_numbers(values) else np.arange(len(values))
 
 
 def _panels_of_course(
@@ -61,60 +100,98 @@ def _panels_of_course(
 
     def draw(axes: Axes) -> None:
         dim = str(course.dims[2])
-        x = course[dim].values
-        style = {"marker": "o"} if dim == PHASE else {}
-        colours = _line_colours(plotted, len(positions))
+        colours = _line_colours(plotted, positions)
         lines = []
-        for mean, margin, colour in zip(means, margins, colours, strict=True):
-            lines.append(marks.band(axes, x, mean, margin, colour, **style))
+        for position, mean, margin, colour in zip(positions, means, margins, colours, strict=True):
+            xlabel, values = _side(course, dim, position)
+            are_names = not scales.are_numbers(values)
+            x = np.arange(len(values)) if are_names else values
+            # A condition that is shorter than others is padded, and its line ends before that.
+            order = _rising(values)
+            order = order[: len(np.trim_zeros(~np.isnan(mean[order]), "b"))]
+            style = {"marker": "o"} if are_names else {}
+            lines.append(marks.band(axes, x[order], mean[order], margin[order], colour, **style))
 
-        axes.set(xlabel=literal(f"{dim} (from 0)"), ylabel=axis_label(course), title=literal(title))
-        if dim == PHASE and PHASE_NAME in course.coords:
-            names = [literal(name) for name in course[PHASE_NAME].values]
-            axes.set(xticks=x, xticklabels=names, xlabel=PHASE)
-        _mark_phases(axes, plotted, dim, positions)
-        if plotted.factors and not axes.figure.legends:  # the first course's serves them all
+        if are_names:
+            marks.set_names_along_x(axes, [format_value(each) for each in values.tolist()], "")
+        axes.set(xlabel=xlabel, ylabel=axis_label(course), title=literal(title))
+        _mark_phases(axes, plotted, course, positions)
+        if plotted.condition_count > 1:
             _add_legend(axes, plotted, lines, positions)
 
     return [draw]
 
 
-def _line_colours(plotted: PlottedResult, count: int) -> Sequence[Any]:
-    """Choose colours that run in order along one numeric factor, and are otherwise distinct."""
-    if len(plotted.factors) == 1:
-        column = plotted.runs[plotted.factors[0].columns[0]]
-        if is_numeric(column):
-            return ordered_colours(count)
-    return COLOURS[:count]
+def _line_colours(plotted: PlottedResult, positions: Array) -> Sequence[Any]:
+    """Choose colours that rise with one numeric factor, and are otherwise distinct."""
+    numbers = plotted.numbers_of(plotted.factors[0]) if len(plotted.factors) == 1 else None
+    if numbers is None:
+        return distinct_colours(len(positions))
+    colours = ordered_colours(len(positions))
+    return [colours[rank] for rank in numbers[positions].argsort().argsort()]
 
 
-def _mark_phases(axes: Axes, plotted: PlottedResult, dim: str, positions: Array) -> None:
-    """Mark where the phases begin along `dim`, if the conditions that are drawn agree on that."""
+def _phase_edges(plotted: PlottedResult, course: xr.DataArray, position: int) -> Array | None:
+    """Find where each phase of a condition begins along a course's x axis, and the last ends."""
     header = plotted.header
-    if header is None or not header["phases"]:
-        return
+    dim = str(course.dims[2])
+    if header is None or not header["phases"] or dim not in header["sizes"]:
+        return None
     ((along, parameter),) = header["phase_lengths"].items()
-    lengths = [plotted.values_by_phase(parameter, position) for position in positions]
-    if any(each != lengths[0] for each in lengths):
-        return
+    lengths = plotted.values_by_phase(parameter, position)
+    counts = course[dim].values
+    is_counted = dim in course.coords and np.isin(counts, range(header["sizes"][dim])).all()
+    if lengths is None or not is_counted:
+        return None
+
+    edges = np.cumsum([0.0, *lengths])
+    if _clock(course, dim) is not None:
+        times = _side(course, dim, position).levels
+        return np.asarray(edges * times.max() / counts.max()) if counts.any() else None
     if dim == along:
-        marks.phase_lines(axes, header["phases"], lengths[0])
-    elif dim == "time" and header["sizes"][dim] == sum(lengths[0]) + 1:  # the steps' edges
-        marks.phase_lines(axes, header["phases"], lengths[0], first=0.5)
+        return np.asarray(edges - 0.5)  # between two points
+    if dim == "time" and header["sizes"][dim] == edges[-1] + 1:  # its points are the steps' edges
+        return np.asarray(edges)
+    return None
+
+
+def _mark_phases(
+    axes: Axes, plotted: PlottedResult, course: xr.DataArray, positions: Array
+) -> None:
+    """Mark where the phases begin, if the conditions that are drawn agree on that."""
+    found = [_phase_edges(plotted, course, position) for position in positions]
+    if plotted.header is None or any(each is None for each in found):
+        return
+    edges = np.array(found)
+    if np.allclose(edges[:, :-1], edges[0, :-1], atol=0):  # the last phase may differ in length
+        marks.phase_lines(axes, plotted.header["phases"], edges.max(axis=0))
 
 
 def _add_legend(axes: Axes, plotted: PlottedResult, lines: list[Any], positions: Array) -> None:
-    """Name the conditions that are drawn, above the whole figure."""
+    """Name the conditions that are drawn. The first course's legend serves them all."""
     title = "Conditions"
     if len(positions) < plotted.condition_count:
         title += f" ({len(positions)} of {plotted.condition_count:,})"
     names = [literal(plotted.condition_name(position), 30) for position in positions]
-    legend_on_top(axes, lines, names, f"{title}; bands are 95% intervals")
+    shared_legend(axes, lines, names, f"{title}; bands are 95% intervals")
 
 
 def _draw_image(plotted: PlottedResult, variable: xr.DataArray, position: int, axes: Axes) -> None:
-    """Draw one condition's mean of an output that has two dimensions of its own."""
-    image = axes.imshow(plotted.mean(variable, position), aspect="auto", interpolation="nearest")
-    axes.figure.colorbar(image, ax=axes, label=axis_label(variable))
-    title = plotted.title(str(variable.name), position)
-    axes.set(ylabel=variable.dims[2], xlabel=variable.dims[3], title=title)
+    """Draw one condition's mean of an output that has two dimensions of its own.
+
+    Time runs across. Without it the rows run down, as in a matrix.
+    """
+    mean = plotted.mean(variable, position)
+    dims = [str(dim) for dim in variable.dims[2:]]
+    if _clock(variable, dims[0]) is not None:
+        dims.reverse()
+        mean = mean.T
+    sides = []
+    for axis, dim in enumerate(dims):
+        label, values = _side(variable, dim, position)
+        order = _rising(values)
+        sides.append(scales.Side(label, values[order]))
+        mean = mean.take(order, axis)
+    scales.draw_cells(axes, sides[0], sides[1], mean, axis_label(variable))
+    axes.yaxis.set_inverted(_clock(variable, dims[1]) is None)
+    axes.set_title(plotted.title(str(variable.name), position))

@@ -21,12 +21,15 @@ from ennui.analysis.evidence import is_comparable_by_participant
 from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.plots import marks
-from ennui.plots.style import COLOURS, GREY, Panel, legend_on_top, literal
+from ennui.plots.style import GREY, Panel, distinct_colours, ink, literal, shared_legend
 
 
 def fit_panels(fit: xr.Dataset) -> list[Panel]:
     """Choose the panels of a fit or a recovery, from the variables that the dataset still has."""
     fit = with_fit_dimensions(fit)
+    # Panels index the arrays by position, and a user may have transposed or reordered them.
+    fit = fit.transpose("candidate", "participant", "term", ..., missing_dims="ignore")
+    fit = fit.sortby([dim for dim in ("stretch", "course_step") if dim in fit.dims])
     if "confusion" in fit:
         panels = _recovery_panels(fit)
     else:
@@ -91,8 +94,8 @@ def _behaviour_panels(fit: xr.Dataset) -> list[Panel]:
 
 def _colour(fit: xr.Dataset, candidate: str) -> str:
     """Give the colour that a candidate has in every panel."""
-    position = fit["candidate"].values.tolist().index(candidate)
-    return COLOURS[position % len(COLOURS)]
+    position: int = fit["candidate"].values.tolist().index(candidate)
+    return distinct_colours(fit.sizes["candidate"])[position]
 
 
 def _having(fit: xr.Dataset, term: str) -> list[str]:
@@ -159,7 +162,7 @@ def _draw_evidence(fit: xr.Dataset, axes: Axes) -> None:
         totals = fit["log_evidence"].sum("participant").values
     colours = [_colour(fit, candidate) for candidate in candidates]
     bars = axes.bar(range(len(candidates)), totals - totals.min(), width=0.6, color=colours)
-    axes.bar_label(bars, fmt="{:,.1f}", padding=2, fontsize=8)
+    axes.bar_label(bars, fmt="{:,.1f}", padding=2, fontsize="small")
     axes.margins(y=0.1)
     marks.set_names_along_x(axes, candidates, "Candidate")
     axes.set(title=title, ylabel="Log evidence above the lowest")
@@ -172,7 +175,7 @@ def _draw_frequencies(fit: xr.Dataset, axes: Axes) -> None:
     bars = [
         axes.bar(x - marks.BAR_OFFSET, comparison["frequency"], marks.BAR_WIDTH, color=GREY),
         axes.bar(
-            x + marks.BAR_OFFSET, comparison["protected_exceedance"], marks.BAR_WIDTH, color="black"
+            x + marks.BAR_OFFSET, comparison["protected_exceedance"], marks.BAR_WIDTH, color=ink()
         ),
     ]
     marks.set_names_along_x(axes, fit["candidate"].values, "Candidate")
@@ -196,10 +199,12 @@ def _draw_estimates(fit: xr.Dataset, name: str, axes: Axes) -> None:
         axes.scatter(
             x + jitter, estimates, s=12, c=faces, edgecolors=colour, alpha=0.6, linewidths=0.7
         )
-        axes.hlines(estimates.median(), x - 0.32, x + 0.32, "black")
+        axes.hlines(estimates.median(), x - 0.32, x + 0.32, ink())
     marks.set_names_along_x(axes, candidates, "Candidate")
-    scale = scale_of(fit, candidates[0], name)
-    axes.set(title="Estimates and median; open on a bound", ylabel=name, yscale=scale)
+    # A logarithmic axis would hide the estimates of 0 or less that a linear range allows.
+    is_log = all(scale_of(fit, candidate, name) == "log" for candidate in candidates)
+    title = "Estimates and median" + ("; open on a bound" if f"{name}_flag" in fit else "")
+    axes.set(title=title, ylabel=name, yscale="log" if is_log else "linear")
 
 
 def _pooled(fit: xr.Dataset, name: str, measure: str, power: int = 1) -> Array:
@@ -226,7 +231,7 @@ def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes)
     known = np.isfinite(observed[first])
     x = fit["stretch"].values[known] + 1
 
-    handles = axes.plot(x, observed[first, known], "o", color="black", zorder=3)
+    handles = axes.plot(x, observed[first, known], "o", color=ink(), zorder=3)
     candidates = fit["candidate"].values.tolist()
     for row, candidate in enumerate(candidates):
         colour = _colour(fit, candidate)
@@ -243,17 +248,23 @@ def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes)
         bottom, top = axes.get_ylim()
         axes.set_ylim(max(bottom, 0), min(top, 1))
     if has_legend:
-        key = "Bands: predicted from each person's own history, 95%. Dashes: free simulation"
-        legend_on_top(axes, handles, ["data", *marks.wrapped(candidates)], key)
+        keys = []
+        if np.isfinite(predicted).any():
+            marked = "Bands" if np.isfinite(margin).any() else "Lines"
+            level = ", 95%" if marked == "Bands" else ""
+            keys.append(f"{marked}: predicted from each person's own history{level}")
+        if any(is_free):
+            keys.append("Dashes: free simulation")
+        shared_legend(axes, handles, ["data", *marks.wrapped(candidates)], ". ".join(keys))
 
 
 def _draw_confusion(fit: xr.Dataset, axes: Axes) -> None:
     """Draw the share of each candidate's simulated participants that each candidate fits best."""
     shares = fit["confusion"].transpose("simulated", "candidate").values
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", origin="upper")
     for (row, column), share in np.ndenumerate(shares):
-        ink = "white" if share > 0.6 else "black"
-        axes.text(column, row, f"{share:.2f}", ha="center", va="center", color=ink)
+        colour = "white" if share > 0.6 else "black"
+        axes.text(column, row, f"{share:.2f}", ha="center", va="center", color=colour)
     marks.set_names_along_x(axes, fit["candidate"].values, "Fitted best by")
     axes.set_yticks(range(len(shares)), marks.wrapped(fit["simulated"].values))
     axes.set(title="Confusion matrix", ylabel="Simulated from")

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy.special import stdtrit
 
-from ennui.analysis.pools import moments_of, read_in_blocks
+from ennui.analysis.pools import moments_of
 from ennui.arrays import Array
-from ennui.plots.style import BLUE, GREY, literal
+from ennui.plots.scales import whole_ticks
+from ennui.plots.style import GREY, distinct_colours, literal
 
 # Of two bars that stand side by side over one name.
 BAR_OFFSET = 0.19
@@ -36,15 +36,6 @@ def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
     return moments.mean, moments.sem * critical_t
 
 
-def count_empty_runs(values: xr.DataArray) -> Array:
-    """Count each condition's runs in which this output holds no number at all."""
-    counts = np.zeros(values.sizes["condition"], int)
-    for conditions, rows in read_in_blocks(values):
-        is_empty = np.isnan(rows.values).reshape(len(conditions), -1).all(axis=1)
-        np.add.at(counts, conditions, is_empty)
-    return counts
-
-
 def is_constant(mean: Array, margin: Array) -> bool:
     """Tell whether every run that has a value has the same one."""
     known = mean[~np.isnan(mean)]
@@ -60,7 +51,7 @@ def band(axes: Axes, x: Any, mean: Array, margin: Array, colour: Any, **line: An
     """Draw a line of means inside the band of their intervals, and give the line for a legend."""
     axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
     if np.asarray(x).dtype.kind == "i" and axes.get_xscale() == "linear":
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        whole_ticks(axes.xaxis)
     if len(x) == 1:
         line.setdefault("marker", "o")  # or nothing would show
     return axes.plot(x, mean, color=colour, **line)[0]
@@ -69,10 +60,11 @@ def band(axes: Axes, x: Any, mean: Array, margin: Array, colour: Any, **line: An
 def intervals(axes: Axes, names: Sequence[str], mean: Array, margin: Array) -> None:
     """Draw a mean with its error bar above each name. Names that would collide are turned."""
     positions = range(len(names))
-    axes.errorbar(positions, mean, margin, fmt="o", color=BLUE, capsize=3)
+    (colour,) = distinct_colours(1)
+    axes.errorbar(positions, mean, margin, fmt="o", color=colour, capsize=3)
     longest = max(map(len, names))
     if len(names) > 8:
-        axes.set_xticks(positions, names, rotation=90, fontsize=7)
+        axes.set_xticks(positions, names, rotation=90, fontsize="x-small")
     elif len(names) * longest > 42:
         axes.set_xticks(positions, names, rotation=40, ha="right", rotation_mode="anchor")
     else:
@@ -112,45 +104,36 @@ def legend_above(
     )
 
 
-def phase_lines(axes: Axes, names: Sequence[str], lengths: Sequence[int], first: float = 0) -> None:
-    """Mark where each phase begins, on a course whose first point is at x = `first`.
+def phase_lines(axes: Axes, names: Sequence[str], edges: Any) -> None:
+    """Mark where each phase begins, within the courses that are drawn.
 
-    A phase of no length shares its line with the next. One that has only a number is not named.
+    `edges` has the x at which each begins, and that at which the last ends. A phase of no length
+    shares its line with the next. One that has only a number is not named.
     """
+    left, right = axes.dataLim.intervalx
+    view_left, view_right = axes.get_xlim()
     names_by_start: dict[float, list[str]] = {}
-    start = first - 0.5
-    for name, length in zip(names, lengths, strict=True):
-        names_here = names_by_start.setdefault(start, [])
-        if not name.isdigit():
-            names_here.append(name)
-        start += length
+    for name, start, end in zip(names, edges[:-1], edges[1:], strict=True):
+        is_instant_in_view = start == end and view_left <= start <= view_right
+        if (start <= right and end > left) or is_instant_in_view:
+            names_here = names_by_start.setdefault(max(start, left), [])
+            if not name.isdigit():
+                names_here.append(name)
 
     for start, names_here in names_by_start.items():
-        if start > first:
+        if start > left:
             axes.axvline(start, color=GREY, linewidth=0.8, linestyle=":")
         axes.text(
             start,
             0.99,
-            "\n" + ", ".join(names_here),  # the empty line keeps the text off the dotted one
+            "\n" + literal(", ".join(names_here)),  # the empty line keeps it off the dotted one
             transform=axes.get_xaxis_transform(),
             linespacing=0.4,
             rotation=90,
             va="top",
-            fontsize=7,
-            color="#555555",
+            fontsize="x-small",
+            alpha=0.7,
         )
-
-
-def log_x_if_wide(axes: Axes, x: Array) -> None:
-    """Make the x axis logarithmic if these values span a wide range and crowd at its low end."""
-    is_wide = x.min() > 0 and x.max() >= 20 * x.min()
-    if not (is_wide and np.median(x) < 0.3 * x.max()):
-        return
-    axes.set_xscale("log")
-    ticks = np.unique(x)
-    if len(ticks) <= 8:
-        axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
-        axes.xaxis.set_minor_locator(NullLocator())
 
 
 def wrapped(names: Any) -> list[str]:

@@ -25,6 +25,11 @@ def attributes(clock: Clock) -> dict[str, Any]:
     return {"description": clock.description, "units": "time", **TIME_AXIS}
 
 
+def is_clock(coordinate: Any) -> bool:
+    """Tell whether a dataset's coordinate is an elapsed time."""
+    return bool(TIME_AXIS.items() <= coordinate.attrs.items())
+
+
 def _durations(study: Study, clock: Clock) -> tuple[tuple[str, ...], Array]:
     """Find the dimension along which a step's duration varies, if any, and its values."""
     design = study.design

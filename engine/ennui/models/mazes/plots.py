@@ -2,7 +2,8 @@
 
 A model lists them in `Model.plots`, by the output that each draws. Each is called with a
 `PlottedResult` (see `ennui.plots.plotted`) and that output, and gives a list of panels: functions
-that draw into a matplotlib `Axes`. Nothing here imports matplotlib, so a model loads without it.
+that draw into a matplotlib `Axes`. None in place of the list asks for the usual panels. Nothing
+here imports matplotlib, so a model loads without it.
 """
 
 import functools
@@ -21,7 +22,6 @@ _WIDEST_WITH_GRID = 30  # cells
 _REPLAY = 1  # as `event_kind` has it
 _WALL = "#"
 _OPEN = "."
-_BLUE = "#0072B2"
 _WALL_COLOUR = "#4d4d4d"
 _RESTS_LABEL = "Replays in a run"
 
@@ -45,7 +45,11 @@ def draw_maze(axes: Any, marks: Array, rests: Array | None = None) -> None:
     else:
         shades = np.nan_to_num(rests[:height, :width])  # it is padded to the study's largest maze
         colour_map = "Oranges"
-    darkest = shades.max() or 1.0
+    darkest = abs(shades).max() or 1.0
+    lowest = 0.0
+    if shades.min() < 0:  # as in a difference of two maps
+        colour_map = "PuOr_r"
+        lowest = -darkest
 
     axes.set_facecolor(_WALL_COLOUR)  # which shows where the cells are masked
     image = axes.pcolormesh(
@@ -53,14 +57,14 @@ def draw_maze(axes: Any, marks: Array, rests: Array | None = None) -> None:
         np.arange(height + 1) - 0.5,
         np.ma.masked_where(marks == _WALL, shades),
         cmap=colour_map,
-        vmin=0,
+        vmin=lowest,
         vmax=darkest,
         edgecolors="#cccccc",
         linewidth=0.4 if width <= _WIDEST_WITH_GRID else 0.0,
     )
     for row, column in np.argwhere(np.char.isalpha(marks))[:_MOST_LETTERS]:
         letter = marks[row, column]
-        ink = "white" if shades[row, column] > 0.6 * darkest else "black"
+        ink = "white" if abs(shades[row, column]) > 0.6 * darkest else "black"
         axes.text(column, row, letter, ha="center", va="center", weight="bold", color=ink)
 
     axes.set(xlabel="Column", ylabel="Row", aspect="equal", ylim=(height - 0.5, -0.5))
@@ -82,29 +86,42 @@ def replay_times(log: Any, from_episode: int = 0) -> list[Array]:
     return times
 
 
-def draw_raster(axes: Any, times: list[Array]) -> None:
+def draw_raster(axes: Any, times: list[Array], colour: Any) -> None:
     """Draw a row for each run, with a spike at each of its times."""
     for run, spikes in enumerate(times, start=1):
         # Spikes closer together than any screen can show are drawn once.
         resolution = max(spikes.max(initial=0), 1) / _MOST_SPIKES
         distinct = np.unique(np.round(spikes / resolution)) * resolution
-        axes.vlines(distinct, run - 0.4, run + 0.4, _BLUE, linewidth=0.5)
+        axes.vlines(distinct, run - 0.4, run + 0.4, colour, linewidth=0.5)
     axes.set(ylabel="Run", yticks=range(1, len(times) + 1), ylim=(len(times) + 0.6, 0.4))
     axes.set_xlim(left=0)
 
 
-def rest_maps(plotted: Any, variable: Any) -> list[Callable[[Any], None]]:
-    """Give a panel for each of a few conditions, which shows where the agent replayed."""
+def rest_maps(plotted: Any, variable: Any) -> list[Callable[[Any], None]] | None:
+    """Give a panel for each of a few conditions, which shows where the agent replayed.
+
+    That needs the whole map, and to know which maze or world all of a condition's runs were in.
+    """
+    sizes = plotted.header["sizes"]
+    for dim in ("row", "column"):
+        if dim not in variable.dims or not np.array_equal(variable[dim], range(sizes[dim])):
+            return None
+    worlds = {position: plotted.documents("world", position) for position in plotted.examples}
+    mazes = {position: plotted.documents("maze", position) for position in plotted.examples}
+    if None in [*worlds.values(), *mazes.values()]:
+        return None
 
     def draw(position: int, axes: Any) -> None:
         rests = plotted.mean(variable, position)
-        if any(plotted.documents("world", position)):  # a world's states lie on no map
+        if variable.dims[-1] == "row":
+            rests = rests.T
+        if any(worlds[position]):  # a world's states lie on no map
             states = variable["column"].values
-            axes.bar(states, np.nan_to_num(rests[0]), width=0.9, color=_BLUE)
+            axes.bar(states, np.nan_to_num(rests[0]), width=0.9, color=plotted.colour)
             axes.locator_params("x", integer=True)
             axes.set(xlabel="State", ylabel=_RESTS_LABEL)
         else:
-            draw_maze(axes, maze_characters(plotted.documents("maze", position)), rests)
+            draw_maze(axes, maze_characters(mazes[position]), rests)
         axes.set(title=plotted.title("Rests", position), anchor="W")
 
     return [functools.partial(draw, position) for position in plotted.examples]
@@ -117,7 +134,7 @@ def rasters(plotted: Any, variable: Any) -> list[Callable[[Any], None]]:
 
     def draw(position: int, axes: Any) -> None:
         log = plotted.events(position, RASTER_RUNS)
-        draw_raster(axes, replay_times(log))
+        draw_raster(axes, replay_times(log), plotted.colour)
         axes.set(xlabel="Time (steps)", title=plotted.title("Replays", position))
 
     return [functools.partial(draw, position) for position in plotted.examples]
