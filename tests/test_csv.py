@@ -128,3 +128,11 @@ def test_what_is_wrong_or_ambiguous_is_named(text, message):
 def test_another_encoding_is_named(encoding):
     with pytest.raises(ennui.BadInput, match="Save it with the encoding UTF-8"):
         read(SAVED["clean"], encoding)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
+def test_numbers_are_read_to_the_bit(separator, mark):
+    numbers = [0.1 + index / 7000 for index in range(50)]
+    rows = [f"{number!r}{separator}{number!r}".replace(".", mark) for number in numbers]
+    assert read("\n".join([f"tau{separator}weight", *rows]))["weight"] == numbers
+    assert study_of("replay", conditions="rows.csv").design.values[0]["tau"].tolist() == numbers

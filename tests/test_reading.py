@@ -388,3 +388,21 @@ def test_paths_are_read_by_the_same_rules():
     with pytest.raises(ennui.BadInput, match="reads none"):
         total(table, missed=[-1])
     assert total(table.assign(maze_id=1), columns={"maze": False}) == expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "decimal": ","}, {"quoting": 1}],
+    ids=["points", "decimal commas", "tabs and commas", "quoted"],
+)
+@pytest.mark.parametrize("has_text", [False, True])
+def test_a_file_gives_its_dataframes_numbers_to_the_bit(options, has_text):
+    table = FULL.assign(reward=np.random.default_rng(1).normal(size=72) / 7)
+    written = with_other_rows(table, screen="welcome") if has_text else table
+    path = Path(saved(written, **options))
+    if has_text:  # a word among the rewards makes pandas leave the column as text
+        separator = options.get("sep", ",")
+        path.write_text(path.read_text() + separator.join(["", "", "", "", "thanks", ""]) + "\n")
+    followed = ennui.follow("bandit", path, **PARAMS)
+    expected = ennui.follow("bandit", table, **PARAMS)
+    np.testing.assert_array_equal(followed.log_likelihood.dropna(), expected.log_likelihood)

@@ -151,6 +151,10 @@ def _parse(
     """
     import pandas as pd
 
+    # Before pandas 3.1 the default conversion may miss the last digit. 3.1 deprecates the option.
+    release = tuple(map(int, pd.__version__.split(".")[:2]))
+    exact_floats = {"float_precision": "round_trip"} if release < (3, 1) else {}
+
     def read_csv(width: int, as_numbers: list[int], names: range | None = None) -> Any:
         return pd.read_csv(
             io.BytesIO(body.encode()),
@@ -165,6 +169,7 @@ def _parse(
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
+            **exact_floats,
         )
 
     try:
