@@ -46,7 +46,7 @@ def test_an_installed_copy_runs_a_bundled_study(source):
             assert (installed / inside).exists()
 
 
-AT_THE_FLOORS = "answers csv fitting own_likelihoods reading reports result_file studies"
+AT_THE_FLOORS = "answers csv fitting own_likelihoods reading reports result_file studies workbooks"
 
 
 @pytest.mark.slow

@@ -254,6 +254,7 @@ def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -
     if stem and roles.is_given(_FILE) and not sheet.find(_FILE):
         sheet.columns[_FILE] = np.full(len(sheet), stem, object)
     headers = roles.find_headers(sheet)
+    sheet.refuse_unreadable(itertools.chain.from_iterable(headers.values()))
     _refuse_doubtful_empty_row(sheet, headers, roles)
     if stem and PARTICIPANT not in headers:
         header = next(name for name in (PARTICIPANT, _FILE, "file_stem") if not sheet.find(name))

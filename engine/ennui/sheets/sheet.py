@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,24 @@ _SAMPLED_ROWS = 2000  # enough to see whether a column's cells mostly differ
 _TYPO_RATIO = 4  # a label is taken for a typo if one that looks like it has so many times its rows
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    """A workbook's cell that has no value: an error, or a formula that was never calculated.
+
+    It is refused in a column that is used, and is empty in any other.
+    """
+
+    address: str  # such as "C7"
+    fault: str
+
+    def __str__(self) -> str:
+        return ""
+
+    def error(self, place: str) -> BadInput:
+        """Make the error for this cell, which lies in `place`."""
+        return BadInput(f"cell {self.address}, in {place}, has {self.fault}.")
+
+
 @dataclass
 class Sheet:
     """A table as the user has it, such as a CSV of choices: its columns, by their headers.
@@ -50,6 +68,7 @@ class Sheet:
     empty_row: int | None = None  # the number of the first row that was dropped for its empty cells
     separator: str = ","
     decimal_mark: str = "."
+    is_from_workbook: bool = False  # only then may a cell be `Unreadable`
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -81,6 +100,15 @@ class Sheet:
         if faulty.any():
             row = int(faulty.argmax())
             raise BadInput(f"{self.location(row)} {reason(row)}")
+
+    def refuse_unreadable(self, headers: Iterable[str]) -> None:
+        """Raise an error at the first `Unreadable` cell in these columns, if there is one."""
+        if not self.is_from_workbook:
+            return
+        for header in headers:
+            for cell in self.columns[header]:
+                if isinstance(cell, Unreadable):
+                    raise cell.error(f'the column "{header}"')
 
     # Finding a column
 

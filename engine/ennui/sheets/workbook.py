@@ -7,7 +7,6 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.errors import BadInput, note
-from ennui.files import check_readable
 from ennui.sheets.rows import (
     NO_ROWS,
     ROWS_ABOVE_HEADER,
@@ -15,61 +14,62 @@ from ennui.sheets.rows import (
     make_sheet,
     refuse_values_as_headers,
 )
-from ennui.sheets.sheet import Sheet
+from ennui.sheets.sheet import Sheet, Unreadable
+from ennui.sheets.worksheets import Worksheet, read_worksheets
 
 WORKBOOK_SUFFIX = ".xlsx"
 
 
 def read_workbook(path: Path, is_wanted: Callable[[str], bool], most_rows: int) -> Sheet:
     """Read the one worksheet that has the wanted names. Notes and the like may stand beside it."""
-    worksheets = _read_worksheets(path)
+    worksheets = read_worksheets(path)
     if not worksheets:
         raise BadInput(NO_ROWS)
-    wanted_by_row = {name: _count_wanted(cells, is_wanted) for name, cells in worksheets.items()}
+    wanted_by_row = {
+        name: _count_wanted(worksheet.cells, is_wanted) for name, worksheet in worksheets.items()
+    }
     chosen = _choose_worksheet(worksheets, wanted_by_row)
     if len(worksheets) > 1:
         note(f'{path.name}: of its sheets, "{chosen}" is read.')
 
-    cells = worksheets[chosen]
+    cells = worksheets[chosen].cells
     filled_rows = np.flatnonzero(~are_blank(cells))
+    if not len(filled_rows):
+        raise BadInput(NO_ROWS)
     wanted = wanted_by_row[chosen]
-    header_row = np.argmax(wanted) if any(wanted) else filled_rows[0]
-    headers = [cell.strip() for cell in cells[header_row]]
+    header_row = int(np.argmax(wanted) if any(wanted) else filled_rows[0])
+    headers = list(cells[header_row])
+    for header in headers:
+        if isinstance(header, Unreadable):
+            raise header.error("the header")
     refuse_values_as_headers(headers, is_wanted)
 
-    value_rows = filled_rows[filled_rows > header_row]
+    value_rows = filled_rows[filled_rows > _last_row_of_header(worksheets[chosen], header_row)]
     row_numbers = value_rows + 1
     sheet = make_sheet(headers, list(cells[value_rows].T), row_numbers, most_rows)
+    sheet.is_from_workbook = True
     before_gaps = np.flatnonzero(np.diff(row_numbers) > 1)
     if len(before_gaps):
         sheet.empty_row = int(row_numbers[before_gaps[0]]) + 1
     return sheet
 
 
-def _read_worksheets(path: Path) -> dict[str, Array]:
-    """Read the cells of each worksheet that has any, as text."""
-    import pandas as pd
-    from python_calamine import CalamineError
-
-    check_readable(path)
-    try:
-        frames = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
-        )
-    except CalamineError as error:
-        raise BadInput(f"cannot be read as a workbook: {error}.") from None
-    return {name: np.asarray(frame, object) for name, frame in frames.items() if frame.size}
+def _last_row_of_header(worksheet: Worksheet, header_row: int) -> int:
+    """Find where the header ends, since its cells may be merged with those below them."""
+    ends = [bottom for (top, _), (bottom, _) in worksheet.merged if top <= header_row]
+    return max([header_row, *ends])
 
 
 def _count_wanted(cells: Array, is_wanted: Callable[[str], bool]) -> list[int]:
     """Count the wanted names in each row that could be the header."""
     counts = []
     for row in cells[:ROWS_ABOVE_HEADER]:
-        counts.append(sum(is_wanted(cell.strip()) for cell in row))
+        names = set(map(str, row))  # a name in merged cells counts once
+        counts.append(sum(map(is_wanted, names)))
     return counts
 
 
-def _choose_worksheet(worksheets: dict[str, Array], wanted_by_row: dict[str, list[int]]) -> str:
+def _choose_worksheet(worksheets: dict[str, Worksheet], wanted_by_row: dict[str, list[int]]) -> str:
     """Name the worksheet with the most wanted names in one row, and refuse a second much like it.
 
     A list of people, or of means, is not like it: that has fewer of the names and far fewer rows.
@@ -77,10 +77,10 @@ def _choose_worksheet(worksheets: dict[str, Array], wanted_by_row: dict[str, lis
     wanted = {name: max(counts) for name, counts in wanted_by_row.items()}
     best = max(worksheets, key=lambda name: wanted[name])
     alike = []
-    for name, cells in worksheets.items():
+    for name, worksheet in worksheets.items():
         has_as_many_names = wanted[name] > 0 and wanted[name] == wanted[best]
         has_over_half_the_names = 2 * wanted[name] > wanted[best]
-        has_over_a_quarter_of_the_rows = 4 * len(cells) > len(worksheets[best])
+        has_over_a_quarter_of_the_rows = 4 * len(worksheet.cells) > len(worksheets[best].cells)
         if has_as_many_names or (has_over_half_the_names and has_over_a_quarter_of_the_rows):
             alike.append(name)
     if len(alike) > 1:

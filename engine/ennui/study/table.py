@@ -82,6 +82,7 @@ def _read_columns(
     if carry is not None:
         id_header = _find_id(sheet, others)
         left_out = [header for header in unexplained if header != id_header]
+    sheet.refuse_unreadable(header for header in sheet.columns if header not in left_out)
 
     columns = {}
     carried = []

@@ -49,6 +49,7 @@ def read_world(given: str, folder: Path) -> str:
         return ""
     with located(f'"{given}"'):
         sheet = read_sheet(given, folder, _is_wanted, limits.WORLD_OUTCOMES)
+        sheet.refuse_unreadable(filter(_is_wanted, sheet.columns))
         outcomes = _outcomes_in_sheet(sheet)
         states = [outcome.state for outcome in outcomes]
         start_header = sheet.find(_START)
