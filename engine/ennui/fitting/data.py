@@ -2,7 +2,7 @@
 
 A CSV of choices reaches a likelihood's kernel in four steps:
 
-1. `columns.read_data_table` reads the files, and finds the column for each role.
+1. `table.read_data_table` reads the files, and finds the column for each role.
 2. `read_data`, here, drops the rows that are no trials, and labels the others by participant and
    by block.
 3. `order.time_order` puts each participant's rows in the order of time.
@@ -23,18 +23,11 @@ from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
-from ennui.fitting.columns import (
-    BLOCK,
-    EFFECT,
-    TRIAL,
-    DataTable,
-    Roles,
-    read_data_table,
-    response_role,
-)
+from ennui.fitting.columns import BLOCK, EFFECT, TRIAL, Roles, response_role
 from ennui.fitting.likelihood import has_key, likelihood_of
 from ennui.fitting.order import Order, time_order
 from ennui.fitting.people import Trials, find_people
+from ennui.fitting.table import DataTable, read_data_table
 from ennui.sheets import location_of
 from ennui.sheets.names import PARTICIPANT
 from ennui.sheets.sheet import Sheet, object_array
