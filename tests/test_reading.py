@@ -158,6 +158,15 @@ FORMS = {
         t.assign(forced=True),
         {"columns": {"forced": False}},
     ),
+    "Excel on Windows": lambda t: (
+        saved(t.assign(choice=t.choice.map({0: "grün", 1: "weiß"})), sep=";", encoding="cp1252"),
+        {"options": ["grün", "weiß"], "encoding": "cp1252"},
+    ),
+    "Unicode text": lambda t: (saved(t, sep="\t", encoding="utf-16"), {"encoding": "utf-16"}),
+    "a byte order mark that the encoding leaves": lambda t: (
+        saved(t.rename(columns={"participant": "\ufeffparticipant"}), encoding="utf-16-be"),
+        {"encoding": "utf-16-be"},
+    ),
     "a workbook": lambda t: (as_workbook(t), {}),
     "a folder": lambda t: (as_folder(t), {}),
     "a pattern": lambda t: (as_sessions(t), {"columns": {"block": "file"}}),
@@ -307,6 +316,10 @@ REFUSED = {
     "b.csv, row 2: the choice": lambda: (
         saved(CLEAN[:24], "a.csv") and saved(CLEAN[24:].assign(choice=7), "b.csv") and "."
     ),
+    'not UTF-8 text.* encoding = "cp1252"': lambda: saved(CLEAN.assign(x="ü"), encoding="cp1252"),
+    'not UTF-8 text.* encoding = "utf-16"': lambda: saved(CLEAN, encoding="utf-16"),
+    'NUL character.* encoding = "utf-16"': lambda: saved(CLEAN, encoding="utf-16-le"),
+    "export a CSV, or pass a DataFrame": lambda: saved(CLEAN, "data.csv.gz"),
     "matches no file": lambda: "nowhere/*.csv",
     "cannot be read as a workbook": lambda: saved(CLEAN, "data.xlsx"),
 }
@@ -329,6 +342,15 @@ def test_a_workbook_with_two_sheets_of_trials_is_ambiguous():
             own.to_excel(book, sheet_name=person)
     with pytest.raises(ennui.BadInput, match=r"several sheets .*: kiwi, lark, moth"):
         scores("data.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("utf-16", "is not UTF-16 text"), ("ansi?", "must name a text"), (8, "must name a text")],
+)
+def test_a_wrong_encoding_is_refused(encoding, message):
+    with pytest.raises(ennui.BadInput, match=message):
+        scores(saved(CLEAN), encoding=encoding)
 
 
 def test_mostly_missed_trials_can_be_meant():

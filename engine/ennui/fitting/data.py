@@ -24,6 +24,7 @@ from ennui.declare.model import Model
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
 from ennui.fitting.columns import BLOCK, EFFECT, TRIAL, Roles, response_role
+from ennui.fitting.data_keys import DataKeys
 from ennui.fitting.likelihood import has_key, likelihood_of
 from ennui.fitting.order import Order, time_order
 from ennui.fitting.people import Trials, find_people
@@ -84,7 +85,7 @@ class Data:
     blocks: Grouping
     trial_numbers: Array | None  # if there is a column of them
     order: Order
-    coding: Coding
+    keys: DataKeys
     location: str  # the words that begin a message about the data
 
     @property
@@ -109,7 +110,7 @@ def read_data(
     folder: Path,
     models: Sequence[Model],
     columns: Any,
-    coding: Coding,
+    keys: DataKeys,
     effects: Iterable[str] = (),
 ) -> Data:
     """Read the data that these models' likelihoods need.
@@ -128,12 +129,12 @@ def read_data(
 
     roles = Roles(likelihoods, columns, is_parameter, effects)
     [scored_role] = scored_roles
-    if coding.missed_codes and scored_role not in roles.names:
+    if keys.coding.missed_codes and scored_role not in roles.names:
         raise BadInput("missed lists codes of choices, and this model reads none. Leave it out.")
-    table = read_data_table(given, folder, roles)
+    table = read_data_table(given, folder, roles, keys)
     location = location_of(given)
     with located(location):
-        rows = _find_trial_rows(table, roles, coding, scored_role)
+        rows = _find_trial_rows(table, roles, keys.coding, scored_role)
         sheet = table.sheet
         if len(rows) < len(sheet):
             sheet = sheet.select(rows)
@@ -159,7 +160,7 @@ def read_data(
         blocks=blocks,
         trial_numbers=trial_numbers,
         order=time_order(people.codes, blocks.codes, blocks.numbers, trial_numbers),
-        coding=coding,
+        keys=keys,
         location=location,
     )
 

@@ -10,10 +10,10 @@ import pandas as pd
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
-from ennui.declare.parameter import Parameter
+from ennui.declare.parameter import Parameter, plain
 from ennui.errors import BadInput, located, note
-from ennui.fitting.choices import Coding
 from ennui.fitting.data import Data, read_data
+from ennui.fitting.data_keys import DataKeys
 from ennui.fitting.effects import covariates_of, refuse_new_levels
 from ennui.fitting.free import Free, free_as_stored
 from ennui.fitting.likelihood import (
@@ -39,6 +39,7 @@ def follow(
     *,
     missed: Sequence[Any] = (),
     mostly_missed: bool = False,
+    encoding: str | None = None,
     **params: Any,
 ) -> pd.DataFrame:
     """Let a model follow participants' trials, and give its values at each.
@@ -63,6 +64,8 @@ def follow(
         The codes of a missed choice, beside an empty cell and NA.
     mostly_missed
         Accept a participant who missed most trials. By default such rows are taken for events.
+    encoding
+        That of the text files, such as "cp1252" or "utf-16". By default it is UTF-8.
     **params
         The model's parameters.
 
@@ -78,8 +81,9 @@ def follow(
     [0.0, 0.72, 2.23]
     """
     fitted = None if fit is None else fitted_candidate(fit)
-    coding = Coding(options, missed, mostly_missed)
-    ready = prepare_to_follow(find_model(model), data, columns, coding, fitted, params)
+    found = find_model(model)
+    keys = _data_keys(found, options, mostly_missed, missed=missed, encoding=encoding)
+    ready = prepare_to_follow(found, data, columns, keys, fitted, params)
     table = ready.data
     estimates = Estimated.of_columns([], [], len(table.labels))
     unknown = []
@@ -103,13 +107,14 @@ def likelihood(
     *,
     missed: Sequence[Any] = (),
     mostly_missed: bool = False,
+    encoding: str | None = None,
     **params: Any,
 ) -> LogLikelihood:
     """Make the log-likelihood of some data into a plain function, for any optimiser or sampler.
 
     Parameters
     ----------
-    model, data, columns, options, missed, mostly_missed
+    model, data, columns, options, missed, mostly_missed, encoding
         As for `follow`.
     free
         The names of the parameters that the function takes, in order.
@@ -134,13 +139,24 @@ def likelihood(
         if name in params or names.count(name) > 1:
             raise BadInput(f"{name} is free, so it cannot be given again.")
         placeholders[name] = _some_allowed_value(free_parameter(found, name))
-    coding = Coding(options, missed, mostly_missed)
-    ready = prepare_to_follow(found, data, columns, coding, None, params | placeholders)
+    keys = _data_keys(found, options, mostly_missed, missed=missed, encoding=encoding)
+    ready = prepare_to_follow(found, data, columns, keys, None, params | placeholders)
     study = ready.study
     everyone = ready.everyone
     if found.own:
         compile_likelihood(study, names, everyone[0])
     return LogLikelihood(study, names, everyone)
+
+
+def _data_keys(model: Model, options: Any, mostly_missed: Any, **others: Any) -> DataKeys:
+    """Check the arguments on the data. Refuse one that may be meant for a parameter of its name."""
+    for parameter in model.parameters:
+        if plain(others.get(parameter.name)) not in (None, []):
+            raise BadInput(
+                f"{parameter.name} is both a key of the data and a parameter of {model.name}. "
+                "Rename it."
+            )
+    return DataKeys({"options": options, "mostly_missed": mostly_missed, **others})
 
 
 def _some_allowed_value(parameter: Parameter) -> float:
@@ -184,15 +200,11 @@ def prepare_to_follow(
     model: Model,
     given: Any,
     columns: Any,
-    coding: Coding,
+    data_keys: DataKeys,
     fitted: Fitted | None,
     params: Mapping[str, Any],
 ) -> Following:
     """Read the data, and settle each parameter: by `params`, a column, or else as it was fitted."""
-    if coding.missed_codes and any(parameter.name == "missed" for parameter in model.parameters):
-        raise BadInput(
-            f"missed is both a key of the data and a parameter of {model.name}. Rename it."
-        )
     keys = Keys(model, [])
     free = Free({})
     fixed = {}
@@ -206,7 +218,7 @@ def prepare_to_follow(
         fixed = fitted.params | {name: fitted.estimates[name][0] for name in free.names}
 
     effects = [term.column for term in free.within]
-    data = read_data(given, Path(), [model], columns, coding, effects)
+    data = read_data(given, Path(), [model], columns, data_keys, effects)
     refuse_given_twice(data.roles.parameters, params)
     by_row = read_parameters(data, model, data.roles.parameters)
     highest = {key: column.max() for key, column in by_row.items()}

@@ -11,8 +11,8 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
 from ennui.errors import BadInput
-from ennui.fitting.choices import Coding
 from ennui.fitting.columns import Roles, response_role
+from ennui.fitting.data_keys import DataKeys
 from ennui.fitting.estimation import split_for_holdout
 from ennui.fitting.following import Following, fitted_candidate, fitted_estimates, prepare_to_follow
 from ennui.fitting.likelihood import likelihood_of
@@ -105,14 +105,13 @@ def _read_again(fitted: Fitted, data: Any, model: str | Model | None) -> Followi
         raise BadInput(f'this is a fit of your own model. Add model="FILE.py:{fitted.model}".')
     found = find_model(model or fitted.model)
     fit = read_header(fitted.result.attrs)["fit"]
-    coding = Coding(fit["options"], fit.get("missed"), fit.get("mostly_missed", False))
     own_roles = Roles([likelihood_of(found)], None, lambda key: False).names
     columns = {
         role: header
         for role, header in fit.get("columns", {}).items()
         if role in (*own_roles, PERSON)
     }
-    return prepare_to_follow(found, data, columns, coding, fitted, {})
+    return prepare_to_follow(found, data, columns, DataKeys(fit), fitted, {})
 
 
 def _by_trial(fitted: Fitted, data: Any, model: str | Model | None) -> xr.Dataset:

@@ -15,9 +15,10 @@ from ennui.declare.likelihood import Observed
 from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.fitting.candidates import Candidate, read_candidates, read_drafts
-from ennui.fitting.choices import MISSED, Coding
+from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import response_role
 from ennui.fitting.data import Data, read_data
+from ennui.fitting.data_keys import DATA_KEYS, DataKeys
 from ennui.fitting.likelihood import ParameterSets, can_simulate, course_of, likelihood_of
 from ennui.fitting.trials import account_of
 from ennui.running.sources import Source
@@ -31,7 +32,7 @@ _SETTINGS = [
     Parameter("draws", 500, ge=100, le=20_000),
     ROOT_SEED,
 ]
-_READING_KEYS = "missed", "mostly_missed", "columns"
+_READING_KEYS = *DATA_KEYS, "columns"
 _KEYS = (
     *("model", "data", "options", *_READING_KEYS),
     *("params", "free", "effects", "candidate"),
@@ -54,7 +55,7 @@ class Fit:
         """All that decides the result, as plain JSON, with the data as a hash."""
         described = {
             "data": self._hash_data(),
-            "options": self.data.coding.options,
+            "options": self.data.keys.coding.options,
             **self.reading,
             "candidates": {each.name: each.description for each in self.candidates},
             **self.settings,
@@ -103,9 +104,7 @@ def read_fit(file: StudyFile) -> Fit:
             raise BadInput('names no data. Add a line such as data = "choices.csv".')
         settings = {p.name: checked_value(p, fields.get(p.name, p.default)) for p in _SETTINGS}
         drafts = read_drafts(file)
-        coding = Coding(
-            fields.get("options"), fields.get("missed"), fields.get("mostly_missed", False)
-        )
+        keys = DataKeys(fields)
         effects = [
             each for draft in drafts for columns in draft.effects.values() for each in columns
         ]
@@ -114,7 +113,7 @@ def read_fit(file: StudyFile) -> Fit:
         settings["hierarchical"] |= bool(effects)
 
     models = [draft.model for draft in drafts]
-    data = read_data(fields["data"], file.folder, models, fields.get("columns"), coding, effects)
+    data = read_data(fields["data"], file.folder, models, fields.get("columns"), keys, effects)
     _check_settings(data, settings)
     candidates, observed = read_candidates(file, drafts, data, settings)
     reading = {key: fields[key] for key in _READING_KEYS if key in fields}

@@ -10,6 +10,7 @@ import numpy as np
 from ennui import limits
 from ennui.errors import BadInput, located
 from ennui.fitting.columns import CHOICE, LABEL_ROLES, TRIAL, Roles, unused_headers
+from ennui.fitting.data_keys import DataKeys
 from ennui.sheets import Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.folders import common_folder, list_files, stack_sheets, unique_stems
@@ -31,16 +32,16 @@ class DataTable(NamedTuple):
     participants_are_known: bool  # it has a column for them, or [columns] says that there is none
 
 
-def read_data_table(given: Any, folder: Path, roles: Roles) -> DataTable:
+def read_data_table(given: Any, folder: Path, roles: Roles, keys: DataKeys) -> DataTable:
     """Read a file, a folder or a pattern of files, or a table from Python."""
     files = list_files(given, folder) if is_path(given) else None
     if files is not None:
-        return _read_several(given, files, roles)
+        return _read_several(given, files, roles, keys)
     with located(location_of(given)):
-        return _read_one(given, folder, roles)
+        return _read_one(given, folder, roles, keys)
 
 
-def _read_several(given: str | Path, files: list[Path], roles: Roles) -> DataTable:
+def _read_several(given: str | Path, files: list[Path], roles: Roles, keys: DataKeys) -> DataTable:
     """Read these files as one table, under the first one's headers."""
     folder = common_folder(files)
     tables = []
@@ -48,7 +49,7 @@ def _read_several(given: str | Path, files: list[Path], roles: Roles) -> DataTab
     row_count = 0
     for path, stem in zip(files, unique_stems(files), strict=True):
         with located(f"{path}:"):
-            table = _read_one(path, Path(), roles, stem)
+            table = _read_one(path, Path(), roles, keys, stem)
             tables.append(table)
             sheets[str(path.relative_to(folder))] = _under_the_same_headers(table, tables[0])
         row_count += len(table.sheet)
@@ -58,13 +59,17 @@ def _read_several(given: str | Path, files: list[Path], roles: Roles) -> DataTab
     return DataTable(stack_sheets(sheets), headers, files, folder, participants_are_known=True)
 
 
-def _read_one(given: Any, folder: Path, roles: Roles, stem: str | None = None) -> DataTable:
+def _read_one(
+    given: Any, folder: Path, roles: Roles, keys: DataKeys, stem: str | None = None
+) -> DataTable:
     """Read one file, or a table from Python.
 
     A file that is one of several has a `stem`. That fills the column "file" if [columns] asks for
     it, and is the participant if no column is.
     """
-    sheet = read_sheet(given, folder, roles.is_wanted, limits.DATA_ROWS, roles.is_numeric)
+    sheet = read_sheet(
+        given, folder, roles.is_wanted, limits.DATA_ROWS, roles.is_numeric, keys.encoding
+    )
     if stem and roles.is_given(_FILE) and not sheet.find(_FILE):
         sheet.columns[_FILE] = np.full(len(sheet), stem, object)
     headers = roles.find_headers(sheet)

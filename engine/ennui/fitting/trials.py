@@ -153,7 +153,7 @@ def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Obse
     records["trials_left"] = _count_trials_left(records)
 
     person_starts = np.flatnonzero(begins_person)
-    if not data.coding.mostly_missed and not likelihood.response:  # ratings are often sparse
+    if not data.keys.coding.mostly_missed and not likelihood.response:  # ratings are often sparse
         _refuse_mostly_missed(data, records, person_starts)
     spans = itertools.pairwise([*person_starts.tolist(), len(rows)])
     return [Observed(rows[start:end], records[start:end]) for start, end in spans]
@@ -168,9 +168,9 @@ def _records_by_row(data: Data, likelihood: Likelihood, options: int) -> Array:
     layout = np.dtype([*own_fields, response_field, *_FIELDS], align=True)
     records = np.zeros(len(sheet), np.dtype((np.record, layout)))
     if response:
-        records[response.name] = data.coding.read_responses(sheet, response.name)
+        records[response.name] = data.keys.coding.read_responses(sheet, response.name)
     else:
-        records["choice"] = data.coding.read_choices(sheet, options)
+        records["choice"] = data.keys.coding.read_choices(sheet, options)
     chose = has_response(records, likelihood)
     if FORCED in sheet.columns:
         records["forced"] = sheet.flags(FORCED)

@@ -25,18 +25,20 @@ def read_sheet(
     is_wanted: Callable[[str], bool],
     most_rows: int,
     is_numeric: Callable[[str], bool] = lambda header: False,
+    encoding: str | None = None,
 ) -> Sheet:
     """Read a file, whose path is taken from `folder`, or a DataFrame, or a mapping of columns.
 
     `is_wanted` says whether a text is the name of a wanted column. A file's header is found by it.
     `is_numeric` says whether a column is wanted only as numbers, so that its text need not be kept.
+    `encoding` is that of a text file. It is None for a table whose user has no key to state one.
     """
     if not is_path(table):
         return read_frame(table, most_rows)
     path = folder / Path(table).expanduser()
     if path.suffix.lower() == WORKBOOK_SUFFIX:
         return read_workbook(path, is_wanted, most_rows)
-    return read_text_file(path, is_wanted, is_numeric, most_rows)
+    return read_text_file(path, is_wanted, is_numeric, most_rows, encoding)
 
 
 def is_path(table: Any) -> bool:

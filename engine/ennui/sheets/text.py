@@ -16,7 +16,7 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.errors import BadInput
-from ennui.files import read_text
+from ennui.files import check_readable
 from ennui.sheets.decimals import usual_decimal_mark
 from ennui.sheets.rows import (
     NO_ROWS,
@@ -36,14 +36,17 @@ _MISSING_QUOTE = "runs on over several lines. Is a quotation mark missing?"
 
 
 def read_text_file(
-    path: Path, is_wanted: Callable[[str], bool], is_numeric: Callable[[str], bool], most_rows: int
+    path: Path,
+    is_wanted: Callable[[str], bool],
+    is_numeric: Callable[[str], bool],
+    most_rows: int,
+    encoding: str | None,
 ) -> Sheet:
     """Read a CSV file or the like. Titles, comments and blank rows are passed over."""
-    text = read_text(path)
+    text = _read_text(path, encoding)
     line_count = _count_lines(text)
     if line_count > 2 * most_rows + ROWS_ABOVE_HEADER:  # every other line may be blank
         raise too_many_rows(most_rows)
-    _refuse_nul(text)
 
     lines_above, separator, headers = _find_header(text, is_wanted)
     refuse_values_as_headers(headers, is_wanted)
@@ -80,16 +83,30 @@ def read_text_file(
     return sheet
 
 
+def _read_text(path: Path, encoding: str | None) -> str:
+    """Read a file's text, without the byte order mark that Excel puts before it."""
+    check_readable(path)
+    if encoding is None:
+        advice = "Save it with the encoding UTF-8."
+    else:
+        advice = (
+            'If it is text, state its encoding: encoding = "cp1252" for a CSV from Excel on '
+            'Windows, or encoding = "utf-16" for "Unicode text".'
+        )
+    advice += " If it is another format, export a CSV, or pass a DataFrame in Python."
+    try:
+        text = path.read_text(encoding or "utf-8")
+    except UnicodeError:
+        raise BadInput(f"is not {(encoding or 'utf-8').upper()} text. {advice}") from None
+    if "\0" in text:  # pandas would cut its cell short there
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInput(f"line {line} has a NUL character. {advice}")
+    return text.removeprefix("\ufeff")
+
+
 def _count_lines(text: str) -> int:
     breaks = text.count("\n")
     return breaks if text.endswith("\n") else breaks + 1
-
-
-def _refuse_nul(text: str) -> None:
-    """Refuse a NUL character, at which pandas would cut its cell short."""
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise BadInput(f"line {line} has a NUL character. Save the file as UTF-8 text.")
 
 
 # Finding the header

@@ -1,0 +1,40 @@
+"""The keys that say how people's data is written, in a fit file or as arguments of `follow`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ennui.errors import BadInput
+from ennui.fitting.choices import Coding
+
+DATA_KEYS = "missed", "mostly_missed", "encoding"
+"""A fit stores those of these that it was given. It always stores `options`."""
+
+
+class DataKeys:
+    """The checked values of `options` and `DATA_KEYS`, from a mapping that may have other keys.
+
+    Attributes
+    ----------
+    coding
+        What the cells of the choice column mean.
+    encoding
+        That of the text files.
+    """
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.coding = Coding(
+            given.get("options"), given.get("missed"), given.get("mostly_missed", False)
+        )
+        self.encoding = _checked_encoding(given.get("encoding"))
+
+
+def _checked_encoding(given: Any) -> str:
+    if given is None:
+        return "utf-8"
+    try:
+        "".encode(given)
+    except (LookupError, TypeError):
+        raise BadInput(
+            f'encoding must name a text encoding, such as "cp1252" or "utf-16", not {given!r}.'
+        ) from None
+    return str(given)
