@@ -32,6 +32,7 @@ def clean_table():
 
 
 CLEAN = clean_table()
+FULL = CLEAN.fillna(0)
 
 
 def scores(data, **keys):
@@ -78,6 +79,21 @@ def as_sessions(table):
     for (person, block), own in table.groupby(["participant", "block"]):
         saved(own.drop(columns="block"), f"raw/{person}/day{block + 8}.csv")
     return "raw/**/*.csv"
+
+
+def with_screens(table):
+    """With rows of other kinds around each trial, as Gorilla writes them."""
+    start = table[table.trial == 1].assign(screen=None, trial="BEGIN TASK", choice=None)
+    fixation = table.assign(screen="fixation", choice=None, reward="1.000")
+    response = table.assign(screen="response")
+    feedback = table.assign(screen="feedback")
+    return pd.concat([start, fixation, response, feedback]).sort_index(kind="stable")
+
+
+def with_practice(table, **cells):
+    """With five trials of practice before each person's own."""
+    practice = FULL[(FULL.block == 2) & (FULL.trial <= 5)].assign(**{"block": 1} | cells)
+    return pd.concat([practice, table]).sort_values("participant", kind="stable")
 
 
 def names_of(blocks):
@@ -166,6 +182,26 @@ FORMS = {
     "a byte order mark that the encoding leaves": lambda t: (
         saved(t.rename(columns={"participant": "\ufeffparticipant"}), encoding="utf-16-be"),
         {"encoding": "utf-16-be"},
+    ),
+    "rows of several kinds": lambda t: (
+        saved(with_screens(t), sep=";"),
+        {"where": {"screen": "response"}},
+    ),
+    "rows of several kinds, in a DataFrame": lambda t: (
+        with_screens(t),
+        {"where": {"Screen": "Response"}},
+    ),
+    "missed trials have only rows of other kinds": lambda t: (
+        with_screens(t).query("screen != 'response' or choice.notna()"),
+        {"where": {"screen": "response"}},
+    ),
+    "practice that is numbered by itself": lambda t: (
+        saved(with_practice(t.dropna(), practice=True)),
+        {"where": {"practice": False}},
+    ),
+    "practice in a block of its own": lambda t: (
+        saved(with_practice(t, block="practice")),
+        {"where": {"block": [1, "2", 3.0]}},
     ),
     "a workbook": lambda t: (as_workbook(t), {}),
     "a folder": lambda t: (as_folder(t), {}),
@@ -279,7 +315,6 @@ def as_events(table, count):
     return rows
 
 
-FULL = CLEAN.fillna(0)
 REFUSED = {
     'participant = "subjID" .* participant = false': lambda: saved(
         CLEAN.rename(columns={"participant": "subjID"})
@@ -320,6 +355,8 @@ REFUSED = {
     'not UTF-8 text.* encoding = "utf-16"': lambda: saved(CLEAN, encoding="utf-16"),
     'NUL character.* encoding = "utf-16"': lambda: saved(CLEAN, encoding="utf-16-le"),
     "export a CSV, or pass a DataFrame": lambda: saved(CLEAN, "data.csv.gz"),
+    "not 'BEGIN TASK'.* where = ": lambda: with_screens(CLEAN),
+    "trial 1 is repeated .* where = ": lambda: FULL.loc[FULL.index.repeat(2)],
     "matches no file": lambda: "nowhere/*.csv",
     "cannot be read as a workbook": lambda: saved(CLEAN, "data.xlsx"),
 }
@@ -351,6 +388,88 @@ def test_a_workbook_with_two_sheets_of_trials_is_ambiguous():
 def test_a_wrong_encoding_is_refused(encoding, message):
     with pytest.raises(ennui.BadInput, match=message):
         scores(saved(CLEAN), encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("kept", "other", "value"),
+    [
+        ("1.0", "10", 1),
+        ("01", "1_0", 1),
+        ("1", "one", "1"),
+        ("0,50", "5", 0.5),
+        ("3.10", "3.1", "3.10"),
+        ("TRUE", "", True),
+        ("NA", "catch", ""),
+        ("Zoe\u0308", "Zoe", "Zo\u00eb"),
+    ],
+)
+def test_where_matches_a_value_however_it_is_written(kept, other, value):
+    table = CLEAN.assign(kind=np.where(CLEAN.participant == "lark", kept, other))
+    found = scores(saved(table, sep=";", decimal=","), where={"kind": value})
+    np.testing.assert_array_equal(found, scores(CLEAN[24:48]))
+
+
+def test_follow_gives_back_the_rows_that_where_leaves_out():
+    where = {"participant": ["kiwi", "moth"], "block": 3}
+    followed = ennui.follow("bandit", FULL, where=where)
+    assert followed.log_likelihood.dropna().index.tolist() == [*range(16, 24), *range(64, 72)]
+    assert len(followed) == len(FULL)
+
+
+def test_where_may_leave_out_a_whole_file():
+    found = scores(as_folder(CLEAN), where={"file": ["kiwi", "moth"]})
+    np.testing.assert_array_equal(found, scores(CLEAN[CLEAN.participant != "lark"]))
+
+
+RETURNING = FULL.assign(block=names_of(FULL.block))
+BAD_WHERE = {
+    'no row has "larc" in "participant". Did you mean "lark"': (
+        FULL,
+        {"participant": ["kiwi", "larc"]},
+    ),
+    'no row has 4 in "block"': (FULL, {"block": 4}),
+    'where: the data has no column "blok". Did you mean "block"': (FULL, {"blok": 1}),
+    "where keeps no row": (FULL.assign(x=FULL.block), {"block": 1, "x": 2}),
+    "where must give the values": (FULL, "block == 1"),
+    'where must give "block" a text': (FULL, {"block": []}),
+    "row 4: where leaves out trial 5, which would then count as missed": (
+        FULL.assign(valid=FULL.index != 4),
+        {"valid": True},
+    ),
+    "row 8: where leaves out trial 1,": (FULL.assign(valid=FULL.index != 8), {"valid": True}),
+    "row 8: where leaves out this block": (RETURNING.drop(columns="trial"), {"block": "calm"}),
+    "row 8: .* would join the two": (RETURNING.assign(trial=FULL.index), {"block": "calm"}),
+    "must learn from forced": (FULL.assign(forced=FULL.trial < 3), {"forced": False}),
+    'participant = "subject"': (
+        FULL.rename(columns={"participant": "subject"}),
+        {"subject": ["kiwi", "lark"]},
+    ),
+}
+
+
+@pytest.mark.parametrize(("message", "case"), BAD_WHERE.items(), ids=BAD_WHERE)
+def test_a_where_that_would_mislead_is_refused(message, case):
+    table, where = case
+    with pytest.raises(ennui.BadInput, match=message):
+        scores(table, where=where)
+
+
+def test_trials_of_another_task_can_be_left_out_with_their_numbers():
+    table = FULL.assign(task=np.where(FULL.trial == 4, "catch", "bandit"))
+    found = scores(table, where={"task": "bandit"}, columns={"trial": False})
+    np.testing.assert_array_equal(found, scores(FULL[FULL.trial != 4].drop(columns="trial")))
+
+
+def test_a_stored_fit_keeps_how_its_data_was_read():
+    path = saved(with_screens(CLEAN), encoding="utf-16")
+    keys = {"where": {"screen": "response"}, "encoding": "utf-16", "draws": 100}
+    ennui.fit(fit_of(path, **keys), "fit.h5")
+    found = ennui.posterior("fit.h5", data=path).log_likelihood
+    expected = ennui.posterior(ennui.fit(fit_of(CLEAN, draws=100)), data=CLEAN).log_likelihood
+    for name in expected.data_vars:
+        np.testing.assert_array_equal(found[name], expected[name])
+    with pytest.raises(ennui.BadInput, match=r"where is .*response.* there, and .*feedback"):
+        ennui.fit(fit_of(path, **keys | {"where": {"screen": "feedback"}}), "fit.h5")
 
 
 def test_mostly_missed_trials_can_be_meant():
@@ -386,6 +505,14 @@ def test_a_fit_says_what_it_read(caplog):
     assert caplog.messages == [
         "Read 3 participants, 9 blocks: 57 scored, 9 forced and 6 missed trials. "
         "Passed over, as no trial: 9 rows. Columns not used: screen, rt."
+    ]
+
+
+def test_a_fit_counts_the_rows_that_where_leaves_out(caplog):
+    ennui.fit(fit_of(with_screens(CLEAN).reset_index(drop=True), where={"screen": "response"}))
+    assert caplog.messages == [
+        "Read 3 participants, 9 blocks: 67 scored, 0 forced and 5 missed trials. "
+        "Left out by where: 153 rows."
     ]
 
 

@@ -116,6 +116,13 @@ def test_a_cell_without_a_value_is_empty_in_an_unused_column():
     np.testing.assert_array_equal(followed.rt[:3], [np.nan, np.nan, 0.5])
 
 
+def test_only_the_rows_that_where_keeps_need_values():
+    path = workbook(TRIALS, E17="#N/A")
+    assert total(path, where={"participant": "kiwi"}) == total(TRIALS[:8])
+    with pytest.raises(ennui.BadInput, match='cell F3, in the column "rt"'):
+        total(workbook(TRIALS, F3="#N/A"), where={"rt": 0.5})
+
+
 def test_a_cell_beyond_column_z_is_named():
     wide = pd.DataFrame({f"x{index}": ROW for index in range(26)}).join(TRIALS)
     with pytest.raises(ennui.BadInput, match='cell AB4, in the column "forced"'):

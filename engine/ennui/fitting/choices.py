@@ -10,7 +10,7 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput
-from ennui.fitting.columns import CHOICE, MISSING_COLUMN_ADVICE
+from ennui.fitting.columns import CHOICE, MISSING_COLUMN_ADVICE, WHERE_ADVICE
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
 MISSED = -1
@@ -45,10 +45,16 @@ class Coding:
 
     def is_missed(self, text: str) -> bool:
         """Say whether a cell marks a missed choice. An option never does, even one like NA."""
-        spelled = _spelling(text)
+        spelled = spelling(text)
         if spelled in self._spelled_options:
             return False
         return text in NO_VALUE or spelled in self.missed_codes
+
+    def is_option(self, text: str) -> bool:
+        """Say whether a cell may stand for an option. Without `options`, any whole number may."""
+        if self.options is None:
+            return spelling(text).isdecimal() and not self.is_missed(text)
+        return spelling(text) in self._spelled_options
 
     def read_choices(self, sheet: Sheet, option_count: int) -> Array:
         """Read each row's choice as an option's index, counted from 0, or as MISSED."""
@@ -61,13 +67,13 @@ class Coding:
         if len(options) != option_count:
             raise BadInput(f"options lists {len(options)}, and the model has {option_count}.")
 
-        index_of = {_spelling(option): index for index, option in enumerate(options)}
+        index_of = {spelling(option): index for index, option in enumerate(options)}
         choice_of_text = []
         for text in texts:
             if self.is_missed(text):
                 choice_of_text.append(MISSED)
             else:
-                choice_of_text.append(index_of.get(_spelling(text), _NO_OPTION))
+                choice_of_text.append(index_of.get(spelling(text), _NO_OPTION))
         choices: Array = np.array(choice_of_text)[row_codes]
         sheet.refuse(
             choices == _NO_OPTION,
@@ -97,7 +103,7 @@ class Coding:
             )
 
         chosen = [text for text in texts if not self.is_missed(text)]
-        spelled = {_spelling(text) for text in chosen}
+        spelled = {spelling(text) for text in chosen}
         if not chosen or "0" in spelled:
             return
         from_one = list(range(1, option_count + 1))
@@ -110,7 +116,7 @@ class Coding:
 
     def _explain_no_option(self, text: str, options: list[Any]) -> str:
         """Say that a cell is no option, and which lines of the fit file might mend that."""
-        spelled = _spelling(text)
+        spelled = spelling(text)
         listed = ", ".join(map(str, options))
         fault = f'the choice "{text}" is not an option ({listed}).'
         is_one_too_high = self.options is None and spelled == str(len(options))
@@ -120,10 +126,11 @@ class Coding:
             return f"{fault} If choices count from 1, and 0 marks a missed trial, add {lines}."
         is_whole = spelled.lstrip("-").isdecimal()
         code = spelled if is_whole else json.dumps(text, ensure_ascii=False)
-        return f"{fault} Correct options; or, if this marks a missed trial, add missed = [{code}]."
+        advice = f"Correct options; or, if this marks a missed trial, add missed = [{code}]."
+        return f"{fault} {advice} {WHERE_ADVICE}"
 
 
-def _spelling(option: Any) -> str:
+def spelling(option: Any) -> str:
     """Give one text for 1, 1.0 and "1,0", and one for "Left" and "left"."""
     text = unicodedata.normalize("NFC", str(option)).strip().lower()
     if "_" in text:  # Python alone would read 1_2 as twelve
@@ -141,7 +148,7 @@ def _spelled_options(given: Any) -> set[str]:
     if options is None:
         return set()
     if isinstance(options, list):
-        spelled = {_spelling(option) for option in options}
+        spelled = {spelling(option) for option in options}
         if options and len(spelled) == len(options):
             return spelled
     raise BadInput(f"options must list each option once, as the data writes it; not {given!r}.")
@@ -156,4 +163,4 @@ def _spelled_codes(given: Any) -> set[str]:
         codes = [codes]
     if not all(isinstance(code, str | int | float) for code in codes):
         raise BadInput(f"missed must list the codes of a missed choice, not {given!r}.")
-    return {_spelling(code) for code in codes}
+    return {spelling(code) for code in codes}

@@ -21,6 +21,10 @@ FORCED = "forced"
 EFFECT = "effect of "
 """Begins the role of a column under [effects]."""
 MISSING_COLUMN_ADVICE = "Name the file's column under [columns]."
+WHERE_ADVICE = (
+    "If the rows are of several kinds, keep the trials with a line such as "
+    'where = { screen = "choice" }.'
+)
 
 LABEL_ROLES = (PARTICIPANT, BLOCK)  # each may be made of several columns
 

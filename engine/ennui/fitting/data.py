@@ -3,8 +3,8 @@
 A CSV of choices reaches a likelihood's kernel in four steps:
 
 1. `table.read_data_table` reads the files, and finds the column for each role.
-2. `read_data`, here, drops the rows that are no trials, and labels the others by participant and
-   by block.
+2. `read_data`, here, drops the rows that `where` leaves out and those that are no trials. It labels
+   the others by participant and by block.
 3. `order.time_order` puts each participant's rows in the order of time.
 4. `trials.observations` makes them into the records that one model's kernel takes.
 """
@@ -23,7 +23,7 @@ from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.errors import BadInput, located
 from ennui.fitting.choices import Coding
-from ennui.fitting.columns import BLOCK, EFFECT, TRIAL, Roles, response_role
+from ennui.fitting.columns import BLOCK, CHOICE, EFFECT, TRIAL, WHERE_ADVICE, Roles, response_role
 from ennui.fitting.data_keys import DataKeys
 from ennui.fitting.likelihood import has_key, likelihood_of
 from ennui.fitting.order import Order, time_order
@@ -134,7 +134,11 @@ def read_data(
     table = read_data_table(given, folder, roles, keys)
     location = location_of(given)
     with located(location):
-        rows = _find_trial_rows(table, roles, keys.coding, scored_role)
+        rows = np.flatnonzero(table.is_kept)
+        if not len(rows):
+            raise BadInput("where keeps no row, since none has all of its values together.")
+        kept = table if table.is_kept.all() else table._replace(sheet=table.sheet.select(rows))
+        rows = rows[_find_trial_rows(kept, roles, keys.coding, scored_role)]
         sheet = table.sheet
         if len(rows) < len(sheet):
             sheet = sheet.select(rows)
@@ -207,6 +211,14 @@ def _lacks_response(table: DataTable, roles: Roles, coding: Coding, scored_role:
     return lacks_response
 
 
+def has_full_response(table: DataTable, roles: Roles, coding: Coding, scored_role: str) -> Array:
+    """Say which rows could be scored: they have an option or a number, and the model's values."""
+    has_response = ~_lacks_response(table, roles, coding, scored_role)
+    if CHOICE in table.headers:
+        has_response &= table.sheet.matches(table.headers[CHOICE][0], coding.is_option)
+    return has_response
+
+
 def _group_by(sheet: Sheet, headers: list[str], within: Array | None = None) -> Grouping:
     """Group the rows by their labels in these columns. `within` is as for `required_labels`."""
     labelled = {header: sheet.required_labels(header, within) for header in headers}
@@ -234,9 +246,12 @@ def _under_role_names(sheet: Sheet, headers: dict[str, list[str]]) -> Sheet:
 
 
 def _read_trial_numbers(sheet: Sheet) -> Array:
-    numbers = sheet.numbers(TRIAL)
+    try:
+        numbers = sheet.numbers(TRIAL)
+    except BadInput as error:
+        raise BadInput(f"{error} {WHERE_ADVICE}") from None
     sheet.refuse(
         ~np.isfinite(numbers) | (numbers != numbers.round()),
-        lambda row: "trial must be a whole number. If the row is no trial, delete it.",
+        lambda row: f"trial must be a whole number. {WHERE_ADVICE}",
     )
     return numbers

@@ -5,8 +5,9 @@ from typing import Any
 
 from ennui.errors import BadInput
 from ennui.fitting.choices import Coding
+from ennui.fitting.row_filter import RowFilter
 
-DATA_KEYS = "missed", "mostly_missed", "encoding"
+DATA_KEYS = "missed", "mostly_missed", "where", "encoding"
 """A fit stores those of these that it was given. It always stores `options`."""
 
 
@@ -17,6 +18,8 @@ class DataKeys:
     ----------
     coding
         What the cells of the choice column mean.
+    where
+        Which rows are kept.
     encoding
         That of the text files.
     """
@@ -25,6 +28,7 @@ class DataKeys:
         self.coding = Coding(
             given.get("options"), given.get("missed"), given.get("mostly_missed", False)
         )
+        self.where = RowFilter(given.get("where"))
         self.encoding = _checked_encoding(given.get("encoding"))
 
 

@@ -39,6 +39,7 @@ def follow(
     *,
     missed: Sequence[Any] = (),
     mostly_missed: bool = False,
+    where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
     **params: Any,
 ) -> pd.DataFrame:
@@ -64,6 +65,9 @@ def follow(
         The codes of a missed choice, beside an empty cell and NA.
     mostly_missed
         Accept a participant who missed most trials. By default such rows are taken for events.
+    where
+        The rows to keep, as a value or a list of values by column: `{"screen": "choice"}`. The
+        other rows are returned too, with NaN for every value.
     encoding
         That of the text files, such as "cp1252" or "utf-16". By default it is UTF-8.
     **params
@@ -82,7 +86,7 @@ def follow(
     """
     fitted = None if fit is None else fitted_candidate(fit)
     found = find_model(model)
-    keys = _data_keys(found, options, mostly_missed, missed=missed, encoding=encoding)
+    keys = _data_keys(found, options, mostly_missed, missed=missed, where=where, encoding=encoding)
     ready = prepare_to_follow(found, data, columns, keys, fitted, params)
     table = ready.data
     estimates = Estimated.of_columns([], [], len(table.labels))
@@ -107,6 +111,7 @@ def likelihood(
     *,
     missed: Sequence[Any] = (),
     mostly_missed: bool = False,
+    where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
     **params: Any,
 ) -> LogLikelihood:
@@ -114,7 +119,7 @@ def likelihood(
 
     Parameters
     ----------
-    model, data, columns, options, missed, mostly_missed, encoding
+    model, data, columns, options, missed, mostly_missed, where, encoding
         As for `follow`.
     free
         The names of the parameters that the function takes, in order.
@@ -139,7 +144,7 @@ def likelihood(
         if name in params or names.count(name) > 1:
             raise BadInput(f"{name} is free, so it cannot be given again.")
         placeholders[name] = _some_allowed_value(free_parameter(found, name))
-    keys = _data_keys(found, options, mostly_missed, missed=missed, encoding=encoding)
+    keys = _data_keys(found, options, mostly_missed, missed=missed, where=where, encoding=encoding)
     ready = prepare_to_follow(found, data, columns, keys, None, params | placeholders)
     study = ready.study
     everyone = ready.everyone

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ennui import limits
-from ennui.errors import BadInput, located
-from ennui.fitting.columns import CHOICE, LABEL_ROLES, TRIAL, Roles, unused_headers
+from ennui.arrays import Array
+from ennui.errors import BadInput, bare, located
+from ennui.fitting.columns import CHOICE, FORCED, LABEL_ROLES, TRIAL, Roles, unused_headers
 from ennui.fitting.data_keys import DataKeys
 from ennui.sheets import Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
@@ -27,6 +28,7 @@ class DataTable(NamedTuple):
 
     sheet: Sheet
     headers: dict[str, list[str]]  # by role, for each role that is filled
+    is_kept: Array  # by row: whether `where` keeps it
     files: list[Path]  # none, if the table came from Python
     folder: Path  # where the files that its cells name, such as mazes, are
     participants_are_known: bool  # it has a column for them, or [columns] says that there is none
@@ -38,7 +40,9 @@ def read_data_table(given: Any, folder: Path, roles: Roles, keys: DataKeys) -> D
     if files is not None:
         return _read_several(given, files, roles, keys)
     with located(location_of(given)):
-        return _read_one(given, folder, roles, keys)
+        table = _read_one(given, folder, roles, keys)
+        keys.where.refuse_unmatched([table.sheet])
+    return table
 
 
 def _read_several(given: str | Path, files: list[Path], roles: Roles, keys: DataKeys) -> DataTable:
@@ -55,8 +59,16 @@ def _read_several(given: str | Path, files: list[Path], roles: Roles, keys: Data
         row_count += len(table.sheet)
         if row_count > limits.DATA_ROWS:
             raise BadInput(f"{given} has more than the limit of {limits.DATA_ROWS:,} rows.")
-    headers = tables[0].headers
-    return DataTable(stack_sheets(sheets), headers, files, folder, participants_are_known=True)
+    with located(location_of(given)):
+        keys.where.refuse_unmatched([table.sheet for table in tables])
+    return DataTable(
+        sheet=stack_sheets(sheets),
+        headers=tables[0].headers,
+        is_kept=np.concatenate([table.is_kept for table in tables]),
+        files=files,
+        folder=folder,
+        participants_are_known=True,
+    )
 
 
 def _read_one(
@@ -70,27 +82,40 @@ def _read_one(
     sheet = read_sheet(
         given, folder, roles.is_wanted, limits.DATA_ROWS, roles.is_numeric, keys.encoding
     )
-    if stem and roles.is_given(_FILE) and not sheet.find(_FILE):
+    wants_file = roles.is_given(_FILE) or _FILE in map(bare, keys.where.values)
+    if stem and wants_file and not sheet.find(_FILE):
         sheet.columns[_FILE] = np.full(len(sheet), stem, object)
-    headers = roles.find_headers(sheet)
-    sheet.refuse_unreadable(itertools.chain.from_iterable(headers.values()))
+    is_kept = keys.where.keeps(sheet)
+    kept = sheet if is_kept.all() else sheet.select(is_kept)
+    headers = roles.find_headers(kept)
+    kept.refuse_unreadable(itertools.chain.from_iterable(headers.values()))
+    if FORCED in headers and headers[FORCED][0] in keys.where.headers(sheet):
+        raise BadInput(
+            f'where cannot select by "{headers[FORCED][0]}": the agent must learn from forced '
+            "trials, and they are not scored anyway."
+        )
+    sheet.decimal_mark = _decimal_mark(kept, headers, roles)
     _refuse_doubtful_empty_row(sheet, headers, roles)
     if stem and PARTICIPANT not in headers:
         header = next(name for name in (PARTICIPANT, _FILE, "file_stem") if not sheet.find(name))
         sheet.columns = {header: np.full(len(sheet), stem, object)} | sheet.columns
         headers[PARTICIPANT] = [header]
 
+    participants_are_known = PARTICIPANT in headers or PARTICIPANT in roles.given
+    if not is_path(given):
+        return DataTable(sheet, headers, is_kept, [], folder, participants_are_known)
+    path = folder / Path(given).expanduser()
+    return DataTable(sheet, headers, is_kept, [path], path.parent, participants_are_known)
+
+
+def _decimal_mark(sheet: Sheet, headers: dict[str, list[str]], roles: Roles) -> str:
+    """Find the decimal mark of the columns that hold numbers."""
     # In a label, such as the id 3.10, a point is no decimal mark.
     labels = {*LABEL_ROLES, *roles.optional} - {TRIAL}
     of_labels = {header for role in labels for header in headers.get(role, [])}
     of_numbers = [header for role in headers if role not in labels for header in headers[role]]
     settle_decimal_mark(sheet, [header for header in of_numbers if header not in of_labels])
-
-    participants_are_known = PARTICIPANT in headers or PARTICIPANT in roles.given
-    if not is_path(given):
-        return DataTable(sheet, headers, [], folder, participants_are_known)
-    path = folder / Path(given).expanduser()
-    return DataTable(sheet, headers, [path], path.parent, participants_are_known)
+    return sheet.decimal_mark
 
 
 def _refuse_doubtful_empty_row(sheet: Sheet, headers: dict[str, list[str]], roles: Roles) -> None:

@@ -24,17 +24,19 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
 from ennui.declare.model import Model, option_count
 from ennui.declare.parameter import checked_column, find_parameter
-from ennui.errors import BadInput, counted, located
+from ennui.errors import BadInput, bare, counted, located
 from ennui.fitting.choices import MISSED
 from ennui.fitting.columns import (
     FORCED,
     MISSING_COLUMN_ADVICE,
     TRIAL,
+    WHERE_ADVICE,
     how_to_settle,
     response_role,
     unused_headers,
 )
 from ennui.fitting.data import Data
+from ennui.fitting.gaps import refuse_misleading_gaps
 from ennui.fitting.likelihood import require_changing
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
@@ -150,6 +152,7 @@ def _read_choices(data: Data, likelihood: Likelihood, options: int) -> list[Obse
         _refuse_repeated_trials(data.sheet, rows, trial, begins_block)
         _refuse_repeated_blocks(data, records, person, block, trial, response_role(likelihood))
         records["skipped"] = _count_skipped(trial, begins_block, person)
+    refuse_misleading_gaps(data, records, response_role(likelihood))
     records["trials_left"] = _count_trials_left(records)
 
     person_starts = np.flatnonzero(begins_person)
@@ -186,7 +189,7 @@ def _read_own_column(sheet: Sheet, name: str, chose: Array, noun: str) -> Array:
     """Read a column of the model's own, which needs a number wherever there is a choice."""
     numbers = sheet.numbers(sheet.require(name, advice=MISSING_COLUMN_ADVICE))
     is_usable = abs(numbers) <= limits.MAGNITUDE  # NaN is not
-    sheet.refuse(chose & ~is_usable, lambda row: f"this {noun} has no {name}.")
+    sheet.refuse(chose & ~is_usable, lambda row: f"this {noun} has no {name}. {WHERE_ADVICE}")
     return numbers
 
 
@@ -237,7 +240,7 @@ def _refuse_repeated_trials(sheet: Sheet, rows: Array, trial: Array, begins_bloc
             f"{sheet.location(rows[at])} trial {trial[at]:.0f} is repeated or out of order, after "
             f"trial {trial[at - 1]:.0f} in {sheet.row_name(rows[at - 1])}. If these are different "
             "participants, sessions or blocks, name those columns under [columns], as in "
-            'block = ["session", "block"]. If they are events of one trial, keep its choice alone.'
+            f'block = ["session", "block"]. {WHERE_ADVICE}'
         )
 
 
@@ -331,11 +334,11 @@ def _refuse_mostly_missed(data: Data, records: Array, person_starts: Array) -> N
             "trial = false under [columns]."
         )
     else:
-        cause = "The rows may be events or screens: then keep one row for each trial."
+        cause = f"The rows may be events or screens. {WHERE_ADVICE}"
     raise BadInput(
         f"participant {data.labels[who]} would have missed {missed[who]:,.0f} of "
-        f"{missed[who] + choices[who]:,.0f} trials. {cause} If they were missed, add the line "
-        "mostly_missed = true."
+        f"{missed[who] + choices[who]:,.0f} trials. {cause} If the trials were missed, add "
+        "the line mostly_missed = true."
     )
 
 
@@ -363,10 +366,15 @@ def account_of(data: Data, everyone: Sequence[Observed], likelihood: Likelihood)
         text += f", {forced:,} forced and {missed:,} missed"
     text += " trials."
 
-    passed_over = len(data.table.sheet) - len(data.rows)
+    kept = int(data.table.is_kept.sum())
+    if data.keys.where.values:
+        text += f" Left out by where: {counted(len(data.table.sheet) - kept, 'row')}."
+    passed_over = kept - len(data.rows)
     if passed_over:
         text += f" Passed over, as no trial: {counted(passed_over, 'row')}."
+    selecting = set(map(bare, data.keys.where.values))
     unused = unused_headers(data.table.sheet, data.table.headers)
+    unused = [header for header in unused if bare(header) not in selecting]
     if unused:
         text += f" Columns not used: {', '.join(unused)}."
     return text

@@ -206,7 +206,7 @@ class Sheet:
             is_empty = np.array([label in NO_LABEL for label in labels])
             self.refuse(
                 is_empty[codes],
-                lambda row: f"{header} is empty. If the row is no trial, delete it.",
+                lambda row: f"{header} is empty. If the row is no trial, leave it out with where.",
             )
             self._refuse_typos(header, codes, labels, within)
         return codes, labels
