@@ -1,5 +1,6 @@
 """People's data as labs keep it: each form gives what the clean table gives, or names its cause."""
 
+import re
 from pathlib import Path
 
 import ennui
@@ -79,6 +80,17 @@ def as_sessions(table):
     for (person, block), own in table.groupby(["participant", "block"]):
         saved(own.drop(columns="block"), f"raw/{person}/day{block + 8}.csv")
     return "raw/**/*.csv"
+
+
+def as_tree(table, name, drop=("participant", "block", "trial")):
+    """A file for each person and block, named after them by the format `name`."""
+    for (person, block), own in table.groupby(["participant", "block"]):
+        number = PEOPLE.index(person) + 1
+        path = name.format(person=person, number=number, block=block, time=7 * number + block)
+        saved(own.drop(columns=list(drop)), path, na_rep="NA")
+
+
+BIDS = "bids/sub-0{number}/ses-0{block}/beh/sub-0{number}_ses-0{block}_task-bandit_beh.csv"
 
 
 def with_screens(table):
@@ -202,6 +214,22 @@ FORMS = {
     "practice in a block of its own": lambda t: (
         saved(with_practice(t, block="practice")),
         {"where": {"block": [1, "2", 3.0]}},
+    ),
+    "people and sessions from the path": lambda t: (
+        as_tree(t, BIDS) or "bids/sub-{participant}/ses-{session}/*/*.csv",
+        {},
+    ),
+    "fields under other names": lambda t: (
+        as_tree(t, BIDS) or "bids/**/sub-{who}_ses-0[1-3]_*-{task}_???.csv",
+        {"columns": {"participant": "who", "block": "file"}, "where": {"task": "bandit"}},
+    ),
+    "a field that the files have too": lambda t: (
+        as_tree(t, "raw/{person}_{block}_b.csv", drop=[]) or "raw/{participant}_*.csv",
+        {},
+    ),
+    "sessions whose blocks have one label": lambda t: (
+        as_tree(t.assign(Block=1), BIDS) or "bids/**/sub-{participant}_ses-{session}_*",
+        {},
     ),
     "a workbook": lambda t: (as_workbook(t), {}),
     "a folder": lambda t: (as_folder(t), {}),
@@ -357,6 +385,18 @@ REFUSED = {
     "export a CSV, or pass a DataFrame": lambda: saved(CLEAN, "data.csv.gz"),
     "not 'BEGIN TASK'.* where = ": lambda: with_screens(CLEAN),
     "trial 1 is repeated .* where = ": lambda: FULL.loc[FULL.index.repeat(2)],
+    'block = "file" if the task begins anew': lambda: (
+        as_tree(CLEAN, BIDS) or "bids/sub-{participant}/**/*.csv"
+    ),
+    'has "kiwi" in its column "participant", but "01"': lambda: (
+        as_tree(CLEAN, BIDS, drop=[]) or "bids/sub-{participant}/**/*.csv"
+    ),
+    "kiwi.csv: row 5 has only empty cells": lambda: (
+        saved(CLEAN[["choice", "reward"]], "kiwi.csv") and "{participant}.csv"
+    ),
+    "has different texts where": lambda: (
+        saved(CLEAN[:24], "raw/kiwi/lark.csv") and "raw/{participant}/{participant}.csv"
+    ),
     "matches no file": lambda: "nowhere/*.csv",
     "cannot be read as a workbook": lambda: saved(CLEAN, "data.xlsx"),
 }
@@ -497,6 +537,47 @@ def test_a_files_stem_is_the_participant_and_equal_stems_stay_apart():
         saved(own.drop(columns="participant"), f"raw/{person}/task.csv")
     followed = ennui.follow("bandit", "raw/*/task.csv")
     assert followed.participant.unique().tolist() == [f"{person}/task" for person in PEOPLE]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        BIDS,
+        "raw/subject{number}_run{block}_{time}.csv",
+        "raw/sub{number}run{block}.csv",
+        "raw/{person}_session{block}.csv",
+        "raw/{person}/day{block}.csv",
+        "raw/Day {block}/{person}.csv",
+        "raw/bandit_s{number}_block-{block}.csv",
+    ],
+)
+def test_a_persons_files_are_refused_as_several_people_with_a_pattern_that_works(name):
+    as_tree(CLEAN, f"study/{name}")
+    Path("study/fit.toml").write_text('model = "bandit"\ndata = "**/*.csv"\n')
+    with pytest.raises(ennui.BadInput, match="seem to be one person's") as error:
+        ennui.fit("study/fit.toml")
+    [pattern] = re.findall(r'data = "(.*?)"', str(error.value))
+    found, expected = (ennui.fit(fit_of(data)) for data in (f"study/{pattern}", CLEAN))
+    np.testing.assert_allclose(found.log_likelihood, expected.log_likelihood, rtol=1e-6)
+    separate = ennui.follow("bandit", "**/*.csv", columns={"participant": False})
+    assert separate.participant.nunique() == 9
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["run{time}.csv", "task_run{time}.csv", "s1_{person}{block}.csv", "sub-{time}_ses-1.csv"],
+)
+def test_files_whose_names_share_no_person_are_a_participant_each(name):
+    as_tree(CLEAN, f"raw/{name}")
+    assert ennui.follow("bandit", "raw").participant.nunique() == 9
+
+
+def test_a_field_of_the_path_is_a_column():
+    as_tree(CLEAN, BIDS)
+    pattern = Path("bids/sub-{participant}/ses-{session}/beh/*_task-{task}_beh.csv").absolute()
+    followed = ennui.follow("bandit", pattern, where={"session": 2}).dropna()
+    labels = followed[["participant", "session", "task"]].drop_duplicates().to_numpy().tolist()
+    assert labels == [[person, "02", "bandit"] for person in ("01", "02", "03")]
 
 
 def test_a_fit_says_what_it_read(caplog):

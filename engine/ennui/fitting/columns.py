@@ -6,7 +6,7 @@ same unless the fit file's [columns] says otherwise, as in `participant = "subjI
 
 import itertools
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ennui.declare.likelihood import Likelihood
@@ -140,8 +140,12 @@ class Roles:
         """Say whether this header's column is wanted only as numbers."""
         return bare(header) in self._numeric_headers
 
-    def find_headers(self, sheet: Sheet) -> dict[str, list[str]]:
-        """Find the headers of each role that the sheet fills, and refuse it if it is ambiguous."""
+    def find_headers(self, sheet: Sheet, sessions: Sequence[str] = ()) -> dict[str, list[str]]:
+        """Find the headers of each role that the sheet fills, and refuse it if it is ambiguous.
+
+        `sessions` are columns from the file's path, such as {session} and {run}. They separate
+        blocks, unless they fill a role or [columns] gives the block.
+        """
         found = {}
         for role in self.names:
             if role in self.given:
@@ -153,7 +157,10 @@ class Roles:
         unused = unused_headers(sheet, found)
         for role in self.optional:
             if role not in found and role not in self.given:
-                _refuse_usual_names(role, unused)
+                _refuse_usual_names(role, [header for header in unused if header not in sessions])
+        sessions = [header for header in sessions if header in unused]
+        if sessions and BLOCK in self.names and BLOCK not in self.given:
+            found[BLOCK] = [*sessions, *found.get(BLOCK, [])]
         for name in self.effects:
             is_a_role = not sheet.find(name) and len(found.get(name, [])) == 1
             with located("[effects]: the data"):

@@ -10,6 +10,7 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.errors import BadInput, note
 from ennui.exports import is_export
+from ennui.sheets.patterns import as_glob, fields_of
 from ennui.sheets.sheet import Sheet, natural_order
 from ennui.sheets.workbook import WORKBOOK_SUFFIX
 
@@ -17,25 +18,33 @@ _TABLE_SUFFIXES = (".csv", ".tsv", WORKBOOK_SUFFIX)
 _PLAIN_TEXT_SUFFIXES = (".txt", ".dat")
 
 
-def list_files(given: str | Path, folder: Path) -> list[Path] | None:
-    """List the files of a folder, or those that match a pattern. Give None for one file's path."""
+def list_files(given: str | Path, folder: Path) -> dict[Path, dict[str, str]] | None:
+    """List the files of a folder, or those that match a pattern. Give None for one file's path.
+
+    Each file comes with its text for each `{name}` of the pattern.
+    """
     named = Path(given).expanduser()
     path = folder / named
-    has_wildcards = glob.escape(str(named)) != str(named)
+    has_wildcards = glob.escape(as_glob(named)) != str(named)
+    files: dict[Path, dict[str, str]]
     if path.is_dir():
-        files = _tables_in(path)
+        files = {file: {} for file in _tables_in(path)}
         if not files:
             suffixes = ", ".join(_TABLE_SUFFIXES + _PLAIN_TEXT_SUFFIXES)
             raise BadInput(f"{given} has no file that ends in {suffixes}.")
     elif not path.exists() and has_wildcards:
         # Path.glob takes no absolute pattern.
-        matches = glob.glob(str(named), root_dir=folder, recursive=True)  # noqa: PTH207
-        files = [folder / match for match in matches if _may_be_data(folder / match)]
+        matches = glob.glob(as_glob(named), root_dir=folder, recursive=True)  # noqa: PTH207
+        files = {
+            folder / match: fields_of(named, Path(match))
+            for match in matches
+            if _may_be_data(folder / match)
+        }
         if not files:
             raise BadInput(f"{given} matches no file.")
     else:
         return None
-    return sorted(files, key=lambda file: natural_order(str(file)))
+    return dict(sorted(files.items(), key=lambda item: natural_order(str(item[0]))))
 
 
 def _tables_in(folder: Path) -> list[Path]:
