@@ -30,13 +30,23 @@ def _follow(
     context: Terrain,
     simulating: bool,
     stop: Array,
-    **out: Array,
+    log_likelihood: Array,
+    replays: Array,
+    evb_c: Array,
+    fatigue: Array,
+    p_choice: Array,
 ) -> Array | None:
-    """Fill `out` with each run's values along a path; or simulate a path from the same starts."""
+    """Fill in each run's values along a path; or simulate a path from the same starts."""
     if simulating:
         return _imitate(phases[0, phase_of[data["begins"]]], data, context, stop)
     agent = new_agent(phases, context.worlds)
-    values = kernels.AgentValues(*(out[name] for name in kernels.AgentValues._fields))
+    values = kernels.AgentValues(
+        log_likelihood=log_likelihood,
+        replays=replays,
+        evb_c=evb_c,
+        fatigue=fatigue,
+        p_choice=p_choice,
+    )
     policy = np.zeros(values.p_choice.shape[2])
     totals = np.zeros(len(phases))
     kernels.follow(phases, phase_of, data, context.worlds, agent, totals, values, policy, stop)
