@@ -358,6 +358,20 @@ REFUSED = {
     ),
     "row 5 has only empty cells": lambda: saved(CLEAN[["choice", "reward"]]),
     'trial = "trial_num"': lambda: CLEAN.rename(columns={"trial": "trial_num"}),
+    'add trial = "trials.thisN"': lambda: FULL.drop(columns="trial").assign(
+        **{
+            "trials.thisRepN": 0,
+            "trials.thisTrialN": FULL.index % 4,
+            "trials.thisN": FULL.trial - 1,
+            "trials.thisIndex": FULL.index * 3 % 4,
+        }
+    ),
+    'add block = "blocks.thisN"': lambda: FULL.drop(columns="block").assign(
+        session="001", **{"blocks.thisN": FULL.block - 1}
+    ),
+    "does not count the trials, so add trial = false": lambda: FULL.drop(columns="trial").assign(
+        trial_count=8
+    ),
     'forced = "forced_choice"': lambda: CLEAN.assign(forced_choice=0),
     "kiwi would have missed 48 of 72 .* events": lambda: as_events(FULL, 3),
     "missed 24 of 48 .* mostly_missed = true": lambda: as_events(FULL, 2),

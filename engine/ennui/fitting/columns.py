@@ -9,6 +9,9 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ennui.declare.likelihood import Likelihood
 from ennui.errors import BadInput, bare, located, suggestion
 from ennui.sheets import Sheet
@@ -157,7 +160,9 @@ class Roles:
         unused = unused_headers(sheet, found)
         for role in self.optional:
             if role not in found and role not in self.given:
-                _refuse_usual_names(role, [header for header in unused if header not in sessions])
+                _refuse_usual_names(
+                    role, [header for header in unused if header not in sessions], sheet
+                )
         sessions = [header for header in sessions if header in unused]
         if sessions and BLOCK in self.names and BLOCK not in self.given:
             found[BLOCK] = [*sessions, *found.get(BLOCK, [])]
@@ -199,9 +204,24 @@ def how_to_settle(role: str, header: str) -> str:
     )
 
 
-def _refuse_usual_names(role: str, unused: list[str]) -> None:
-    """Refuse an unused column that has a usual name for an unfilled role, such as `subjID`."""
-    for header in unused:
-        if is_usual_name(header, role):
-            advice = how_to_settle(role, header)
-            raise BadInput(f'has the column "{header}", and none named "{role}". {advice}')
+def _refuse_usual_names(role: str, unused: list[str], sheet: Sheet) -> None:
+    """Refuse an unused column that has a usual name for an unfilled role, such as `subjID`.
+
+    Of several, as PsychoPy writes for each loop, the message offers the one that suits best.
+    """
+    usual = [header for header in unused if is_usual_name(header, role)]
+    if not usual or not len(sheet):
+        return
+    header = max(usual, key=lambda header: _suitability(sheet, header, role))
+    advice = how_to_settle(role, header)
+    _, varies = _suitability(sheet, header, role)
+    if role == TRIAL and not varies and len(sheet) > 1:
+        advice = "It does not count the trials, so add trial = false under [columns]."
+    raise BadInput(f'has the column "{header}", and none named "{role}". {advice}')
+
+
+def _suitability(sheet: Sheet, header: str, role: str) -> tuple[int, bool]:
+    """Count the rows in which a trial's number rises by one, and say whether the column varies."""
+    texts = sheet.cells(header)[~sheet.lacks_label(header)]
+    steps = np.diff(pd.to_numeric(texts, errors="coerce")) if role == TRIAL else np.zeros(0)
+    return int((steps == 1).sum()), len(set(texts)) > 1
