@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ennui.declare.parameter import Parameter, checked_value
 from ennui.errors import BadInput
 from ennui.fitting.choices import Coding
 from ennui.fitting.row_filter import RowFilter
 
-DATA_KEYS = "missed", "mostly_missed", "where", "encoding"
+DATA_KEYS = "missed", "mostly_missed", "where", "encoding", "count_from"
 """A fit stores those of these that it was given. It always stores `options`."""
+
+_COUNT_FROM = Parameter("count_from", 0, ge=0, le=1)
 
 
 class DataKeys:
@@ -22,6 +25,8 @@ class DataKeys:
         Which rows are kept.
     encoding
         That of the text files.
+    count_from
+        The number of a maze's first cell, row and column, or None if it is not stated.
     """
 
     def __init__(self, given: Mapping[str, Any]) -> None:
@@ -30,6 +35,9 @@ class DataKeys:
         )
         self.where = RowFilter(given.get("where"))
         self.encoding = _checked_encoding(given.get("encoding"))
+        self.count_from: int | None = None
+        if given.get("count_from") is not None:
+            self.count_from = checked_value(_COUNT_FROM, given["count_from"])
 
 
 def _checked_encoding(given: Any) -> str:

@@ -41,6 +41,7 @@ def follow(
     mostly_missed: bool = False,
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
+    count_from: int | None = None,
     **params: Any,
 ) -> pd.DataFrame:
     """Let a model follow participants' trials, and give its values at each.
@@ -70,6 +71,8 @@ def follow(
         other rows are returned too, with NaN for every value.
     encoding
         That of the text files, such as "cp1252" or "utf-16". By default it is UTF-8.
+    count_from
+        1 if a path's cells, rows and columns are counted from 1. By default they count from 0.
     **params
         The model's parameters.
 
@@ -86,7 +89,15 @@ def follow(
     """
     fitted = None if fit is None else fitted_candidate(fit)
     found = find_model(model)
-    keys = _data_keys(found, options, mostly_missed, missed=missed, where=where, encoding=encoding)
+    keys = _data_keys(
+        found,
+        options,
+        mostly_missed,
+        missed=missed,
+        where=where,
+        encoding=encoding,
+        count_from=count_from,
+    )
     ready = prepare_to_follow(found, data, columns, keys, fitted, params)
     table = ready.data
     estimates = Estimated.of_columns([], [], len(table.labels))
@@ -113,13 +124,14 @@ def likelihood(
     mostly_missed: bool = False,
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
+    count_from: int | None = None,
     **params: Any,
 ) -> LogLikelihood:
     """Make the log-likelihood of some data into a plain function, for any optimiser or sampler.
 
     Parameters
     ----------
-    model, data, columns, options, missed, mostly_missed, where, encoding
+    model, data, columns, options, missed, mostly_missed, where, encoding, count_from
         As for `follow`.
     free
         The names of the parameters that the function takes, in order.
@@ -144,7 +156,15 @@ def likelihood(
         if name in params or names.count(name) > 1:
             raise BadInput(f"{name} is free, so it cannot be given again.")
         placeholders[name] = _some_allowed_value(free_parameter(found, name))
-    keys = _data_keys(found, options, mostly_missed, missed=missed, where=where, encoding=encoding)
+    keys = _data_keys(
+        found,
+        options,
+        mostly_missed,
+        missed=missed,
+        where=where,
+        encoding=encoding,
+        count_from=count_from,
+    )
     ready = prepare_to_follow(found, data, columns, keys, None, params | placeholders)
     study = ready.study
     everyone = ready.everyone

@@ -22,7 +22,7 @@ import pandas as pd
 from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
-from ennui.declare.model import Model, option_count
+from ennui.declare.model import Model, arguments_of, option_count
 from ennui.declare.parameter import checked_column, find_parameter
 from ennui.errors import BadInput, bare, counted, located
 from ennui.fitting.choices import MISSED
@@ -59,9 +59,11 @@ def observations(data: Data, study: Study) -> list[Observed]:
     likelihood = model.likelihood
     assert likelihood
     options = option_count(model, shape)
+    stated = _keys_for_reader(data, likelihood)
     with located(data.location):
         if likelihood.read:  # it reads the table in its own way, such as a path through a maze
-            everyone = likelihood.read(data.sheet, _rows_by_person(data), shape, data.table.folder)
+            rows = _rows_by_person(data)
+            everyone = likelihood.read(data.sheet, rows, shape, data.table.folder, **stated)
         else:
             everyone = _read_choices(data, likelihood, options)
         by_option = _read_by_option(data, likelihood, options)
@@ -69,6 +71,18 @@ def observations(data: Data, study: Study) -> list[Observed]:
         observed._replace(option_count=options, by_option=_at_rows(by_option, observed.rows))
         for observed in everyone
     ]
+
+
+def _keys_for_reader(data: Data, likelihood: Likelihood) -> dict[str, int]:
+    """Give `count_from` as an argument of the likelihood's own reader, if it is stated."""
+    if data.keys.count_from is None:
+        return {}
+    if not likelihood.read or "count_from" not in arguments_of(likelihood.read)[0]:
+        raise BadInput(
+            "count_from is for paths through a maze. For choices that count from 1, give options, "
+            "as in options = [1, 2]."
+        )
+    return {"count_from": data.keys.count_from}
 
 
 def _at_rows(columns: Mapping[str, Array], rows: Array) -> dict[str, Array]:

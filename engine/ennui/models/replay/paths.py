@@ -1,6 +1,7 @@
 """Reading paths from a table, which has a row for each state that a participant visited."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ennui_kernels.replay.world import MAZE_ACTIONS, World
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import BadInput, located
-from ennui.models.mazes.maze import read_maze
+from ennui.models.mazes.maze import Maze, height_and_width, parse_maze, read_maze
 from ennui.models.mazes.terrain import Place, common_size, terrain_of
 from ennui.models.mazes.worlds import parse_world
 from ennui.sheets.sheet import NO_VALUE, Sheet
@@ -21,15 +22,78 @@ _UNKNOWN = NONE - 1  # a label that the world lacks
 
 
 def read_paths(
-    sheet: Sheet, groups: list[Array], shape: Mapping[str, Any], folder: Path
+    sheet: Sheet,
+    groups: list[Array],
+    shape: Mapping[str, Any],
+    folder: Path,
+    count_from: int | None = None,
 ) -> list[Observed]:
-    """Read each participant's path. `groups` has each one's rows, in order."""
+    """Read each participant's path. `groups` has each one's rows, in order.
+
+    `count_from` is the number of a maze's first cell, row and column, if the user states it.
+    """
     places = _places_of_rows(sheet, shape, folder)
+    if shape["world"] and count_from is not None:
+        raise BadInput("count_from is for a maze. A world's states go by their own labels.")
+    if not shape["world"] and count_from is None:
+        _refuse_counting_from_one(sheet, groups, places)
     paths = []
     for rows in groups:
         own_places = [places[row] for row in rows]
-        paths.append(_read_path(sheet.select(rows), rows, own_places))
+        paths.append(_read_path(sheet.select(rows), rows, own_places, count_from or 0))
     return paths
+
+
+def _refuse_counting_from_one(sheet: Sheet, groups: list[Array], places: list[Place]) -> None:
+    """Refuse paths that fit their mazes' starts, or goals, only if they count from 1.
+
+    In an open room such paths are possible as they stand, and would give wrong numbers.
+    """
+    first_rows = []
+    last_rows = []
+    for rows in groups:
+        begins = _begins_episode(sheet.select(rows), [places[row] for row in rows])
+        first_rows += rows[begins].tolist()
+        last_rows += rows[np.roll(begins, -1)].tolist()
+    positions = np.column_stack([sheet.numbers(header) for header in _position_headers(sheet)])
+    if (positions == 0).any():
+        return
+
+    def are_at(rows: list[int], count_from: int, marked: Callable[[Maze], Array]) -> Array:
+        found = []
+        for row in rows:
+            maze = places[row].maze
+            is_marked = marked(parse_maze(maze))
+            if positions.shape[1] == 2:
+                is_marked = is_marked.reshape(height_and_width(maze))
+            found.append((np.argwhere(is_marked) + count_from == positions[row]).all(axis=1).any())
+        return np.array(found)
+
+    at_start, shifted_at_start = (
+        are_at(first_rows, count_from, lambda maze: maze.marks == "S") for count_from in (0, 1)
+    )
+    if at_start.all():
+        return
+    at_end, shifted_at_end = (
+        are_at(last_rows, count_from, lambda maze: maze.is_terminal) for count_from in (0, 1)
+    )
+    if shifted_at_start.all():
+        evidence = "begin at a start"
+    elif shifted_at_end.all() and not at_end.any():
+        evidence = "end at a goal"
+    else:
+        return
+    raise BadInput(
+        f"its positions seem to count from 1, since only then does every episode {evidence}. "
+        "Add count_from = 1; or count_from = 0 if they do count from 0."
+    )
+
+
+def _begins_episode(sheet: Sheet, places: list[Place]) -> Array:
+    """Mark one participant's rows that begin an episode. One also begins where the maze changes."""
+    episode = sheet.required_labels(sheet.require("episode"))[0]
+    changes_place = [True, *(one != other for one, other in itertools.pairwise(places))]
+    return np.asarray((episode != np.roll(episode, 1)) | changes_place)
 
 
 def _places_of_rows(sheet: Sheet, shape: Mapping[str, Any], folder: Path) -> list[Place]:
@@ -47,19 +111,16 @@ def _places_of_rows(sheet: Sheet, shape: Mapping[str, Any], folder: Path) -> lis
     return places
 
 
-def _read_path(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
-    """Read one participant's rows as visits. An episode also begins where the maze changes."""
+def _read_path(sheet: Sheet, rows: Array, places: list[Place], count_from: int) -> Observed:
+    """Read one participant's rows as visits."""
     distinct = tuple(dict.fromkeys(places))
     terrain = terrain_of(distinct)
     world_of = {place: index for index, place in enumerate(distinct)}
-    episode = sheet.required_labels(sheet.require("episode"))[0]
 
     visits = np.zeros(len(sheet), VISIT)
     visits["world"] = [world_of[place] for place in places]
     visits["reward"] = np.nan
-    changes_episode = episode != np.roll(episode, 1)
-    changes_world = np.diff(visits["world"], prepend=NONE) != 0  # true of the first row
-    visits["begins"] = changes_episode | changes_world
+    visits["begins"] = _begins_episode(sheet, places)
     goes_on = ~np.roll(visits["begins"], -1)  # the next row is of the same episode
 
     world_text = places[0].world
@@ -67,7 +128,7 @@ def _read_path(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
         number = _read_labels(sheet, sheet.require("state"), parse_world(world_text).states)
     else:
         height, width, _ = common_size(distinct)
-        number = _read_cells(sheet, height, width)
+        number = _read_cells(sheet, height, width, count_from)
     sheet.refuse(number == NONE, lambda _: "it does not say where the path is.")
     visits["state"] = terrain.state_of[number]
 
@@ -79,12 +140,19 @@ def _read_path(sheet: Sheet, rows: Array, places: list[Place]) -> Observed:
     return Observed(rows, visits, terrain)
 
 
-def _read_whole_numbers(sheet: Sheet, name: str, count: int) -> Array:
-    """Read a column of numbers from 0 to below `count`, with NONE where it is empty."""
+def _read_whole_numbers(
+    sheet: Sheet, name: str, count: int, first: int = 0, advice: str = ""
+) -> Array:
+    """Read a column of `count` numbers that begin at `first` as indices, with NONE where empty."""
     numbers = sheet.numbers(name)
-    is_valid = np.isin(numbers, np.arange(count)) | np.isnan(numbers)
-    sheet.refuse(~is_valid, lambda row: f"{name} {numbers[row]:g} is not one of 0 to {count - 1}.")
-    return np.nan_to_num(numbers, nan=NONE).astype(int)
+    is_valid = np.isin(numbers, first + np.arange(count)) | np.isnan(numbers)
+    sheet.refuse(
+        ~is_valid,
+        lambda row: (
+            f"{name} {numbers[row]:g} is not one of {first} to {first + count - 1}.{advice}"
+        ),
+    )
+    return np.nan_to_num(numbers - first, nan=NONE).astype(int)
 
 
 def _read_labels(sheet: Sheet, name: str, labels: list[Any]) -> Array:
@@ -103,13 +171,21 @@ def _read_labels(sheet: Sheet, name: str, labels: list[Any]) -> Array:
     return found
 
 
-def _read_cells(sheet: Sheet, height: int, width: int) -> Array:
-    """Read each row's cell of a maze, given by its number or by its row and column."""
+def _position_headers(sheet: Sheet) -> list[str]:
+    """Name the columns that give a position in a maze: the cell, or else its row and column."""
     if "cell" in sheet.columns or "row" not in sheet.columns:
-        name = sheet.require("cell", advice="Or give row and column.")
-        return _read_whole_numbers(sheet, name, height * width)
-    row = _read_whole_numbers(sheet, "row", height)
-    column = _read_whole_numbers(sheet, sheet.require("column"), width)
+        return [sheet.require("cell", advice="Or give row and column.")]
+    return ["row", sheet.require("column")]
+
+
+def _read_cells(sheet: Sheet, height: int, width: int, count_from: int) -> Array:
+    """Read each row's cell of a maze, counted from 0."""
+    headers = _position_headers(sheet)
+    advice = "" if count_from else " If positions count from 1, add count_from = 1."
+    if len(headers) == 1:
+        return _read_whole_numbers(sheet, headers[0], height * width, count_from, advice)
+    row = _read_whole_numbers(sheet, headers[0], height, count_from, advice)
+    column = _read_whole_numbers(sheet, headers[1], width, count_from, advice)
     return np.where((row == NONE) | (column == NONE), NONE, row * width + column)
 
 
