@@ -686,6 +686,17 @@ def test_paths_that_count_from_one_need_count_from(episodes, evidence, as_cells)
     assert walk_total(table, count_from=1) == expected != walk_total(table, count_from=0)
 
 
+@pytest.mark.parametrize("count_from", [0, 1])
+@pytest.mark.parametrize("header", ["row", "cell"])
+def test_paths_with_rows_and_columns_swapped_are_refused(header, count_from):
+    Path("room.txt").write_text(".S..\n....\n...G\n")
+    rows, columns = np.array([[0, 1, 1, 0, 0], [1, 1, 2, 1, 2]])
+    swapped = {"row": columns, "column": rows} if header == "row" else {"cell": 3 * columns + rows}
+    table = (pd.DataFrame(swapped) + count_from).assign(episode=[1, 1, 1, 2, 2])
+    with pytest.raises(ennui.BadInput, match="seem to be swapped"):
+        walk_total(table, count_from=count_from)
+
+
 def test_paths_may_begin_anywhere():
     table = walks([(1, 1), (1, 2)], [(3, 3), (3, 2)])
     assert walk_total(table) == walk_total(table, count_from=0)

@@ -1,7 +1,7 @@
 """Reading paths from a table, which has a row for each state that a participant visited."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from ennui_kernels.replay.world import MAZE_ACTIONS, World
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import BadInput, located
-from ennui.models.mazes.maze import Maze, height_and_width, parse_maze, read_maze
+from ennui.models.mazes.maze import read_maze
 from ennui.models.mazes.terrain import Place, common_size, terrain_of
 from ennui.models.mazes.worlds import parse_world
+from ennui.models.replay.numbering import Episode, refuse_other_numbering
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
 _UNKNOWN = NONE - 1  # a label that the world lacks
@@ -35,8 +36,8 @@ def read_paths(
     places = _places_of_rows(sheet, shape, folder)
     if shape["world"] and count_from is not None:
         raise BadInput("count_from is for a maze. A world's states go by their own labels.")
-    if not shape["world"] and count_from is None:
-        _refuse_counting_from_one(sheet, groups, places)
+    if not shape["world"]:
+        _check_numbering(sheet, groups, places, count_from)
     paths = []
     for rows in groups:
         own_places = [places[row] for row in rows]
@@ -44,49 +45,18 @@ def read_paths(
     return paths
 
 
-def _refuse_counting_from_one(sheet: Sheet, groups: list[Array], places: list[Place]) -> None:
-    """Refuse paths that fit their mazes' starts, or goals, only if they count from 1.
-
-    In an open room such paths are possible as they stand, and would give wrong numbers.
-    """
-    first_rows = []
-    last_rows = []
+def _check_numbering(
+    sheet: Sheet, groups: list[Array], places: list[Place], count_from: int | None
+) -> None:
+    """Check everyone's positions together against the starts and goals of their mazes."""
+    positions = np.column_stack([sheet.numbers(header) for header in _position_headers(sheet)])
+    episodes = []
     for rows in groups:
         begins = _begins_episode(sheet.select(rows), [places[row] for row in rows])
-        first_rows += rows[begins].tolist()
-        last_rows += rows[np.roll(begins, -1)].tolist()
-    positions = np.column_stack([sheet.numbers(header) for header in _position_headers(sheet)])
-    if (positions == 0).any():
-        return
-
-    def are_at(rows: list[int], count_from: int, marked: Callable[[Maze], Array]) -> Array:
-        found = []
-        for row in rows:
-            maze = places[row].maze
-            is_marked = marked(parse_maze(maze))
-            if positions.shape[1] == 2:
-                is_marked = is_marked.reshape(height_and_width(maze))
-            found.append((np.argwhere(is_marked) + count_from == positions[row]).all(axis=1).any())
-        return np.array(found)
-
-    at_start, shifted_at_start = (
-        are_at(first_rows, count_from, lambda maze: maze.marks == "S") for count_from in (0, 1)
-    )
-    if at_start.all():
-        return
-    at_end, shifted_at_end = (
-        are_at(last_rows, count_from, lambda maze: maze.is_terminal) for count_from in (0, 1)
-    )
-    if shifted_at_start.all():
-        evidence = "begin at a start"
-    elif shifted_at_end.all() and not at_end.any():
-        evidence = "end at a goal"
-    else:
-        return
-    raise BadInput(
-        f"its positions seem to count from 1, since only then does every episode {evidence}. "
-        "Add count_from = 1; or count_from = 0 if they do count from 0."
-    )
+        for first, last in zip(rows[begins], rows[np.roll(begins, -1)], strict=True):
+            episodes.append(Episode(places[first].maze, positions[first], positions[last]))
+    may_shift = count_from is None and not (positions == 0).any()
+    refuse_other_numbering(episodes, count_from or 0, may_shift)
 
 
 def _begins_episode(sheet: Sheet, places: list[Place]) -> Array:
