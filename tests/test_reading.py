@@ -384,6 +384,12 @@ REFUSED = {
     'row 7: participant is "Kiwi", and elsewhere "kiwi"': lambda: saved(
         CLEAN.assign(participant=CLEAN.participant.mask(CLEAN.index == 5, "Kiwi"))
     ),
+    'row 7: participant is "ki wi"': lambda: saved(
+        CLEAN.assign(participant=CLEAN.participant.mask(CLEAN.index == 5, "ki wi"))
+    ),
+    "row 7: block is #REF!": lambda: saved(
+        CLEAN.assign(block=CLEAN.block.astype(str).mask(CLEAN.index == 5, "#REF!"))
+    ),
     "row 7: block is empty": lambda: saved(CLEAN.assign(block=CLEAN.block.mask(CLEAN.index == 5))),
     r'row 10: trial 1 is repeated .* \["session", "block"\]': lambda: saved(CLEAN.assign(block=1)),
     "row 2 runs on": lambda: saved(CLEAN.assign(x=['"a', "b", '"c'] + ["d"] * 69), quoting=3),

@@ -31,6 +31,7 @@ NUMERAL = re.compile(r"[+−-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?")
 _TRUE_WORDS = ("true", "t", "yes", "y", "on")
 _FALSE_WORDS = ("false", "f", "no", "n", "off")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!")
 _SAMPLED_ROWS = 2000  # enough to see whether a column's cells mostly differ
 _TYPO_RATIO = 4  # a label is taken for a typo if one that looks like it has so many times its rows
 
@@ -208,6 +209,10 @@ class Sheet:
                 is_empty[codes],
                 lambda row: f"{header} is empty. If the row is no trial, leave it out with where.",
             )
+            self.refuse(
+                np.isin(labels, _SPREADSHEET_ERRORS)[codes],
+                lambda row: f"{header} is {labels[codes[row]]}, a spreadsheet's error. Correct it.",
+            )
             self._refuse_typos(header, codes, labels, within)
         return codes, labels
 
@@ -352,7 +357,7 @@ def _with_composed_accents(texts: Array) -> Array:
 
 def _appearance(label: str) -> str:
     """Reduce a label to what a reader sees in it, so that "Kiwi" is "kiwi" and "3.0" is "3"."""
-    folded = unicodedata.normalize("NFKC", label).casefold()
+    folded = "".join(unicodedata.normalize("NFKC", label).casefold().split())
     return folded.removesuffix(".0").rstrip(".")
 
 
