@@ -108,3 +108,12 @@ def test_a_simulation_must_make_every_choice(use, written, choice):
 
     with pytest.raises(ennui.BadInput, match='takes "simulating"'):
         use({"model": model_of(kernel), "data": DATA, "free": FREE})
+
+
+def test_an_argument_that_is_both_a_key_of_the_data_and_a_parameter_is_refused():
+    model = model_of(score)
+    parameters = [*model.parameters, ennui.Parameter("encoding", 0.5)]
+    model = dataclasses.replace(model, parameters=parameters)
+    assert ennui.likelihood(model, DATA)([]) < 0
+    with pytest.raises(ennui.BadInput, match="encoding is both a key of the data and a parameter"):
+        ennui.likelihood(model, DATA, encoding=0.3)
