@@ -86,16 +86,18 @@ def test_the_plot_is_that_of_the_runs():
     np.testing.assert_allclose(drawn(pooled), drawn(single), atol=1e-9)
 
 
+def band_area(axes):
+    x, y = axes.collections[0].get_paths()[0].vertices.T
+    return abs(x @ np.roll(y, 1) - y @ np.roll(x, 1))
+
+
 def test_one_variable_is_drawn_from_its_pools_means():
     pooled, single = both("resource", 4010, 20)
     ours, theirs = (ennui.plot(each.fatigue).axes[0] for each in (pooled, single))
     np.testing.assert_allclose(ours.lines[0].get_ydata(), theirs.lines[0].get_ydata())
-
-    def area(axes):
-        x, y = axes.collections[0].get_paths()[0].vertices.T
-        return abs(x @ np.roll(y, 1) - y @ np.roll(x, 1))
-
-    assert area(ours) == pytest.approx(area(theirs), rel=0.15)  # 3 SE of an SD from 200 pools
+    assert band_area(ours) == pytest.approx(
+        band_area(theirs), rel=0.15
+    )  # 3 SE of an SD from 200 pools
 
 
 def numbers(contrast):
@@ -273,6 +275,13 @@ def test_a_mean_that_was_rescaled_without_its_sd_is_refused(factor):
         ennui.summary(pooled)
     pooled["work_sd"] = factor * pooled.work_sd
     assert ennui.power(pooled, "work", LOW, HIGH) == needed
+
+
+def test_a_mean_that_was_rescaled_without_its_sd_is_drawn_with_a_rescaled_band():
+    pooled = ennui.simulate("resource", 4000, pool=20)[["fatigue", "fatigue_sd", "fatigue_count"]]
+    before = band_area(ennui.plot(pooled).axes[0])
+    pooled["fatigue"] = pooled.fatigue / 20
+    assert 20 * band_area(ennui.plot(pooled).axes[0]) == pytest.approx(before, rel=0.15)
 
 
 @pytest.mark.parametrize(("pools", "size"), [(2, 2), (3, 100), (12, 3), (50, 20), (1000, 2)])

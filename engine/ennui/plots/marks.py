@@ -12,7 +12,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy.special import stdtrit
 
-from ennui.analysis.pools import moments_of
+from ennui.analysis.pools import SDS, moments_of
 from ennui.arrays import Array
 from ennui.plots.scales import whole_ticks
 from ennui.plots.style import GREY, distinct_colours, literal
@@ -31,6 +31,8 @@ _MOST_LEGEND_COLUMNS = 4
 def mean_and_margin(values: xr.DataArray) -> tuple[Array, Array]:
     """Find each condition's mean over its good runs, and the margin of its 95% interval."""
     moments = moments_of(values)
+    if moments.sd_mismatch():  # the spread between pools is in the units of the means
+        moments = moments_of(values.drop_vars(SDS))
     freedoms, of_each = np.unique(moments.freedom, return_inverse=True)  # since stdtrit is slow
     critical_t = stdtrit(freedoms, 0.975)[of_each].reshape(moments.count.shape)
     return moments.mean, moments.sem * critical_t
