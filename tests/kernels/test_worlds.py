@@ -204,6 +204,14 @@ def test_an_environment_brings_its_own_starts(name):
     assert ennui.world(environment, [4]) == ennui.world(environment.unwrapped.P, [4])
 
 
+def test_a_wrapper_that_changes_the_task_is_refused():
+    lake = gymnasium.make("FrozenLake-v1")
+    richer = gymnasium.wrappers.TransformReward(lake, lambda reward: 10 * reward)
+    with pytest.raises(ennui.BadInput, match="the wrapper TransformReward"):
+        ennui.world(gymnasium.wrappers.RecordEpisodeStatistics(richer))
+    assert ennui.world(richer.unwrapped) == ennui.world(lake)
+
+
 def test_an_environment_that_is_no_world_is_refused():
     with pytest.raises(ennui.BadInput, match="no table of outcomes"):
         ennui.world(gymnasium.make("CartPole-v1"))

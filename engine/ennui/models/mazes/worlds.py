@@ -31,6 +31,11 @@ _HEADERS = {  # those that a file may have for each field of an outcome
 }
 _START = "start"  # an optional column, which is true in the rows of a starting state
 _BARE_HEADERS = {bare(header) for header in itertools.chain([_START], *_HEADERS.values())}
+# Gymnasium's wrappers that only watch or draw, or that limit an episode as `max_steps` does.
+_PASSIVE_WRAPPERS = (
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
+    *("RenderCollection", "RecordVideo", "HumanRendering"),
+)
 
 
 # From a file
@@ -105,8 +110,8 @@ def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
     ----------
     table
         `table[state][action]` is a list of (probability, next state, reward, whether the episode
-        ends). Or an environment that has such a table as `P`. Its wrappers, its time limit among
-        them, are not carried over.
+        ends). Or an environment that has such a table as `P`. Its time limit is not carried over,
+        and a wrapper that may change its rewards or moves is refused.
     starts
         The states in which an episode may begin. By default the environment's own, or else 0.
 
@@ -121,6 +126,7 @@ def world(table: Any, starts: Sequence[Any] | None = None) -> Document:
     """
     with located("world:"):
         if hasattr(table, "unwrapped"):
+            _refuse_wrappers(table)
             environment = table.unwrapped
             table = _table_of(environment)
             if starts is None:
@@ -172,6 +178,18 @@ def _labelled_entries(entries: Any) -> list[tuple[Any, Any]]:
         if isinstance(label, list):
             raise BadInput(f"a state or an action must be a number or a name, not {label}.")
     return labelled
+
+
+def _refuse_wrappers(environment: Any) -> None:
+    """Refuse a wrapper that may change the task, since the table of outcomes knows none."""
+    while environment is not environment.unwrapped:
+        name = type(environment).__name__
+        if name not in _PASSIVE_WRAPPERS:
+            raise BadInput(
+                f"the wrapper {name} is not in the environment's table of outcomes. Give "
+                "env.unwrapped to do without it, or give a table that has its effect."
+            )
+        environment = environment.env
 
 
 def _table_of(environment: Any) -> Any:
