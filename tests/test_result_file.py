@@ -107,6 +107,16 @@ def test_a_result_of_an_earlier_revision_is_not_extended():
     assert Path("old.h5").read_bytes() == (DATA / "format_2.h5").read_bytes()
 
 
+def test_a_result_that_took_the_shortcut_by_default_runs_again_without_it():
+    def shortcut(result):
+        return json.loads(loaded(result).attrs["study"])["params"]["shortcut"]
+
+    assert shortcut(DATA / "format_2_control.h5")
+    assert not shortcut(ennui.run(DATA / "format_2_control.h5", "exact.h5"))
+    chosen = ennui.run("exact.h5", "chosen.h5", settings={"shortcut": True})
+    assert shortcut(ennui.run(chosen, "again.h5"))
+
+
 def test_a_result_is_still_finished_though_its_model_has_gained_a_parameter(monkeypatch):
     monkeypatch.setitem(vars(find_model("replay")), "revision", 2)  # as in the file
     shutil.copy(DATA / "format_2.h5", "old.h5")

@@ -11,7 +11,7 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.model import Model, no_simulation
 from ennui.errors import BadInput, located, note, suggestion
-from ennui.models import BUNDLED
+from ennui.models import BUNDLED, bundled_model
 from ennui.store.header import read_header
 from ennui.store.result import stored_study
 from ennui.study.file import StudyFile, read_toml
@@ -123,11 +123,23 @@ def _as_study_file(study: Study, path: Path, is_model_given: bool) -> StudyFile:
         "paired": study.paired,
         "record": study.record,
         "keep": study.keep,
-        "params": study.design.params,
+        "params": study.design.params | _changed_defaults(study),
         "population": study.population,
         "carry": study.carry,
     }
     return StudyFile(fields, location=f"{path}:", default_output=path, stored=study.design)
+
+
+def _changed_defaults(study: Study) -> dict[str, Any]:
+    """Find today's default of each parameter that a result left at a default that has changed."""
+    if study.source or study.model_name not in BUNDLED:
+        return {}
+    today = {each.name: each.default for each in bundled_model(study.model_name).parameters}
+    return {
+        each.name: today[each.name]
+        for each in study.design.parameters
+        if study.design.params.get(each.name) == each.default != today.get(each.name, each.default)
+    }
 
 
 class Fitted(NamedTuple):
