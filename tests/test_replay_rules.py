@@ -274,7 +274,9 @@ def test_an_imitation_follows_the_rules_too(monkeypatch):
         kernel = find_model(model).likelihood.kernel
         terrain = terrain_of((Place("S..\n..G"),))
         phases = runs_of(model, **params).reshape(1, 1)
-        return kernel(phases, np.zeros(60, int), starts, terrain, True, np.zeros(1, np.uint8))
+        no_values = dict.fromkeys(paths.AgentValues._fields)
+        stop = np.zeros(1, np.uint8)
+        return kernel(phases, np.zeros(60, int), starts, terrain, True, stop, **no_values)
 
     bundled = imitate("replay")["state"].tolist()
     assert imitate("replay", tuned=False)["state"].tolist() == bundled
