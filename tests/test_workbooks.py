@@ -89,6 +89,12 @@ def test_a_header_may_be_merged_with_the_row_below():
     assert total(path) == total(TRIALS)
 
 
+def test_a_merged_note_beside_the_table_hides_no_rows():
+    assert total(workbook(TRIALS, merge=["H1:J5"], H1="Notes")) == total(TRIALS)
+    path = workbook(pd.DataFrame({"beta": range(1, 7)}), merge=["C1:C4"], C1="Notes")
+    assert study_of("replay", conditions=path).design.condition_count == 6
+
+
 def test_a_heading_across_the_sheet_is_no_trial():
     parted = pd.concat([TRIALS[:8], pd.DataFrame({"participant": ["Break"]}), TRIALS[8:]])
     assert total(workbook(parted, merge=["A10:F10"])) == total(TRIALS)

@@ -44,7 +44,8 @@ def read_workbook(path: Path, is_wanted: Callable[[str], bool], most_rows: int) 
             raise header.error("the header")
     refuse_values_as_headers(headers, is_wanted)
 
-    value_rows = filled_rows[filled_rows > _last_row_of_header(worksheets[chosen], header_row)]
+    header_end = _last_row_of_header(worksheets[chosen], header_row, is_wanted)
+    value_rows = filled_rows[filled_rows > header_end]
     row_numbers = value_rows + 1
     sheet = make_sheet(headers, list(cells[value_rows].T), row_numbers, most_rows)
     sheet.is_from_workbook = True
@@ -54,9 +55,16 @@ def read_workbook(path: Path, is_wanted: Callable[[str], bool], most_rows: int) 
     return sheet
 
 
-def _last_row_of_header(worksheet: Worksheet, header_row: int) -> int:
-    """Find where the header ends, since its cells may be merged with those below them."""
-    ends = [bottom for (top, _), (bottom, _) in worksheet.merged if top <= header_row]
+def _last_row_of_header(
+    worksheet: Worksheet, header_row: int, is_wanted: Callable[[str], bool]
+) -> int:
+    """Find where the header ends, since a wanted name may be merged with the cells below it."""
+    headers = worksheet.cells[header_row]
+    ends = [
+        bottom
+        for (top, left), (bottom, right) in worksheet.merged
+        if top <= header_row and any(is_wanted(str(name)) for name in headers[left : right + 1])
+    ]
     return max([header_row, *ends])
 
 
