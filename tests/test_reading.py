@@ -458,6 +458,7 @@ def test_a_wrong_encoding_is_refused(encoding, message):
         ("1", "one", "1"),
         ("0,50", "5", 0.5),
         ("3.10", "3.1", "3.10"),
+        ("007", "7", "007"),
         ("TRUE", "", True),
         ("NA", "catch", ""),
         ("Zoe\u0308", "Zoe", "Zo\u00eb"),

@@ -130,9 +130,14 @@ class Coding:
         return f"{fault} {advice} {WHERE_ADVICE}"
 
 
+def folded(text: str) -> str:
+    """Give one text for all that differ only in letter case, padding or how accents are stored."""
+    return unicodedata.normalize("NFC", text).strip().lower()
+
+
 def spelling(option: Any) -> str:
     """Give one text for 1, 1.0 and "1,0", and one for "Left" and "left"."""
-    text = unicodedata.normalize("NFC", str(option)).strip().lower()
+    text = folded(str(option))
     if "_" in text:  # Python alone would read 1_2 as twelve
         return text
     try:

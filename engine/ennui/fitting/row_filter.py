@@ -10,7 +10,7 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.parameter import plain
 from ennui.errors import BadInput, located, suggestion
-from ennui.fitting.choices import spelling
+from ennui.fitting.choices import folded, spelling
 from ennui.sheets.sheet import NO_LABEL, NO_VALUE, Sheet
 
 Value = str | float | bool
@@ -86,6 +86,8 @@ def _matches(sheet: Sheet, text: str, value: Value) -> bool:
         return flag is value
     if value == "":
         return text in NO_LABEL
+    if isinstance(value, str):
+        return folded(text) == folded(value)
     if isinstance(value, float):
         with contextlib.suppress(ValueError):
             return sheet.number(text.replace(",", ".")) == value
