@@ -682,6 +682,7 @@ FROM_ELSEWHERE = [(0, 2), (1, 2), (2, 2)]
     ("episodes", "evidence"),
     [
         ([FROM_THE_START, FROM_THE_START, FROM_THE_START[:3]], "begin at a start"),
+        ([FROM_THE_START[1:], FROM_THE_START, FROM_THE_START[:3]], "begin at a start"),
         ([FROM_THE_START, FROM_ELSEWHERE], "end at a goal"),
     ],
 )
@@ -691,17 +692,6 @@ def test_paths_that_count_from_one_need_count_from(episodes, evidence, as_cells)
     with pytest.raises(ennui.BadInput, match=f"{evidence}. Add count_from = 1"):
         walk_total(table)
     assert walk_total(table, count_from=1) == expected != walk_total(table, count_from=0)
-
-
-@pytest.mark.parametrize("count_from", [0, 1])
-@pytest.mark.parametrize("header", ["row", "cell"])
-def test_paths_with_rows_and_columns_swapped_are_refused(header, count_from):
-    Path("room.txt").write_text(".S..\n....\n...G\n")
-    rows, columns = np.array([[0, 1, 1, 0, 0], [1, 1, 2, 1, 2]])
-    swapped = {"row": columns, "column": rows} if header == "row" else {"cell": 3 * columns + rows}
-    table = (pd.DataFrame(swapped) + count_from).assign(episode=[1, 1, 1, 2, 2])
-    with pytest.raises(ennui.BadInput, match="seem to be swapped"):
-        walk_total(table, count_from=count_from)
 
 
 def test_paths_may_begin_anywhere():

@@ -16,7 +16,7 @@ from ennui.errors import BadInput, located
 from ennui.models.mazes.maze import read_maze
 from ennui.models.mazes.terrain import Place, common_size, terrain_of
 from ennui.models.mazes.worlds import parse_world
-from ennui.models.replay.numbering import Episode, refuse_other_numbering
+from ennui.models.replay.numbering import Episode, refuse_counting_from_one
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
 _UNKNOWN = NONE - 1  # a label that the world lacks
@@ -36,8 +36,8 @@ def read_paths(
     places = _places_of_rows(sheet, shape, folder)
     if shape["world"] and count_from is not None:
         raise BadInput("count_from is for a maze. A world's states go by their own labels.")
-    if not shape["world"]:
-        _check_numbering(sheet, groups, places, count_from)
+    if not shape["world"] and count_from is None:
+        _check_numbering(sheet, groups, places)
     paths = []
     for rows in groups:
         own_places = [places[row] for row in rows]
@@ -45,18 +45,17 @@ def read_paths(
     return paths
 
 
-def _check_numbering(
-    sheet: Sheet, groups: list[Array], places: list[Place], count_from: int | None
-) -> None:
+def _check_numbering(sheet: Sheet, groups: list[Array], places: list[Place]) -> None:
     """Check everyone's positions together against the starts and goals of their mazes."""
     positions = np.column_stack([sheet.numbers(header) for header in _position_headers(sheet)])
+    if (positions == 0).any():
+        return
     episodes = []
     for rows in groups:
         begins = _begins_episode(sheet.select(rows), [places[row] for row in rows])
         for first, last in zip(rows[begins], rows[np.roll(begins, -1)], strict=True):
             episodes.append(Episode(places[first].maze, positions[first], positions[last]))
-    may_shift = count_from is None and not (positions == 0).any()
-    refuse_other_numbering(episodes, count_from or 0, may_shift)
+    refuse_counting_from_one(episodes)
 
 
 def _begins_episode(sheet: Sheet, places: list[Place]) -> Array:
