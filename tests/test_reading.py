@@ -575,7 +575,7 @@ def test_a_files_stem_is_the_participant_and_equal_stems_stay_apart():
 def test_a_persons_files_are_refused_as_several_people_with_a_pattern_that_works(name):
     as_tree(CLEAN, f"study/{name}")
     Path("study/fit.toml").write_text('model = "bandit"\ndata = "**/*.csv"\n')
-    with pytest.raises(ennui.BadInput, match="seem to be one person's") as error:
+    with pytest.raises(ennui.BadInput, match="may be one person's") as error:
         ennui.fit("study/fit.toml")
     [pattern] = re.findall(r'data = "(.*?)"', str(error.value))
     found, expected = (ennui.fit(fit_of(data)) for data in (f"study/{pattern}", CLEAN))
@@ -584,13 +584,42 @@ def test_a_persons_files_are_refused_as_several_people_with_a_pattern_that_works
     assert separate.participant.nunique() == 9
 
 
+def as_files(names):
+    """Save one participant's trials under each of these names, with no participant column."""
+    for name in names.split():
+        saved(CLEAN[:24].drop(columns="participant"), f"raw/{name}.csv")
+    return "raw/**/*.csv"
+
+
 @pytest.mark.parametrize(
-    "name",
-    ["run{time}.csv", "task_run{time}.csv", "s1_{person}{block}.csv", "sub-{time}_ses-1.csv"],
+    "names",
+    [
+        "s01_drug_day1 s01_placebo_day2 s02_placebo_day1 s02_drug_day2",
+        "20240101_s01_day1 20240102_s01_day2 20240103_s02_day1",
+        "101_task_2024-01-01_10h30.45.120 101_task_2024-01-08_11h02.01.007 102_task_2024-01-09",
+        "sub-01_ses-1 sub-01_ses-2 sub-02_ses-1 pilot",
+        "101/pre 101/post 102/pre 102/post",
+        "kiwi_day1 kiwi_day2 kiwi_day3",
+        "kiwi_1 kiwi_2 lark_1 lark_2",
+    ],
 )
-def test_files_whose_names_share_no_person_are_a_participant_each(name):
-    as_tree(CLEAN, f"raw/{name}")
-    assert ennui.follow("bandit", "raw").participant.nunique() == 9
+def test_files_that_may_be_one_persons_need_a_key(names):
+    with pytest.raises(ennui.BadInput, match="may be one person's"):
+        ennui.follow("bandit", as_files(names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "kiwi",
+        "kiwi lark mary_jane",
+        "sub-01_ses-1 sub-02_ses-1",
+        "control_day1_01 control_day1_02 patient_day1_03",
+        "01_task_2024-01-01_10h30.45.120 02_task_2024-01-01_11h02.01.007",
+    ],
+)
+def test_files_that_name_different_people_are_a_participant_each(names):
+    assert ennui.follow("bandit", as_files(names)).participant.nunique() == len(names.split())
 
 
 def test_a_field_of_the_path_is_a_column():
