@@ -186,6 +186,17 @@ def test_a_rule_that_makes_an_output_nan_flags_the_run(keep):
     assert result.total_reward.isnull().values.tolist() == [[False] * 3, [True] * 3]
 
 
+def test_ruling_an_arm_out_flags_no_run():
+    def choice_value(run, mean, sd, voi):
+        return mean if mean > -0.5 else -math.inf
+
+    result = ennui.simulate(ennui.variant("bandit", {"choice_value": choice_value}), 40, trials=20)
+    assert np.isinf(result.boredom).any()
+    assert not result.status.any()
+    finite_boredom = result.boredom.where(np.isfinite(result.boredom))
+    np.testing.assert_allclose(result.mean_boredom, finite_boredom.mean("trial"))
+
+
 def learn_nothing(run, mean, variance, reward, noise):
     return mean, noise**4
 

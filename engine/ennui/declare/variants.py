@@ -19,14 +19,13 @@ _NONFINITE = {"nonfinite": "a rule made an output NaN or infinite, so check what
 """The flag that a variant has after those of its base."""
 
 
-def flag_nonfinite_runs(status: Array, base_flags: int, *outputs: Array) -> None:
-    """Flag each of a variant's good runs in which one of these outputs is NaN or infinite.
+def flag_nonfinite_runs(status: Array, base_flags: int, output: Array) -> None:
+    """Flag each of a variant's good runs in which this output is NaN or infinite.
 
-    `base_flags` is the number of flags that the base model has. An output has a row for each run.
+    `base_flags` is the number of flags that the base model has. `output` has a row for each run.
     """
-    for values in outputs:
-        is_finite = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-        status[~is_finite & (status == 0)] = base_flags + 1
+    is_finite = np.isfinite(output).all(axis=tuple(range(1, output.ndim)))
+    status[~is_finite & (status == 0)] = base_flags + 1
 
 
 def _argument_names(function: Callable[..., Any]) -> list[str]:

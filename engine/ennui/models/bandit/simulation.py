@@ -36,14 +36,22 @@ def agent_for(runs: Array, all_arms: Arms, trial_count: int) -> Agent:
     return fast_gain.FastAgent(*agent) if fast_gain.covers(runs) else agent
 
 
-def _outcomes(arrays: Mapping[str, Array], first: int, end: int) -> dict[str, Any]:
+def _outcomes(phases: Array, arrays: Mapping[str, Array], first: int, end: int) -> dict[str, Any]:
     """Sum up each run's rewards and boredom, in the trials from `first` to before `end`."""
     boredom = arrays["boredom"][:, max(first, 1) : end]  # which looks back one trial
     with np.errstate(all="ignore"):  # after a pause, the runs that are not done hold anything
         return {
             "total_reward": arrays["reward"][:, first:end].sum(axis=1),
-            "mean_boredom": boredom.mean(axis=1) if boredom.size else np.nan,
+            "mean_boredom": _mean_boredom(phases, boredom) if boredom.size else np.nan,
         }
+
+
+def _mean_boredom(phases: Array, boredom: Array) -> Any:
+    """Average over trials, but for those in which a variant rules an arm out by a value of -inf."""
+    if not is_variant(phases):
+        return boredom.mean(axis=1)
+    is_finite = np.isfinite(boredom)
+    return boredom.sum(axis=1, where=is_finite) / is_finite.sum(axis=1)
 
 
 def simulate(
@@ -63,10 +71,10 @@ def simulate(
     records_voi = is_variant(phases) or not _RESTING_ON_VOI.isdisjoint(stored)
     drivers.simulate(phases, all_arms, agent, world, agent_out, world_out, records_voi, stop, pause)
     if is_variant(phases):
-        flag_nonfinite_runs(arrays["status"], 0, arrays["q_voi"], arrays["boredom"][:, 1:])
+        flag_nonfinite_runs(arrays["status"], 0, arrays["q_voi"])
 
     arrays["switches"][:] = switches.sum(axis=1)
-    for name, values in _outcomes(arrays, 0, trial_count).items():
+    for name, values in _outcomes(phases, arrays, 0, trial_count).items():
         arrays[name][:] = values
 
     records_phases = len(arrays["switches" + BY_PHASE]) > 0
@@ -74,6 +82,6 @@ def simulate(
         arrays["switches" + BY_PHASE][:] = switches
         first = 0
         for phase, length in enumerate(phases["trials"][0]):
-            for name, values in _outcomes(arrays, first, first + length).items():
+            for name, values in _outcomes(phases, arrays, first, first + length).items():
                 arrays[name + BY_PHASE][:, phase] = values
             first += length
