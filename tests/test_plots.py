@@ -257,6 +257,22 @@ def test_runs_of_equal_duration_end_together(source, choose):
     np.testing.assert_allclose(axes.lines[1].get_xdata(), np.linspace(0, 0.08, 9))
 
 
+def test_a_course_that_was_relabelled_is_still_a_course():
+    result = ennui.simulate("bandit", 5, trials=20, grid={"beta": [1, 2]})
+    figure = ennui.plot(result.boredom.assign_coords(trial=np.arange(1, 21)))
+    [axes] = figure.axes
+    assert [line.get_xdata()[-1] for line in axes.lines] == [20, 20]
+    assert not figure.get_supxlabel()
+
+
+def test_elapsed_time_may_be_made_the_dimension():
+    lengths = {"dt": [0.01, 0.005], "steps": [20, 40]}
+    result = ennui.simulate("control", 2, conditions=lengths, **BRIEF)
+    figure = ennui.plot(result.fatigue_rate.isel(condition=0).swap_dims(time="elapsed_time"))
+    assert figure.axes[0].lines[0].get_xdata()[-1] == pytest.approx(0.2)
+    assert not figure.get_supxlabel()
+
+
 def test_participants_who_differ_in_dt_are_averaged_by_step():
     result = ennui.simulate("control", participants={"dt": [0.01, 0.02]}, steps=4, **BRIEF)
     (axes,) = panels(result.fatigue_rate)

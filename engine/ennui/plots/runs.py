@@ -11,6 +11,7 @@ import xarray as xr
 from ennui.analysis.views import ENTRY, by_run, condition_columns, is_pooled
 from ennui.declare.output import EVENT
 from ennui.errors import BadInput
+from ennui.store.clocks import is_clock
 from ennui.store.header import Header
 from ennui.store.layout import COUNTED
 from ennui.study.pools import POOL
@@ -46,11 +47,25 @@ def _condition_dims(dataset: xr.Dataset, header: Header | None, rows: str) -> li
     dims = []
     for dim in map(str, dataset.dims):
         is_declared = dim == "condition" or dim.removesuffix(ENTRY) in columns
-        is_own = dim in own_dims or dataset[dim].attrs.get("description") == COUNTED
+        is_own = dim in own_dims or _is_outputs_own(dataset[dim], outputs, rows)
         # A dimension of only some outputs is one that a user added with those.
         if is_declared or (not is_own and all(dim in output.dims for output in outputs)):
             dims.append(dim)
     return dims
+
+
+def _is_outputs_own(coordinate: xr.DataArray, outputs: list[xr.DataArray], rows: str) -> bool:
+    """Tell whether a dimension is one such as `trial`, from its coordinate or from its place.
+
+    A user who relabels it leaves it no description. It then still follows the seeds.
+    """
+    if "description" in coordinate.attrs:
+        return coordinate.attrs["description"] == COUNTED or is_clock(coordinate)
+    return any(
+        coordinate.name in output.dims[output.dims.index(rows) :]
+        for output in outputs
+        if rows in output.dims
+    )
 
 
 def _stacked(dataset: xr.Dataset, dims: list[str]) -> xr.Dataset:
