@@ -56,6 +56,17 @@ def test_merged_shards_have_it_and_can_be_extended():
     assert loaded(ennui.run("s.toml", seeds=3)).sizes["seed"] == 3
 
 
+def test_a_contrast_selects_by_it():
+    lengths = {"dt": [0.02, 0.01], "steps": [4, 8]}
+    result = ennui.simulate("control", 3, conditions=lengths, iterations=0, pretrain_steps=5)
+    by_time = [{"elapsed_time": 0.04, "dt": dt} for dt in (0.02, 0.01)]
+    by_step = [{"dt": 0.02, "time": 2}, {"dt": 0.01, "time": 4}]
+    found, expected = (ennui.contrast(result, "fatigue_rate", *each) for each in (by_time, by_step))
+    assert found.identical(expected)
+    with pytest.raises(ennui.BadInput, match="differs among the selected runs"):
+        ennui.contrast(result, "fatigue_rate", {"elapsed_time": 0.04}, {"elapsed_time": 0.08})
+
+
 def test_damage_to_it_is_found():
     with h5py.File(ennui.run(STUDY, "out.h5"), "r+") as file:
         file["elapsed_time"][1] = 9

@@ -20,6 +20,7 @@ from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE, PHASE
 from ennui.errors import BadInput, located, suggestion
 from ennui.sheets.names import PERSON
+from ennui.store.clocks import is_clock
 from ennui.store.dataset import Result
 from ennui.store.header import read_header
 from ennui.store.result import PHASE_NAME
@@ -61,13 +62,26 @@ def _find_outcome(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.Da
     return variables[outcome]
 
 
+def _with_one_clock(values: xr.DataArray, name: str) -> xr.DataArray:
+    """Reduce an elapsed time to one value a step, on which all the selected runs must agree."""
+    times = values[name].variable
+    first = times.isel(condition=0, seed=0, missing_dims="ignore")
+    if (times != first).any():
+        raise BadInput(f"{name} differs among the selected runs. Select one duration of a step.")
+    return values.assign_coords({name: first})
+
+
 def _select(runs: xr.Dataset, outcome: str, selection: Selection) -> xr.DataArray:
     """Take the values of an outcome that one side selects."""
     values = _find_outcome(runs, outcome, selection)
     if "seed" in selection and is_pooled(runs):
         raise BadInput('a seed is a single run, and this result has pools. Select by "pool".')
     settled = set()  # the coordinates and dimensions that the selection speaks for
-    for name, wanted in selection.items():
+    # An elapsed time comes last, since its values depend on the conditions that are selected.
+    clocks = [name for name, coordinate in values.coords.items() if is_clock(coordinate)]
+    for name, wanted in sorted(selection.items(), key=lambda item: item[0] in clocks):
+        if name in clocks:
+            values = _with_one_clock(values, name)
         if name == PHASE and isinstance(np.ravel(wanted)[0], str):
             name = PHASE_NAME
         if name not in values.coords or values[name].ndim != 1:
