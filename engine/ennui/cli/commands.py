@@ -49,7 +49,7 @@ Workers = Annotated[
 ]
 
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace an output's file, whatever it holds.")
+    bool, typer.Option("--overwrite", help="Replace a file that is in the output's way.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")]
 

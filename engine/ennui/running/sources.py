@@ -135,11 +135,9 @@ def _changed_defaults(study: Study) -> dict[str, Any]:
     if study.source or study.model_name not in BUNDLED:
         return {}
     today = {each.name: each.default for each in bundled_model(study.model_name).parameters}
-    return {
-        each.name: today[each.name]
-        for each in study.design.parameters
-        if study.design.params.get(each.name) == each.default != today.get(each.name, each.default)
-    }
+    stored = {each.name: each.default for each in study.design.parameters}
+    changed = [name for name in stored if name in today and stored[name] != today[name]]
+    return {name: today[name] for name in changed if study.design.params.get(name) == stored[name]}
 
 
 class Fitted(NamedTuple):
