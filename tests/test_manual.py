@@ -33,10 +33,12 @@ def test_its_tables_are_current_and_its_links_lead_somewhere(page):
 
 FIRST_PAGES = """bandit clusters commands control long-studies own-models randomness reading
 replay sequences studies tutorial"""
+SECOND_PAGES = "../README answers claims experiments fitting fitting-tutorial resource"
+THIRD_PAGES = "data effects pools tasks variants"
 RELEASED_PAGES = {
     "b354bf5": FIRST_PAGES,
-    "efcc390": FIRST_PAGES + " ../README answers claims experiments fitting fitting-tutorial"
-    " resource",
+    "efcc390": f"{FIRST_PAGES} {SECOND_PAGES}",
+    "e539d3a": f"{FIRST_PAGES} {SECOND_PAGES} {THIRD_PAGES}",
 }
 
 
