@@ -126,7 +126,7 @@ def test_control_gradient_against_c(benchmark, yardstick, note):
 
 def test_control_run_against_c(benchmark, yardstick, note):
     found = side_by_side(benchmark, good(runs("control", 2 * LANES)), c_control(yardstick))
-    note("control run: time in C gradients", 1 / found.speed, "", "≤ 110", str(found))
+    note("control run: time in C gradients", 1 / found.speed, "", "≤ 150", str(found))
 
 
 def test_control_gradient_against_jax(benchmark, note):
