@@ -158,6 +158,21 @@ def test_the_true_model_passes_its_check(columns):
         )
 
 
+@pytest.mark.parametrize("columns", [{}, {"payoff": ["pays_0", "pays_1"]}], ids=str)
+def test_a_reward_that_is_predicted_from_itself_is_drawn_as_a_difference(columns):
+    found = ennui.fit(coin_fit(3, columns=columns))
+    axes = ennui.plot(found).axes[-1]
+    weights = found.counted_reward
+    data, band = (
+        found[name].weighted(weights).mean("participant").values[0]
+        for name in ("observed_reward", "predicted_reward")
+    )
+    baseline = 0 if columns else data
+    np.testing.assert_allclose(axes.lines[0].get_ydata(), data - baseline, atol=1e-12)
+    np.testing.assert_allclose(axes.lines[1].get_ydata(), band - baseline, atol=1e-12)
+    assert axes.get_ylabel() == ("reward" if columns else "reward, less that in the data")
+
+
 def test_a_wrong_model_fails_its_check():
     assert misses(ennui.fit(coin_fit(stickiness=1.0)), "repeats").mean() > 2
 

@@ -22,6 +22,7 @@ from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.plots import marks
 from ennui.plots.style import GREY, Panel, distinct_colours, ink, literal, shared_legend
+from ennui.store.header import read_header
 
 
 def fit_panels(fit: xr.Dataset) -> list[Panel]:
@@ -217,6 +218,16 @@ def _pooled(fit: xr.Dataset, name: str, measure: str, power: int = 1) -> Array:
     return np.asarray(pooled.transpose("candidate", "stretch"))
 
 
+def _is_predicted_from_itself(fit: xr.Dataset, measure: str) -> bool:
+    """Tell whether a measure's prediction starts from its observed value, and so has its shape.
+
+    That of a reward does, unless the data say what the other options would have paid.
+    """
+    roles = read_header(fit.attrs)["fit"].get("columns") or {}
+    has_payoffs = "payoff" in roles or "payoff_chance" in roles
+    return measure == "reward" and "predicted_reward" in fit and not has_payoffs
+
+
 def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes) -> None:
     """Draw a measure along a block: as observed, and as each candidate expects it.
 
@@ -230,6 +241,12 @@ def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes)
     first = np.isfinite(observed).any(axis=1).argmax()  # all who have it hold the same data
     known = np.isfinite(observed[first])
     x = fit["stretch"].values[known] + 1
+    ylabel = measure
+    if _is_predicted_from_itself(fit, measure):
+        observed, predicted, simulated = (
+            each - observed[first] for each in (observed, predicted, simulated)
+        )
+        ylabel += ", less that in the data"
 
     handles = axes.plot(x, observed[first, known], "o", color=ink(), zorder=3)
     candidates = fit["candidate"].values.tolist()
@@ -243,7 +260,7 @@ def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes)
     meaning = measure.replace("_", " ").capitalize()
     if f"predicted_{measure}" in fit:
         meaning = fit[f"observed_{measure}"].attrs.get("description", meaning)
-    axes.set(title=literal(meaning, 38), xlabel="Tenth of a block", ylabel=measure)
+    axes.set(title=literal(meaning, 38), xlabel="Tenth of a block", ylabel=ylabel)
     if meaning.startswith("Share"):
         bottom, top = axes.get_ylim()
         axes.set_ylim(max(bottom, 0), min(top, 1))
