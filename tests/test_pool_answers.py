@@ -302,6 +302,16 @@ def test_unchanged_pools_are_not_taken_for_rescaled_ones(distribution, pools, si
         assert moments.sd_mismatch() is None
 
 
+def test_an_outcome_that_varies_only_by_rounding_is_not_taken_for_a_rescaled_one():
+    def kernel(runs, y):
+        y[:] = 0.1 + np.spacing(0.1) * (runs["seed"] ** 2 % 1009 % 2)
+
+    model = ennui.Model(parameters=[], outputs=[ennui.Output("y", "Nearly 0.1")], kernel=kernel)
+    assert ennui.summary(ennui.simulate(model, 20_000, pool=500)).y_mean.item() == pytest.approx(
+        0.1
+    )
+
+
 @pytest.mark.parametrize(
     ("fields", "is_advised"),
     [({}, True), ({"pool": 2}, False), ({"paired": False}, False), ({"grid": {}}, False)],

@@ -10,7 +10,8 @@ from ennui.arrays import Array
 from ennui.errors import BadInput
 
 _FALSE_ALARM = 1e-6  # the chance that pools of independent runs are taken to have the wrong SDs
-_ROUNDING = 1e-12  # a share of a sum of squares
+_TIE = 1e-12  # a ratio of mean squares below which the pools' means count as equal
+_LEAST_SD = 1e-9  # as a share of the mean. Below this, rounding decides how pools' means vary
 
 
 class Rows(NamedTuple):
@@ -144,7 +145,8 @@ class Moments:
         freedoms = effective_pools - 1, effective_pools * (self.count / self._pools - 1)
         tail = np.minimum(special.fdtr(*freedoms, ratio), special.fdtrc(*freedoms, ratio))
         # Counts may tie by chance, and no change of units makes unequal means equal.
-        is_tested = np.isfinite(ratio) & (ratio > _ROUNDING) & (effective_pools > 1.5)
+        is_tested = np.isfinite(ratio) & (ratio > _TIE) & (effective_pools > 1.5)
+        is_tested &= mean_square_within > (_LEAST_SD * self._mean) ** 2
         tail = np.where(is_tested, tail, 1)
         if not is_tested.any() or 2 * tail.min() * is_tested.sum() > _FALSE_ALARM:
             return None
