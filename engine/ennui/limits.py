@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from ennui.errors import BadInput
@@ -46,12 +47,35 @@ def _from_slurm(name: str) -> int:
     return int(given) if given.isdecimal() else 0
 
 
+def _slurm_tasks() -> int:
+    """Count the tasks that share this node's cores and memory: one, unless srun started more."""
+    return len(os.environ.get("SLURM_GTIDS", "0").split(","))
+
+
+def _slurm_memory() -> int:
+    """Give this task's share of the bytes that SLURM gave the job on this node, or else 0."""
+    per_node = _from_slurm("MEM_PER_NODE")
+    by_cpus = _from_slurm("MEM_PER_CPU") * _from_slurm("CPUS_ON_NODE")
+    # A job has only one of the two. It inherits the other if it was submitted from another job.
+    if per_node and by_cpus and _job_has_memory_per_node():
+        by_cpus = 0
+    return (by_cpus or per_node) * 2**20 // _slurm_tasks()
+
+
+def _job_has_memory_per_node() -> bool:
+    command = ["scontrol", "show", "job", str(_from_slurm("JOB_ID"))]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        return b"MinMemoryNode=" in subprocess.run(command, capture_output=True, timeout=10).stdout
+    return False
+
+
 def cores() -> int:
     """Count the cores that this process may use."""
     import joblib
 
-    usable = int(joblib.cpu_count())
-    return min(usable, _from_slurm("CPUS_PER_TASK") or _from_slurm("CPUS_ON_NODE") or usable)
+    usable = int(joblib.cpu_count())  # which allows for the CPU affinity and for control groups
+    on_node = _from_slurm("CPUS_ON_NODE")
+    return min(usable, max(1, on_node // _slurm_tasks())) if on_node else usable
 
 
 def memory() -> int:
@@ -77,9 +101,7 @@ def _machine_memory(root: Path = Path("/")) -> int:
     import psutil
 
     installed = int(psutil.virtual_memory().total)
-    by_cpus = _from_slurm("MEM_PER_CPU") * _from_slurm("CPUS_ON_NODE")
-    of_job = (_from_slurm("MEM_PER_NODE") or by_cpus) * 2**20
-    return min([installed, of_job or installed, *_cgroup_limits(root)])
+    return min([installed, _slurm_memory() or installed, *_cgroup_limits(root)])
 
 
 def _cgroup_limits(root: Path) -> list[int]:
