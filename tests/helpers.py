@@ -47,7 +47,7 @@ def wait_until(happened, seconds=120):
 
 
 def parts(result):
-    return sorted(Path(f"{result}.parts").glob("part-*.h5"))
+    return sorted(Path(f"{result}.parts").glob("part-*"))
 
 
 def loaded(result):

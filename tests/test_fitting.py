@@ -1,23 +1,16 @@
 import io
 import signal
-import subprocess
-import sys
-import time
-from concurrent.futures import Future
 from pathlib import Path
 
 import ennui
 import ennui.runs.fits
-import numba
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, fit_of, paths_of, simulated
-from ennui.dispatch import processes
-from ennui.fitting import search, stages
+from ennui.fitting import search
 from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
-from numba.extending import overload
 from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -228,46 +221,6 @@ def test_what_a_candidate_does_not_use_is_not_given_from_its_fit():
     assert ennui.follow("bandit", data, fit=fit, gamma=0.5).voi_0.notna().all()
 
 
-BESIDE = """
-import ennui, joblib
-from ennui.dispatch import processes
-from choices import BETA, GAMMA, TASK, simulated
-
-def use_joblib():
-    assert joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(3)) == [0, 1, 2]
-
-processes._WORTH_STARTING_SECONDS = 0
-fit = {"model": "bandit", "data": simulated(40), "params": TASK}
-for _ in range(2):
-    ennui.fit(fit | {"free": {"beta": BETA, "gamma": GAMMA}}, workers=2)
-    use_joblib()
-"""
-
-
-def test_joblib_still_serves_the_user_after_a_fit_on_processes():
-    subprocess.run([sys.executable, "-c", BESIDE], check=True, cwd=Path(__file__).parent)
-
-
-def test_no_process_is_started_while_a_kernel_compiles(monkeypatch):
-    monkeypatch.setattr(processes, "_WORTH_STARTING_SECONDS", 0.01)
-    pool, submitted = processes.Processes(2, "ennui"), []
-    monkeypatch.setattr(pool, "_submit", lambda *call: submitted.append(call) or Future())
-
-    def look():
-        time.sleep(0.02)
-        pool._are_ready()
-        return len(submitted)
-
-    def stub():
-        pass
-
-    meanwhile = []
-    overload(stub)(lambda: meanwhile.append(look()) or (lambda: None))
-    numba.njit("void()")(lambda: stub())
-    assert set(meanwhile) == {0}
-    assert look() == 2
-
-
 def test_blas_has_one_thread_during_a_fit_and_its_own_again_after(monkeypatch):
     def threads():
         return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
@@ -277,20 +230,3 @@ def test_blas_has_one_thread_during_a_fit_and_its_own_again_after(monkeypatch):
     with threadpool_limits(2, "blas"):
         ennui.fit(fit_of(simulated(1, 20), starts=1), workers=1)
         assert (seen, threads()) == ({1}, {2})
-
-
-@pytest.mark.parametrize("error", [None, IndexError, ennui.BadInput])
-def test_a_task_that_is_stopped_midway_is_given_back_whatever_came_of_it(error):
-    """So it is when processes take over from the first thread."""
-    stop = np.zeros(1, np.uint8)
-
-    def estimator(candidate, case, settings, stop):
-        stop[0] = case == "second"
-        if stop[0] and error:
-            raise error
-        return {"y": 1.0}
-
-    tasks = {3: (None, "first"), 4: (None, "second"), 5: (None, "third")}
-    outputs = [ennui.Output("y", "")]
-    part, failures = stages._do_tasks(estimator, tasks, {}, outputs, {}, stop, np.zeros(2, int))
-    assert (part.numbers.tolist(), failures) == ([3], {})

@@ -92,15 +92,6 @@ def test_a_signal_keeps_finished_work_and_says_how_to_go_on(number, workers, mon
     assert_same(ennui.run(study), ennui.run(study, "unbroken.h5"))
 
 
-def test_an_interrupted_plan_leaves_nothing():
-    with started(*ENNUI, "plan", "boredom", "--seeds", 2_000_000) as process:
-        wait_until(lambda: list(Path().glob(".ennui-plan-*/1.h5.parts")))
-        time.sleep(0.02)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-    assert not list(Path().iterdir())
-
-
 ENDLESS = {
     "replay": {"maze": "S.A\nA = -1000", "beta": 1000, "max_steps": 2**53},
     "sequences": {"bout": 2**53},

@@ -1,16 +1,21 @@
 """Extending a result, and going on after failures."""
 
-import resource
+import itertools
+import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import ennui
 import numpy as np
 import pytest
 import xarray as xr
 from ennui import limits
-from ennui.dispatch import threads
+from ennui.dispatch.batch import Batch
+from ennui.store import join
+from ennui.store.archives import read_archive, write_archive
 from ennui.store.shards import Shard, unfinished_shards
-from helpers import assert_same, cli, loaded, parts, study_of, walk_study
+from helpers import DATA, assert_same, cli, loaded, parts, study_of, walk_study
 
 SMALL = {
     "model": "replay",
@@ -30,13 +35,13 @@ LARGE = SMALL | {
 def computed(monkeypatch):
     """The size of each batch that is computed."""
     sizes = []
-    do_batch = threads.do_batch
+    call = Batch.__call__
 
-    def counted(batch, size, stop):
-        sizes.append(size)
-        return do_batch(batch, size, stop)
+    def counted(batch):
+        sizes.append(len(batch.numbers))
+        return call(batch)
 
-    monkeypatch.setattr(threads, "do_batch", counted)
+    monkeypatch.setattr(Batch, "__call__", counted)
     return sizes
 
 
@@ -74,10 +79,10 @@ def test_the_parts_of_a_smaller_unfinished_study_serve_too(computed):
 @pytest.mark.parametrize("shard", [None, "0/1"], ids=["finished", "unfinished"])
 def test_another_study_is_refused_with_the_difference(change, named, shard):
     ennui.run(SMALL, "out.h5", shard=shard)
-    before = {path: path.read_bytes() for path in Path().rglob("*.h5")}
+    before = {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()}
     with pytest.raises(ennui.BadInput, match=f"{named}.*--overwrite"):
         ennui.run(SMALL | change, "out.h5")
-    assert before == {path: path.read_bytes() for path in Path().rglob("*.h5")}
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()}
     assert_same(
         ennui.run(SMALL | change, "out.h5", overwrite=True), ennui.run(SMALL | change, "fresh.h5")
     )
@@ -115,11 +120,39 @@ def test_parts_outlive_their_manifest(computed):
     assert sum(computed) == 48
 
 
-def test_an_empty_folder_of_parts_changes_nothing():
+@pytest.mark.parametrize("left", [[], ["+@1@gone@0.lock", ".abc.tmp"], ["door.lock"]])
+@pytest.mark.parametrize("again", [ennui.merge, lambda path: ennui.run(SMALL, path)])
+def test_what_a_kill_during_the_clean_up_left_is_removed(again, left):
     before = loaded(ennui.run(SMALL, "out.h5"))
     Path("out.h5.parts").mkdir()
-    assert_same(ennui.merge("out.h5"), before)
+    for name in left:
+        Path("out.h5.parts", name).touch()
     assert ennui.summary("out.h5").runs.sum() == 12
+    assert_same(again("out.h5"), before)
+    assert not Path("out.h5.parts").exists()
+
+
+def test_a_result_that_is_open_can_be_extended():
+    expected = loaded(ennui.run(SMALL, "out.h5"))
+    opened = ennui.load("out.h5")
+    opened.steps.load()
+    assert_same(ennui.run(LARGE, "out.h5"), ennui.run(LARGE, "fresh.h5"))
+    xr.testing.assert_equal(opened.steps, expected.steps)
+    if sys.platform == "win32":
+        with pytest.raises(ennui.BadInput, match="Load it again"):
+            opened.load()
+    else:
+        assert_same(opened, expected)
+
+
+def test_a_result_that_appears_during_the_join_is_not_replaced(monkeypatch):
+    """Another machine can write it meanwhile, if the file system has no locks."""
+    other = ennui.run(SMALL | {"root_seed": 1}, "other.h5")
+    complete = join._complete
+    monkeypatch.setattr(join, "_complete", lambda *a: (complete(*a), shutil.copy(other, "out.h5")))
+    with pytest.raises(ennui.BadInput, match="holds another study"):
+        ennui.run(SMALL, "out.h5")
+    assert_same("out.h5", other)
 
 
 def test_a_shard_leaves_its_fellows_files_alone():
@@ -129,6 +162,7 @@ def test_a_shard_leaves_its_fellows_files_alone():
     assert flying.exists()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such permissions")
 def test_an_extension_keeps_the_files_permissions():
     ennui.run(SMALL, "out.h5").chmod(0o640)
     assert ennui.run(LARGE, "out.h5").stat().st_mode & 0o777 == 0o640
@@ -144,7 +178,7 @@ def test_many_small_batches_leave_few_parts(monkeypatch):
 
 def test_a_batch_that_turns_out_long_hands_in_what_it_has(monkeypatch, computed):
     expected = ennui.run(LARGE, "fresh.h5", seeds=300)
-    monkeypatch.setattr("ennui.dispatch.backlog.PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("ennui.dispatch.batch.PAUSE_SECONDS", 0.001)
     computed.clear()
     assert_same(ennui.run(LARGE, "out.h5", seeds=300), expected)
     assert sum(computed) > 6 * 300  # some were given back, and handed out again
@@ -160,7 +194,10 @@ def test_memory_is_that_of_the_control_group():
     assert limits._machine_memory(Path.cwd()) == 5000
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the address space")
 def test_a_study_too_large_for_ulimit_is_refused():
+    import resource
+
     done = cli(
         "run",
         "fatigue",
@@ -173,14 +210,45 @@ def test_a_study_too_large_for_ulimit_is_refused():
     assert "this process may use" in done.stderr
 
 
-def test_any_reader_of_hdf5_can_salvage_a_part():
+def test_numpy_alone_can_salvage_a_part():
     ennui.run(SMALL, "out.h5", shard="0/1")
-    stored = [
-        dict(xr.load_dataset(p, engine="h5netcdf", phony_dims="sort")) for p in parts("out.h5")
-    ]
+    stored = []
+    for path in parts("out.h5"):
+        with path.open("rb") as stream:
+            names = np.load(stream)
+            np.load(stream)  # the checksum
+            stored.append({name.decode(): np.load(stream) for name in names})
     whole = loaded(ennui.merge("out.h5"))
     for name in ("steps", "event_next"):
-        assert sum(each[name].sum().item() for each in stored) == whole[name].sum()
+        assert sum(each[name].sum() for each in stored) == whole[name].sum()
+
+
+def test_no_damaged_byte_of_a_part_changes_its_arrays():
+    arrays = {"a": np.arange(12).reshape(3, 4), "b": np.array(b"text"), "c": np.zeros((0, 2))}
+    path = Path("part.npy")
+    write_archive(path, arrays)
+    content = path.read_bytes()
+    refused = 0
+    for place, flip in itertools.product(range(len(content)), [1, 16, 255]):
+        path.write_bytes(content[:place] + bytes([content[place] ^ flip]) + content[place + 1 :])
+        found = read_archive(path)
+        refused += found is None
+        if found is not None:  # the byte was padding
+            np.testing.assert_equal(found, arrays)
+    assert refused > 2 * len(content)
+
+
+UNFINISHED = {"model": "bandit", "seeds": 6, "params": {"trials": 5}, "grid": {"beta": [1, 2]}}
+
+
+def test_the_hdf5_parts_of_an_earlier_release_are_read(computed):
+    """Ennui 0.3.0 ran shard 0/2 of this study."""
+    shutil.copytree(DATA / "format_2_unfinished.h5.parts", "out.h5.parts")
+    assert ennui.summary("out.h5").runs.tolist() == [6, 0]
+    ennui.run(UNFINISHED, "out.h5")
+    assert sum(computed) == 6
+    assert not Path("out.h5.parts").exists()
+    xr.testing.assert_allclose(loaded("out.h5"), loaded(ennui.run(UNFINISHED, "fresh.h5")))
 
 
 def flip_a_bit(content):
@@ -201,13 +269,14 @@ def test_a_damaged_part_is_recomputed(damage, computed):
 
 
 def test_a_part_damaged_just_before_the_join_is_recomputed(monkeypatch):
-    expected, join, joins = ennui.run(LARGE, "fresh.h5"), ennui.running.to_file.join, []
+    expected = ennui.run(LARGE, "fresh.h5")
+    joins = []
 
     def spoil_once(*args):
         joins.append(args)
         if len(joins) == 1:
             parts("out.h5")[-1].write_bytes(b"")
-        join(*args)
+        join.join(*args)
 
     monkeypatch.setattr(ennui.running.to_file, "join", spoil_once)
     assert_same(ennui.run(LARGE, "out.h5"), expected)
@@ -255,14 +324,24 @@ def test_a_shard_has_pools_of_every_condition():
     assert Shard(1, 4).mask(design).reshape(3, 4).sum(axis=1).tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize(
-    "given",
-    [
-        {"CPUS_ON_NODE": "1", "MEM_PER_NODE": "600"},
-        {"CPUS_ON_NODE": "2", "CPUS_PER_TASK": "1", "MEM_PER_CPU": "300"},
-    ],
-)
-def test_a_job_keeps_to_what_slurm_gave_it(given, monkeypatch):
-    for name, value in given.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    assert (limits.cores(), limits._machine_memory(Path.cwd())) == (1, 600 * 2**20)
+# What SLURM 22.05 sets in each case, with the cores and megabytes that the process then has.
+SLURM_JOBS = {
+    "-c 4 --mem 600": ("CPUS_ON_NODE=4 CPUS_PER_TASK=4 GTIDS=0 MEM_PER_NODE=600", 4, 600),
+    "-n 4 -c 1": ("CPUS_ON_NODE=4 CPUS_PER_TASK=1 GTIDS=0 MEM_PER_CPU=100", 4, 400),
+    "srun -n 4": ("CPUS_ON_NODE=4 GTIDS=0,1,2,3 MEM_PER_CPU=100", 1, 100),
+    "srun -n 2 -c 2": ("CPUS_ON_NODE=4 CPUS_PER_TASK=2 GTIDS=2,3 MEM_PER_NODE=600", 2, 300),
+    "--mem-per-cpu, in a job": ("CPUS_ON_NODE=2 MEM_PER_CPU=100 MEM_PER_NODE=900", 2, 200),
+    "--mem, in a job": ("CPUS_ON_NODE=2 MEM_PER_CPU=100 MEM_PER_NODE=900", 2, 900),
+}
+
+
+@pytest.mark.parametrize("job", SLURM_JOBS)
+def test_a_job_keeps_to_what_slurm_gave_it(job, monkeypatch):
+    variables, cores, megabytes = SLURM_JOBS[job]
+    for variable in variables.split():
+        monkeypatch.setenv(*f"SLURM_{variable}".split("="))
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    shown = b"MinMemoryCPU=100M" if "per-cpu" in job else b"MinMemoryNode=900M"
+    monkeypatch.setattr("subprocess.run", lambda *_, **__: SimpleNamespace(stdout=shown))
+    assert limits.cores() == cores
+    assert limits._machine_memory(Path.cwd()) == megabytes * 2**20

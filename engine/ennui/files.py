@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from ennui import limits
 from ennui.errors import BadInput
 
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF)
+_RENAME_ATTEMPTS = 20
 
 
 def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
@@ -48,11 +50,26 @@ def replacing(path: Path, folder: Path | None = None, owner: str = "") -> Iterat
         yield temporary
         _sync(temporary, os.O_RDWR)
         _copy_permissions(path, temporary)
-        temporary.replace(path)
+        _rename(temporary, path)
         with contextlib.suppress(PermissionError):  # not every folder can be opened
             _sync(path.parent, os.O_RDONLY)
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # on Windows, if still open
+            temporary.unlink()
+
+
+def _rename(source: Path, target: Path) -> None:
+    """Rename a file over another. Windows refuses while that is open, as it may be for a moment."""
+    for _ in range(_RENAME_ATTEMPTS if os.name == "nt" else 0):
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.05)
+    try:
+        source.replace(target)
+    except PermissionError as error:
+        advice = "If another program has it open, close it there"
+        raise PermissionError(error.errno, f"{error.strerror}. {advice}") from None
 
 
 def release_cache(path: Path) -> None:

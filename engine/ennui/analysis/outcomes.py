@@ -19,7 +19,7 @@ from ennui.declare.output import (
     outcomes_among,
 )
 from ennui.errors import BadInput, note
-from ennui.store.folder import SUFFIX, Folder
+from ennui.store.folder import SUFFIX
 from ennui.store.header import read_header
 from ennui.store.inventory import RunReader
 from ennui.store.result import (
@@ -30,6 +30,7 @@ from ennui.store.result import (
     stored_study,
     windows,
 )
+from ennui.store.study_folder import StudyFolder
 from ennui.study.pools import COUNT, POOL_SIZE, RUNS_BY_STATUS, SD, WORST_ERROR, pooled_outputs
 from ennui.study.study import RUN_DIMS, Study
 
@@ -108,7 +109,7 @@ def read_outcomes(path: Path) -> Outcomes:
     The path FILE.parts, which is the folder of those runs, asks for them in any case.
     """
     asks_for_parts = path.suffix == SUFFIX
-    folder = Folder(path.with_suffix("") if asks_for_parts else path)
+    folder = StudyFolder(path.with_suffix("") if asks_for_parts else path)
     manifest = folder.manifest()
     if manifest and (asks_for_parts or not folder.result.exists()):
         folder.overwrite = manifest.overwrite

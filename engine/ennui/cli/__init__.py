@@ -30,6 +30,8 @@ def main() -> None:
         code = BAD_INPUT if isinstance(error, BadInput) else FAILED
     if code:
         # A worker may be deep in a kernel or in the compiler, and need not be waited for.
+        for child in multiprocessing.active_children():
+            child.terminate()
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code if isinstance(code, int) else FAILED)

@@ -1,1 +1,1 @@
-"""Spreading numbered tasks over threads, processes or a Dask cluster. It knows nothing of them."""
+"""Spreading numbered tasks over joblib's workers. It knows nothing of what the tasks compute."""

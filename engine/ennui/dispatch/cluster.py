@@ -1,27 +1,103 @@
-"""Working through a backlog on a Dask cluster. The products come back over the network."""
+"""joblib's backend for a Dask cluster. The products come back over the network."""
 
 import contextlib
-import functools
 import logging
-import math
-import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
 
-from distributed import Client
+from distributed import Client, KilledWorker
+from joblib import ParallelBackendBase
 
-from ennui.dispatch.backlog import Backlog
-from ennui.dispatch.remote import run_remotely, stop_batches
+from ennui.dispatch.batch import stop_remote_batches
+from ennui.dispatch.threads import ends_within, in_background
 from ennui.errors import BadInput, RunFailed, note
 
 _CONNECT_SECONDS = 10
-_RECOUNT_SECONDS = 2.0
 _PARTING_SECONDS = 2.0
+_FEWEST_JOBS = 32
 _DASK_LOGGERS = "distributed", "distributed.client", "tornado", "tornado.application", "asyncio"
 
 
+class _DaskBackend(ParallelBackendBase):  # type: ignore[misc]
+    """Submits batches to a Dask client.
+
+    It stands in for joblib's own Dask backend, which waits forever for a task that has killed its
+    workers, and which runs everything in this process while the cluster has a single thread.
+    """
+
+    supports_retrieve_callback = True
+
+    def __init__(self, client: Client, submit_options: dict[str, Any]) -> None:
+        super().__init__()
+        self._client = client
+        self._submit_options = {"pure": False} | submit_options
+        self._futures: set[Any] = set()
+        self._token = ""
+
+    def count_threads(self) -> int:
+        """Ask the scheduler how many threads its workers have. It is an error if it is gone."""
+        with contextlib.suppress(OSError, RuntimeError):
+            if self._client.status == "running":
+                return int(sum(self._client.nthreads().values()))
+        raise RunFailed("the connection to the Dask scheduler was lost.")
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        """Allow for more workers than there are, so that those who join find batches waiting."""
+        return max(_FEWEST_JOBS, 2 * self.count_threads())
+
+    def submit(self, func: Any, callback: Callable[[Any], None]) -> Any:
+        batch, _, _ = func.items[0]
+        self._token = batch.sender.token
+        try:
+            future = self._client.submit(func, **self._submit_options)
+        except Exception as error:  # joblib would lose it, on the thread of a callback
+            future = Future()
+            future.set_exception(error)
+        self._futures.add(future)
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, future: Any) -> Any:
+        self._futures.discard(future)
+        try:
+            return future.result()
+        except KilledWorker as error:
+            raise BrokenExecutor(f"KilledWorker: {error}") from error
+        except (BadInput, RunFailed):
+            raise
+        except Exception as error:
+            self.count_threads()  # a lost scheduler is the better explanation
+            raise RunFailed(f"on the cluster: {type(error).__name__}: {error}") from error
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        """Cancel the batches that wait, and stop those that have begun, which Dask cannot end."""
+        futures = list(self._futures)
+        self._futures.clear()
+
+        def tell_workers() -> None:
+            self._client.run(stop_remote_batches, self._token, on_error="ignore")
+            self._client.cancel(futures)
+
+        if self._client.status == "running":
+            ends_within(in_background(tell_workers), _PARTING_SECONDS)  # one may never answer
+
+
 @contextlib.contextmanager
-def connected(address: str) -> Iterator[Client]:
+def dask_backend(scheduler: Any) -> Iterator[Any]:
+    """Make a backend from a scheduler's address, or from the one that joblib is set to use."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(scheduler, str):
+            backend = _DaskBackend(stack.enter_context(_connected(scheduler)), {})
+        else:
+            backend = _DaskBackend(scheduler.client, scheduler.submit_kwargs)
+        if not backend.count_threads():
+            note("Waiting for the cluster's first worker.")
+        yield backend
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Client]:
     """Connect to a scheduler."""
     with contextlib.ExitStack() as stack:
         # They would print a traceback for each failure that is reported here in a sentence.
@@ -37,45 +113,3 @@ def connected(address: str) -> Iterator[Client]:
         finally:
             with contextlib.suppress(OSError):
                 client.close(timeout=0.3)
-
-
-def _count_threads(client: Client) -> int:
-    """Ask the scheduler how many threads its workers have. It is an error if it is gone."""
-    with contextlib.suppress(OSError, RuntimeError):
-        if client.status == "running":
-            return int(sum(client.nthreads().values()))
-    raise RunFailed("the connection to the Dask scheduler was lost.")
-
-
-def _free_workers(client: Client, token: str) -> None:
-    """Tell batches that have begun to give up, since Dask cannot end them."""
-
-    def tell() -> None:
-        with contextlib.suppress(Exception):
-            client.run(stop_batches, token, on_error="ignore")
-
-    if client.status == "running":
-        messenger = threading.Thread(target=tell, daemon=True)  # a worker may never answer
-        messenger.start()
-        messenger.join(_PARTING_SECONDS)
-
-
-def run_on_cluster(backlog: Backlog, client: Client) -> None:
-    """Work through a backlog on however many workers the cluster has from moment to moment."""
-    counted_at = -math.inf
-
-    def count_workers() -> int:
-        nonlocal counted_at
-        if time.monotonic() - counted_at < _RECOUNT_SECONDS and client.status == "running":
-            return backlog.workers
-        counted_at = time.monotonic()
-        return max(1, _count_threads(client))
-
-    if not _count_threads(client):
-        note("Waiting for the cluster's first worker.")
-    submit = functools.partial(client.submit, pure=False)
-    try:
-        run_remotely(backlog, submit, count_workers, functools.partial(_free_workers, client))
-    except Exception:
-        _count_threads(client)  # a lost scheduler is the better explanation
-        raise

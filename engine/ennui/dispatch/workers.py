@@ -1,52 +1,156 @@
-"""Choosing the workers: how many, and whether they are threads, processes or a cluster's."""
+"""Giving batches to joblib, which runs them on threads, on processes or on a cluster."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator
+import importlib
+import multiprocessing
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from typing import Any, Self
+
+import joblib
+from ennui_kernels.compiler import wait_for_compiler
+from joblib.parallel import LokyBackend, SequentialBackend, get_active_backend
 
 from ennui import limits
-from ennui.dispatch.backlog import Backlog
-from ennui.dispatch.threads import run_on_threads
-from ennui.errors import BadInput
+from ennui.dispatch.backlog import Backlog, Tasks
+from ennui.dispatch.batch import Sender
+from ennui.dispatch.threads import TICK_SECONDS, in_background
+from ennui.errors import BadInput, note
 
-Workers = Callable[[Backlog], None]
-"""Does all tasks of a backlog, and then raises RunFailed if any of them failed."""
+_HANDOVER_SECONDS = 0.0002  # for a thread that has finished to tell joblib so
+_RECOUNT_SECONDS = 2.0
+_WORTH_PROCESSES_SECONDS = 0.3
+_IDLE_PROCESS_SECONDS = 30
 
 
 def default_worker_count(task_count: int, task_memory: float) -> int:
-    """Count the cores that this process may use, or the workers that its memory has room for."""
+    """Count the workers that `joblib.parallel_config` asks for, or else that there is room for."""
+    _, configured = get_active_backend()
+    if configured is not None:
+        return int(configured if configured > 0 else max(1, limits.cores() + 1 + configured))
     if task_count == 1:
         return 1
     by_memory = limits.memory() // (2 * task_memory + 1)
     return int(max(1, min(limits.cores(), by_memory)))
 
 
-@contextlib.contextmanager
-def start_workers(
-    count: int, scheduler: str | None = None, process_module: str | None = None
-) -> Iterator[Workers]:
-    """Provide `count` threads, or the workers of the Dask scheduler at an address.
+class Workers:
+    """A context in which tasks can be run: on `count` threads, unless something else is asked for.
 
-    Tasks that hold the GIL name the module of their code, and get processes in place of threads.
+    That is the Dask scheduler at an address, or the backend of `joblib.parallel_config`. Tasks that
+    hold the GIL name the module of their code, and get processes in place of threads.
     """
-    with contextlib.ExitStack() as stack:
-        run: Workers = functools.partial(run_on_threads, count=count)
-        if scheduler is not None:
+
+    def __init__(
+        self, count: int, scheduler: str | None = None, process_module: str | None = None
+    ) -> None:
+        self.count = count
+        self._scheduler = scheduler
+        self._process_module = process_module
+        self._backend: Any = None
+        self._sender: Sender | None = None
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        self._backend, _ = get_active_backend(prefer="threads")
+        is_configured = self._backend is get_active_backend(prefer="processes")[0]
+        # A child of `multiprocessing` may not start processes, or would wait for them as it exits.
+        may_start_processes = self.count > 1 and multiprocessing.parent_process() is None
+        if self._scheduler or type(self._backend).__name__ == "DaskDistributedBackend":
             try:
-                from ennui.dispatch.cluster import connected, run_on_cluster
+                from ennui.dispatch.cluster import dask_backend
             except ImportError:
                 advice = 'In Ennui\'s folder: pip install ".[cluster]"'
                 raise BadInput(f"--scheduler needs Dask. {advice}") from None
-            client = stack.enter_context(connected(scheduler))
-            run = functools.partial(run_on_cluster, client=client)
-        elif process_module and count > 1:
-            from ennui.dispatch.processes import Processes
+            connecting = dask_backend(self._scheduler or self._backend)
+            self._backend = self._cleanup.enter_context(connecting)
+        elif self._process_module and may_start_processes and not is_configured:
+            self._backend = SequentialBackend()
+            is_over = threading.Event()
+            self._cleanup.callback(is_over.set)
+            in_background(self._change_to_processes, is_over)
+        return self
 
-            run = Processes(count, process_module).run
+    def __exit__(self, *error: Any) -> None:
+        self._cleanup.__exit__(*error)
 
-        def work_through(backlog: Backlog) -> None:
-            if backlog.total:
-                run(backlog)
-            backlog.raise_failures()
+    def _change_to_processes(self, is_over: threading.Event) -> None:
+        """Start processes if the work lasts, and move it from this process once they are ready.
 
-        yield work_through
+        They take a second to start, which is longer than much work does.
+        """
+        is_over.wait(_WORTH_PROCESSES_SECONDS)
+        wait_for_compiler()  # or each process would compile the same code again
+        if is_over.is_set():
+            return
+        backend = LokyBackend(inner_max_num_threads=1, idle_worker_timeout=_IDLE_PROCESS_SECONDS)
+        imports = [joblib.delayed(_import)(self._process_module)] * self.count
+        _parallel(backend, self.count, return_as="list")(imports)
+        self._backend = backend
+        if self._sender:
+            self._sender.stop[0] = 1
+
+    def run(self, tasks: Tasks) -> None:
+        """Do all tasks, and then raise RunFailed if any of them failed.
+
+        One call of joblib usually does them all. Another follows if a worker died, if a batch gave
+        tasks back late, or if products came faster than they could be saved.
+        """
+        backlog = Backlog(tasks)
+        while not backlog.finished.is_set():
+            self._sender = sender = Sender(backlog.receive)
+            try:
+                self._call_joblib(backlog, sender)
+            except BrokenExecutor as error:
+                note("A worker died. The work that was under way is being done again.")
+                backlog.take_back_lost(f"its worker died. {str(error).splitlines()[0]}")
+            finally:
+                sender.stop[0] = 1
+        backlog.raise_failures()
+
+    def _call_joblib(self, backlog: Backlog, sender: Sender) -> None:
+        backend = self._backend
+        count = backend.effective_n_jobs(self.count)
+        # joblib reads up to two batches ahead for each worker. The other four await their saving.
+        most_under_way = 6 * count
+        return_as = "generator_unordered" if backend.supports_return_generator else "list"
+        batches = backlog.batches(sender, count, most_under_way)
+        reports = _parallel(backend, count, return_as)((batch, (), {}) for batch in batches)
+
+        counted_at = time.monotonic()
+        with _aborting_on_error(reports):
+            # joblib looks for results every 10 ms, which is longer than a small study takes.
+            if getattr(backend, "uses_threads", False) and count > 1:
+                backlog.finished.wait(TICK_SECONDS)
+                time.sleep(_HANDOVER_SECONDS)
+            for report in reports:
+                if report:
+                    backlog.receive(report)
+                if time.monotonic() - counted_at > _RECOUNT_SECONDS:
+                    counted_at = time.monotonic()
+                    if backend.effective_n_jobs(self.count) > 2 * count:  # a cluster has grown
+                        sender.stop[0] = 1
+
+
+def _parallel(backend: Any, count: int, return_as: str) -> Any:
+    # Without `max_nbytes`, large arrays would arrive read-only, and Numba would compile again.
+    return joblib.Parallel(
+        count, backend, return_as, batch_size=1, pre_dispatch=count + 1, max_nbytes=None
+    )
+
+
+@contextlib.contextmanager
+def _aborting_on_error(reports: Any) -> Iterator[None]:
+    """Pass an error on to joblib's generator, which then ends the batches that are under way."""
+    try:
+        yield
+    except BaseException as error:
+        if hasattr(reports, "throw"):
+            reports.throw(error)
+        raise
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)

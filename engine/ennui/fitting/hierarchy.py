@@ -20,7 +20,7 @@ from ennui_kernels.simd import LANES, vectors
 from scipy import special
 
 from ennui.arrays import Array
-from ennui.dispatch.threads import Product, in_order
+from ennui.dispatch.threads import Value, map_on_threads
 from ennui.fitting import mixture, sampling
 from ennui.fitting.effects import Term
 from ennui.fitting.sampling import Sample, from_logits, to_logits
@@ -107,8 +107,8 @@ class Hierarchy:
             np.asarray(own.log_prior).flat[:] = pool.prior.of_person(person).log_density(logits)
             self._draws.append(own)
 
-    def _by_person(self, work: Callable[[int], Product]) -> Iterator[Product]:
-        return in_order(work, len(self._draws), self._thread_count)
+    def _by_person(self, work: Callable[[int], Value]) -> Iterator[Value]:
+        return map_on_threads(work, range(len(self._draws)), self._thread_count)
 
     def parameters_at(self, points: Array) -> GroupDraws:
         """Map points of the standard normal to the group's parameters, under their priors."""

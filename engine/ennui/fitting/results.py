@@ -16,7 +16,7 @@ from ennui.declare.likelihood import Observed
 from ennui.declare.model import RESERVED
 from ennui.declare.output import Output
 from ennui.dispatch.progress import Progress
-from ennui.dispatch.workers import start_workers
+from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput
 from ennui.fitting import outputs
 from ennui.fitting.behaviour import STRETCHES, check_behaviour, meanings_of
@@ -39,8 +39,8 @@ from ennui.fitting.stages import (
 from ennui.running.batch import OnPart, worker_count
 from ennui.running.to_file import is_finished, write_result, writing
 from ennui.store.dataset import in_memory, load
-from ennui.store.folder import Folder
 from ennui.store.part import Part, this_provenance
+from ennui.store.study_folder import StudyFolder
 from ennui.study.study import Study
 
 Cases = list[list[Case]]
@@ -157,16 +157,16 @@ def _final_study(fit: Fit, purpose: str, labels: Variables) -> Study:
     return dataclasses.replace(study, extras=extras)
 
 
-def _folder_for(fit: Fit, final: Study, path: Path, overwrite: bool) -> Folder:
+def _folder_for(fit: Fit, final: Study, path: Path, overwrite: bool) -> StudyFolder:
     if path.resolve() in [file.resolve() for file in fit.data.table.files]:
         raise BadInput(f"{path} holds the data, so it cannot take the result.")
-    folder = Folder(path)
+    folder = StudyFolder(path)
     # --overwrite may be meant for the table of trials. The same fit need not be replaced.
     folder.overwrite = overwrite and (folder.has_work() or folder.is_in_the_way(final))
     return folder
 
 
-def _loaded(folder: Folder) -> xr.Dataset:
+def _loaded(folder: StudyFolder) -> xr.Dataset:
     with load(folder.name) as dataset:
         return dataset.load()
 
@@ -197,7 +197,7 @@ def run_stages(
         # BLAS's threads would spin on the other cores around each tiny product of the search.
         threadpool_limits(1, "blas"),
         # SciPy's optimisers hold the GIL, so processes do better than threads.
-        start_workers(count, where.scheduler, __name__ if can_travel else None) as workers,
+        Workers(count, where.scheduler, __name__ if can_travel else None) as workers,
         writing(final, folder) if folder else contextlib.nullcontext(),
     ):
         estimates, others = compute(Stages(fit, final, workers, count, where.progress, folder))

@@ -16,7 +16,8 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.calling import describe_failure
 from ennui.declare.output import Output
-from ennui.dispatch.backlog import Backlog, Batch, Failures
+from ennui.dispatch.backlog import Tasks
+from ennui.dispatch.batch import Failures, Step
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput
@@ -26,8 +27,8 @@ from ennui.fitting.reading import Fit
 from ennui.running.batch import OnPart
 from ennui.running.in_memory import Collector
 from ennui.running.to_file import save_missing_runs
-from ennui.store.folder import Folder
-from ennui.store.part import Part, this_provenance
+from ennui.store.part import Part, gathered, this_provenance
+from ennui.store.study_folder import StudyFolder
 from ennui.study.design import Axis, Design
 from ennui.study.study import Study, Variable
 
@@ -83,42 +84,33 @@ def as_study(
     )
 
 
-def _do_tasks(
+def _do_task(
     estimator: Estimator,
-    tasks: dict[int, tuple[Candidate, Case]],
+    number: int,
+    task: tuple[Candidate, Case],
     settings: Mapping[str, Any],
     outputs: list[Output],
     sizes: Mapping[str, int],
     stop: Array,
     pause: Array,
-) -> tuple[Part | None, Failures]:
-    """Do a batch of a stage's tasks, on whichever worker."""
-    done = {}
-    failures = {}
-    for number, (candidate, case) in tasks.items():
-        try:
-            done[number] = estimator(candidate, case, settings, stop)
-        except Exception as error:
-            if isinstance(error, BadInput) and not stop[0]:
-                raise
-            failures[number] = describe_failure(error)
-        if stop[0]:  # a kernel may have returned early, so whatever came of this task is void
-            done.pop(number, None)
-            failures.pop(number, None)
-            break
-        if pause[0]:
-            break
-    if not done:
-        return None, failures
+    failures: Failures,
+) -> Part | None:
+    """Do one of a stage's tasks, as a step of a batch."""
+    try:
+        found = estimator(*task, settings, stop)
+    except BadInput:
+        raise
+    except Exception as error:
+        failures[number] = describe_failure(error)
+        return None
     arrays = {}
     for output in outputs:
         # A candidate has no value of a parameter that is free only in another.
         absent = np.full(output.shape(sizes), output.fill)
         if output.dtype != "float64":
             absent = np.zeros_like(absent, output.dtype)
-        rows = [found.get(output.name, absent) for found in done.values()]
-        arrays[output.name] = np.array(rows, output.dtype)
-    return Part(np.array(list(done)), arrays, this_provenance()), failures
+        arrays[output.name] = np.array([found.get(output.name, absent)], output.dtype)
+    return Part(np.array([number]), arrays, this_provenance())
 
 
 class Stages:
@@ -131,7 +123,7 @@ class Stages:
         workers: Workers,
         thread_count: int,
         progress: Progress,
-        folder: Folder | None,
+        folder: StudyFolder | None,
     ) -> None:
         self.fit = fit
         self.final = final
@@ -175,25 +167,27 @@ class Stages:
         study = as_study(self.final.fit, stage, candidates, people, outputs, sizes)
         title = stage or ("the check" if settings["hierarchical"] else "each person")
 
-        def make_batch(numbers: Array) -> Batch:
-            chosen = {number: tasks[number] for number in numbers.tolist()}
-            return functools.partial(_do_tasks, estimator, chosen, settings, outputs, sizes)
+        def make_steps(numbers: Array) -> list[Step]:
+            return [
+                functools.partial(_do_task, estimator, each, tasks[each], settings, outputs, sizes)
+                for each in numbers.tolist()
+            ]
 
         def describe(number: int) -> str:
             labels = self.fit.data.labels
             return f"{tasks[number][0].name}, participant {labels[number % len(labels)]}"
 
         def compute(wanted: Array, on_part: OnPart) -> None:
-            backlog = Backlog(
+            described = Tasks(
                 wanted,
-                make_batch=make_batch,
-                on_product=on_part,
+                make_steps=make_steps,
+                on_products=lambda parts: on_part(gathered(parts, outputs)),
                 describe=describe,
                 progress=functools.partial(self._progress, stage=title),
                 costs=np.ones(1),
                 task_bytes=study.bytes_per_row,
             )
-            self._workers(backlog)
+            self._workers.run(described)
 
         collector = Collector(study)
         if self._folder:

@@ -18,7 +18,7 @@ from ennui.models import find_model
 from ennui.papers.citations import TAU
 from ennui.running.sources import prepare
 from ennui.running.to_file import run_study
-from ennui.store.folder import Folder
+from ennui.store.study_folder import StudyFolder
 from ennui.study.file import bundled_texts, read_toml
 from ennui.study.keys import Keys
 from ennui.study.study import Study
@@ -141,7 +141,7 @@ def run_experiments(
     anything else, nothing is run unless `overwrite` allows that file to be replaced.
     """
     studies = {folder / experiment.file: experiment.prepared() for experiment in planned}
-    in_the_way = {path for path, study in studies.items() if Folder(path).is_in_the_way(study)}
+    in_the_way = {path for path, study in studies.items() if StudyFolder(path).is_in_the_way(study)}
     if in_the_way and not overwrite:
         raise BadInput(
             f"{min(in_the_way)} holds something else, or is damaged. Move it, choose another "

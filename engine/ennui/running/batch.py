@@ -7,9 +7,9 @@ import numpy as np
 
 from ennui import limits
 from ennui.arrays import Array
-from ennui.declare.output import Output
 from ennui.declare.parameter import Parameter, checked_value
-from ennui.dispatch.backlog import Backlog, Batch, Failures
+from ennui.dispatch.backlog import Tasks
+from ennui.dispatch.batch import Step
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import default_worker_count
 from ennui.errors import BadInput
@@ -19,7 +19,6 @@ from ennui.store.part import Part, gathered
 from ennui.study.study import Study
 
 OnPart = Callable[[Part], None]
-_Compute = Callable[[Call, Array, Array, Failures], Part | None]
 
 _WORKERS = Parameter("workers", 1, ge=1, le=limits.WORKERS)
 _AUDITED_RUNS = 16  # from this size of a batch on, repeating one run costs little
@@ -57,18 +56,18 @@ def rows_at_once(study: Study) -> int:
     return lanes
 
 
-def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress) -> Backlog:
-    """Make the backlog of the rows that `wanted` marks. Each finished part goes to `on_part`."""
+def tasks_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress) -> Tasks:
+    """Describe the rows that `wanted` marks as tasks. Each finished part goes to `on_part`."""
     design = study.design
     wanted_runs = design.count_runs(wanted)
     longest_audited = 0
 
-    def make_audited_batch(numbers: Array) -> Batch:
+    def make_audited_steps(numbers: Array) -> list[Step]:
         nonlocal longest_audited
         runs = len(numbers) * (design.pool or 1)
         is_audited = runs >= _AUDITED_RUNS or runs > longest_audited
         longest_audited = max(longest_audited, runs)
-        return make_batch(study, numbers, is_audited and study.model.has_own_kernel)
+        return make_steps(study, numbers, is_audited and study.model.has_own_kernel)
 
     def describe(number: int) -> str:
         row = np.array(number)
@@ -78,22 +77,22 @@ def backlog_of(study: Study, wanted: Array, on_part: OnPart, progress: Progress)
     def progress_in_runs(done: int, total: int, stage: str = "") -> None:
         progress(done * wanted_runs // total, wanted_runs, stage)
 
-    return Backlog(
+    return Tasks(
         wanted,
-        make_batch=make_audited_batch,
-        on_product=on_part,
+        make_steps=make_audited_steps,
+        on_products=lambda parts: on_part(gathered(parts, study.stored_outputs)),
         describe=describe,
         progress=progress_in_runs,
         costs=study.costs,
         task_bytes=bytes_in_batch(study),
         lanes=rows_at_once(study),
         kinds=study.shape_of_point,
-        tasks_are="pools" if design.pool else "runs",
+        plural="pools" if design.pool else "runs",
     )
 
 
 def _by_sizes(study: Study, numbers: Array) -> list[Array]:
-    """Part some rows into groups of equal sizes, each in order of shape."""
+    """Group rows by the sizes of their outputs, and sort each group by shape."""
     if len(study.shapes) == 1:
         return [numbers]
     shapes = study.shape_of_point[study.design.points_of(numbers)]
@@ -102,8 +101,8 @@ def _by_sizes(study: Study, numbers: Array) -> list[Array]:
     return np.split(numbers[order], np.flatnonzero(np.diff(size_groups[order])) + 1)
 
 
-def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
-    """Make the batch of some rows, with a call for each set of sizes among them."""
+def make_steps(study: Study, numbers: Array, is_audited: bool = False) -> list[Step]:
+    """Make the steps that compute some rows: one for each set of sizes among them."""
     design = study.design
     groups = _by_sizes(study, numbers)
     largest = max(groups, key=len)
@@ -127,19 +126,4 @@ def make_batch(study: Study, numbers: Array, is_audited: bool = False) -> Batch:
         )
         calls.append(call)
     compute = compute_pools if design.pool else compute_call
-    return functools.partial(_compute_batch, compute, calls, study.stored_outputs)
-
-
-def _compute_batch(
-    compute: _Compute, calls: list[Call], stored: list[Output], stop: Array, pause: Array
-) -> tuple[Part | None, Failures]:
-    parts = []
-    failures: Failures = {}
-    for call in calls:
-        if part := compute(call, stop, pause, failures):
-            parts.append(part)
-        if stop[0]:
-            return None, {}
-        if pause[0]:
-            break
-    return gathered(parts, stored) if parts else None, failures
+    return [functools.partial(compute, call) for call in calls]

@@ -14,7 +14,7 @@ from ennui.declare.calling import call_kernel, describe_failure
 from ennui.declare.model import Model
 from ennui.declare.output import EVENT_COUNT, STATUS, Output
 from ennui.declare.parameter import Columns, Shape
-from ennui.dispatch.backlog import Failures
+from ennui.dispatch.batch import Failures
 from ennui.errors import BadInput
 from ennui.store.part import Part, this_provenance
 from ennui.study.design import at_points
@@ -108,7 +108,9 @@ def compute_call(call: Call, stop: Array, pause: Array, failures: Failures) -> P
     while to_do and not stop[0]:
         rows = to_do.popleft()
         try:
-            logs.append(_call_on(call, rows, arrays, stop, pause))
+            arguments = _arguments(call, rows, arrays, stop, pause)
+            returned = call_kernel(call.model, call.model.kernel, arguments)
+            logs.append(_take_returned(returned, rows, arrays))
         except BadInput:
             raise
         except Exception as error:
@@ -218,23 +220,24 @@ def _allocate(call: Call) -> dict[str, Array]:
     return arrays
 
 
-def _call_on(
+def _arguments(
     call: Call, rows: slice, arrays: dict[str, Array], stop: Array, pause: Array
-) -> dict[str, Array]:
-    """Let the kernel fill some rows of the arrays, and give the columns of its log of events.
-
-    A kernel returns those columns by name. It may return any other output in the same way.
-    """
+) -> dict[str, Any]:
+    """Choose the arguments with which the kernel fills some rows of the arrays."""
     documents = call.documents[call.shape_of_run[rows.start]]
     offered = {"stop": stop, "pause": pause, **documents}
     for name, value in (call.inputs | arrays).items():
         offered[name] = value[rows] if isinstance(value, np.ndarray) else value
     pause[1] = 0
-    arguments = {name: offered[name] for name in call.model.arguments}
-    returned = call_kernel(call.model, call.model.kernel, arguments)
+    return {name: offered[name] for name in call.model.arguments}
+
+
+def _take_returned(returned: Any, rows: slice, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Copy the outputs that a kernel returned by name, and return the columns of its event log."""
     log = dict(returned) if isinstance(returned, Mapping) else {}
     for name in log.keys() & arrays.keys():
-        offered[name][:] = log.pop(name)[: len(offered[name])]
+        target = arrays[name][rows]
+        target[:] = log.pop(name)[: len(target)]
     return log
 
 
@@ -282,12 +285,14 @@ def _in_declared_type(model: Model, output: Output, values: Array, flagged: Arra
 
 
 def _audit(call: Call, row: int, arrays: dict[str, Array], stop: Array) -> None:
-    """Refuse a kernel if a run, which had others before it, comes out otherwise alone."""
+    """Raise an error if a run's result depends on the earlier runs in its batch."""
     from ennui.declare.reads import NOT_REPEATABLE
 
     again = _allocate(call)
+    alone = slice(row, row + 1)
+    arguments = _arguments(call, alone, again, stop, np.zeros(2, np.int64))
     try:
-        _call_on(call, slice(row, row + 1), again, stop, np.zeros(2, np.int64))
+        _take_returned(call_kernel(call.model, call.model.kernel, arguments), alone, again)
     except Exception:  # it did not fail among the others, so its numbers there stand
         return
     for name, values in arrays.items():

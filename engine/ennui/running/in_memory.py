@@ -15,10 +15,10 @@ from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.declare.output import EVENT_COUNT, STATUS
 from ennui.dispatch.progress import logging_progress
-from ennui.dispatch.workers import start_workers
+from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput, RunFailed
 from ennui.models import find_model
-from ennui.running.batch import backlog_of, worker_count
+from ennui.running.batch import tasks_of, worker_count
 from ennui.running.sources import study_of
 from ennui.store.dataset import in_memory
 from ennui.store.part import Part, event_rows, put_runs, this_provenance
@@ -73,7 +73,8 @@ def simulate(
     paired
         Give every condition the same streams.
     workers
-        Threads. By default the cores that may be used.
+        By default the cores that may be used. They are threads, unless `joblib.parallel_config`
+        chooses another backend.
     **params
         The model's parameters.
 
@@ -116,13 +117,13 @@ def simulate(
 
 
 def compute_arrays(study: Study, workers: int | None = None) -> dict[str, Array]:
-    """Compute all runs of a study on threads, and give each output with a row for each run."""
+    """Compute all runs of a study, and return each output with a row for each run."""
     row_count = study.design.row_count
     count = worker_count(workers, row_count, study.run_memory)
     collector = Collector(study)
     progress = logging_progress(study.model_name)
-    with start_workers(count) as work_through:
-        work_through(backlog_of(study, np.ones(row_count, bool), collector.add, progress))
+    with Workers(count) as started:
+        started.run(tasks_of(study, np.ones(row_count, bool), collector.add, progress))
     return collector.arrays()
 
 

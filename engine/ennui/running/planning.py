@@ -1,8 +1,10 @@
-"""What a study will cost, from a short trial of computing it, and one of storing it."""
+"""What a study will cost, from a short trial of its runs and of the disk."""
 
+import io
 import math
 import os
 import shutil
+import statistics
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -17,15 +19,19 @@ from ennui.declare.output import outcomes_among
 from ennui.dispatch.backlog import BATCH_BYTES
 from ennui.dispatch.progress import duration
 from ennui.running.batch import rows_at_once, worker_count
-from ennui.running.rehearsal import Storing, try_storing
 from ennui.running.sources import Source, prepare
 from ennui.running.trial import try_computing
-from ennui.store.layout import new_file, reserve_outputs
+from ennui.store import clocks
+from ennui.store.layout import new_file
 from ennui.study.pools import ENOUGH_POOLS
 from ennui.study.study import Study
 
 _LARGE_FILE_BYTES = 100_000_000
 _LONG_POOL_SECONDS = 120
+_DISK_TRIAL_BYTES = 4_000_000
+_DISK_TRIALS = 3
+_ROW_SECONDS = 1e-6  # of storing a row besides its bytes: its id, its labels and its summary
+_OUTPUT_HEADER_BYTES = 700  # HDF5's description of one variable
 _POINT_BYTES = 100  # its id and its streams' key, and the arrays that those are computed in
 
 
@@ -89,16 +95,13 @@ def plan(
     resting_memory = psutil.Process().memory_info().rss
     event_bytes = design.run_count * computing.events_per_run * ready.bytes_per_event
     data_bytes = design.row_count * ready.bytes_per_row + event_bytes
-    storing = Storing(0, 0, 0)
-    if computing.part:
-        storing = try_storing(ready, computing.part, data_bytes, folder, cores)
 
     longest_seconds = _longest_task(ready) * computing.seconds_per_run
     computing_seconds = _runs_of_busiest(ready, cores) * computing.seconds_per_run
     computing_seconds = max(computing_seconds, longest_seconds)
-    storing_seconds = _added_by(storing, computing_seconds, cores)
+    storing_seconds = _storing_seconds(ready, data_bytes, folder)
 
-    file_bytes = int(_header_bytes(ready, folder) + data_bytes)
+    file_bytes = int(_header_bytes(ready) + data_bytes)
     free_bytes = shutil.disk_usage(folder).free
     is_disk_the_cost = file_bytes > _LARGE_FILE_BYTES and storing_seconds > computing_seconds / 2
     advice = ""
@@ -161,14 +164,27 @@ def _longest_task(study: Study) -> float:
     return float(runs * study.costs.max() / study.costs.mean())
 
 
-def _added_by(storing: Storing, computing_seconds: float, workers: int) -> float:
-    """Find the seconds that storing adds to computing.
+def _storing_seconds(study: Study, data_bytes: float, folder: Path) -> float:
+    """Estimate what storing adds to computing. Each byte is written to a part, and then again."""
+    try:
+        seconds_per_byte = _time_disk(folder)
+    except OSError:  # the folder is read-only or full, so the study will be run elsewhere
+        seconds_per_byte = _time_disk(None)
+    return 2 * data_bytes * seconds_per_byte + study.design.row_count * _ROW_SECONDS
 
-    A worker that saves a part uses its core, or waits for the disk while the others go on. Even so,
-    all cannot finish before the disk has taken every part.
-    """
-    in_workers = max(storing.saving_cpu, storing.saving) / workers
-    return max(in_workers, storing.saving - computing_seconds) + storing.joining
+
+def _time_disk(folder: Path | None) -> float:
+    """Find the seconds that writing a byte takes in a folder, or in the system's temporary one."""
+    content = os.urandom(_DISK_TRIAL_BYTES)  # which no file system can compress
+    times = []
+    with tempfile.TemporaryFile(dir=folder) as stream:  # it goes even if this process is killed
+        for _ in range(_DISK_TRIALS):
+            began = time.perf_counter()
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+            times.append(time.perf_counter() - began)
+    return statistics.median(times) / len(content)
 
 
 def _added_memory(study: Study, workers: int) -> float:
@@ -185,9 +201,10 @@ def _added_memory(study: Study, workers: int) -> float:
     return in_workers + read_back + summary + marks
 
 
-def _header_bytes(study: Study, folder: Path) -> int:
-    """Measure what the result file takes besides its outputs."""
-    with tempfile.TemporaryFile(dir=folder) as stream:
-        with new_file(stream, study, {}) as file:
-            reserve_outputs(file, study, 0)
-        return stream.seek(0, os.SEEK_END) - study.design.row_count * study.bytes_per_row
+def _header_bytes(study: Study) -> int:
+    """Estimate what the result file takes besides its outputs' numbers."""
+    stream = io.BytesIO()
+    with new_file(stream, study, {}):
+        pass
+    clock_bytes = sum(8 * clocks.size_of(study, clock) for clock in study.clocks)
+    return len(stream.getbuffer()) + clock_bytes + _OUTPUT_HEADER_BYTES * len(study.stored_outputs)

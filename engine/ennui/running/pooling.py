@@ -8,7 +8,7 @@ from ennui_kernels.pooling import Sums, add_runs
 
 from ennui.arrays import Array
 from ennui.declare.output import INTEGRATION_ERROR, STATUS, output_bytes
-from ennui.dispatch.backlog import Failures
+from ennui.dispatch.batch import Failures
 from ennui.running.call import Call, compute_call
 from ennui.store.part import Part, this_provenance
 from ennui.study.pools import COUNT, RUNS, RUNS_BY_STATUS, SD, WORST_ERROR

@@ -12,24 +12,22 @@ from ennui import limits
 from ennui.analysis.summaries import summarise
 from ennui.arrays import Array
 from ennui.dispatch.progress import Progress, logging_progress
-from ennui.dispatch.threads import on_threads
-from ennui.dispatch.workers import start_workers
+from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput, RunFailed, note
-from ennui.running.batch import OnPart, backlog_of, worker_count
+from ennui.running.batch import OnPart, tasks_of, worker_count
 from ennui.running.sources import Source, prepare
 from ennui.running.trial import events_per_run
-from ennui.store.folder import Folder, identical
 from ennui.store.inventory import Inventory
 from ennui.store.join import MissingRuns, join
 from ennui.store.result import stored_study, verify
 from ennui.store.shards import Shard, unfinished_shards
+from ennui.store.study_folder import StudyFolder, identical
 from ennui.study.compare import aligned_with, difference
 from ennui.study.study import Study
 
 Compute = Callable[[Array, OnPart], None]
 """Computes the runs that a mask marks, and gives each finished part to a function."""
 
-_GO_ON = "Finished runs are kept, and the same command goes on from them."
 _JOIN_ATTEMPTS = 3
 _RUNS_WORTH_A_TRIAL = 1000  # to see how much disk their events will take
 
@@ -58,7 +56,8 @@ def run(
     seeds, pool, settings, model
         In place of the study's own, as --seeds, --pool, --set and --model.
     workers
-        Threads. By default the cores that may be used.
+        By default the cores that may be used. They are threads, unless `joblib.parallel_config`
+        chooses another backend.
     overwrite
         Replace a file that holds another study.
     shard, scheduler
@@ -90,23 +89,27 @@ def run_study(
     scheduler: str | None = None,
 ) -> None:
     """Compute the runs that `path` and its folder of parts lack, and join them into that file."""
-    folder = Folder(path, None if shard is None else Shard.parse(shard), overwrite)
+    folder = StudyFolder(path, None if shard is None else Shard.parse(shard), overwrite)
     study = _aligned_with_stored(study, folder)
     if is_finished(study, folder):
         return
     count = worker_count(workers, study.design.row_count, study.run_memory)
-    with start_workers(count, scheduler) as work_through, writing(study, folder):
+    with Workers(count, scheduler) as started, writing(study, folder):
+        for _ in range(_JOIN_ATTEMPTS):
+            inventory = Inventory(study, folder, folder.result_to_extend(study))
+            wanted = _missing_runs(inventory)
+            with inventory.saving() as save:
+                started.run(tasks_of(study, wanted, save, progress))
+            if folder.shard:
+                return
+            with contextlib.suppress(MissingRuns):  # a part was damaged, so compute it again
+                join(inventory, count)
+                folder.clear()
+                return
+    raise RunFailed(f"the parts in {folder.path} keep being damaged. Check the disk.")
 
-        def compute(wanted: Array, on_part: OnPart) -> None:
-            work_through(backlog_of(study, wanted, on_part, progress))
 
-        if folder.shard:
-            save_missing_runs(study, folder, compute, folder.result_to_extend(study))
-        else:
-            write_result(study, folder, compute, count)
-
-
-def _aligned_with_stored(study: Study, folder: Folder) -> Study:
+def _aligned_with_stored(study: Study, folder: StudyFolder) -> Study:
     """Take over the stored values that differ from the study's only past their twelfth digit."""
     manifest = folder.manifest()
     for stored in (manifest.study if manifest else None, folder.finished_study()):
@@ -117,7 +120,7 @@ def _aligned_with_stored(study: Study, folder: Folder) -> Study:
     return study
 
 
-def is_finished(study: Study, folder: Folder) -> bool:
+def is_finished(study: Study, folder: StudyFolder) -> bool:
     """Tell whether the file is this study's whole result already. Refuse it if it is another's."""
     if not folder.earlier_result(study) or not identical(stored_study(folder.result), study):
         return False
@@ -125,38 +128,32 @@ def is_finished(study: Study, folder: Folder) -> bool:
     if manifest and identical(manifest.study, study):
         return False  # it is being computed anew
     verify(folder.result)
+    folder.remove_if_abandoned()
     if manifest:
         note(f"{folder.name} is finished. Another study was begun over it. {folder.how_to_drop}")
     return True
 
 
 @contextlib.contextmanager
-def _explaining_disk_errors(folder: Folder) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        reason = f"cannot write {folder.name}: {error.strerror or error}."
-        if not folder.path.is_dir():
-            raise BadInput(reason) from None
-        raise RunFailed(f"{reason} {_GO_ON}") from None
-
-
-@contextlib.contextmanager
-def writing(study: Study, folder: Folder) -> Iterator[None]:
+def writing(study: Study, folder: StudyFolder) -> Iterator[None]:
     """Hold the folder for a study. What can be refused beforehand is, before the folder is made."""
     folder.result_to_extend(study)
     if not folder.has_work():
         shares = folder.shard.of if folder.shard else 1
         size = study.design.row_count * study.bytes_per_row / shares
         limits.require_disk(folder.name, size, study.how_to_shrink)
-    with _explaining_disk_errors(folder), folder.locked(study):
+    with folder.locked_for(study):
         yield
 
 
-def _require_disk(inventory: Inventory, missing: int) -> None:
-    """Require room for the parts that are to come and, beside them, for the joined file."""
+def _missing_runs(inventory: Inventory) -> Array:
+    """Mark the rows to compute, and require room for their parts and for the joined file."""
     study = inventory.study
     folder = inventory.folder
+    wanted = ~inventory.is_done
+    if folder.shard:
+        wanted &= folder.shard.mask(study.design)
+    missing = int(np.count_nonzero(wanted))
     size = missing * study.bytes_per_row
     if not folder.shard:
         size += inventory.file_bytes
@@ -165,33 +162,27 @@ def _require_disk(inventory: Inventory, missing: int) -> None:
         events = missing * events_per_run(study) * study.bytes_per_event
         copies = 1 if folder.shard else 2
         limits.require_disk(folder.name, size + copies * events, study.how_to_shrink)
+    return wanted
 
 
 def save_missing_runs(
-    study: Study, folder: Folder, compute: Compute, earlier: Path | None = None
+    study: Study, folder: StudyFolder, compute: Compute, earlier: Path | None = None
 ) -> Inventory:
     """Compute the runs that neither the parts nor an earlier result have, and save them."""
     inventory = Inventory(study, folder, earlier)
-    wanted = ~inventory.is_done
-    if folder.shard:
-        wanted &= folder.shard.mask(study.design)
-    _require_disk(inventory, int(np.count_nonzero(wanted)))
-    try:
-        with inventory.saving() as save:
-            compute(wanted, save)
-    except RunFailed as error:
-        raise RunFailed(f"{error} {_GO_ON}") from None
+    wanted = _missing_runs(inventory)
+    with inventory.saving() as save:
+        compute(wanted, save)
     return inventory
 
 
-def write_result(study: Study, folder: Folder, compute: Compute, threads: int) -> None:
+def write_result(study: Study, folder: StudyFolder, compute: Compute, threads: int) -> None:
     """Compute the missing runs, join all into the result file, and remove the folder."""
     earlier = folder.result_to_extend(study)  # another writer may have ended since the last look
     for _ in range(_JOIN_ATTEMPTS):
         inventory = save_missing_runs(study, folder, compute, earlier)
-        folder.result_to_extend(study)  # someone may have added to it meanwhile
         try:
-            join(inventory, on_threads, threads)
+            join(inventory, threads)
         except MissingRuns:
             continue
         folder.clear()
@@ -216,11 +207,12 @@ def merge(path: str | Path) -> Path:
     >>> shards = [ennui.run("boredom", "b.h5", seeds=4, shard=f"{i}/2") for i in range(2)]
     >>> path = ennui.merge("b.h5")
     """
-    folder = Folder(Path(path))
+    folder = StudyFolder(Path(path))
     if not folder.manifest():
         _require_merged(folder)
+        folder.remove_if_abandoned()
         return Path(path)
-    with _explaining_disk_errors(folder), folder.locked():
+    with folder.locked():
         if manifest := folder.manifest():  # another merge may have ended since the last look
             folder.overwrite = manifest.overwrite
             _join_shards(manifest.study, manifest.shards, folder)
@@ -228,7 +220,7 @@ def merge(path: str | Path) -> Path:
     return Path(path)
 
 
-def _require_merged(folder: Folder) -> None:
+def _require_merged(folder: StudyFolder) -> None:
     """With no manifest there is nothing to merge, which is fine only if the result is whole."""
     if folder.has_parts():
         raise BadInput(
@@ -241,7 +233,7 @@ def _require_merged(folder: Folder) -> None:
     verify(folder.result)
 
 
-def _join_shards(study: Study, shards: int, folder: Folder) -> None:
+def _join_shards(study: Study, shards: int, folder: StudyFolder) -> None:
     """Join the parts of a study that was run in so many shards, or say which of them lack runs."""
     if study.fit:
         raise BadInput(f"{folder.name} is an unfinished fit. Run the fit again.")
@@ -259,6 +251,6 @@ def _join_shards(study: Study, shards: int, folder: Folder) -> None:
         raise BadInput(f"{lack} {advice} {folder.how_to_drop}")
     limits.require_disk(folder.result, inventory.file_bytes)
     try:
-        join(inventory, on_threads, limits.cores())
+        join(inventory, limits.cores())
     except MissingRuns:
         raise RunFailed("a part changed during the merge. Merge again.") from None

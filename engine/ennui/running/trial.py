@@ -3,19 +3,20 @@
 import dataclasses
 import math
 import time
-from typing import NamedTuple
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 import numpy as np
 from ennui_kernels.compiler import wait_for_compiler
 
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT
-from ennui.dispatch.backlog import Backlog, Batch, Failures
-from ennui.dispatch.threads import TICK_SECONDS, run_on_threads
+from ennui.dispatch.backlog import BATCH_BYTES
+from ennui.dispatch.batch import Failures
+from ennui.dispatch.threads import TICK_SECONDS, ends_within, in_background, map_on_threads
 from ennui.errors import RunFailed
-from ennui.running.batch import bytes_in_batch, make_batch, rows_at_once
+from ennui.running.batch import bytes_in_batch, make_steps, rows_at_once
 from ennui.store.part import Part
-from ennui.study.identity import position_finder
 from ennui.study.pools import in_pools
 from ennui.study.study import Study
 
@@ -36,7 +37,6 @@ class Computing(NamedTuple):
     loading_seconds: float  # that the model took before its first run in this process
     trial_runs: int
     is_lower_bound: bool  # some runs were too long to wait for
-    part: Part | None  # one that the trial made
 
 
 def try_computing(study: Study, workers: int) -> Computing:
@@ -68,25 +68,23 @@ def _with_pool(study: Study, pool: int) -> Study:
     return dataclasses.replace(study, design=in_pools(design, seeds, pool))
 
 
-class _Measure(NamedTuple):
-    """What some runs took."""
-
-    cost: float  # as the model estimates it
-    seconds: float
-    events: float
-
-
-def _scattered_rows(study: Study, most: int) -> Array:
-    """List rows, in whole vectors, in an order whose every beginning covers the study evenly."""
+def _scattered_vectors(study: Study, most_rows: int) -> Array:
+    """List the first row of each vector, so that any beginning of the list covers the study."""
     lanes = rows_at_once(study)
-    row_count = study.design.row_count
-    vectors = math.ceil(row_count / lanes)
+    vectors = math.ceil(study.design.row_count / lanes)
     stride = round(_GOLDEN * vectors)
     while math.gcd(stride, vectors) != 1:  # so that no vector comes twice
         stride += 1
-    firsts = np.arange(min(vectors, most // lanes)) * stride % vectors * lanes
-    numbers = (firsts[:, None] + np.arange(lanes)).ravel()
-    return np.asarray(numbers[numbers < row_count])
+    return np.arange(min(vectors, most_rows // lanes)) * stride % vectors * lanes
+
+
+class _Measure(NamedTuple):
+    """What some runs took."""
+
+    runs: int
+    cost: float  # as the model estimates it
+    seconds: float
+    events: float
 
 
 class _Trial:
@@ -95,90 +93,80 @@ class _Trial:
     def __init__(self, study: Study, seconds: float) -> None:
         self._study = study
         self._seconds = seconds
-        # The backlog's tasks are positions in this list.
-        self._rows = _scattered_rows(study, int(_ROWS_A_SECOND * seconds))
-        self._run_count = 0
-        self._last_part: Part | None = None
-        self._first_seconds = 0.0  # of the first batch, with loading the model
-        self._waited = 0.0  # a clock that stands still while anything is compiled
+        self._stop = np.zeros(1, np.uint8)
         self._measures: list[_Measure] = []
-        self._first_measures: list[_Measure] = []  # of batches that may have loaded the model
-        self._under_way: dict[int, tuple[Array, float]] = {}  # their rows, and when they began
-        points = study.design.points_of(self._rows)
-        self._backlog = Backlog(
-            np.ones(len(self._rows), bool),
-            make_batch=self._timed_batch,
-            on_product=self._end_if_enough,
-            describe=str,
-            progress=lambda done, total, stage="": None,
-            costs=study.costs[points],
-            task_bytes=bytes_in_batch(study),
-            lanes=rows_at_once(study),
-            kinds=study.shape_of_point[points],
-            batch_seconds=seconds / 3,
-        )
+        self._under_way: dict[int, tuple[float, float]] = {}  # each batch's cost, and its start
+        self._waited = 0.0  # a clock that stands still while anything is compiled
 
     def run(self, workers: int) -> Computing:
         """Run the trial, and scale what it took to the study's mean run."""
-        run_on_threads(self._backlog, workers, until=self._is_out_of_patience)
-        unfinished = [
-            _Measure(self._cost_of(rows), self._waited - began, 0)
-            for rows, began in list(self._under_way.values())
-        ]
-        cost, seconds, events = np.sum(self._measures + unfinished or self._first_measures, axis=0)
+        vectors = _scattered_vectors(self._study, int(_ROWS_A_SECOND * self._seconds))
+        shares = [vectors[worker::workers] for worker in range(workers)]
+        first = None
+        try:
+            # The first batch loads the model, and so it is computed again with the others.
+            if self._ends_in_time(in_background(self._compute, vectors[:1])):
+                first = self._measures.pop()
+                all_shares = map_on_threads(self._compute_share, shares, workers)
+                self._ends_in_time(in_background(list, all_shares))
+            unfinished = [
+                _Measure(0, cost, self._waited - began, 0)
+                for cost, began in list(self._under_way.values())
+            ]
+            runs, cost, seconds, events = np.sum(self._measures + unfinished, axis=0)
+        finally:
+            self._stop[0] = 1
         scale = self._study.costs.mean() / cost
-        first_cost = self._cost_of(self._rows[: rows_at_once(self._study)])
-        loading_seconds = self._first_seconds - first_cost * seconds / cost
+        loading_seconds = first.seconds - first.cost * seconds / cost if first else 0
         return Computing(
             seconds_per_run=float(scale * seconds),
             events_per_run=float(scale * events),
             loading_seconds=float(np.clip(loading_seconds, 0, _LONGEST_LOADING_SECONDS)),
-            trial_runs=self._run_count,
+            trial_runs=int(runs),
             is_lower_bound=bool(unfinished),
-            part=self._last_part,
         )
 
-    def _cost_of(self, rows: Array) -> float:
-        design = self._study.design
-        return float((self._study.costs[design.points_of(rows)] * design.runs_in(rows)).sum())
+    def _ends_in_time(self, work: Future[Any]) -> bool:
+        """Wait some seconds for work to end, not counting the time of compiling."""
+        deadline = self._waited + _PATIENCE_SECONDS
+        while not ends_within(work, TICK_SECONDS):
+            wait_for_compiler()
+            self._waited += TICK_SECONDS
+            if self._waited >= deadline:
+                return False
+        work.result()
+        return True
 
-    def _is_out_of_patience(self) -> bool:
-        wait_for_compiler()
-        self._waited += TICK_SECONDS
-        return self._waited >= _PATIENCE_SECONDS
+    def _compute_share(self, vectors: Array) -> None:
+        """Compute vectors in ever larger batches, until the time is up or none is left."""
+        most = max(1, BATCH_BYTES // (bytes_in_batch(self._study) * rows_at_once(self._study)))
+        deadline = time.perf_counter() + self._seconds
+        size = 1
+        while len(vectors) and time.perf_counter() < deadline and not self._stop[0]:
+            seconds = self._compute(vectors[:size])
+            vectors = vectors[size:]
+            if seconds < self._seconds / 6:
+                size = min(2 * size, most)
 
-    def _end_if_enough(self, part: Part) -> None:
-        if sum(each.seconds for each in self._measures) >= self._seconds * self._backlog.workers:
-            self._backlog.drop_waiting()
-
-    def _timed_batch(self, tasks: Array) -> Batch:
-        """Make the batch of these rows of the trial, such that it notes what it took."""
-        rows = self._rows[tasks]
-
-        def timed(stop: Array, pause: Array) -> tuple[Part | None, Failures]:
-            is_first = self._last_part is None
-            began = time.perf_counter()
-            waited_before = self._waited
-            self._under_way[tasks[0]] = rows, waited_before
-            part, failures = make_batch(self._study, rows)(stop, pause)
-            if failures:
-                raise RunFailed(f"a trial run failed: {next(iter(failures.values()))}")
-            if not isinstance(part, Part):
-                return None, {}
-            seconds = time.perf_counter() - began
-            if is_first:
-                self._first_seconds = self._first_seconds or seconds
-                seconds = min(seconds, self._waited - waited_before + TICK_SECONDS)
-            events = np.sum(part.arrays.get(EVENT_COUNT.name, 0))
-            measure = _Measure(self._cost_of(part.numbers), seconds, events)
-            # Loading the model would outweigh a short first batch, but not a long one.
-            if is_first and seconds < _TRIAL_SECONDS:
-                self._first_measures.append(measure)
-            else:
-                self._measures.append(measure)
-            self._run_count += int(self._study.design.runs_in(part.numbers).sum())
-            self._last_part = part
-            del self._under_way[tasks[0]]
-            return dataclasses.replace(part, numbers=tasks[position_finder(rows)(part.numbers)]), {}
-
-        return timed
+    def _compute(self, vectors: Array) -> float:
+        """Compute the vectors that begin at some rows, note what that took, and return its time."""
+        study = self._study
+        design = study.design
+        rows = (vectors[:, None] + np.arange(rows_at_once(study))).ravel()
+        rows = rows[rows < design.row_count]
+        runs = design.runs_in(rows)
+        cost = float((study.costs[design.points_of(rows)] * runs).sum())
+        self._under_way[rows[0]] = cost, self._waited
+        began = time.perf_counter()
+        events = 0
+        failures: Failures = {}
+        for step in make_steps(study, rows):
+            part = step(self._stop, np.zeros(2, np.int64), failures)
+            if isinstance(part, Part):
+                events += int(np.sum(part.arrays.get(EVENT_COUNT.name, 0)))
+        if failures:
+            raise RunFailed(f"a trial run failed: {next(iter(failures.values()))}")
+        seconds = time.perf_counter() - began
+        self._measures.append(_Measure(int(runs.sum()), cost, seconds, events))
+        del self._under_way[rows[0]]
+        return seconds

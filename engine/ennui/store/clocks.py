@@ -47,6 +47,12 @@ def dims_of(study: Study, clock: Clock) -> tuple[str, ...]:
     return (*dims, clock.dim)
 
 
+def size_of(study: Study, clock: Clock) -> int:
+    """Count the numbers in a clock's coordinate."""
+    _, durations = _durations(study, clock)
+    return int(np.size(durations)) * study.sizes[clock.dim]
+
+
 def variable_of(study: Study, clock: Clock) -> Variable:
     """Compute a clock's coordinate."""
     dims, durations = _durations(study, clock)

@@ -1,6 +1,8 @@
 """Results as xarray datasets: from a file, or from a study that was run in memory."""
 
 import functools
+import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,9 +24,9 @@ from ennui.store.part import Provenance
 from ennui.store.result import (
     CHECKSUMS,
     DAMAGE,
-    DRIVER,
     check_numbers,
     damaged,
+    open_hdf5,
     open_result,
     unchecked_segments,
 )
@@ -35,6 +37,10 @@ Result = xr.Dataset | str | Path
 FLAGGED_IN_STUDY = "flagged_in_study"
 """The attribute of a pooled output that counts the study's flagged runs, if it has any."""
 _LONGEST_CACHED_INDEX = 10_000
+# A file that is held open stays readable after an extension has replaced it. But Windows cannot
+# replace a file that is open, so there it is opened for each read.
+_HOLDS_FILES = os.name != "nt"
+_READING = threading.Lock()  # so that no thread closes a file that another is reading
 
 
 def load(path: str | Path) -> xr.Dataset:
@@ -70,7 +76,7 @@ def _reopen(path: Path, size_and_time: tuple[int, int], mode: str) -> h5py.File:
     """Open a loaded file again, as xarray does after closing it, if it is still the same one."""
     if _size_and_time(path) != size_and_time:
         raise BadInput(f"{path} was replaced or removed after it was loaded. Load it again.")
-    return h5py.File(path, mode, driver=DRIVER)
+    return open_hdf5(path)
 
 
 class _CheckedArray(BackendArray):
@@ -99,13 +105,16 @@ class _CheckedArray(BackendArray):
         return first, last + 1
 
     def _read(self, key: tuple[Any, ...]) -> Array:
-        with self._files.acquire_context() as file:
+        with _READING, self._files.acquire_context() as file:
             try:
                 dataset = file[self._name]
                 check_numbers(dataset, *self._span(key), self._unchecked)
                 return np.asarray(dataset[key])
             except DAMAGE as error:
                 raise damaged(file.filename, str(error)) from None
+            finally:
+                if not _HOLDS_FILES:
+                    self._files.close()
 
 
 class _Backend(BackendEntrypoint):
@@ -128,7 +137,8 @@ class _Backend(BackendEntrypoint):
                 variables[name] = xr.Variable(dims, values, netcdf.attributes_of(stored))
             attributes = netcdf.attributes_of(file)
         attributes.pop(CHECKSUMS, None)
-        files.acquire()  # held, it stays readable even once another file has taken its name
+        if _HOLDS_FILES:
+            files.acquire()
         encoded = xr.Dataset(variables, attrs=attributes)
         dataset = xr.decode_cf(encoded, decode_times=False, decode_timedelta=False)
         for variable in dataset.variables.values():

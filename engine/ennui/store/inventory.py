@@ -10,9 +10,9 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.declare.output import EVENT_COUNT
-from ennui.store.folder import Folder
 from ennui.store.part import Part, Provenance, combined, gathered, read_part
 from ennui.store.result import parts_of_result
+from ennui.store.study_folder import StudyFolder
 from ennui.study.study import Study
 
 LARGE_BYTES = 2_000_000
@@ -24,7 +24,6 @@ class RunReader:
     """Reads each run of a study once, from an earlier result and from parts' files.
 
     It yields a file, and a part with its runs in rising order. A damaged file holds nothing.
-    Several threads may iterate over one reader, and then share its files among themselves.
     """
 
     def __init__(
@@ -41,25 +40,29 @@ class RunReader:
         self._names = names
         self._event_counts = event_counts
         self._result = result
-        self._from_result = parts_of_result(result, study, names) if result else iter(())
-        self._files = iter(list(files))
+        self._files = list(files)
         self._lock = threading.Lock()
 
     def __iter__(self) -> Iterator[tuple[Path, Part]]:
-        while True:
-            with self._lock:
-                part = next(self._from_result, None)
-                path = self._result if part else next(self._files, None)
-            if path is None:
-                return
-            part = part or read_part(path, self._study, self._names)
-            if part:
-                part = self._unread_runs(part)
-            if part and len(part.numbers):
-                yield path, part
-            del part  # to free it before the next is read
+        if self._result:
+            for part in self.read_result():
+                yield self._result, part
+        for path in self._files:
+            if unread := self.read_file(path):
+                yield path, unread
 
-    def _unread_runs(self, part: Part) -> Part:
+    def read_result(self) -> Iterator[Part]:
+        """Yield the runs of the earlier result, if there is one, a few megabytes at a time."""
+        if self._result:
+            windows = parts_of_result(self._result, self._study, self._names)
+            yield from filter(None, map(self._unread_runs, windows))
+
+    def read_file(self, path: Path) -> Part | None:
+        """Read those runs of a part's file that are not yet read. Any thread may call it."""
+        part = read_part(path, self._study, self._names)
+        return part and self._unread_runs(part)
+
+    def _unread_runs(self, part: Part) -> Part | None:
         numbers = part.numbers
         is_usable = numbers >= 0
         if self._event_counts is not None:
@@ -67,6 +70,8 @@ class RunReader:
         with self._lock:
             rows = np.flatnonzero(is_usable & ~self.is_read[numbers])
             self.is_read[numbers[rows]] = True
+        if not len(rows):
+            return None
         in_order = rows[numbers[rows].argsort(kind="stable")]
         return part.select(in_order, self._study.stored_outputs)
 
@@ -74,14 +79,14 @@ class RunReader:
 class Inventory:
     """The runs of a study that its folder and an earlier result hold. Any thread may add to it."""
 
-    def __init__(self, study: Study, folder: Folder, result: Path | None) -> None:
+    def __init__(self, study: Study, folder: StudyFolder, result: Path | None) -> None:
         self.study = study
         self.folder = folder
         self.result = result
         self.is_done = np.zeros(study.design.row_count, bool)
         self.event_counts = np.zeros(len(self.is_done) if study.event_outputs else 0, np.int64)
         self.provenance: Provenance = {}
-        self._files: dict[Path, None] = {}  # as a set that keeps its order
+        self.files: dict[Path, None] = {}  # as a set that keeps its order
         self._lock = threading.RLock()
         names = [EVENT_COUNT.name] if study.event_outputs else []
         for path, part in RunReader(study, result, folder.parts(study), names):
@@ -107,12 +112,12 @@ class Inventory:
         """Make a reader of all outputs of these runs."""
         names = [output.name for output in self.study.stored_outputs]
         event_counts = self.event_counts if self.study.event_outputs else None
-        return RunReader(self.study, self.result, self._files, names, event_counts)
+        return RunReader(self.study, self.result, self.files, names, event_counts)
 
     def _note(self, path: Path, part: Part) -> None:
         with self._lock:
             if path != self.result:
-                self._files[path] = None
+                self.files[path] = None
             self.is_done[part.numbers] = True
             if len(self.event_counts):
                 self.event_counts[part.numbers] = part.arrays[EVENT_COUNT.name]
@@ -181,7 +186,7 @@ class Inventory:
                 path = self._write(part)
                 for earlier in superseded:
                     del self._small[earlier]
-                    del self._files[earlier]
+                    del self.files[earlier]
                     earlier.unlink(missing_ok=True)
             except OSError as error:
                 self._error = error

@@ -1,26 +1,25 @@
 """Joining parts, and any earlier result, into the result file.
 
 HDF5 lays the file out, and each output is one contiguous stretch of it. All workers then write the
-numbers there directly and sum them, without the GIL. Through h5py only one could at a time.
+numbers there directly, without the GIL. Through h5py only one could at a time.
 """
 
-import itertools
-import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import h5py
 import numpy as np
 
 from ennui.arrays import Array
+from ennui.dispatch.threads import in_background, map_on_threads, result_of
 from ennui.files import release_cache, replacing
 from ennui.store import clocks
 from ennui.store.inventory import Inventory
-from ennui.store.layout import BOOKKEEPING, new_file, reserve_outputs
-from ennui.store.part import LIBVER, Part, padded
+from ennui.store.layout import BOOKKEEPING, LIBVER, new_file, reserve_outputs
+from ennui.store.part import Part, padded
 from ennui.store.result import (
     SEGMENT_BYTES,
+    open_hdf5,
     open_result,
     segment_checksum,
     segments,
@@ -28,47 +27,47 @@ from ennui.store.result import (
 )
 from ennui.study.study import Study
 
-OnThreads = Callable[[Callable[[Array], Any], int], Any]
-"""Calls `task(stop)` on so many threads, while the calling one waits and hears signals."""
 Stretches = dict[str, tuple[int, int]]
 """Where each output starts in the file, and its size."""
 
 
-def join(inventory: Inventory, on_threads: OnThreads, workers: int) -> None:
+def join(inventory: Inventory, thread_count: int) -> None:
     """Make the result file. It changes only once the new one is whole and on disk.
 
     Raises MissingRuns if a part was damaged or removed after the inventory was taken.
     """
     study = inventory.study
     folder = inventory.folder
-    workers = max(1, min(workers, inventory.file_bytes // SEGMENT_BYTES))
+    thread_count = max(1, min(thread_count, inventory.file_bytes // SEGMENT_BYTES))
     event_starts = np.zeros(len(inventory.event_counts) + 1, np.int64)
     inventory.event_counts.cumsum(out=event_starts[1:])
     reader = inventory.reader()
-    stretches: Stretches = {}
 
-    def lay_out(stop: Array) -> None:
+    def lay_out() -> Stretches:
         with path.open("w+b") as stream, new_file(stream, study, inventory.provenance) as file:
-            stretches.update(reserve_outputs(file, study, int(event_starts[-1])))
+            stretches = reserve_outputs(file, study, int(event_starts[-1]))
             clocks.fill(file, study)
+        return stretches
 
-    def copy_runs(stop: Array) -> None:
-        with path.open("r+b", buffering=0) as stream:
-            for source, part in reader:
-                if stop[0]:
-                    return
-                if source != inventory.result:
-                    release_cache(source)  # for the copy to use: fresh memory can be far slower
-                _copy_part(part, study, stream.fileno(), stretches, event_starts)
-                del part  # to free it before the next is read
+    def copy(part: Part) -> None:
+        with path.open("r+b") as stream:
+            _copy_part(part, study, stream, stretches, event_starts)
 
+    def copy_file(source: Path) -> None:
+        if part := reader.read_file(source):
+            release_cache(source)  # for the copy to use: fresh memory can be far slower
+            copy(part)
+
+    # h5py writes in the background, since Ctrl-C in its calls to a stream would damage its state.
     with replacing(folder.result, folder.path) as path:
-        on_threads(lay_out, 1)
-        on_threads(copy_runs, workers)
+        stretches = result_of(in_background(lay_out))
+        list(map_on_threads(copy, reader.read_result(), thread_count))
+        list(map_on_threads(copy_file, inventory.files, thread_count))
         if not reader.is_read.all():
             raise MissingRuns
-        checksums = _checksums(path, stretches, on_threads, workers)
-        on_threads(lambda stop: _complete(path, checksums, inventory.result), 1)
+        checksums = _checksums(path, stretches, thread_count)
+        result_of(in_background(_complete, path, checksums, inventory.result))
+        folder.result_to_extend(study)  # someone may have changed or added to it meanwhile
 
 
 class MissingRuns(Exception):
@@ -76,7 +75,7 @@ class MissingRuns(Exception):
 
 
 def _copy_part(
-    part: Part, study: Study, descriptor: int, stretches: Stretches, event_starts: Array
+    part: Part, study: Study, stream: BinaryIO, stretches: Stretches, event_starts: Array
 ) -> None:
     """Write a part's runs to their places in the file, each set of consecutive ones at once."""
     numbers = part.numbers
@@ -99,30 +98,18 @@ def _copy_part(
         width = rows.nbytes // len(rows)
         start, _ = stretches[output.name]
         for first, end, target in event_spans if output.is_event else run_spans:
-            _write_at(descriptor, content[first * width : end * width], start + target * width)
+            stream.seek(start + target * width)
+            stream.write(content[first * width : end * width])
 
 
-def _write_at(descriptor: int, content: memoryview, offset: int) -> None:
-    """Write all of `content`, of which one call of the system may take only the beginning."""
-    written = 0
-    while written < len(content):
-        written += os.pwrite(descriptor, content[written:], offset + written)
-
-
-def _checksums(
-    path: Path, stretches: Stretches, on_threads: OnThreads, workers: int
-) -> dict[str, list[int]]:
-    """Read each output back from the file, and sum each of its segments."""
-    checksums = {name: [0] * len(segments(0, size)) for name, (_, size) in stretches.items()}
-    to_do = iter([(name, i) for name, each in checksums.items() for i in range(len(each))])
-
-    def sum_segments(stop: Array) -> None:
-        with path.open("rb", buffering=0) as stream:
-            for name, segment in itertools.takewhile(lambda _: not stop[0], to_do):
-                start, size = stretches[name]
-                checksums[name][segment] = segment_checksum(stream.fileno(), start, size, segment)
-
-    on_threads(sum_segments, workers)
+def _checksums(path: Path, stretches: Stretches, thread_count: int) -> dict[str, list[int]]:
+    """Read each output back from the file, and compute the checksum of each of its segments."""
+    to_do = [(name, each) for name, (_, size) in stretches.items() for each in segments(0, size)]
+    checksums: dict[str, list[int]] = {name: [] for name in stretches}
+    with open_hdf5(path) as file:
+        found = map_on_threads(lambda at: segment_checksum(file[at[0]], at[1]), to_do, thread_count)
+        for checksum, (name, _) in zip(list(found), to_do, strict=True):
+            checksums[name].append(checksum)
     return checksums
 
 

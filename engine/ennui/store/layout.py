@@ -6,16 +6,19 @@ from typing import IO, Any
 
 import h5py
 import numpy as np
+from h5py import h5d, h5p
 
 from ennui.declare.output import EVENT, PHASE, STATUS, Output
 from ennui.store import clocks
 from ennui.store.header import header_text
-from ennui.store.part import LIBVER, Provenance, unwritten
+from ennui.store.part import Provenance
 from ennui.store.result import PHASE_NAME, format_version
 from ennui.study.design import LABEL, Design
 from ennui.study.pools import POOL, POOL_SIZE, RUNS_BY_STATUS
 from ennui.study.study import Study, Variable
 
+LIBVER = ("v108", "v110")
+"""The versions of HDF5's format that files may use. Newer ones shut some readers out."""
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 """netCDF's own words for a dimension that has no values."""
 COUNTED = "Counted from 0"
@@ -133,6 +136,14 @@ def new_file(stream: IO[bytes], study: Study, provenance: Provenance) -> Iterato
         yield file
 
 
+def _unwritten() -> h5p.PropDCID:
+    """Make the properties of a dataset that has its place in the file at once, and stays blank."""
+    properties = h5p.create(h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+    properties.set_fill_time(h5d.FILL_TIME_NEVER)
+    return properties
+
+
 def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, tuple[int, int]]:
     """Set aside an unwritten stretch for each output and clock, and give its start and size."""
     if study.event_outputs:
@@ -144,7 +155,7 @@ def reserve_outputs(file: h5py.File, study: Study, events: int) -> dict[str, tup
     def reserve(name: str, dims: tuple[str, ...], dtype: str, fill: Any = None) -> h5py.Dataset:
         shape = tuple(len(file[dim]) for dim in dims)
         dataset = file.create_dataset(
-            name, shape, dtype, dcpl=unwritten(), fillvalue=fill, track_order=True
+            name, shape, dtype, dcpl=_unwritten(), fillvalue=fill, track_order=True
         )
         _attach_dimensions(file, name, dims)
         stretches[name] = dataset.id.get_offset() or 0, dataset.nbytes

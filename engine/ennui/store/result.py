@@ -6,12 +6,13 @@ else that Ennui wrote: the header and the labels.
 
 import contextlib
 import dataclasses
+import errno
 import itertools
 import json
 import math
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -33,8 +34,6 @@ CHECKSUMS = "checksums"
 SEGMENT_BYTES = 1 << 24
 DAMAGE = OSError, KeyError, RuntimeError, UnicodeError
 """What h5py raises where a file's own structure is broken."""
-DRIVER = "sec2"
-"""HDF5's usual driver, whatever HDF5_DRIVER says. Checksums are read through its descriptor."""
 WINDOW_BYTES = 4_000_000
 _BOOKKEEPING_BYTES = 128  # a run's number, id, seed and the like
 _READ_BYTES = 1 << 21
@@ -57,11 +56,24 @@ def _version(file: h5py.File) -> int:
     return int(np.ravel(file.attrs["format_version"])[0])
 
 
+def open_hdf5(path: Path) -> h5py.File:
+    """Open an HDF5 file to read it, even on a file system that has no locks."""
+    try:
+        # Without `locking`, since HDF5 refuses to open one file twice with different settings,
+        # and users open results too. The driver is HDF5's usual one, whatever HDF5_DRIVER says.
+        return h5py.File(path, "r", driver="sec2")
+    except OSError as error:
+        is_being_written = error.errno == errno.EAGAIN
+        if is_being_written or "unable to lock" not in str(error):
+            raise
+    return h5py.File(path, "r", driver="sec2", locking=False)
+
+
 @contextlib.contextmanager
 def open_result(path: Path) -> Iterator[h5py.File]:
     """Open a result to read it. Damage that shows while it is open becomes a clear error."""
     try:
-        file = h5py.File(path, "r", driver=DRIVER)
+        file = open_hdf5(path)
     except OSError as error:
         known = {FileNotFoundError: "there is no such file", IsADirectoryError: "it is a folder"}
         reason = known.get(type(error), error)
@@ -124,14 +136,28 @@ def segments(first: int, end: int) -> range:
     return range(first // SEGMENT_BYTES, math.ceil(end / SEGMENT_BYTES))
 
 
-def segment_checksum(descriptor: int, start: int, size: int, segment: int) -> int:
-    """Sum one segment of the output that has `size` bytes from `start`, without the GIL."""
-    first = start + segment * SEGMENT_BYTES
-    end = min(start + size, first + SEGMENT_BYTES)
+def _blocks(shape: tuple[int, ...], first: int, end: int, most: int) -> Iterator[tuple[Any, ...]]:
+    """Cover an array's numbers from `first` to `end`, in order, by blocks of up to `most`."""
+    while first < end:
+        count = min(most, end - first)
+        index = [int(each) for each in np.unravel_index(first, shape)]
+        # Slice along the first axis whose whole entries begin here and fit.
+        axis = 0
+        while (stride := math.prod(shape[axis + 1 :])) > count or first % stride:
+            axis += 1
+        length = min(count // stride, shape[axis] - index[axis])
+        yield *index[:axis], slice(index[axis], index[axis] + length)
+        first += length * stride
+
+
+def segment_checksum(dataset: h5py.Dataset, segment: int) -> int:
+    """Compute the checksum of one segment of a variable's numbers."""
+    width = dataset.dtype.itemsize
+    first = segment * SEGMENT_BYTES // width
+    end = min(first + SEGMENT_BYTES // width, dataset.size)
     checksum = 0
-    for offset in range(first, end, _READ_BYTES):
-        content = os.pread(descriptor, min(_READ_BYTES, end - offset), offset)
-        checksum = crc32(content, checksum)
+    for block in _blocks(dataset.shape, first, end, _READ_BYTES // width):
+        checksum = crc32(dataset[block], checksum)
     return checksum
 
 
@@ -181,13 +207,11 @@ def check_numbers(
     if not checksums:
         return
     width = dataset.dtype.itemsize
-    descriptor = dataset.file.id.get_vfd_handle()
     for segment in segments(first * width, end * width):
         expected = checksums.get(segment)
         if expected is None:
             continue
-        found = segment_checksum(descriptor, dataset.id.get_offset(), dataset.nbytes, segment)
-        if found != expected:
+        if segment_checksum(dataset, segment) != expected:
             raise damaged(dataset.file.filename, f"the numbers of {name} fail their checksum")
         checksums.pop(segment, None)
 
