@@ -1,1 +1,1 @@
-"""The bundled studies."""
+"""The bundled studies, fits and mazes. This folder is installed as the package `ennui_bundled`."""

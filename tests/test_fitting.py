@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, fit_of, paths_of, simulated
 from ennui.fitting import search
-from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until
+from helpers import ENNUI, ROOT, assert_same, cli, loaded, parts, started, wait_until
 from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -102,9 +102,7 @@ def test_workers_and_the_file_change_nothing_and_other_data_never_resumes_it():
 def test_an_interrupted_fit_resumes_to_the_same_numbers():
     text = ennui.show_study("two_rules").replace("[params]", "hierarchical = true\n[params]")
     Path("fit.toml").write_text(
-        text.replace(
-            "two_rules.csv", str(Path(ennui.runs.fits.__file__).with_name("two_rules.csv"))
-        )
+        text.replace("two_rules.csv", (ROOT / "runs/fits/two_rules.csv").as_posix())
     )
     with started(*ENNUI, "fit", "fit.toml") as process:
         wait_until(lambda: len(parts("fit.h5")) > 5)

@@ -44,6 +44,8 @@ def test_an_installed_copy_runs_a_bundled_study(source):
         home, _, inside = name.partition("/")
         if home in ("engine", "kernels"):
             assert (installed / inside).exists()
+        elif home == "runs":
+            assert (installed / "ennui_bundled" / inside).exists()
 
 
 AT_THE_FLOORS = "answers csv fitting own_likelihoods reading reports result_file studies workbooks"

@@ -9,7 +9,7 @@ import pytest
 from ennui.running.sources import prepare
 from ennui.study.file import bundled_texts
 from ennui.study.settings import parse_setting
-from helpers import assert_same, cli, loaded
+from helpers import ROOT, assert_same, cli, loaded
 from twins.world import HARD
 
 
@@ -163,6 +163,15 @@ def test_an_arm_is_addressed_alone_or_in_a_list_of_lists():
 @pytest.mark.parametrize("name", bundled_texts())
 def test_each_bundled_study_runs(name):
     assert not loaded(ennui.run(name, seeds=2)).status.any()
+
+
+def test_a_users_own_folder_of_runs_hides_nothing_that_is_bundled():
+    Path("runs/mazes").mkdir(parents=True)
+    Path("runs/__init__.py").touch()
+    Path("runs/fatigue.toml").write_text('model = "bandit"')
+    Path("runs/mazes/hard.txt").write_text("SG")
+    assert cli("run", "fatigue", "--seeds", 2).returncode == 0
+    assert_same("fatigue.h5", ennui.run(ROOT / "runs/fatigue.toml", "direct.h5", seeds=2))
 
 
 REPLAY, BANDIT = 'model = "replay"\n', 'model = "bandit"\n[params]\n'

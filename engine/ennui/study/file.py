@@ -10,7 +10,7 @@ from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
 from ennui.study.design import Design
 
-_BUNDLED = Path(str(resources.files("ennui.runs")))
+_BUNDLED = Path(str(resources.files("ennui_bundled")))
 
 
 @dataclass

@@ -137,7 +137,7 @@ def read_maze(given: str, folder: Path) -> str:
 def _bundled_mazes() -> dict[str, str]:
     """Read the text of each bundled maze, by its name."""
     texts = {}
-    for file in resources.files("ennui.runs.mazes").iterdir():
+    for file in (resources.files("ennui_bundled") / "mazes").iterdir():
         if file.name.endswith(".txt"):
             texts[file.name.removesuffix(".txt")] = file.read_text()
     return texts
