@@ -2,9 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -p no:benchmark
-BENCH := $(BIN)/pytest --quiet --benchmark-quiet --benchmark-timer=time.process_time
+BENCH := $(BIN)/pytest --quiet --benchmark-timer=time.process_time
 
-.PHONY: demo test lint verify bench regression
+# What `baseline` and `regression` time, and the slowdown at which `regression` fails.
+TIMED ?= bench/test_regression.py
+SLOWDOWN ?= min:25%
+TABLE := --benchmark-columns=min,median,iqr --benchmark-sort=name
+
+.PHONY: demo test lint verify bench baseline regression
 
 demo: .venv/with-product
 	$(BIN)/ennui reproduce
@@ -22,11 +27,19 @@ verify: .venv/with-dev
 	$(TEST) -m slow
 
 bench: .venv/with-bench
-	$(BENCH) bench/test_regression.py bench/test_floors.py bench/test_models.py bench/test_growth.py \
-		bench/test_fits.py bench/test_engine.py bench/test_pooling.py
+	$(BENCH) --benchmark-quiet bench/test_regression.py bench/test_floors.py bench/test_models.py \
+		bench/test_growth.py bench/test_fits.py bench/test_engine.py bench/test_pooling.py
 
+baseline: .venv/with-dev
+	$(BENCH) $(TABLE) --benchmark-autosave $(TIMED)
+
+ifeq ($(wildcard .benchmarks/*/*.json),)
+regression: baseline
+	@echo "There was no saved run, so this one is now the baseline. Run make regression again after a change."
+else
 regression: .venv/with-dev
-	$(BENCH) bench/test_regression.py
+	$(BENCH) $(TABLE) --benchmark-compare --benchmark-compare-fail=$(SLOWDOWN) $(TIMED)
+endif
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -13,9 +13,6 @@ from ennui_kernels.simd import LANES
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 _ROWS = []
-_RECORD = Path(__file__).with_name("ratios.json")
-_ALLOWED = 1.25
-_ALLOWED_ELSEWHERE = 1.75  # ratios differ between processors by up to 40%
 
 
 @pytest.fixture
@@ -27,32 +24,6 @@ def note():
             relation, bound = goal.split()
             goal += "" if _RELATIONS[relation](value, float(bound)) else " NOT REACHED"
         _ROWS.append([what, f"{float(f'{value:.3g}'):,g} {unit}", goal, detail])
-
-    return add
-
-
-@pytest.fixture
-def hold(note):
-    """Adds a row for a ratio of times, and fails if that is well above its record.
-
-    The record leaves out the operating system's time, which swings on a virtual machine.
-
-    With SAVE set in the environment, the ratio becomes this processor's record.
-    """
-
-    def add(what, found, goal=""):
-        ratio = 1 / found.speed
-        held = ratio * (1 - found.system_share)
-        records = json.loads(_RECORD.read_text())
-        if os.environ.get("SAVE"):
-            records.setdefault(what, {})[CPU_NAME] = float(f"{held:.3g}")
-            _RECORD.write_text(json.dumps(records, indent=2, ensure_ascii=False) + "\n")
-        assert what in records, "it has no record yet, so run it with SAVE=1"
-        by_cpu = records[what]
-        cpu = CPU_NAME if CPU_NAME in by_cpu else max(by_cpu, key=by_cpu.get)
-        note(what, ratio, "×", goal, f"{found}; held {held:.3g} to {by_cpu[cpu]} of {cpu}")
-        allowed = _ALLOWED if cpu == CPU_NAME else _ALLOWED_ELSEWHERE
-        assert held <= allowed * by_cpu[cpu], f"{what} has slowed"
 
     return add
 

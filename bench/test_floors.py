@@ -13,10 +13,11 @@ from timing import RESTLESS, Work, decisions, gradients, open_maze, runs, side_b
 
 
 @pytest.fixture
-def over(benchmark, hold):
+def over(benchmark, note):
     def compare(what, work, floor, goal):
         floor.call()
-        hold(what, side_by_side(benchmark, work, floor.seconds, rounds=9), goal)
+        found = side_by_side(benchmark, work, floor.seconds, rounds=9)
+        note(what, 1 / found.speed, "×", goal, str(found))
 
     return compare
 

@@ -1,4 +1,4 @@
-"""Each kernel's time over its yardstick's in the same run, held to the record in ratios.json."""
+"""The benchmarks of `make regression`. pytest-benchmark compares their times with a saved run."""
 
 import ennui
 import pytest
@@ -33,6 +33,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_no_kernel_has_slowed(name, benchmark, yardstick, hold):
+def test_kernel(name, benchmark, yardstick, note):
     work, rival = KERNELS[name]
-    hold(f"{name}, over C", side_by_side(benchmark, work(), rival(yardstick), rounds=21))
+    found = side_by_side(benchmark, work(), rival(yardstick), rounds=21)
+    note(f"{name}, over C", 1 / found.speed, "×", detail=str(found))

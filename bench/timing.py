@@ -1,6 +1,5 @@
 """Ennui's kernels as things to time, and timing them beside a rival."""
 
-import resource
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -44,7 +43,6 @@ class Comparison(NamedTuple):
     ours: float  # seconds
     theirs: float
     speed: float  # theirs over ours
-    system_share: float  # of our time, that the operating system took
 
     def __str__(self):
         scales = [(1e3, "ms"), (1e6, "µs"), (1e9, "ns")]
@@ -53,20 +51,22 @@ class Comparison(NamedTuple):
 
 
 def side_by_side(benchmark, work, rival, rounds=15):
-    """They take turns, and the ratio is the median of the rounds', so a busy spell hits both."""
-    theirs, in_system = [], []
+    """Time the work and its rival in turns, so that a busy spell slows both.
 
-    def call():
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_stime
-        work.call()
-        in_system.append(resource.getrusage(resource.RUSAGE_SELF).ru_stime - before)
-
+    pytest-benchmark records the times of the work. The rival's time and the median of the rounds'
+    ratios go into its `extra_info`, and so into a saved run.
+    """
+    theirs = []
     work.call(), rival()
-    benchmark.pedantic(call, setup=lambda: theirs.append(rival()), rounds=rounds)
-    seconds = np.array(benchmark.stats.stats.data)
-    ours = seconds / work.units
-    system_share = np.median(in_system / seconds)
-    return Comparison(np.median(ours), np.median(theirs), np.median(theirs / ours), system_share)
+    benchmark.pedantic(work.call, setup=lambda: theirs.append(rival()), rounds=rounds)
+    ours = np.array(benchmark.stats.stats.data) / work.units
+    found = Comparison(np.median(ours), np.median(theirs), np.median(theirs / ours))
+    benchmark.extra_info.update(
+        seconds_per_unit=found.ours,
+        rival_seconds_per_unit=found.theirs,
+        time_over_rival=1 / found.speed,
+    )
+    return found
 
 
 def _study(model, seeds, params):
