@@ -76,6 +76,11 @@ def test_other_columns_and_row_names_are_carried(caplog):
     ]
 
 
+@pytest.mark.parametrize("header", ["row", "rt", "data", "beta_se", "gamma_sd", "steps_n"])
+def test_a_name_that_is_two_typos_from_a_parameter_is_carried(header):
+    assert list(read(f"tau,{header}\n1,2\n").values()) == [[1], [2]]
+
+
 def test_an_accent_is_the_same_however_it_is_stored():
     assert read("tau,group\n1,Zo\u00eb\n2,Zoe\u0308\n")["group"] == ["Zo\u00eb"] * 2
 
@@ -108,6 +113,9 @@ REFUSED = {
     "tau,Tau\n1,2\n": "two columns for tau",
     "tua,beta\n1,2\n": 'Did you mean "tau"',
     "tau,gama\n1,0.5\n": 'Did you mean "gamma"',
+    "tau,gamna\n1,0.5\n": 'Did you mean "gamma"',
+    "tau,episodess (n)\n1,5\n": 'Did you mean "episodes"',
+    "tau,bota\n1,2\n": 'Did you mean "beta"',
     "tau,β\n1,2\n": 'Did you mean "beta"',
     "label,beta\na,1\nb,2.5\nTotal,3.5\n": "row 4 is the total",
     "id,age\n1,2\n": "none of its columns",

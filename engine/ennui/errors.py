@@ -24,15 +24,24 @@ def located(location: str) -> Iterator[None]:
         raise BadInput(f"{location} {error}".lstrip()) from None
 
 
+def nearest(given: object, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Find the known name that is most like the given one, in any letter case.
+
+    It is None if no name's similarity, as `difflib` measures it from 0 to 1, reaches the cutoff.
+    """
+    by_lower_case = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[near[0]] if near else None
+
+
 def suggestion(given: object, known: Iterable[str]) -> str:
     """Write a sentence that offers the nearest known name or, with none near, all of them."""
-    by_lower_case = {name.lower(): name for name in known}
-    if not by_lower_case:
+    names = list(dict.fromkeys(known))
+    if not names:
         return "There is none."
-    near = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1)
-    if near:
-        return f'Did you mean "{by_lower_case[near[0]]}"?'
-    return f"Choose from: {', '.join(by_lower_case.values())}."
+    if meant := nearest(given, names):
+        return f'Did you mean "{meant}"?'
+    return f"Choose from: {', '.join(names)}."
 
 
 def note(text: str) -> None:

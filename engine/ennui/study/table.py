@@ -5,7 +5,9 @@ such as an id or a group, may be *carried*: copied into the result, with no effe
 """
 
 import json
+import operator
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,10 +19,10 @@ from ennui.arrays import Array
 from ennui.declare.model import RESERVED
 from ennui.declare.output import PHASE
 from ennui.declare.parameter import Parameter, checked_column, plain
-from ennui.errors import BadInput, bare, located, note, suggestion
+from ennui.errors import BadInput, bare, located, nearest, note, suggestion
 from ennui.sheets import ROW_NAME, Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
-from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name, near_miss
+from ennui.sheets.names import PARTICIPANT, is_labs_own_id, is_usual_name
 from ennui.sheets.sheet import NUMERAL, object_array
 from ennui.study.design import LABEL
 from ennui.study.keys import Keys
@@ -28,6 +30,7 @@ from ennui.study.keys import Keys
 PARTICIPANT_LABEL = "participant_label"  # a result's `label` is its conditions'
 
 _VALUES_TRIED = 20
+_SHORTEST_MISSPELT = 3  # a shorter word is one letter from too many others
 _PERSONAL = re.compile(r"@|^[^\W\d]+,? [^\W\d]{2,}")  # an address, or a name of two words
 
 
@@ -164,7 +167,7 @@ def _refuse_misspelt(
     present = [parameter.name for parameter in parameters.values()]
     absent = [key for key in keys.every() if key not in present]
     for header in headers:
-        meant = near_miss(header, absent)
+        meant = _misspelt_key(header, absent)
         if meant is None:
             continue
         # A column `pain` of words is no misspelt `gain`.
@@ -175,6 +178,28 @@ def _refuse_misspelt(
                 f'the header "{header}" is not a parameter of {keys.model.name}. Did you mean '
                 f'"{meant}"? If not, give the column another name.'
             )
+
+
+def _misspelt_key(header: str, keys: list[str]) -> str | None:
+    """Find the key that a header is one typo from, or that it is the Greek letter of.
+
+    Anything in brackets, such as a unit, is ignored.
+    """
+    typed = bare(re.sub(r"\(.*\)|\[.*\]", "", header))
+    if len(typed) == 1:
+        typed = unicodedata.name(typed, "").removeprefix("GREEK SMALL LETTER ").lower()
+    if len(typed) < _SHORTEST_MISSPELT:
+        return None
+    candidates = {bare(key): key for key in keys if _lines_up(typed, bare(key))}
+    meant = nearest(typed, candidates, cutoff=(len(typed) - 1) / len(typed))
+    return candidates[meant] if meant else None
+
+
+def _lines_up(typed: str, name: str) -> bool:
+    """Rule out names that are similar but take two edits, such as "rho" for "row"."""
+    if len(typed) != len(name):
+        return abs(len(typed) - len(name)) == 1 and len(name) >= _SHORTEST_MISSPELT
+    return sorted(typed) == sorted(name) or sum(map(operator.ne, typed, name)) == 1
 
 
 def _could_be_value(sheet: Sheet, text: str, parameter: Parameter) -> bool:
