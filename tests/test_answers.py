@@ -366,7 +366,7 @@ def test_a_result_that_holds_every_column_does_not_hand_them_on():
     [
         ({"participants": ROSTER, "carry": ["grop"]}, 'Did you mean "group"'),
         ({"participants": ROSTER.assign(pain="policy")}, 'Did you mean "gain"'),
-        ({"carry": ["group"]}, "there is none"),
+        ({"participants": ROSTER, "carry": [1]}, "carry must be a list of names"),
     ],
 )
 def test_a_slip_in_a_table_of_participants_is_named(fields, message):

@@ -82,16 +82,30 @@ def test_a_setting_is_read_as_people_type_it(typed, value):
     assert parse_setting(f"key={typed}") == ("key", value)
 
 
-def test_a_setting_leaves_no_false_label():
+def test_a_setting_leaves_no_false_label(caplog):
     result = loaded(ennui.run("forgetting", seeds=1, settings={"iterations": 5}))
     assert "label" not in result.coords
     Path("rows.csv").write_text("group,beta\nsharp,9\nnoisy,1")
-    with pytest.raises(ennui.BadInput, match="group may describe"):
-        ennui.run({"model": "replay", "conditions": "rows.csv"}, settings={"beta": 2})
+    study = {"model": "replay", "conditions": "rows.csv"}
+    assert prepare(study, settings={"beta": 2})[0].design.values[0]["beta"].tolist() == [2]
+    assert "group will be kept, though its values of beta are replaced" in caplog.text
     replaced = ennui.run(
         {"model": "replay", "grid": {"beta": [3]}}, settings={"conditions": "rows.csv"}
     )
     assert loaded(replaced).beta.values.tolist() == [9, 1]
+
+
+def test_a_setting_gives_all_participants_one_value_and_keeps_their_ids():
+    study = {"model": "bandit", "participants": {"id": ["a", "b"], "beta": [1, 9]}}
+    result = loaded(ennui.run(study, settings={"beta": 2}))
+    expected = ennui.simulate("bandit", participants={"id": ["a", "b"], "beta": [2, 2]})
+    assert_same(result, expected.drop_vars("beta"))
+
+
+def test_carry_may_name_a_column_of_conditions_which_are_all_carried():
+    conditions = {"group": ["a", "b"], "beta": [1, 9]}
+    result = ennui.simulate("bandit", conditions=conditions, carry="group")
+    assert result.group.values.tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(

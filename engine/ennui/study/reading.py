@@ -61,7 +61,7 @@ def read_study(file: StudyFile, settings: Mapping[str, Any] | None = None) -> St
         model = model_of(file, settings)
         _refuse_unknown_keys(fields, model)
         root_seed = checked_value(ROOT_SEED, fields.get("root_seed", 0))
-        carry = _read_carry(file, fields, settings)
+        carry = _read_names("carry", fields.get("carry", []))
         design = _read_sections(file, fields, model, root_seed, carry, "participants" in settings)
         keys = Keys(model, design.phases)
         population, people_count = _read_population(fields, keys, set_values)
@@ -74,7 +74,7 @@ def read_study(file: StudyFile, settings: Mapping[str, Any] | None = None) -> St
 
     with located(file.location):
         paired = checked_value(_PAIRED, fields.get("paired", False))
-        record = _read_names("record", fields.get("record", []), model.recordable, model)
+        record = _read_outputs("record", fields.get("record", []), model.recordable, model)
         keep = _read_keep(fields.get("keep"), model)
         design = _with_seeds(design, fields, population, keys, root_seed)
         design = _with_defaults(design, file, keys)
@@ -120,16 +120,17 @@ def _refuse_unknown_keys(fields: Mapping[str, Any], model: Model) -> None:
             raise BadInput(f'"{key}" is not a key of a study. {hint}')
 
 
-def _as_list(given: Any) -> Any:
-    """One name may stand for a list of one."""
-    return [given] if isinstance(given, str) else plain(given)
-
-
-def _read_names(key: str, given: Any, known: list[str], model: Model) -> list[str]:
-    """Read `record` or `keep`, each of whose names must be a known one."""
-    names = _as_list(given)
-    if not isinstance(names, list):
+def _read_names(key: str, given: Any) -> list[str]:
+    """Read a key's list of names. One name may stand for a list of one."""
+    names = [given] if isinstance(given, str) else plain(given)
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise BadInput(f"{key} must be a list of names, not {given!r}.")
+    return names
+
+
+def _read_outputs(key: str, given: Any, known: list[str], model: Model) -> list[str]:
+    """Read `record` or `keep`, each of whose names must be a known one."""
+    names = _read_names(key, given)
     for name in names:
         if name not in known:
             raise BadInput(f'{model.name} cannot {key} "{name}". {suggestion(name, known)}')
@@ -140,21 +141,8 @@ def _read_keep(given: Any, model: Model) -> list[str] | None:
     if given is None:
         return None
     outputs = [output.name for output in model.all_outputs]
-    return _read_names("keep", given, ["outcomes", *outputs, *model.recordable, STATUS.name], model)
-
-
-def _read_carry(
-    file: StudyFile, fields: Mapping[str, Any], settings: Mapping[str, Any]
-) -> list[str]:
-    """Read which columns of the table of participants the result is to keep."""
-    given = fields.get("carry", [])
-    names = _as_list(given)
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise BadInput(f"carry must list columns of the table of participants, not {given!r}.")
-    is_stored = file.stored and file.stored.participants
-    if names and not (is_stored or "participants" in fields or "participants" in settings):
-        raise BadInput("carry names columns of a table of participants, and there is none.")
-    return names
+    known = ["outcomes", *outputs, *model.recordable, STATUS.name]
+    return _read_outputs("keep", given, known, model)
 
 
 def _stored_design(

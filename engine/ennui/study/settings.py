@@ -104,9 +104,9 @@ def _without_keys(
     touched = [key for key in setting if parameter_of(key) in changed_parameters]
     users_columns = [name for name in describing if name not in (LABEL, ROW_NAME)]
     if touched and users_columns:
-        raise BadInput(
-            f"{touched[0]} is a column of a table, whose {', '.join(users_columns)} may describe "
-            "its values there. Change the table itself."
+        note(
+            f"The table's {', '.join(users_columns)} will be kept, though its values of "
+            f"{touched[0]} are replaced."
         )
     if touched and LABEL in columns:
         note(f"The labels are left out, since they described other values of {touched[0]}.")
