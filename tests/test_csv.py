@@ -111,6 +111,7 @@ REFUSED = {
     "tau\tepisodes\n1\t1,000\n": "row 2 .* ambiguous",
     "tau;episodes\n1;1.000\n": "row 2 .* ambiguous",
     "tau,Tau\n1,2\n": "two columns for tau",
+    "tau,beta,tau\n1,2,3\n": "two columns for tau.",
     "tua,beta\n1,2\n": 'Did you mean "tau"',
     "tau,gama\n1,0.5\n": 'Did you mean "gamma"',
     "tau,gamna\n1,0.5\n": 'Did you mean "gamma"',

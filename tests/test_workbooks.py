@@ -72,6 +72,12 @@ def total(data, **keys):
     return ennui.likelihood("bandit", data, **keys)([])
 
 
+@pytest.mark.parametrize("cells", [{}, {"B2": " "}], ids=["no cells", "only a space"])
+def test_an_empty_workbook_is_refused(cells):
+    with pytest.raises(ennui.BadInput, match="needs a row of names"):
+        total(workbook(pd.DataFrame(), **cells))
+
+
 def test_a_merged_cell_reads_as_its_value():
     TRIALS.set_index(["participant", "forced", "trial"]).to_excel("data.xlsx")
     assert openpyxl.load_workbook("data.xlsx").active["B3"].value is None

@@ -46,13 +46,8 @@ def check_export(path: Path, overwrite: bool = False, needed: Iterable[Path] = (
     target = path.resolve()  # a symbolic link is written through
     if any(target == each.resolve() for each in needed):
         raise BadInput(f"this command needs {path}, so it cannot write there. Choose another name.")
-    if path.suffix.lower() in _RESERVED_SUFFIXES:
-        raise BadInput(f"{path} is named like a study, a model or a result. Choose another name.")
     if target.suffix.lower() in _RESERVED_SUFFIXES:
-        raise BadInput(
-            f"{path} is a link to {target}, which is named like a study, a model or a result. "
-            "Choose another name."
-        )
+        raise BadInput(f"{target} is named like a study, a model or a result. Choose another name.")
     if not path.exists():
         return
     if not path.is_file():

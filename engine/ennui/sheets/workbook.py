@@ -34,8 +34,6 @@ def read_workbook(path: Path, is_wanted: Callable[[str], bool], most_rows: int) 
 
     cells = worksheets[chosen].cells
     filled_rows = np.flatnonzero(~are_blank(cells))
-    if not len(filled_rows):
-        raise BadInput(NO_ROWS)
     wanted = wanted_by_row[chosen]
     header_row = int(np.argmax(wanted) if any(wanted) else filled_rows[0])
     headers = list(cells[header_row])

@@ -34,7 +34,7 @@ class Worksheet(NamedTuple):
 
 
 def read_worksheets(path: Path) -> dict[str, Worksheet]:
-    """Read each worksheet that has any cells."""
+    """Read each worksheet that has a cell that is not empty."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
     check_readable(path)
@@ -48,7 +48,7 @@ def read_worksheets(path: Path) -> dict[str, Worksheet]:
                     worksheets[each.name] = _read_cells(sheet, uncalculated[each.name])
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise BadInput(f"cannot be read as a workbook: {error}.") from None
-    return {name: worksheet for name, worksheet in worksheets.items() if worksheet.cells.size}
+    return {name: each for name, each in worksheets.items() if (each.cells != "").any()}
 
 
 def _read_cells(sheet: Any, uncalculated: list[Position]) -> Worksheet:

@@ -48,10 +48,10 @@ def with_section(
         axes = _read_axes(section, values, keys, root_seed)
         return dataclasses.replace(design, axes=design.axes + axes)
     if section == "conditions":
-        columns, carried, _ = read_table(given, keys, folder)
+        columns, carried = read_table(given, keys, folder)
         axes = [*design.axes, Axis(section, columns)]
         return dataclasses.replace(design, axes=axes, carried=design.carried + carried)
-    columns, carried, _ = read_table(given, keys, folder, carry)
+    columns, carried = read_table(given, keys, folder, carry)
     if LABEL in columns:
         carried.append(PARTICIPANT_LABEL)
     people = {PARTICIPANT_LABEL if name == LABEL else name: c for name, c in columns.items()}

@@ -36,11 +36,11 @@ _PERSONAL = re.compile(r"@|^[^\W\d]+,? [^\W\d]{2,}")  # an address, or a name of
 
 def read_table(
     given: Any, keys: Keys, folder: Path, carry: Sequence[str] | None = None
-) -> tuple[dict[str, Array], list[str], list[str]]:
+) -> tuple[dict[str, Array], list[str]]:
     """Read a file's path, a DataFrame or a mapping of columns, and tell the user what was taken.
 
-    Gives the columns by name, the names of those that are carried, and the headers left out. All
-    columns that are no parameters are carried; or, if `carry` is given, only those and an id.
+    Gives the columns by name, and the names of those that are carried. All columns that are no
+    parameters are carried; or, if `carry` is given, only those and an id.
     """
 
     def is_wanted(header: str) -> bool:
@@ -57,14 +57,15 @@ def read_table(
         if left_out:
             text += f" {_left_out_note(left_out)}"
         note(text)
-    return columns, carried, left_out
+    return columns, carried
 
 
 def _read_columns(
     sheet: Sheet, keys: Keys, from_file: bool, carry: Sequence[str] | None
 ) -> tuple[dict[str, Array], list[str], list[str]]:
     """Sort a sheet's columns into parameters, label, carried and left out, and read the kept."""
-    parameters = _find_parameters(sheet, keys)
+    named = {header: _parameter_named(header, keys) for header in sheet.columns}
+    parameters = {header: parameter for header, parameter in named.items() if parameter}
     numeric = [header for header in parameters if parameters[header].kind in (int, float)]
     settle_decimal_mark(sheet, numeric)
     label_header = sheet.find(LABEL)
@@ -102,27 +103,13 @@ def _read_columns(
             name = _carried_name(asked_for.get(header, header), keys)
             column = _read_carried(sheet, header)
             carried.append(name)
-        if name in columns:
+        if name in columns or (header in parameters and header in sheet.repeated):
             raise BadInput(f"has two columns for {name}.")
         columns[name] = column
     return columns, carried, left_out
 
 
 # Parameters
-
-
-def _find_parameters(sheet: Sheet, keys: Keys) -> dict[str, Parameter]:
-    """Find the parameter that each header names, if any, and refuse two columns for one."""
-    parameters = {}
-    for header in sheet.columns:
-        parameter = _parameter_named(header, keys)
-        if parameter is not None:
-            parameters[header] = parameter
-    names = [parameter.name for parameter in parameters.values()]
-    for header, parameter in parameters.items():
-        if header in sheet.repeated or names.count(parameter.name) > 1:
-            raise BadInput(f"has two columns for {parameter.name}.")
-    return parameters
 
 
 def _parameter_named(header: str, keys: Keys) -> Parameter | None:
