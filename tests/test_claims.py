@@ -391,10 +391,8 @@ def test_one_claim_is_tested_under_a_researchers_own_settings():
 
 
 def test_a_setting_may_not_undo_a_manipulation_of_the_accounts():
-    with pytest.raises(ennui.BadInput, match="would undo a manipulation"):
-        Reproduction(Path("out"), only=["accounts"], assignments=["teacher_sd=0.4"])
-    for setting in "rest=never", "tasks=3":
-        with pytest.raises(ennui.BadInput, match="would undo a mapping"):
+    for setting in "teacher_sd=0.4", "rest=never", "tasks=3":
+        with pytest.raises(ennui.BadInput, match="would undo a manipulation or a mapping"):
             Reproduction(Path("out"), only=["accounts"], assignments=[setting])
 
 

@@ -6,7 +6,6 @@ a user's text cannot become markup.
 
 import base64
 import io
-from typing import NamedTuple
 
 import jinja2
 
@@ -15,11 +14,6 @@ from ennui.papers.account_effects import NOTHING_TELLS_APART, cell_rows, effect_
 from ennui.papers.claims import RESAMPLES
 from ennui.papers.report import CAUTION, IMAGE_KINDS, Report, ReportFigure, number_text
 from ennui.plots.style import PANEL_INCHES, add_letter, compose, title_of, write
-
-
-class _Image(NamedTuple):
-    description: str
-    url: str
 
 
 def page_html(report: Report) -> str:
@@ -48,8 +42,11 @@ def page_html(report: Report) -> str:
     )
 
 
-def _panel_images(figure: ReportFigure) -> list[_Image]:
-    """Draw each panel as an SVG of its own, so that panels wrap on a narrow screen."""
+def _panel_images(figure: ReportFigure) -> list[tuple[str, str]]:
+    """Draw each panel as an SVG of its own, so that panels wrap on a narrow screen.
+
+    Gives the description and the data URL of each.
+    """
     images = []
     for index, panel in enumerate(figure.panels):
         drawn = compose([panel], inches=figure.inches)
@@ -60,5 +57,5 @@ def _panel_images(figure: ReportFigure) -> list[_Image]:
         write(drawn, svg, "svg")
         encoded = base64.b64encode(svg.getvalue()).decode()
         description = f"{title_of(axes)}: {axes.get_ylabel()} against {axes.get_xlabel()}"
-        images.append(_Image(description, f"data:image/svg+xml;base64,{encoded}"))
+        images.append((description, f"data:image/svg+xml;base64,{encoded}"))
     return images

@@ -216,12 +216,12 @@ class Reproduction:
             account = accounts.EXPERIMENTS.get(name)
             if account is None:
                 continue
-            advice = f"Copy and change {experiment.study} instead."
             # Setting a parameter that a manipulation varies drops the conditions' labels.
-            if "label" not in varied:
-                raise BadInput(f"--set would undo a manipulation. {advice}")
-            if self.settings.keys() & {*account.rests_on, account.window}:
-                raise BadInput(f"--set would undo a mapping of the accounts. {advice}")
+            if "label" not in varied or self.settings.keys() & {*account.rests_on, account.window}:
+                raise BadInput(
+                    "--set would undo a manipulation or a mapping of the accounts. Copy and change "
+                    f"{experiment.study} instead."
+                )
 
     def _check_outputs(self) -> None:
         """Refuse now, and not after minutes of work, to write over a file of the user's."""
