@@ -44,7 +44,7 @@ def list_files(given: str | Path, folder: Path) -> dict[Path, dict[str, str]] | 
             raise BadInput(f"{given} matches no file.")
     else:
         return None
-    return dict(sorted(files.items(), key=lambda item: natural_order(str(item[0]))))
+    return dict(sorted(files.items(), key=lambda item: natural_order(item[0].as_posix())))
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -75,7 +75,7 @@ def unique_stems(files: Sequence[Path]) -> list[str]:
     folder = common_folder(files)
     file_of: dict[str, Path] = {}
     for path in files:
-        name = str(path.relative_to(folder).with_suffix(""))
+        name = path.relative_to(folder).with_suffix("").as_posix()
         first = file_of.setdefault(name, path)
         if first != path:
             raise BadInput(f"{first} and {path} may hold the same data. Match one kind, as *.csv.")
