@@ -13,6 +13,7 @@ from pathlib import Path
 from ennui import limits
 from ennui.errors import BadInput
 
+SAVE_AS_UTF_8 = "Save it with the encoding UTF-8."
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF)
 _RENAME_ATTEMPTS = 20
 
@@ -29,13 +30,21 @@ def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
         raise BadInput(f"{path} is larger than the limit of {limits.in_bytes(most_bytes)}.")
 
 
-def read_text(path: Path, most_bytes: int = limits.TEXT_FILE) -> str:
-    """Read a user's UTF-8 file, without the byte order mark that Excel puts before it."""
+def read_text(
+    path: Path,
+    most_bytes: int = limits.TEXT_FILE,
+    encoding: str = "utf-8",
+    advice: str = SAVE_AS_UTF_8,
+) -> str:
+    """Read a user's text file, without the byte order mark that Excel puts before it.
+
+    `advice` ends the message about a file that is not in this encoding.
+    """
     check_readable(path, most_bytes)
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+        return path.read_text(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise BadInput(f"{path} is not {encoding.upper()} text. {advice}") from None
 
 
 @contextlib.contextmanager

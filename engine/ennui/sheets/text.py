@@ -16,7 +16,7 @@ import numpy as np
 
 from ennui.arrays import Array
 from ennui.errors import BadInput
-from ennui.files import check_readable
+from ennui.files import SAVE_AS_UTF_8, read_text
 from ennui.sheets.decimals import usual_decimal_mark
 from ennui.sheets.rows import (
     NO_ROWS,
@@ -84,24 +84,20 @@ def read_text_file(
 
 
 def _read_text(path: Path, encoding: str | None) -> str:
-    """Read a file's text, without the byte order mark that Excel puts before it."""
-    check_readable(path)
+    """Read a table's text. An error names the key `encoding` only if the user has that key."""
     if encoding is None:
-        advice = "Save it with the encoding UTF-8."
+        advice = SAVE_AS_UTF_8
     else:
         advice = (
             'If it is text, state its encoding: encoding = "cp1252" for a CSV from Excel on '
             'Windows, or encoding = "utf-16" for "Unicode text".'
         )
     advice += " If it is another format, export a CSV, or pass a DataFrame in Python."
-    try:
-        text = path.read_text(encoding or "utf-8")
-    except UnicodeError:
-        raise BadInput(f"is not {(encoding or 'utf-8').upper()} text. {advice}") from None
+    text = read_text(path, encoding=encoding or "utf-8", advice=advice)
     if "\0" in text:  # pandas would cut its cell short there
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"line {line} has a NUL character. {advice}")
-    return text.removeprefix("\ufeff")
+    return text
 
 
 def _count_lines(text: str) -> int:
