@@ -3,7 +3,6 @@ import signal
 from pathlib import Path
 
 import ennui
-import ennui.runs.fits
 import numpy as np
 import pandas as pd
 import pytest
