@@ -7,8 +7,9 @@ from typing import NamedTuple
 import ennui
 import numpy as np
 from choices import table_of
-from ennui.running.batch import make_batch
+from ennui.running.batch import make_steps
 from ennui.running.call import kernel_inputs
+from ennui.store.part import gathered
 from ennui_kernels.control import curriculum, drivers, fast_search
 from ennui_kernels.control.optimisers import GRADIENT_ONLY, new_search
 from ennui_kernels.simd import LANES, vectors
@@ -76,8 +77,14 @@ def _study(model, seeds, params):
 
 def runs(model, seeds, **params):
     """A batch as a worker computes it, with all its outputs. The call gives those."""
-    batch = make_batch(_study(model, seeds, params), np.arange(seeds))
-    return Work(lambda: batch(GO_ON, np.zeros(2, np.int64))[0].arrays, seeds)
+    study = _study(model, seeds, params)
+    steps = make_steps(study, np.arange(seeds))
+
+    def compute():
+        done = [step(GO_ON, np.zeros(2, np.int64), {}) for step in steps]
+        return gathered(done, study.stored_outputs).arrays
+
+    return Work(compute, seeds)
 
 
 def open_maze(height, width):

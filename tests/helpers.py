@@ -7,13 +7,19 @@ from pathlib import Path
 
 import ennui
 import numpy as np
+import pytest
 import xarray as xr
+from ennui.running.batch import make_steps
+from ennui.store.part import gathered
 from ennui.study.file import StudyFile
 from ennui.study.reading import read_study
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 ENNUI = [sys.executable, "-m", "ennui"]
+sends_signals = pytest.mark.skipif(
+    sys.platform == "win32", reason="on Windows only a console can interrupt another process"
+)
 
 
 def cli(*args, env=None, **options):
@@ -21,7 +27,8 @@ def cli(*args, env=None, **options):
     return subprocess.run(
         command,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
+        errors="replace",
         env=os.environ | (env or {}),
         timeout=300,
         **options,
@@ -63,6 +70,16 @@ def assert_same(first, second):
 
 def study_of(model, **fields):
     return read_study(StudyFile({"model": model, **fields}))
+
+
+def computed_part(study, numbers, is_paused=False):
+    """Some rows of a study, computed on this thread as the steps of one batch."""
+    stop = np.zeros(1, np.uint8)
+    pause = np.array([is_paused, 0], np.int64)
+    failures = {}
+    done = [step(stop, pause, failures) for step in make_steps(study, numbers)]
+    assert not failures
+    return gathered(done, study.stored_outputs)
 
 
 def numpy_stream(model, params, seed, substream, **fields):

@@ -3,15 +3,27 @@
 import contextlib
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
 import ennui
+import joblib
 import numpy as np
 import pytest
 from choices import fit_of, simulated
 from distributed import Client
-from helpers import ENNUI, ROOT, assert_same, cli, parts, started, wait_until, walk_study
+from helpers import (
+    ENNUI,
+    ROOT,
+    assert_same,
+    cli,
+    parts,
+    sends_signals,
+    started,
+    wait_until,
+    walk_study,
+)
 from manual import write_files
 
 
@@ -48,6 +60,16 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_arrays(study, request):
     assert_same("study.h5", unbroken)
 
 
+def test_joblibs_dask_backend_is_honoured_even_with_one_thread(logged_study):
+    with cluster() as (address, _, workers), Client(address) as client:
+        workers[0].kill()
+        wait_until(lambda: len(client.nthreads()) == 1)
+        with joblib.parallel_config("dask"):
+            assert_same(ennui.run("study.toml"), logged_study)
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(done.values()) > 1
+
+
 def test_own_tasks_reach_a_clusters_workers_without_their_file():
     np.savez("own.npz", sigma_x=[[[1]], [[2]]], sigma_xy=[[[2]], [[-2]]], sigma_y=[[[4]], [[3]]])
     Path("own.toml").write_text(
@@ -61,6 +83,7 @@ def test_own_tasks_reach_a_clusters_workers_without_their_file():
     assert_same("there.h5", "here.h5")
 
 
+@sends_signals
 def test_an_interrupt_frees_a_clusters_workers():
     Path("study.toml").write_text('model = "sequences"\nseeds = 2\nparams.bout = 1e15')
     ennui.simulate("sequences")
@@ -103,8 +126,8 @@ def test_a_task_that_kills_workers_is_reported_and_nothing_hangs(monkeypatch):
     assert "KilledWorker" in done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(number, monkeypatch):
+@pytest.mark.parametrize("end", [subprocess.Popen.kill, subprocess.Popen.terminate])
+def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(end, monkeypatch):
     study = walk_study(seeds=10_000)
     monkeypatch.setenv("WALK_SECONDS", "0.01")
     with (
@@ -112,7 +135,7 @@ def test_a_lost_scheduler_is_reported_and_an_own_models_parts_are_kept(number, m
         started(*ENNUI, "run", study, "--scheduler", address) as process,
     ):
         wait_until(lambda: parts("study.h5"))
-        scheduler.send_signal(number)
+        end(scheduler)
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1
     assert "connection to the Dask scheduler was lost" in errors

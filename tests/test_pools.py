@@ -15,8 +15,8 @@ import xarray as xr
 from ennui import limits
 from ennui.models import find_model
 from ennui.running import pooling
-from ennui.running.batch import make_batch
-from helpers import DATA, ROOT, assert_same, cli, loaded, study_of, walk_study
+from ennui.running.batch import make_steps
+from helpers import DATA, ROOT, assert_same, cli, computed_part, loaded, study_of, walk_study
 from manual import write_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ended capped")
@@ -30,7 +30,6 @@ RAGGED = {  # its conditions differ in length, and a cap flags some runs of each
     "zip": {"maze": ["hard", "easy"], "episodes": [5, 3]},
     "grid": {"tau": [0.04, 1]},
 }
-GO_ON = np.zeros(1, np.uint8)
 
 
 def assert_pools_of(pooled, single, pool):
@@ -178,17 +177,17 @@ def test_single_runs_are_not_replaced_by_pools():
 
 def test_a_paused_batch_finishes_the_pool_under_way_and_gives_back_the_others():
     study = study_of("bandit", seeds=50, pool=10)
-    whole, _ = make_batch(study, np.arange(5))(GO_ON, np.zeros(2, np.int64))
-    part, failures = make_batch(study, np.arange(5))(GO_ON, np.array([1, 0]))
-    assert (part.numbers.tolist(), failures) == ([0], {})
+    whole = computed_part(study, np.arange(5))
+    part = computed_part(study, np.arange(5), is_paused=True)
+    assert part.numbers.tolist() == [0]
     np.testing.assert_equal(part.arrays, {name: a[:1] for name, a in whole.arrays.items()})
 
 
 def test_a_stop_ends_a_batch_in_the_middle_of_a_pool():
     stop = np.zeros(1, np.uint8)
-    batch = make_batch(study_of("bandit", seeds=10**9, pool=10**9), np.arange(1))
+    (step,) = make_steps(study_of("bandit", seeds=10**9, pool=10**9), np.arange(1))
     threading.Timer(0.1, stop.fill, [1]).start()
-    assert batch(stop, np.zeros(2, np.int64)) == (None, {})
+    assert step(stop, np.zeros(2, np.int64), {}) is None
 
 
 def test_a_failing_run_fails_its_pool_alone_and_is_named(monkeypatch):

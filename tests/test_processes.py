@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ennui
 import pytest
-from helpers import ENNUI, assert_same, cli, parts, started, wait_until, walk_study
+from helpers import ENNUI, assert_same, cli, parts, sends_signals, started, wait_until, walk_study
 
 
 def joining():
@@ -29,7 +29,7 @@ def test_a_killed_run_resumes_to_the_same_arrays(kills, logged_study):
             reached = joining if mid_join else Path("study.h5.parts").exists
             wait_until(lambda: reached() or process.poll() is not None)  # noqa: B023
             time.sleep(moments.uniform(0, 0.03 if mid_join else 0.8))
-        if process.returncode == -signal.SIGKILL:
+        if process.returncode:
             landed.append(mid_join)
         assert_same(ennui.run("study.toml"), logged_study)
         assert not Path("study.h5.parts").exists()
@@ -46,6 +46,7 @@ def test_a_killed_study_of_pools_resumes_to_the_same_arrays(pooled_study):
     assert_same(ennui.run("study.toml"), pooled_study)
 
 
+@sends_signals
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_signal_keeps_finished_work_and_says_how_to_go_on(number, workers, monkeypatch):
@@ -71,15 +72,16 @@ ENDLESS = {
 }
 
 
+@pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("model", ENDLESS)
-def test_an_interrupt_ends_a_kernel_in_the_middle_of_a_run(model):
+def test_an_interrupt_ends_a_kernel_in_the_middle_of_a_run(model, workers):
     script = f"""
-import os, signal, threading, ennui
+import signal, threading, ennui
 ennui.simulate({model!r})
-threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    ennui.simulate({model!r}, **{ENDLESS[model]!r})
+    ennui.simulate({model!r}, seeds=2, workers={workers}, **{ENDLESS[model]!r})
 except KeyboardInterrupt:
     for thread in set(threading.enumerate()) - {{threading.current_thread()}}:
         thread.join()
@@ -89,6 +91,21 @@ except KeyboardInterrupt:
         subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120)
         == "all threads ended\n"
     )
+
+
+def test_an_interrupt_ends_the_processes_of_a_backend():
+    script = f"""
+import multiprocessing, signal, threading, ennui, joblib
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with joblib.parallel_config("loky", n_jobs=2):
+    ennui.simulate("sequences", seeds=2)
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    try:
+        ennui.simulate("sequences", seeds=2, **{ENDLESS["sequences"]!r})
+    except KeyboardInterrupt:
+        print(len(multiprocessing.active_children()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "0\n"
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(monkeypatch):

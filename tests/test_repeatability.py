@@ -8,9 +8,8 @@ import ennui
 import numpy as np
 import pytest
 from ennui.models import BUNDLED, find_model
-from ennui.running.batch import make_batch
 from ennui.store.part import gathered
-from helpers import DATA, assert_same, study_of
+from helpers import DATA, assert_same, computed_part, study_of
 from twins.world import HARD
 
 STUDIES = {
@@ -150,13 +149,8 @@ def test_runs_that_share_arrays_keep_their_own_shapes(fields):
     study = study_of("replay", seeds=4, params={"episodes": 3}, grid=grid, **fields)
     rows = np.random.default_rng(0).permutation(study.design.row_count)
 
-    def compute(numbers):
-        part, failures = make_batch(study, numbers)(np.zeros(1, np.uint8), np.zeros(2, np.int64))
-        assert not failures
-        return part
-
-    together = compute(rows)
+    together = computed_part(study, rows)
     assert sorted(together.numbers) == sorted(rows)
-    alone = [compute(np.array([number])) for number in together.numbers]
+    alone = [computed_part(study, np.array([number])) for number in together.numbers]
     for name, values in gathered(alone, study.stored_outputs).arrays.items():
         np.testing.assert_array_equal(together.arrays[name], values)

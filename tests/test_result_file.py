@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from ennui.models import find_model
+from ennui.store.result import _blocks
 from helpers import DATA, assert_same, cli, loaded
+from hypothesis import given
+from hypothesis import strategies as st
 
 STUDY = {
     "model": "replay",
@@ -359,3 +362,13 @@ def test_a_maze_that_was_damaged_in_a_file_without_checksums_is_refused():
         file.attrs["study"] = json.dumps(header)
     with pytest.raises(ennui.BadInput, match="has no start"):
         ennui.run("damaged.h5", "again.h5")
+
+
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=4), st.integers(1, 40), st.data())
+def test_blocks_cover_any_stretch_of_an_array_in_order(shape, most, data):
+    numbers = np.arange(np.prod(shape)).reshape(shape)
+    first = data.draw(st.integers(0, numbers.size - 1))
+    end = data.draw(st.integers(first + 1, numbers.size))
+    blocks = [numbers[block].ravel() for block in _blocks(tuple(shape), first, end, most)]
+    assert np.concatenate(blocks).tolist() == list(range(first, end))
+    assert max(map(len, blocks)) <= most

@@ -4,8 +4,7 @@ import ennui
 import numpy as np
 import pytest
 from choices import paths_of
-from ennui.running.batch import make_batch
-from helpers import study_of
+from helpers import computed_part, study_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mazes import mazes, some_of
@@ -340,9 +339,7 @@ def test_a_worker_keeps_the_uniform_policys_m_only_while_it_holds():
     def batch(**params):
         params = {"successor": "uniform", "episodes": 2} | params
         study = study_of("replay", seeds=1, params=params, record=["values"])
-        flags = np.zeros(1, np.uint8), np.zeros(2, np.int64)
-        part, _ = make_batch(study, np.arange(1))(*flags)
-        return part.arrays["m"][0]
+        return computed_part(study, np.arange(1)).arrays["m"][0]
 
     for params in ({}, {}, {"gamma": 0.5}, {"bumps": False, "gamma": 0.5}, {}):
         maze = World(HARD, params.get("bumps", True))

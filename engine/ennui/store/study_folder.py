@@ -38,9 +38,9 @@ class Manifest(NamedTuple):
 
 
 def _what_was_asked(study: Study) -> dict[str, Any]:
-    """Give a study's header without what a later release may change in the same study.
+    """Give a study's header without its descriptions, its clocks and the values left at default.
 
-    That is the wording of descriptions, parameters that stand at their defaults, and the clocks.
+    A finished result is not written again merely because one of those has changed.
     """
     header: dict[str, Any] = json.loads(header_text(study))
     defaults = {each["name"]: each["default"] for each in header.pop("parameters")}
