@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choices import delta_learners, paths_of, table_of
-from ennui.fitting.search import climb, starting_points
+from ennui.fitting.inference.search import climb, starting_points
 from scipy.special import expit, log_softmax
 from timing import CHOICES, RESTLESS, Work, c_likelihood, fastest, likelihoods, runs, side_by_side
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from choices import BETA, TASK, delta_learners, fit_of, paths_of, simulated, table_of
 from ennui.analysis.answers import fit_lines
-from ennui.fitting import fits, reading, results
+from ennui.fitting import fits, procedure, reading
 from scipy import stats
 
 # Parameters from columns
@@ -390,6 +390,8 @@ def test_the_same_ids_under_each_label_of_an_unknown_column_are_ambiguous():
 def test_progress_names_the_stage():
     stages = {}
     fit = reading.read_fit(reading.fit_file(fit_of(simulated(3, 20), hierarchical=True, draws=100)))
-    fits.run_fit(fit, results.Where(None, lambda done, total, stage: stages.update({stage: 1}), 1))
+    fits.run_fit(
+        fit, procedure.Where(None, lambda done, total, stage: stages.update({stage: 1}), 1)
+    )
     assert list(stages)[:3] == ["bandit, each person alone", "bandit, round 1", "bandit, the group"]
     assert list(stages)[-1] == "the check"

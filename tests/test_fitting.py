@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, fit_of, paths_of, simulated
-from ennui.fitting import search
+from ennui.fitting.inference import search
 from helpers import ENNUI, ROOT, assert_same, cli, loaded, parts, started, wait_until
 from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choices import BETA, GAMMA, TASK, fit_of, from_the_prior, paths_of, simulated, values_at
-from ennui.fitting import mixture, person, sampling
+from ennui.fitting.inference import mixture, person, sampling
 from helpers import DATA
 from scipy import special, stats
 

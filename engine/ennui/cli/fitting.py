@@ -45,8 +45,8 @@ def fit(
         from ennui.analysis.answers import fit_lines
         from ennui.exports import check_export
         from ennui.fitting.fits import run_fit, trial_tables
+        from ennui.fitting.procedure import Where
         from ennui.fitting.reading import fit_file, read_fit
-        from ennui.fitting.results import Where
         from ennui.running.sources import result_path
 
         file = fit_file(fit)
@@ -78,9 +78,9 @@ def recover(
     _spare_blas_its_threads()
     with resumable():
         from ennui.analysis.answers import fit_lines
+        from ennui.fitting.procedure import Where
         from ennui.fitting.reading import fit_file, read_fit
         from ennui.fitting.recovery import run_recovery
-        from ennui.fitting.results import Where
         from ennui.running.sources import result_path
 
         file = fit_file(fit)

@@ -16,7 +16,13 @@ from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
 from ennui.declare.parameter import plain
 from ennui.errors import BadInput, located, suggestion
-from ennui.fitting.data import Data
+from ennui.fitting.data.reading import Data
+from ennui.fitting.data.trials import (
+    observations,
+    read_parameters,
+    refuse_given_twice,
+    with_columns,
+)
 from ennui.fitting.effects import covariates_of, read_effects, terms_of
 from ennui.fitting.free import Free
 from ennui.fitting.likelihood import (
@@ -27,7 +33,6 @@ from ennui.fitting.likelihood import (
     likelihood_of,
     require_changing,
 )
-from ennui.fitting.trials import observations, read_parameters, refuse_given_twice, with_columns
 from ennui.models import find_model
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys

@@ -12,7 +12,7 @@ import numpy as np
 from ennui import limits
 from ennui.arrays import Array
 from ennui.errors import BadInput, located
-from ennui.fitting.data import Data
+from ennui.fitting.data.reading import Data
 from ennui.sheets.sheet import NUMERAL, Sheet
 
 

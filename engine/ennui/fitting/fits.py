@@ -19,11 +19,18 @@ from ennui.fitting.following import (
     unfitted_values,
     with_values,
 )
-from ennui.fitting.groups import group_variables
+from ennui.fitting.inference.groups import group_variables
+from ennui.fitting.inference.stages import (
+    DIMS,
+    Estimates,
+    Stages,
+    Variables,
+    label_variable,
+    result_variable,
+)
 from ennui.fitting.likelihood import can_simulate
+from ennui.fitting.procedure import Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
-from ennui.fitting.results import Where, cases_of, estimates_of, run_stages
-from ennui.fitting.stages import DIMS, Estimates, Stages, Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
 from ennui.sheets.names import PERSON
 from ennui.study.study import Variable

@@ -12,8 +12,14 @@ from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
 from ennui.declare.parameter import Parameter, plain
 from ennui.errors import BadInput, located, note
-from ennui.fitting.data import Data, read_data
-from ennui.fitting.data_keys import DataKeys
+from ennui.fitting.data.keys import DataKeys
+from ennui.fitting.data.reading import Data, read_data
+from ennui.fitting.data.trials import (
+    observations,
+    read_parameters,
+    refuse_given_twice,
+    with_columns,
+)
 from ennui.fitting.effects import covariates_of, refuse_new_levels
 from ennui.fitting.free import Free, free_as_stored
 from ennui.fitting.likelihood import (
@@ -23,7 +29,6 @@ from ennui.fitting.likelihood import (
     free_parameter,
     likelihood_of,
 )
-from ennui.fitting.trials import observations, read_parameters, refuse_given_twice, with_columns
 from ennui.models import find_model
 from ennui.running.sources import Fitted, fitted_values
 from ennui.study.keys import Keys

@@ -10,7 +10,6 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.fitting.effects import Term
 from ennui.fitting.likelihood import Course, ParameterSets, course_of
-from ennui.fitting.search import Box
 from ennui.study.sections import Range
 from ennui.study.study import Study
 
@@ -18,6 +17,39 @@ from ennui.study.study import Study
 def _logistic(logits: Array) -> Array:
     """Do what SciPy's `expit` does, in a third of its time."""
     return np.asarray(1 / (1 + np.exp(np.minimum(-logits, 700))))
+
+
+class Box:
+    """The ranges of the free parameters. Each is one side of the unit cube, on its own scale."""
+
+    def __init__(self, ranges: Mapping[str, Range]) -> None:
+        self.names = list(ranges)
+        self._is_log = np.array([span.log for span in ranges.values()], bool)
+        pairs = [[span.start, span.end] for span in ranges.values()]
+        ends = np.array(pairs).reshape(-1, 2).T
+        self._least, self._greatest = ends
+        scaled_ends = ends.astype(float)
+        np.log(ends, where=self._is_log, out=scaled_ends)
+        self._scaled_start = scaled_ends[0]
+        self._scaled_width = scaled_ends[1] - scaled_ends[0]
+
+    def values(self, points: Array) -> Array:
+        """Give the parameters' values at one point, (k,), or at several, (n, k)."""
+        values = self._scaled_start + self._scaled_width * points
+        np.exp(values, where=self._is_log, out=values)
+        # Rounding must not take a value past its range.
+        return np.asarray(np.minimum(np.maximum(values, self._least), self._greatest))
+
+    def values_of(self, k: int, places: Array) -> Array:
+        """Give one parameter's values at any array of places along its side of the cube."""
+        scaled = self._scaled_start[k] + self._scaled_width[k] * places
+        values = np.exp(scaled) if self._is_log[k] else scaled
+        return np.asarray(values.clip(self._least[k], self._greatest[k]))
+
+    def points(self, values: Array) -> Array:
+        """Give the points at which the parameters have these values."""
+        scaled = np.log(values, where=self._is_log, out=values.astype(float))
+        return np.asarray(((scaled - self._scaled_start) / self._scaled_width).clip(0, 1))
 
 
 class Free:

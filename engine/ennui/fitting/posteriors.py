@@ -11,12 +11,12 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
 from ennui.errors import BadInput
-from ennui.fitting.columns import Roles, response_role
-from ennui.fitting.data_keys import DataKeys
-from ennui.fitting.estimation import split_for_holdout
+from ennui.fitting.data.columns import Roles, response_role
+from ennui.fitting.data.keys import DataKeys
 from ennui.fitting.following import Following, fitted_candidate, fitted_estimates, prepare_to_follow
+from ennui.fitting.inference.estimation import split_for_holdout
+from ennui.fitting.inference.outputs import DRAW, WITHIN_TERM
 from ennui.fitting.likelihood import likelihood_of
-from ennui.fitting.outputs import DRAW, WITHIN_TERM
 from ennui.models import BUNDLED, find_model
 from ennui.running.sources import Fitted
 from ennui.sheets.names import PERSON

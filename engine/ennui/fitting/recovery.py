@@ -13,15 +13,21 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import BadInput
-from ennui.fitting.behaviour import SIMULATIONS
 from ennui.fitting.fits import best_candidate
 from ennui.fitting.following import Estimated
+from ennui.fitting.inference.behaviour import SIMULATIONS
+from ennui.fitting.inference.outputs import within_terms
+from ennui.fitting.inference.search import spread_points
+from ennui.fitting.inference.stages import (
+    Estimates,
+    Stages,
+    Variables,
+    label_variable,
+    result_variable,
+)
 from ennui.fitting.likelihood import with_other_trials
-from ennui.fitting.outputs import within_terms
+from ennui.fitting.procedure import Cases, Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
-from ennui.fitting.results import Cases, Where, cases_of, estimates_of, run_stages
-from ennui.fitting.search import spread_points
-from ennui.fitting.stages import Estimates, Stages, Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
 from ennui.study.study import Variable
 

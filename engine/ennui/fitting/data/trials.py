@@ -25,8 +25,8 @@ from ennui.declare.likelihood import Likelihood, Observed
 from ennui.declare.model import Model, arguments_of, option_count
 from ennui.declare.parameter import checked_column, find_parameter
 from ennui.errors import BadInput, bare, counted, located
-from ennui.fitting.choices import MISSED
-from ennui.fitting.columns import (
+from ennui.fitting.data.choices import MISSED
+from ennui.fitting.data.columns import (
     FORCED,
     MISSING_COLUMN_ADVICE,
     TRIAL,
@@ -35,8 +35,8 @@ from ennui.fitting.columns import (
     response_role,
     unused_headers,
 )
-from ennui.fitting.data import Data
-from ennui.fitting.gaps import refuse_misleading_gaps
+from ennui.fitting.data.gaps import refuse_misleading_gaps
+from ennui.fitting.data.reading import Data
 from ennui.fitting.likelihood import require_changing
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT

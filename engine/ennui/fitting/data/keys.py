@@ -5,8 +5,8 @@ from typing import Any
 
 from ennui.declare.parameter import Parameter, checked_value
 from ennui.errors import BadInput
-from ennui.fitting.choices import Coding
-from ennui.fitting.row_filter import RowFilter
+from ennui.fitting.data.choices import Coding
+from ennui.fitting.data.row_filter import RowFilter
 
 DATA_KEYS = "missed", "mostly_missed", "where", "encoding", "count_from"
 """A fit stores those of these that it was given. It always stores `options`."""

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from ennui.arrays import Array
-from ennui.fitting.mixture import Mixture, around, fitted_to, log_prior
+from ennui.fitting.inference.mixture import Mixture, around, fitted_to, log_prior
 
 LogLikelihood = Callable[[Array], Array]
 """From points, (n, dimensions), to their log-likelihoods. One may be -inf."""

@@ -21,9 +21,9 @@ from scipy import special
 
 from ennui.arrays import Array
 from ennui.dispatch.threads import Value, map_on_threads
-from ennui.fitting import mixture, sampling
 from ennui.fitting.effects import Term
-from ennui.fitting.sampling import Sample, from_logits, to_logits
+from ennui.fitting.inference import mixture, sampling
+from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
 
 _SD_SCALE = 1.5
 # Draws cannot resolve an SD that is far below their own spread, so a smaller one is scored as

@@ -10,7 +10,7 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.declare.parameter import plain
 from ennui.errors import BadInput, located, suggestion
-from ennui.fitting.choices import folded, spelling
+from ennui.fitting.data.choices import folded, spelling
 from ennui.sheets.sheet import NO_LABEL, NO_VALUE, Sheet
 
 Value = str | float | bool

@@ -22,7 +22,7 @@ from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput
 from ennui.fitting.candidates import Candidate
-from ennui.fitting.estimation import Case, Found, Settings
+from ennui.fitting.inference.estimation import Case, Found, Settings
 from ennui.fitting.reading import Fit
 from ennui.running.batch import OnPart
 from ennui.running.in_memory import Collector

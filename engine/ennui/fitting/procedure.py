@@ -18,16 +18,21 @@ from ennui.declare.output import Output
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput
-from ennui.fitting import outputs
-from ennui.fitting.behaviour import STRETCHES, check_behaviour, meanings_of
 from ennui.fitting.candidates import Candidate
-from ennui.fitting.estimation import Case, Found, Settings, fit_alone, seed_of, split_for_holdout
-from ennui.fitting.groups import GROUP_NAMES
-from ennui.fitting.likelihood import likelihood_of
-from ennui.fitting.outputs import DRAW, STRETCH, WITHIN_TERM, within_terms
-from ennui.fitting.reading import Fit, group_draws
-from ennui.fitting.rounds import Group, fit_group
-from ennui.fitting.stages import (
+from ennui.fitting.inference import outputs
+from ennui.fitting.inference.behaviour import STRETCHES, check_behaviour, meanings_of
+from ennui.fitting.inference.estimation import (
+    Case,
+    Found,
+    Settings,
+    fit_alone,
+    seed_of,
+    split_for_holdout,
+)
+from ennui.fitting.inference.groups import GROUP_NAMES
+from ennui.fitting.inference.outputs import DRAW, STRETCH, WITHIN_TERM, within_terms
+from ennui.fitting.inference.rounds import Group, fit_group
+from ennui.fitting.inference.stages import (
     DIMS,
     Estimates,
     Stages,
@@ -36,6 +41,8 @@ from ennui.fitting.stages import (
     label_variable,
     result_variable,
 )
+from ennui.fitting.likelihood import likelihood_of
+from ennui.fitting.reading import Fit, group_draws
 from ennui.running.batch import OnPart, worker_count
 from ennui.running.to_file import is_finished, write_result, writing
 from ennui.store.dataset import in_memory, load

@@ -10,9 +10,9 @@ from ennui.arrays import Array
 from ennui.fitting.candidates import Candidate
 from ennui.fitting.effects import Term
 from ennui.fitting.free import Free
-from ennui.fitting.outputs import DRAW
-from ennui.fitting.rounds import Group
-from ennui.fitting.stages import Variables, label_variable, result_variable
+from ennui.fitting.inference.outputs import DRAW
+from ennui.fitting.inference.rounds import Group
+from ennui.fitting.inference.stages import Variables, label_variable, result_variable
 
 _TERM = "term"
 _PLACE = "course_step"

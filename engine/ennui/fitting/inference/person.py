@@ -10,10 +10,10 @@ from scipy import special
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import RunFailed
-from ennui.fitting import mixture, sampling, search
 from ennui.fitting.candidates import Candidate
+from ennui.fitting.inference import mixture, sampling, search
+from ennui.fitting.inference.sampling import Sample
 from ennui.fitting.likelihood import LogLikelihood, likelihood_of
-from ennui.fitting.sampling import Sample
 
 LEAST_SHARE = 0.2
 """Of `draws`. With fewer effective ones, a posterior is poorly sampled."""

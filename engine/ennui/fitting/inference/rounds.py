@@ -16,7 +16,7 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.output import STATUS, Output
 from ennui.fitting.candidates import Candidate
-from ennui.fitting.estimation import (
+from ennui.fitting.inference.estimation import (
     Case,
     Found,
     draw_for_group,
@@ -24,10 +24,10 @@ from ennui.fitting.estimation import (
     split_for_holdout,
     summarise,
 )
-from ennui.fitting.hierarchy import GroupDraws, Hierarchy, Pool, Prior
-from ennui.fitting.outputs import DRAW, person_outputs
+from ennui.fitting.inference.hierarchy import GroupDraws, Hierarchy, Pool, Prior
+from ennui.fitting.inference.outputs import DRAW, person_outputs
+from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
-from ennui.fitting.stages import Estimates, Stages
 
 _MOST_ROUNDS = 8
 _SCOUTING_SHARE = 8  # a round's next prior needs only one in so many of the final draws

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ennui.arrays import Array
-from ennui.fitting.columns import BLOCK, TRIAL
-from ennui.fitting.data import Data, has_full_response
+from ennui.fitting.data.columns import BLOCK, TRIAL
+from ennui.fitting.data.reading import Data, has_full_response
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
 

@@ -11,10 +11,18 @@ import numpy as np
 from ennui import limits
 from ennui.arrays import Array
 from ennui.errors import BadInput, bare, located
-from ennui.fitting.choices import spelling
-from ennui.fitting.columns import BLOCK, CHOICE, FORCED, LABEL_ROLES, TRIAL, Roles, unused_headers
-from ennui.fitting.data_keys import DataKeys
-from ennui.fitting.file_names import refuse_shared_people
+from ennui.fitting.data.choices import spelling
+from ennui.fitting.data.columns import (
+    BLOCK,
+    CHOICE,
+    FORCED,
+    LABEL_ROLES,
+    TRIAL,
+    Roles,
+    unused_headers,
+)
+from ennui.fitting.data.file_names import refuse_shared_people
+from ennui.fitting.data.keys import DataKeys
 from ennui.sheets import Sheet, is_path, location_of, read_sheet
 from ennui.sheets.decimals import settle_decimal_mark
 from ennui.sheets.folders import common_folder, list_files, stack_sheets, unique_stems

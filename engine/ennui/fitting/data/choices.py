@@ -10,7 +10,7 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput
-from ennui.fitting.columns import CHOICE, MISSING_COLUMN_ADVICE, WHERE_ADVICE
+from ennui.fitting.data.columns import CHOICE, MISSING_COLUMN_ADVICE, WHERE_ADVICE
 from ennui.sheets.sheet import NO_VALUE, Sheet
 
 MISSED = -1

@@ -22,13 +22,21 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.model import Model
 from ennui.errors import BadInput, located
-from ennui.fitting.choices import Coding
-from ennui.fitting.columns import BLOCK, CHOICE, EFFECT, TRIAL, WHERE_ADVICE, Roles, response_role
-from ennui.fitting.data_keys import DataKeys
+from ennui.fitting.data.choices import Coding
+from ennui.fitting.data.columns import (
+    BLOCK,
+    CHOICE,
+    EFFECT,
+    TRIAL,
+    WHERE_ADVICE,
+    Roles,
+    response_role,
+)
+from ennui.fitting.data.keys import DataKeys
+from ennui.fitting.data.order import Order, time_order
+from ennui.fitting.data.people import Trials, find_people
+from ennui.fitting.data.table import DataTable, read_data_table
 from ennui.fitting.likelihood import has_key, likelihood_of
-from ennui.fitting.order import Order, time_order
-from ennui.fitting.people import Trials, find_people
-from ennui.fitting.table import DataTable, read_data_table
 from ennui.sheets import location_of
 from ennui.sheets.names import PARTICIPANT
 from ennui.sheets.sheet import Sheet, object_array

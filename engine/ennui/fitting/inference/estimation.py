@@ -15,18 +15,18 @@ from ennui.analysis.answers import FINE, ON_BOUND, UNDETERMINED
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import RunFailed
-from ennui.fitting import mixture, search
 from ennui.fitting.candidates import Candidate
-from ennui.fitting.hierarchy import Prior
-from ennui.fitting.person import (
+from ennui.fitting.inference import mixture, search
+from ennui.fitting.inference.hierarchy import Prior
+from ennui.fitting.inference.person import (
     LEAST_SHARE,
     Person,
     sample_carefully,
     sd_in_cube,
     search_and_sample,
 )
+from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
 from ennui.fitting.reading import count_fitted, group_draws
-from ennui.fitting.sampling import Sample, from_logits, to_logits
 
 Settings = Mapping[str, Any]
 Found = dict[str, Any]
