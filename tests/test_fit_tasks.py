@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from choices import BETA, TASK, delta_learners, fit_of, paths_of, simulated, table_of
-from ennui.analysis.answers import fit_lines
 from ennui.fitting import fits, procedure, reading
+from ennui.fitting.results.text import fit_lines
 from scipy import stats
 
 # Parameters from columns

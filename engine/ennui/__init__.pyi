@@ -2,7 +2,6 @@ from .analysis.catalogue import describe_model as describe_model
 from .analysis.catalogue import list_models as list_models
 from .analysis.catalogue import list_studies as list_studies
 from .analysis.catalogue import show_study as show_study
-from .analysis.comparison import compare as compare
 from .analysis.contrasts import contrast as contrast
 from .analysis.sobol import sensitivity as sensitivity
 from .analysis.summaries import summary as summary
@@ -25,11 +24,12 @@ from .fitting.following import follow as follow
 from .fitting.following import likelihood as likelihood
 from .fitting.posteriors import posterior as posterior
 from .fitting.recovery import recover as recover
+from .fitting.results.comparison import compare as compare
 from .models import variant as variant
 from .models.control.evaluation import evaluate_control as evaluate_control
 from .models.control.own_tasks import tasks as tasks
 from .models.mazes.worlds import world as world
-from .plots.result import plot as plot
+from .reports import plot as plot
 from .running.in_memory import simulate as simulate
 from .running.planning import plan as plan
 from .running.power import power as power

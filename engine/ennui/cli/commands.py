@@ -97,7 +97,7 @@ def _print_summary(path: Path) -> bool:
 
     found = summarise(path)
     if found.outcomes.is_finished_fit:
-        from ennui.analysis.answers import fit_lines
+        from ennui.fitting.results.text import fit_lines
 
         lines = fit_lines(ennui.load(path))
     else:

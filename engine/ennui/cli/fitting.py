@@ -42,11 +42,11 @@ def fit(
     """Fit candidates to each participant's choices, and compare them; by default into FIT.h5."""
     _spare_blas_its_threads()
     with resumable():
-        from ennui.analysis.answers import fit_lines
         from ennui.exports import check_export
         from ennui.fitting.fits import run_fit, trial_tables
         from ennui.fitting.procedure import Where
         from ennui.fitting.reading import fit_file, read_fit
+        from ennui.fitting.results.text import fit_lines
         from ennui.running.sources import result_path
 
         file = fit_file(fit)
@@ -77,10 +77,10 @@ def recover(
     """Fit all candidates to participants simulated from each; by default into FIT_recovery.h5."""
     _spare_blas_its_threads()
     with resumable():
-        from ennui.analysis.answers import fit_lines
         from ennui.fitting.procedure import Where
         from ennui.fitting.reading import fit_file, read_fit
         from ennui.fitting.recovery import run_recovery
+        from ennui.fitting.results.text import fit_lines
         from ennui.running.sources import result_path
 
         file = fit_file(fit)

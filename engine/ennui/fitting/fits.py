@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from ennui.analysis.comparison import compare
-from ennui.analysis.evidence import share_effects
 from ennui.arrays import Array
 from ennui.dispatch.progress import logging_progress
 from ennui.errors import note
@@ -31,6 +29,8 @@ from ennui.fitting.inference.stages import (
 from ennui.fitting.likelihood import can_simulate
 from ennui.fitting.procedure import Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
+from ennui.fitting.results.comparison import compare
+from ennui.fitting.results.evidence import share_effects
 from ennui.running.sources import Source, result_path
 from ennui.sheets.names import PERSON
 from ennui.study.study import Variable

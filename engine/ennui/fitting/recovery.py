@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from ennui.analysis.evidence import share_effects
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.dispatch.progress import logging_progress
@@ -28,6 +27,7 @@ from ennui.fitting.inference.stages import (
 from ennui.fitting.likelihood import with_other_trials
 from ennui.fitting.procedure import Cases, Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
+from ennui.fitting.results.evidence import share_effects
 from ennui.running.sources import Source, result_path
 from ennui.study.study import Variable
 

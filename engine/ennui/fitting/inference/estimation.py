@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ennui.analysis.answers import FINE, ON_BOUND, UNDETERMINED
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import RunFailed
@@ -27,6 +26,7 @@ from ennui.fitting.inference.person import (
 )
 from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
 from ennui.fitting.reading import count_fitted, group_draws
+from ennui.fitting.results.text import FINE, ON_BOUND, UNDETERMINED
 
 Settings = Mapping[str, Any]
 Found = dict[str, Any]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ennui.analysis.answers import FINE, ON_BOUND
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.output import STATUS, Output
@@ -28,6 +27,7 @@ from ennui.fitting.inference.hierarchy import GroupDraws, Hierarchy, Pool, Prior
 from ennui.fitting.inference.outputs import DRAW, person_outputs
 from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
+from ennui.fitting.results.text import FINE, ON_BOUND
 
 _MOST_ROUNDS = 8
 _SCOUTING_SHARE = 8  # a round's next prior needs only one in so many of the final draws

@@ -7,7 +7,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ennui.analysis.answers import (
+from ennui.arrays import Array
+from ennui.errors import BadInput
+from ennui.fitting.results.comparison import compare
+from ennui.fitting.results.evidence import is_comparable_by_participant
+from ennui.fitting.results.text import (
     ON_BOUND,
     free_parameters,
     recovery_correlation,
@@ -16,10 +20,6 @@ from ennui.analysis.answers import (
     terms_of,
     with_fit_dimensions,
 )
-from ennui.analysis.comparison import compare
-from ennui.analysis.evidence import is_comparable_by_participant
-from ennui.arrays import Array
-from ennui.errors import BadInput
 from ennui.plots import marks
 from ennui.plots.style import GREY, Panel, distinct_colours, ink, literal, shared_legend
 from ennui.store.header import read_header

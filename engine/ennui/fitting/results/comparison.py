@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 from scipy import integrate, special
 
-from ennui.analysis.evidence import read_evidence
 from ennui.arrays import Array
 from ennui.errors import BadInput
+from ennui.fitting.results.evidence import read_evidence
 
 _PRIOR_COUNT = 1.0  # of the Dirichlet, for each candidate
 _MOST_ITERATIONS = 100_000
