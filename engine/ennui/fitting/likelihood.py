@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -145,7 +144,7 @@ class ParameterSets:
         self._lists: dict[str, Array] = {}  # each list parameter, by set, phase and entry
         self._inputs = self._new_inputs(len(course.first_trials) if course else 1)
         # Each view of the inputs that a free parameter fills, with that parameter's position.
-        self.targets = [(view, k) for k, name in enumerate(free) for view in self._views_of(name)]
+        self._targets = [(view, k) for k, name in enumerate(free) for view in self._views_of(name)]
         for key, by_phase in course.given.items() if course else ():
             for view in self._views_of(key):
                 view[:] = by_phase
@@ -183,7 +182,7 @@ class ParameterSets:
     def write(self, values: Iterable[Any]) -> None:
         """Set the free parameters. Each is a number, or an array by set and phase."""
         listed = list(values)
-        for view, k in self.targets:
+        for view, k in self._targets:
             view[:] = listed[k]
 
     def call(
@@ -260,7 +259,7 @@ class ParameterSets:
             if self._stop[0] or self._is_ruled_out(row):
                 totals[row] = -np.inf
                 continue
-            values = {self.free[k]: view[row, 0] for view, k in self.targets}
+            values = {self.free[k]: view[row, 0] for view, k in self._targets}
             shown = ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
             gave = "NaN" if np.isnan(totals[row]) else "+inf"
             raise BadInput(
@@ -341,8 +340,8 @@ class LogLikelihood:
         self._everyone = everyone
         self._stop = stop
         parameters = [free_parameter(study.model, name) for name in free]
-        self._least = [_least_value(parameter) for parameter in parameters]
-        self._greatest = [_greatest_value(parameter) for parameter in parameters]
+        self._least = np.array([_least_value(parameter) for parameter in parameters])
+        self._greatest = np.array([_greatest_value(parameter) for parameter in parameters])
         most_trials = max(len(observed.data) for observed in everyone)
         phases = sum(len(course.first_trials) for course in self.courses if course) or 1
         most = min(_MOST_SETS, _MOST_SETS_BY_TRIALS // most_trials, _MOST_SETS_BY_PHASES // phases)
@@ -359,18 +358,17 @@ class LogLikelihood:
     def __call__(self, values: ArrayLike) -> Any:
         given = np.asarray(values, float)
         k = len(self.free)
-        if given.shape == (k,):
-            return self._of_one_set(given.tolist())
-        if given.shape[1:] != (k,):
+        if given.ndim > 2 or given.shape[-1:] != (k,):
             names = ", ".join(self.free)
             raise BadInput(f"values must be ({k},) or (n, {k}), for {names}; not {given.shape}.")
-        totals = np.full(len(given), -np.inf)
-        is_inside = ((given >= self._least) & (given <= self._greatest)).all(axis=1)
+        sets = np.atleast_2d(given)
+        totals = np.full(len(sets), -np.inf)
+        is_inside = ((sets >= self._least) & (sets <= self._greatest)).all(axis=1)
         inside = np.flatnonzero(is_inside)
         for first in range(0, len(inside), self.most_sets):
             rows = inside[first : first + self.most_sets]
-            totals[rows] = self.of_sets(given[rows].T[:, :, None], len(rows))
-        return totals
+            totals[rows] = self.of_sets(sets[rows].T[:, :, None], len(rows))
+        return totals if given.ndim == 2 else totals.item()
 
     def _prepared(self, count: int) -> tuple[list[ParameterSets], list[Summer], Array]:
         """Give this thread's inputs for so many sets, each person's sum, and room for that.
@@ -403,25 +401,6 @@ class LogLikelihood:
             totals += of_one_person
         all_sets[0].refuse_nan(totals)
         return totals
-
-    def _of_one_set(self, values: list[float]) -> float:
-        """Like `of_sets` with a check of the bounds, in Python's floats, which are quicker."""
-        if not all(map(operator.le, self._least, values)):
-            return -math.inf
-        if not all(map(operator.le, values, self._greatest)):
-            return -math.inf
-        all_sets, summers, of_one_person = self._prepared(1)
-        for sets in all_sets:
-            for view, k in sets.targets:
-                view.fill(values[k])
-        total = 0.0
-        for sum_into in summers:
-            sum_into(of_one_person)
-            total += of_one_person.item()
-        if total < math.inf:
-            return total
-        all_sets[0].refuse_nan(np.array([total]))
-        return -math.inf
 
 
 def _unpickled(study: Study, free: list[str], everyone: Sequence[Observed]) -> LogLikelihood:
