@@ -194,7 +194,7 @@ def test_recovery_needs_the_task_and_then_uses_it():
         ({"payoff_chance": ["p_1", "p_0"]}, "in the order of the options"),
         ({"payoff_chance": ["p_0", "trial"]}, "from 0 to 1"),
         ({"payoff": ["pays_0"]}, "lists 1, and there are 2 options"),
-        ({"payoff": "pays_0"}, "a column for each option"),
+        ({"payoff": "pays_0"}, "lists 1, and there are 2 options"),
         ({"payoff": ["pays_0", "pays_1"], "payoff_chance": ["p_0", "p_1"]}, "Keep one"),
     ],
 )

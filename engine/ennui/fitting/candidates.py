@@ -28,7 +28,7 @@ from ennui.fitting.free import Free
 from ennui.fitting.likelihood import (
     can_simulate,
     checked_study,
-    free_parameter,
+    continuous_parameter,
     has_key,
     likelihood_of,
     require_changing,
@@ -70,7 +70,7 @@ class Draft(NamedTuple):
 def _table(fields: Mapping[str, Any], key: str) -> dict[str, Any]:
     given = fields.get(key, {})
     if not isinstance(given, Mapping):
-        raise BadInput(f"{key} must be a table.")
+        raise BadInput(f"{key} must be a table, such as the section [{key}].")
     return dict(given)
 
 
@@ -99,7 +99,7 @@ def _fixed_and_ranges(
             Keys(model, []).find(key)  # which refuses an unknown one
             fixed[key] = plain(value)
             continue
-        ranges[key] = read_range(free_parameter(model, key), value, ("from", "to"))
+        ranges[key] = read_range(continuous_parameter(model, key), value, ("from", "to"))
         if ranges[key].start >= ranges[key].end:
             raise BadInput(f'{key}: "from" must be less than "to". To fix it, give one number.')
     return fixed, ranges
@@ -116,7 +116,7 @@ def read_drafts(file: StudyFile) -> list[Draft]:
     fields = file.fields
     shared_model = find_model(fields["model"], file.folder) if "model" in fields else None
     shared = _read_shared_values(fields)
-    shared_effects = read_effects(fields.get("effects", {}))
+    shared_effects = read_effects(_table(fields, "effects"))
     tables = _table(fields, "candidate")
     drafts = []
     for name in tables or [shared_model.name if shared_model else "model"]:
@@ -127,7 +127,10 @@ def read_drafts(file: StudyFile) -> list[Draft]:
             if model is None:
                 raise BadInput('names no model. Begin it with a line such as model = "bandit".')
             likelihood_of(model)
-            own_effects = {} if has_key(model, "effects") else read_effects(own.pop("effects", {}))
+            own_effects = {}
+            if not has_key(model, "effects"):
+                own_effects = read_effects(_table(own, "effects"))
+                own.pop("effects", None)
             keys = Keys(model, [])
             # Its own lines come first. Another model takes those of the shared ones that it has.
             given = {

@@ -48,11 +48,9 @@ class Term(NamedTuple):
         return np.asarray((x - self.centre) / self.scale)
 
 
-def read_effects(given: object) -> dict[str, list[str]]:
+def read_effects(given: Mapping[str, object]) -> dict[str, list[str]]:
     """Check the form of [effects], and give each parameter's columns."""
     example = 'as in beta = ["trial", "group"]'
-    if not isinstance(given, Mapping):
-        raise BadInput(f"effects must be a table, {example}.")
     effects = {}
     for parameter, listed in given.items():
         columns = list(listed) if isinstance(listed, list | tuple) else [listed]

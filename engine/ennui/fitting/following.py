@@ -26,7 +26,7 @@ from ennui.fitting.likelihood import (
     LogLikelihood,
     checked_study,
     compile_likelihood,
-    free_parameter,
+    continuous_parameter,
     likelihood_of,
 )
 from ennui.models import find_model
@@ -160,7 +160,7 @@ def likelihood(
     for name in names:
         if name in params or names.count(name) > 1:
             raise BadInput(f"{name} is free, so it cannot be given again.")
-        placeholders[name] = _some_allowed_value(free_parameter(found, name))
+        placeholders[name] = _some_allowed_value(continuous_parameter(found, name))
     keys = _data_keys(
         found,
         options,

@@ -65,12 +65,13 @@ def require_changing(model: Model, key: str) -> None:
         )
 
 
-def free_parameter(model: Model, name: str) -> Parameter:
-    """Find a parameter that is to be fitted, or refuse one that cannot be."""
+def continuous_parameter(model: Model, name: str) -> Parameter:
+    """Find a parameter that is to be fitted or read from a column. It must be continuous."""
     parameter = find_parameter(name, model.parameters, model.name)
     if parameter.kind is not float or parameter.shape:
         raise BadInput(
-            f"{name} is not a continuous number, so it cannot be free. Give each value a candidate."
+            f"{name} is not a continuous number, so it cannot be free or come from a column. "
+            "Give each value a candidate."
         )
     return parameter
 
@@ -339,7 +340,7 @@ class LogLikelihood:
         self._study = study
         self._everyone = everyone
         self._stop = stop
-        parameters = [free_parameter(study.model, name) for name in free]
+        parameters = [continuous_parameter(study.model, name) for name in free]
         self._least = np.array([_least_value(parameter) for parameter in parameters])
         self._greatest = np.array([_greatest_value(parameter) for parameter in parameters])
         most_trials = max(len(observed.data) for observed in everyone)

@@ -84,8 +84,6 @@ class Coding:
     def read_responses(self, sheet: Sheet, name: str) -> Array:
         """Read each row's number in the column that is scored, with NaN where it was missed."""
         header = sheet.require(name, advice=MISSING_COLUMN_ADVICE)
-        if self.options is not None:
-            raise BadInput(f"options lists choices, and this model scores {name}. Leave it out.")
         given = np.flatnonzero(~sheet.matches(header, self.is_missed))
         numbers = np.full(len(sheet), np.nan)
         numbers[given] = sheet.select(given).numbers(header)

@@ -116,8 +116,6 @@ class Roles:
         if given is False and role in self.optional:
             return []
         is_list = isinstance(given, list | tuple)
-        if role in self.by_option and not (is_list and given):
-            raise BadInput(f"[columns] {role} must list a column for each option, not {given!r}.")
         takes_list = role in (*LABEL_ROLES, PERSON, *self.by_option)
         headers = list(given) if is_list and takes_list else [given]
         if not all(isinstance(header, str) for header in headers):

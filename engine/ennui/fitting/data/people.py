@@ -6,7 +6,7 @@ anew in the middle of a task, which invents a change where there is none.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ def find_people(labels: Labels, trials: Trials, stated: Sequence[str] | None) ->
         stated = [header for header in labels if not _splits_people(header, labels, trials)]
     if not stated or not set(stated) <= set(labels):
         raise BadInput("[columns] person must name some of the columns that participant lists.")
-    person_of = _joined(labels, stated)
+    person_of = joined_labels(labels, stated)
     if len(set(person_of)) == len(person_of):
         return None
     if _cuts_a_block(pd.factorize(person_of)[0], trials):
@@ -47,8 +47,8 @@ def find_people(labels: Labels, trials: Trials, stated: Sequence[str] | None) ->
     return person_of
 
 
-def _joined(labels: Labels, headers: Sequence[str]) -> Array:
-    """Join each participant's labels in these columns, as in "york/3"."""
+def joined_labels(labels: Labels, headers: Iterable[str]) -> Array:
+    """Join each group's labels in these columns, as in "york/3"."""
     rows = zip(*(labels[header] for header in headers), strict=True)
     return object_array(["/".join(map(str, row)) for row in rows])
 
@@ -68,7 +68,8 @@ def _splits_people(header: str, labels: Labels, trials: Trials) -> bool:
     id_header = _id_header(labels)
     if header == id_header:
         return False
-    merged, distinct = pd.factorize(_joined(labels, [each for each in labels if each != header]))
+    others = [each for each in labels if each != header]
+    merged, distinct = pd.factorize(joined_labels(labels, others))
     if len(distinct) == len(merged):  # it changes nothing
         return False
     if trials.number is not None:
@@ -83,7 +84,6 @@ def _splits_people(header: str, labels: Labels, trials: Trials) -> bool:
     if headers.index(header) > headers.index(id_header):
         return True
     if len(distinct) * len(set(labels[header])) == len(merged):
-        others = [each for each in headers if each != header]
         raise BadInput(
             f"every {id_header} comes under every {header}. Under [columns], add person = "
             f"{json.dumps(others, ensure_ascii=False)} if those are the same people, or person = "

@@ -34,12 +34,12 @@ from ennui.fitting.data.columns import (
 )
 from ennui.fitting.data.keys import DataKeys
 from ennui.fitting.data.order import Order, time_order
-from ennui.fitting.data.people import Trials, find_people
+from ennui.fitting.data.people import Trials, find_people, joined_labels
 from ennui.fitting.data.table import DataTable, read_data_table
 from ennui.fitting.likelihood import has_key, likelihood_of
 from ennui.sheets import location_of
 from ennui.sheets.names import PARTICIPANT
-from ennui.sheets.sheet import Sheet, object_array
+from ennui.sheets.sheet import Sheet
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ class Grouping:
             return np.zeros(1, np.int64)
         if len(columns) == 1:
             return columns[0]
-        joined = ["/".join(map(str, pieces)) for pieces in zip(*columns, strict=True)]
-        return object_array(joined)
+        return joined_labels(self.columns, self.columns)
 
     @property
     def numbers(self) -> Array:

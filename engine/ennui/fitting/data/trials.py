@@ -23,7 +23,7 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.likelihood import Likelihood, Observed
 from ennui.declare.model import Model, arguments_of, option_count
-from ennui.declare.parameter import checked_column, find_parameter
+from ennui.declare.parameter import checked_column
 from ennui.errors import BadInput, bare, counted, located
 from ennui.fitting.data.choices import MISSED
 from ennui.fitting.data.columns import (
@@ -37,7 +37,7 @@ from ennui.fitting.data.columns import (
 )
 from ennui.fitting.data.gaps import refuse_misleading_gaps
 from ennui.fitting.data.reading import Data
-from ennui.fitting.likelihood import require_changing
+from ennui.fitting.likelihood import continuous_parameter, require_changing
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT
 from ennui.study.study import Study
@@ -114,9 +114,7 @@ def read_parameters(data: Data, model: Model, keys: Iterable[str]) -> dict[str, 
     """Read the columns that give these parameters of a model, trial by trial."""
     found = {}
     for key in keys:
-        parameter = find_parameter(key, model.parameters, model.name)
-        if parameter.kind is not float or parameter.shape:
-            raise BadInput(f"{key} is not a continuous number, so it cannot come from a column.")
+        parameter = continuous_parameter(model, key)
         require_changing(model, key)
         one_number = dataclasses.replace(parameter, along=None)
         with located(data.location):
