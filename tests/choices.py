@@ -95,3 +95,17 @@ def delta_learners(rng, beta, learning_rate, stickiness=0.0, arms=2, chances=Non
         "reward": np.take_along_axis(payoffs, choices[..., None], 2).ravel(),
     }
     return pd.DataFrame(table | {f"pays_{arm}": payoffs[..., arm].ravel() for arm in range(arms)})
+
+
+def small_fit():
+    """The fit that tests/data holds, as release 0.3.0 wrote it and in format 4."""
+    data = delta_learners(np.random.default_rng(0), np.full((3, 30), 2.0), 0.3)
+    return {
+        "model": "bandit",
+        "data": data,
+        "params": TASK | {"arm_mean": [0, 0]},
+        "free": {"beta": BETA},
+        "effects": {"beta": ["trial"]},
+        "candidate": {"mean": {"choice": "mean"}, "voi": {"gamma": 0.5}},
+        "draws": 100,
+    }

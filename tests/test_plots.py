@@ -389,8 +389,9 @@ def test_a_fits_titles_and_legend_name_only_what_is_drawn():
     assert [axes.get_title("left") for axes in panels(fit[["beta"]])] == ["Estimates and median"]
 
 
-def test_one_variable_of_a_fit_is_drawn_by_candidate():
-    beta = loaded(DATA / "format_2_fit.h5").beta
+@pytest.mark.parametrize("name", ["format_2_fit.h5", "format_4_fit.h5"])
+def test_one_variable_of_a_fit_is_drawn_by_candidate(name):
+    beta = loaded(DATA / name).beta
     (axes,) = panels(beta)
     assert list(ticks(axes.xaxis)) == beta.candidate.values.tolist()
     np.testing.assert_allclose(axes.lines[0].get_ydata().astype(float), beta.mean("participant"))

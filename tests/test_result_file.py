@@ -213,7 +213,7 @@ def add_a_variable(file):
 
 
 def add_a_half_labelled_variable(file):
-    file["age"] = np.ones((len(file["seed"]), 3))
+    file["age"] = np.ones((file["status"].shape[1], 3))
     file["age"].dims[0].attach_scale(file[file["status"].dims[1][0].name])
 
 
@@ -254,7 +254,8 @@ def damage(path, name):
 
 @pytest.mark.parametrize("add", [*ADDITIONS, add_attributes])
 @pytest.mark.parametrize(
-    ("name", "output"), [("format_2.h5", "total_fatigue"), ("format_2_fit.h5", "beta")]
+    ("name", "output"),
+    [("format_2.h5", "total_fatigue"), ("format_2_fit.h5", "beta"), ("format_4_fit.h5", "beta")],
 )
 def test_what_a_user_adds_is_no_damage_and_hides_none(add, name, output):
     shutil.copy(DATA / name, "out.h5")
@@ -325,7 +326,7 @@ def test_a_finished_study_that_is_damaged_is_not_called_done():
 
 def test_a_newer_format_is_refused():
     with h5py.File(ennui.run(STUDY, "out.h5"), "r+") as file:
-        file.attrs["format_version"] = 4
+        file.attrs["format_version"] = 5
     with pytest.raises(ennui.BadInput, match="newer Ennui"):
         ennui.load("out.h5")
 

@@ -4,7 +4,6 @@ from .analysis.catalogue import list_studies as list_studies
 from .analysis.catalogue import show_study as show_study
 from .analysis.contrasts import contrast as contrast
 from .analysis.sobol import sensitivity as sensitivity
-from .analysis.summaries import summary as summary
 from .analysis.views import events as events
 from .analysis.views import unstack as unstack
 from .declare.likelihood import Column as Column
@@ -30,6 +29,7 @@ from .models.control.evaluation import evaluate_control as evaluate_control
 from .models.control.own_tasks import tasks as tasks
 from .models.mazes.worlds import world as world
 from .reports import plot as plot
+from .reports import summary as summary
 from .running.in_memory import simulate as simulate
 from .running.planning import plan as plan
 from .running.power import power as power

@@ -12,17 +12,16 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from ennui.analysis.outcomes import is_shrunk
+from ennui.analysis.fits import estimates_by_run, paired_by_person, refuse_shrunk
 from ennui.analysis.pools import conditions_are_independent, variables_of, why_uncounted
 from ennui.analysis.samples import Samples, samples_of_pools, samples_of_runs
 from ennui.analysis.views import as_dataset, by_run, is_pooled
 from ennui.arrays import Array
 from ennui.declare.output import BY_PHASE, PHASE
 from ennui.errors import BadInput, located, suggestion
-from ennui.sheets.names import PERSON
 from ennui.store.clocks import is_clock
 from ennui.store.dataset import Result
-from ennui.store.header import read_header
+from ennui.store.header import is_fit, read_header
 from ennui.store.result import PHASE_NAME
 from ennui.study.pools import RUNS
 
@@ -132,28 +131,6 @@ def select_sides(runs: xr.Dataset, outcome: str, a: Selection, b: Selection) -> 
     return [side_a, side_b]
 
 
-def _refuse_shrunk_estimates(fit: Mapping[str, Any], outcome: str) -> None:
-    """Refuse a hierarchical fit's estimates, which the group's prior has drawn together."""
-    if is_shrunk(fit, outcome):
-        raise BadInput(
-            f"in a hierarchical fit, {outcome} is shrunk toward the group, so people's values are "
-            "not independent and a t-test finds effects that are not there. Name the column under "
-            "[effects], and read its effect; or fit with no hierarchy."
-        )
-
-
-def _sides_by_person(a: xr.DataArray, b: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, bool]:
-    """Give each side one entry a person, and say whether the sides are of the same people.
-
-    If any are on both sides, one who is on a single side is NaN on the other.
-    """
-    a, b = (side.groupby(PERSON).mean(skipna=False) for side in (a, b))
-    within = bool(np.isin(a[PERSON], b[PERSON]).any())
-    if within:
-        a, b = xr.align(a, b, join="outer", exclude=set(a.dims) - {PERSON})
-    return a.rename({PERSON: "seed"}), b.rename({PERSON: "seed"}), within
-
-
 def take_samples(
     result: Result, outcome: str, a: Selection, b: Selection, as_experiment: bool = False
 ) -> Samples:
@@ -162,19 +139,19 @@ def take_samples(
     With `as_experiment`, the runs that a seed has in two paired conditions stand for two people.
     """
     dataset = as_dataset(result)
+    if is_fit(dataset.attrs):
+        refuse_shrunk(dataset, outcome)
+        sides = select_sides(estimates_by_run(dataset), outcome, a, b)
+        return samples_of_runs(*paired_by_person(*sides))
+
     header = read_header(dataset.attrs)
-    _refuse_shrunk_estimates(header["fit"], outcome)
     runs = by_run(dataset)
     side_a, side_b = select_sides(runs, outcome, a, b)
-
     within = False
     shares_noise = False
-    if header["fit"] and PERSON in side_a.coords:
-        side_a, side_b, within = _sides_by_person(side_a, side_b)
-    elif np.array_equal(side_a["seed"], side_b["seed"]):
+    if np.array_equal(side_a["seed"], side_b["seed"]):
         same_runs = bool(np.isin(side_a["condition"], side_b["condition"]).any())
-        seeds_are_people = bool(header["participants"] or header["fit"])
-        within = same_runs or header["paired"] or seeds_are_people
+        within = same_runs or header["paired"] or bool(header["participants"])
         shares_noise = header["paired"] and not same_runs
     if as_experiment and shares_noise and not header["participants"]:
         within = False

@@ -1,8 +1,8 @@
 """A result's outcomes, some runs at a time: from a finished file, from parts, or from a dataset."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,12 +33,6 @@ from ennui.store.result import (
 from ennui.store.study_folder import StudyFolder
 from ennui.study.pools import COUNT, POOL_SIZE, RUNS_BY_STATUS, SD, WORST_ERROR, pooled_outputs
 from ennui.study.study import RUN_DIMS, Study
-
-_OF_GROUP = "group_log_evidence", "group_log_evidence_se"
-_OF_TERM = (
-    *("effect", "effect_se", "effect_low", "effect_high", "spread"),
-    *("effect_change", "effect_change_low", "effect_change_high"),
-)
 
 
 class Block(NamedTuple):
@@ -71,9 +65,6 @@ class Outcomes:
     phases: list[str]
     blocks: Callable[[], Iterator[Block]]  # reads the rows, a few megabytes at a time
     pool_sizes: Array | None
-    is_finished_fit: bool = False
-    shrunk: Collection[str] = ()  # the names of those that a hierarchy has drawn together
-    of_group: Mapping[str, Array] = field(default_factory=dict)  # a hierarchy's, by condition
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -116,14 +107,14 @@ def read_outcomes(path: Path) -> Outcomes:
         study = manifest.study
         return _of_study(study, folder.earlier_result(study), folder.parts(study))
     if not folder.result.exists() and folder.has_work():
-        raise BadInput(f"{path} is unfinished, and its manifest is lost. Run its study again.")
+        raise BadInput(f"{path} is unfinished. It is a fit, or its manifest is lost. Run it again.")
     if manifest:
         look = f"`ennui summary {folder.name}{SUFFIX}` shows it"
         note(
             f"This is the finished file. A later study is unfinished: {look}. {folder.how_to_drop}"
         )
     with open_result(folder.name) as file:
-        is_plain = is_original(file) and not read_header(file.attrs)["fit"] and not additions(file)
+        is_plain = is_original(file) and not additions(file)
     if is_plain:  # this way needs no xarray, which is slow to import
         return _of_study(stored_study(folder.name), folder.name, [])
     from ennui.store.dataset import load
@@ -180,37 +171,22 @@ def _of_study(study: Study, result: Path | None, files: list[Path]) -> Outcomes:
     )
 
 
-def is_shrunk(fit: Mapping[str, Any], name: str) -> bool:
-    """Tell whether a variable of a fit, as its header describes it, is shrunk toward the group."""
-    if not fit or not fit.get("hierarchical"):
-        return False
-    free = [each for candidate in fit["candidates"].values() for each in candidate["free"]]
-    suffixes = "", "_se", "_low", "_high", "_draws"
-    return name in {stem + suffix for stem in (*free, "person_effect") for suffix in suffixes}
-
-
-def _group_columns(dataset: Any) -> dict[str, Array]:
-    """Give what a hierarchical fit says of each candidate's group, as in "beta:trial.effect"."""
-    columns = {}
-    for name in _OF_GROUP:
-        if name in dataset and dataset[name].dims == ("condition",):
-            columns[name] = dataset[name].values
-    names = [name for name in _OF_TERM if name in dataset and "term" in dataset[name].dims]
-    for term in dataset["term"].values if names else ():
-        for name in names:
-            values = np.atleast_1d(dataset[name].sel(term=term).values)
-            if not np.isnan(values).all():
-                columns[f"{term}.{name}"] = values
-    return columns
-
-
 def of_dataset(given: Any) -> Outcomes:
-    """Read the outcomes of a dataset, which a user may have cut, sorted or added to."""
-    from ennui.analysis.pools import read_rows, variables_of, why_uncounted
-    from ennui.analysis.views import by_run
+    """Read the outcomes of a study's dataset, which a user may have cut, sorted or added to."""
+    from ennui.analysis.views import by_run, condition_columns
 
     header = read_header(given.attrs)
-    dataset = by_run(given)
+    return of_runs(by_run(given), header["model"], header["flags"], condition_columns(header))
+
+
+def of_runs(dataset: Any, model: str, flags: dict[str, str], varied: list[str]) -> Outcomes:
+    """Read the outcomes of a dataset that lies along `condition` and `seed`.
+
+    `varied` names the coordinates that come first in a table of the conditions.
+    """
+    from ennui.analysis.pools import read_rows, variables_of, why_uncounted
+    from ennui.analysis.views import is_pooled
+
     variables = {}
     for name, array in variables_of(dataset).items():
         is_outcome = array.dims in (RUN_DIMS, (*RUN_DIMS, PHASE)) and array.dtype.kind in "fib"
@@ -227,7 +203,7 @@ def of_dataset(given: Any) -> Outcomes:
     if PHASE in dataset.dims:
         phases = [str(each) for each in dataset.coords.get(PHASE_NAME, dataset[PHASE]).values]
 
-    pool_sizes = dataset[POOL_SIZE].values if header["pool"] else None
+    pool_sizes = dataset[POOL_SIZE].values if is_pooled(dataset) else None
 
     def blocks() -> Iterator[Block]:
         bytes_per_row = 8 * len(variables) * (1 + len(phases))
@@ -242,7 +218,7 @@ def of_dataset(given: Any) -> Outcomes:
                     statuses[:] = np.nan_to_num(read_rows(status, *window).values)
                 yield Block(numbers, statuses, by_name)
                 continue
-            by_status = np.zeros((len(numbers), 1 + len(header["flags"])), int)
+            by_status = np.zeros((len(numbers), 1 + len(flags)), int)
             by_status[:, 0] = pool_sizes[numbers % shape[1]]
             if RUNS_BY_STATUS.name in dataset:
                 stored = read_rows(dataset[RUNS_BY_STATUS.name], *window)
@@ -254,22 +230,18 @@ def of_dataset(given: Any) -> Outcomes:
 
     def columns_along(dim: str) -> dict[str, Array]:
         """Collect the dimension's own, then the study's in their order, then any others."""
-        of_study = [name for axis in header["axes"] for name in axis["columns"]]
-        names = dict.fromkeys([dim, *of_study, *map(str, dataset.coords)])
+        names = dict.fromkeys([dim, *varied, *map(str, dataset.coords)])
         present = [name for name in names if name in dataset.coords]
         return {name: dataset[name].values for name in present if dataset[name].dims == (dim,)}
 
     of_no_runs = {name: Rows(np.zeros((0, *each.shape[2:]))) for name, each in variables.items()}
     return Outcomes(
-        model=header["model"],
-        flags=header["flags"],
+        model=model,
+        flags=flags,
         conditions=columns_along("condition"),
         seeds=columns_along("seed"),
         names=list(_by_name(of_no_runs, phases)),
         phases=phases,
         blocks=blocks,
         pool_sizes=pool_sizes,
-        is_finished_fit=bool(header["fit"]) and "participant" in dataset.coords,
-        shrunk=[name for name in variables if is_shrunk(header["fit"], name)],
-        of_group=_group_columns(dataset) if header["fit"] else {},
     )

@@ -6,7 +6,7 @@ The runs are read a block at a time, so a result of any size is summarised in li
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from ennui.analysis.outcomes import Outcomes, of_dataset, read_outcomes
 from ennui.arrays import Array
 from ennui.declare.output import INTEGRATION_ERROR
 from ennui.store.folder import Folder
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def flag_notes(flags: Mapping[str, str], counts: Array) -> list[str]:
@@ -60,11 +57,10 @@ class Summary:
 
     def table(self) -> dict[str, Array]:
         """Give the summary as named columns, with a row for each condition."""
-        columns = self.outcomes.conditions | self.run_counts() | dict(self.outcomes.of_group)
+        columns = self.outcomes.conditions | self.run_counts()
         for name, moments in self.moments.items():
             columns[f"{name}_mean"] = moments.mean
-            if name not in self.outcomes.shrunk:  # whose error would come out far too small
-                columns[f"{name}_sem"] = moments.sem
+            columns[f"{name}_sem"] = moments.sem
         if self.worst_error is not None:
             columns[f"{INTEGRATION_ERROR}_worst"] = self.worst_error
         for name in self.moments:
@@ -74,7 +70,7 @@ class Summary:
         return columns
 
 
-def _add_up(outcomes: Outcomes) -> Summary:
+def add_up(outcomes: Outcomes) -> Summary:
     """Read every run once, and add it to its condition's summary."""
     condition_count, seed_count = outcomes.shape
     status_count = 1 + len(outcomes.flags)
@@ -99,39 +95,17 @@ def _add_up(outcomes: Outcomes) -> Summary:
 
 def summarise(path: Path) -> Summary:
     """Summarise a result file, or the runs so far of a study that is unfinished."""
-    found = _add_up(read_outcomes(path))
+    found = add_up(read_outcomes(path))
     lacks_runs = found.status_counts.sum() < found.outcomes.run_count
     if lacks_runs and Folder(path).result.is_file():
         # The study finished meanwhile, and its parts were removed as they were being read.
-        return _add_up(read_outcomes(path))
+        return add_up(read_outcomes(path))
     return found
 
 
-def summary(result: Any) -> "pd.DataFrame":
-    """Summarise a result, as `ennui summary` does.
-
-    Parameters
-    ----------
-    result
-        A dataset, or the path of a result file, finished or not.
-
-    Returns
-    -------
-    A row for each condition: its values, its runs and flagged runs, and each outcome's mean and
-    standard error over the good runs. If some of those lack an outcome, a column counts them.
-
-    Examples
-    --------
-    >>> table = ennui.summary(ennui.simulate("replay", seeds=10, grid={"tau": [0.04, 1]}))
-    >>> table.runs.tolist()
-    [10, 10]
-    """
-    import pandas as pd  # not at the top, since `ennui run` needs none
-
-    if isinstance(result, str | Path):
-        found = summarise(Path(result))
-    else:
-        found = _add_up(of_dataset(result))
-        for name, moments in found.moments.items():
-            moments.require_matching_sds(name)
-    return pd.DataFrame(found.table()).set_index("condition")
+def summarise_dataset(dataset: Any) -> Summary:
+    """Summarise a study's dataset."""
+    found = add_up(of_dataset(dataset))
+    for name, moments in found.moments.items():
+        moments.require_matching_sds(name)
+    return found

@@ -13,11 +13,11 @@ from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT
 from ennui.errors import BadInput
 from ennui.store.dataset import Result, load
-from ennui.store.header import Header, read_header, seed_checksum
+from ennui.store.header import Header, header_fields, read_header, seed_checksum
 from ennui.store.part import event_rows
 from ennui.study.design import LABEL
 from ennui.study.pools import POOL, POOL_SIZE
-from ennui.study.study import POOL_DIMS, RUN_DIMS
+from ennui.study.study import RUN_DIMS
 
 ENTRY = "_entry"  # ends the name of an unstacked dimension that no column can label
 
@@ -25,7 +25,7 @@ ENTRY = "_entry"  # ends the name of an unstacked dimension that no column can l
 def as_dataset(result: Result) -> xr.Dataset:
     """Load a result if it is given by its path, and refuse a dataset that is no result."""
     dataset = result if isinstance(result, xr.Dataset) else load(result)
-    read_header(dataset.attrs)
+    header_fields(dataset.attrs)
     return dataset
 
 
@@ -44,34 +44,32 @@ def is_pooled(dataset: xr.Dataset) -> bool:
 def by_run(dataset: xr.Dataset) -> xr.Dataset:
     """Give every output `condition` and `seed` as its first two dimensions.
 
-    This undoes `unstack`, a transposition, and the selection of one condition or seed. A fit's
-    candidates become conditions, and its participants seeds. Pools become seeds too.
+    This undoes `unstack`, a transposition, and the selection of one condition or seed. Pools
+    become seeds.
     """
-    if "study" in dataset.attrs:
+    condition_labels = []
+    seed_labels = ["seed"]
+    if "study" in dataset.attrs:  # one variable of a result comes without the header
         header = read_header(dataset.attrs)
-        condition_dim, seed_dim = header["dims"]
         condition_labels = condition_columns(header)
-        seed_labels = ["seed", *header["participants"]]
-    else:  # one variable of a result, which comes without the header
-        condition_dim, seed_dim = POOL_DIMS if is_pooled(dataset) else RUN_DIMS
-        condition_labels = []
-        seed_labels = ["seed"]
-    if seed_dim == POOL:
+        seed_labels += header["participants"]
+    seed_dim = "seed"
+    if is_pooled(dataset):
+        seed_dim = POOL
         seed_labels = [POOL_SIZE]
     if seed_dim not in dataset.coords:
         lack = "has no pools" if seed_dim == POOL else "holds no single runs: it has no seeds"
         raise BadInput(f"this {lack}. Give it before it is averaged.")
 
-    dataset = _stack_again(dataset, condition_dim, condition_labels)
-    dataset = _restore_dimension(dataset, condition_dim, condition_labels)
+    dataset = _stack_again(dataset, condition_labels)
+    dataset = _restore_dimension(dataset, "condition", condition_labels)
     dataset = _restore_dimension(dataset, seed_dim, seed_labels)
     if "condition" not in dataset.coords:
-        numbers = np.arange(dataset.sizes[condition_dim])
-        dataset = dataset.assign_coords(condition=(condition_dim, numbers))
+        numbers = np.arange(dataset.sizes["condition"])
+        dataset = dataset.assign_coords(condition=("condition", numbers))
     if seed_dim == POOL:
         dataset = dataset.assign_coords(seed=(POOL, dataset[POOL].values))
-    if (condition_dim, seed_dim) != RUN_DIMS:
-        dataset = dataset.swap_dims({condition_dim: "condition", seed_dim: "seed"})
+        dataset = dataset.swap_dims({POOL: "seed"})
 
     transposed = {}
     for name, variable in dataset.data_vars.items():
@@ -80,15 +78,15 @@ def by_run(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign(transposed)
 
 
-def _stack_again(dataset: xr.Dataset, condition_dim: str, labels: list[str]) -> xr.Dataset:
+def _stack_again(dataset: xr.Dataset, labels: list[str]) -> xr.Dataset:
     """Join the dimensions that `unstack` made, if it made any, into that of the conditions."""
     unstacked = []
     for dim in dataset.dims:
-        if dim != condition_dim and str(dim).removesuffix(ENTRY) in labels:
+        if dim != "condition" and str(dim).removesuffix(ENTRY) in labels:
             unstacked.append(dim)
     if not unstacked:
         return dataset
-    return dataset.stack({condition_dim: unstacked}).reset_index(condition_dim)
+    return dataset.stack({"condition": unstacked}).reset_index("condition")
 
 
 def _restore_dimension(dataset: xr.Dataset, dim: str, labels: list[str]) -> xr.Dataset:

@@ -92,18 +92,10 @@ def parsed(given: list[str] | None) -> dict[str, Any]:
 
 def _print_summary(path: Path) -> bool:
     """Print a result's summary, and say whether any run was flagged."""
-    from ennui.analysis.summaries import summarise
-    from ennui.analysis.tables import summary_lines
+    from ennui.reports import summary_text
 
-    found = summarise(path)
-    if found.outcomes.is_finished_fit:
-        from ennui.fitting.results.text import fit_lines
-
-        lines = fit_lines(ennui.load(path))
-    else:
-        lines = summary_lines(found)
+    lines, notes = summary_text(path)
     print(*lines, sep="\n", flush=True)
-    notes = found.notes()
     for note in notes:
         print(printable(note), file=sys.stderr)
     return bool(notes)
@@ -223,18 +215,17 @@ def summary(
     overwrite: Overwrite = False,
 ) -> None:
     """Outcomes by condition, also of a study that is still running; or a fit's estimates."""
-    from ennui.analysis.outcomes import read_outcomes
-    from ennui.analysis.summaries import summarise
     from ennui.analysis.tables import run_lines
     from ennui.exports import check_export
+    from ennui.reports import row_tables, summary_table
 
     if csv is not None:
         if csv != STANDARD_OUTPUT:
             check_export(csv, overwrite, needed=[file])
-        tables = read_outcomes(file).run_tables() if runs else [summarise(file).table()]
+        tables = row_tables(file) if runs else [summary_table(file)]
         export(tables, csv, overwrite)
     elif runs:
-        sys.stdout.writelines(f"{line}\n" for line in run_lines(read_outcomes(file).run_tables()))
+        sys.stdout.writelines(f"{line}\n" for line in run_lines(row_tables(file)))
     else:
         _print_summary(file)
 

@@ -5,7 +5,7 @@ within every person, so its effect b is *between* people. The effect c_i of any 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Term(NamedTuple):
         return np.asarray((x - self.centre) / self.scale)
 
 
-def read_effects(given: Mapping[str, object]) -> dict[str, list[str]]:
+def read_effects(given: Mapping[str, Any]) -> dict[str, list[str]]:
     """Check the form of [effects], and give each parameter's columns."""
     example = 'as in beta = ["trial", "group"]'
     effects = {}

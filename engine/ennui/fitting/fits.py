@@ -18,22 +18,16 @@ from ennui.fitting.following import (
     with_values,
 )
 from ennui.fitting.inference.groups import group_variables
-from ennui.fitting.inference.stages import (
-    DIMS,
-    Estimates,
-    Stages,
-    Variables,
-    label_variable,
-    result_variable,
-)
+from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.likelihood import can_simulate
 from ennui.fitting.procedure import Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
 from ennui.fitting.results.comparison import compare
 from ennui.fitting.results.evidence import share_effects
+from ennui.fitting.results.variables import Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
 from ennui.sheets.names import PERSON
-from ennui.study.study import Variable
+from ennui.store.fits import FIT_DIMS
 
 
 def fit(
@@ -83,7 +77,7 @@ def run_fit(fit: Fit, where: Where) -> xr.Dataset:
 
     def compute(stages: Stages) -> tuple[Estimates, Variables]:
         cases, groups = cases_of(stages, fit.observed)
-        estimates = estimates_of(stages, cases)
+        estimates = estimates_of(stages, cases, keeps_draws=True)
         variables = group_variables(fit.candidates, groups) if groups else {}
         if share_effects(candidate.description for candidate in fit.candidates):
             variables |= _comparison(fit, estimates)
@@ -94,12 +88,12 @@ def run_fit(fit: Fit, where: Where) -> xr.Dataset:
 
 def _comparison(fit: Fit, estimates: Estimates) -> Variables:
     """Compare the candidates participant by participant."""
-    evidence = xr.DataArray(estimates["log_evidence"], dims=DIMS, name="log_evidence")
+    evidence = xr.DataArray(estimates["log_evidence"], dims=FIT_DIMS, name="log_evidence")
     if fit.data.person_of is not None:
         evidence[PERSON] = "participant", fit.data.person_of
     variables = {"best_candidate": best_candidate(fit, estimates)}
     for name, by_candidate in compare(evidence).drop_vars("omnibus_risk").items():
-        variables[str(name)] = Variable(("candidate",), by_candidate.values, by_candidate.attrs)
+        variables[str(name)] = by_candidate.variable
     return variables
 
 
@@ -120,7 +114,7 @@ def _participant_labels(fit: Fit) -> Variables:
     return labels
 
 
-def best_candidate(fit: Fit, estimates: Estimates) -> Variable:
+def best_candidate(fit: Fit, estimates: Estimates) -> xr.Variable:
     """Name the candidate with the most evidence for each participant."""
     names = np.array([candidate.name for candidate in fit.candidates], object)
     best = names[estimates["log_evidence"].argmax(axis=0)]

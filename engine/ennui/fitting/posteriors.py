@@ -21,7 +21,7 @@ from ennui.models import BUNDLED, find_model
 from ennui.running.sources import Fitted
 from ennui.sheets.names import PERSON
 from ennui.store.dataset import Result
-from ennui.store.header import read_header
+from ennui.store.fits import read_description
 
 _CHAINS = 4
 _TIE_BREAKER = 1e-10
@@ -104,7 +104,7 @@ def _read_again(fitted: Fitted, data: Any, model: str | Model | None) -> Followi
     if model is None and fitted.model not in BUNDLED:
         raise BadInput(f'this is a fit of your own model. Add model="FILE.py:{fitted.model}".')
     found = find_model(model or fitted.model)
-    fit = read_header(fitted.result.attrs)["fit"]
+    fit = read_description(fitted.result.attrs)
     own_roles = Roles([likelihood_of(found)], None, lambda key: False).names
     columns = {
         role: header
@@ -119,7 +119,7 @@ def _by_trial(fitted: Fitted, data: Any, model: str | Model | None) -> xr.Datase
     ready = _read_again(fitted, data, model)
     result = ready.result
     free = ready.free
-    holdout = read_header(result.attrs)["fit"]["holdout"]
+    holdout = read_description(result.attrs)["holdout"]
     estimates = fitted_estimates(result, free)
     draws = [result[f"{name}_draws"].transpose("participant", DRAW) for name in free.names]
     for term in free.within:

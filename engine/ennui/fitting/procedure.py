@@ -1,9 +1,7 @@
 """A fit from its data to its result: the stages that it takes, and where the result is kept."""
 
-import contextlib
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import RESERVED
-from ennui.declare.output import Output
+from ennui.declare.output import STATUS, Output
 from ennui.dispatch.progress import Progress
 from ennui.dispatch.workers import Workers
-from ennui.errors import BadInput
+from ennui.errors import BadInput, note
 from ennui.fitting.candidates import Candidate
 from ennui.fitting.inference import outputs
 from ennui.fitting.inference.behaviour import STRETCHES, check_behaviour, meanings_of
@@ -32,23 +30,15 @@ from ennui.fitting.inference.estimation import (
 from ennui.fitting.inference.groups import GROUP_NAMES
 from ennui.fitting.inference.outputs import DRAW, STRETCH, WITHIN_TERM, within_terms
 from ennui.fitting.inference.rounds import Group, fit_group
-from ennui.fitting.inference.stages import (
-    DIMS,
-    Estimates,
-    Stages,
-    Variables,
-    as_study,
-    label_variable,
-    result_variable,
-)
+from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.likelihood import likelihood_of
 from ennui.fitting.reading import Fit, group_draws
-from ennui.running.batch import OnPart, worker_count
-from ennui.running.to_file import is_finished, write_result, writing
-from ennui.store.dataset import in_memory, load
-from ennui.store.part import Part, this_provenance
-from ennui.store.study_folder import StudyFolder
-from ennui.study.study import Study
+from ennui.fitting.results.file import finished_fit, fit_dataset, write_fit
+from ennui.fitting.results.parts import FitFolder
+from ennui.fitting.results.variables import Variables, label_variable, result_variable
+from ennui.running.batch import worker_count
+from ennui.store.fits import FIT_DIMS
+from ennui.store.layout import COUNTED, status_attributes
 
 Cases = list[list[Case]]
 """By candidate and participant."""
@@ -110,11 +100,14 @@ def _finish(
     return found | check_behaviour(sets, observed, values, seed)
 
 
-def estimates_of(stages: Stages, cases: Cases, stage: str = "") -> Estimates:
+def estimates_of(
+    stages: Stages, cases: Cases, stage: str = "", keeps_draws: bool = False
+) -> Estimates:
     """Finish every case. The stage with no name is the result's own."""
-    candidates = stages.fit.candidates
-    task = functools.partial(_finish, within_terms(candidates))
-    return stages.do(stage, task, candidates, cases, stages.final.outputs, stages.final.sizes)
+    fit = stages.fit
+    task = functools.partial(_finish, within_terms(fit.candidates))
+    declared = _final_outputs(fit, keeps_draws)
+    return stages.do(stage, task, fit.candidates, cases, declared, _sizes(fit))
 
 
 def _final_outputs(fit: Fit, keeps_draws: bool) -> list[Output]:
@@ -129,10 +122,20 @@ def _final_outputs(fit: Fit, keeps_draws: bool) -> list[Output]:
     ]
 
 
-def _refuse_clashes(fit: Fit, declared: list[Output], labels: Mapping[str, object]) -> None:
+def _sizes(fit: Fit) -> dict[str, int]:
+    """Give the length of each dimension that an output may have besides the first two."""
+    draws = fit.settings["draws"]
+    return {
+        STRETCH: STRETCHES,
+        DRAW: group_draws(draws) if fit.settings["hierarchical"] else draws,
+        WITHIN_TERM: len(within_terms(fit.candidates)),
+    }
+
+
+def _refuse_clashes(fit: Fit, labels: Variables) -> None:
     """Refuse a free parameter that has the name of another of the result's variables."""
-    names = [output.name for output in declared]
-    names += {*DIMS, *labels, STRETCH, DRAW, WITHIN_TERM}
+    names = [output.name for output in _final_outputs(fit, keeps_draws=True)]
+    names += {*FIT_DIMS, *labels, *_sizes(fit)}
     if fit.settings["hierarchical"]:
         names += GROUP_NAMES
     for name in names[1:]:  # all but `status`
@@ -140,42 +143,27 @@ def _refuse_clashes(fit: Fit, declared: list[Output], labels: Mapping[str, objec
             raise BadInput(f'a fit has its own "{name}", so no free parameter can be called so.')
 
 
-def _final_study(fit: Fit, purpose: str, labels: Variables) -> Study:
-    """Describe the last stage, which is the result's own, to the store."""
-    declared = _final_outputs(fit, keeps_draws=purpose == "fit")
-    _refuse_clashes(fit, declared, labels)
-    draws = fit.settings["draws"]
-    within = np.array(within_terms(fit.candidates), object)
-    sizes = {
-        STRETCH: STRETCHES,
-        DRAW: group_draws(draws) if fit.settings["hierarchical"] else draws,
-        WITHIN_TERM: len(within),
-    }
-    people = len(labels["participant"].values)
-    description = fit.description | {"purpose": purpose}
-    study = as_study(description, "", fit.candidates, people, declared, sizes)
-
-    extras = study.extras | labels
-    if len(within):
-        extras[WITHIN_TERM] = label_variable(WITHIN_TERM, within, "The effects within people")
+def _variables(fit: Fit, estimates: Estimates, others: Variables) -> Variables:
+    """Make the variables of the result from the last stage's estimates, and add the others."""
+    names = [candidate.name for candidate in fit.candidates]
     is_simulated = [not candidate.cannot_simulate for candidate in fit.candidates]
     text = "Whether the task is known, so that simulated_... comes from free simulation"
-    extras["free_simulation"] = result_variable(("candidate",), is_simulated, text)
-    return dataclasses.replace(study, extras=extras)
-
-
-def _folder_for(fit: Fit, final: Study, path: Path, overwrite: bool) -> StudyFolder:
-    if path.resolve() in [file.resolve() for file in fit.data.table.files]:
-        raise BadInput(f"{path} holds the data, so it cannot take the result.")
-    folder = StudyFolder(path)
-    # --overwrite may be meant for the table of trials. The same fit need not be replaced.
-    folder.overwrite = overwrite and (folder.has_work() or folder.is_in_the_way(final))
-    return folder
-
-
-def _loaded(folder: StudyFolder) -> xr.Dataset:
-    with load(folder.name) as dataset:
-        return dataset.load()
+    variables = {
+        "candidate": label_variable("candidate", names, "The model and its settings"),
+        "free_simulation": result_variable(("candidate",), is_simulated, text),
+        **others,
+    }
+    for output in _final_outputs(fit, keeps_draws=True):
+        if output.name in estimates:
+            dims = *FIT_DIMS, *output.dims
+            values = estimates[output.name]
+            variables[output.name] = result_variable(dims, values, output.description)
+            for dim, size in zip(output.dims, values.shape[2:], strict=True):
+                variables[dim] = label_variable(dim, np.arange(size, dtype=np.int32), COUNTED)
+    if within := within_terms(fit.candidates):
+        variables[WITHIN_TERM] = label_variable(WITHIN_TERM, within, "The effects within people")
+    variables[STATUS.name].attrs |= status_attributes(flags=())
+    return variables
 
 
 def run_stages(
@@ -190,33 +178,47 @@ def run_stages(
     `labels` name its participants. `compute` does its stages, and gives the last one's estimates
     with any other variables of the result.
     """
-    final = _final_study(fit, purpose, labels)
+    _refuse_clashes(fit, labels)
     can_travel = all(candidate.model.rebuild for candidate in fit.candidates)
     if where.scheduler and not can_travel:
         raise BadInput('to fit on a cluster, name the model as "my_model.py:NAME".')
-    folder = _folder_for(fit, final, where.path, where.overwrite) if where.path else None
-    if folder and is_finished(final, folder):
-        return _loaded(folder)
-
+    description = fit.description | {"purpose": purpose}
+    task_count = len(fit.candidates) * labels["participant"].size
     memory = max(candidate.study.run_memory for candidate in fit.candidates)
-    count = worker_count(where.workers, final.design.row_count, memory)
-    with (
-        # BLAS's threads would spin on the other cores around each tiny product of the search.
-        threadpool_limits(1, "blas"),
-        # SciPy's optimisers hold the GIL, so processes do better than threads.
-        Workers(count, where.scheduler, __name__ if can_travel else None) as workers,
-        writing(final, folder) if folder else contextlib.nullcontext(),
-    ):
-        estimates, others = compute(Stages(fit, final, workers, count, where.progress, folder))
-        final = dataclasses.replace(final, extras=final.extras | others)
-        by_task = {name: each.reshape(-1, *each.shape[2:]) for name, each in estimates.items()}
-        if not folder:
-            return in_memory(final, by_task, this_provenance())
-        whole = Part(np.arange(final.design.row_count), by_task, this_provenance())
+    count = worker_count(where.workers, task_count, memory)
 
-        def save_again(wanted: Array, on_part: OnPart) -> None:
-            if wanted.any():  # their part was damaged
-                on_part(whole.select(np.flatnonzero(wanted), final.outputs))
+    def compute_result(folder: FitFolder | None) -> xr.Dataset:
+        with (
+            # BLAS's threads would spin on the other cores around each tiny product of the search.
+            threadpool_limits(1, "blas"),
+            # SciPy's optimisers hold the GIL, so processes do better than threads.
+            Workers(count, where.scheduler, __name__ if can_travel else None) as workers,
+        ):
+            stages = Stages(fit, workers, where.progress, folder)
+            estimates, others = compute(stages)
+        variables = labels | _variables(fit, estimates, others)
+        return fit_dataset(description, variables, stages.provenance)
 
-        write_result(final, folder, save_again, count)
-    return _loaded(folder)
+    if not where.path:
+        return compute_result(None)
+    if where.path.resolve() in [file.resolve() for file in fit.data.table.files]:
+        raise BadInput(f"{where.path} holds the data, so it cannot take the result.")
+    return _kept_in(FitFolder(where.path, description, where.overwrite), compute_result)
+
+
+def _kept_in(folder: FitFolder, compute_result: Callable[[FitFolder], xr.Dataset]) -> xr.Dataset:
+    """Read a fit's result if it is finished. Otherwise compute the rest of it, and write it."""
+    result = finished_fit(folder.description, folder)
+    if result is not None and not folder.path.exists():
+        return result
+    if result is not None and folder.foreign_parts() and not folder.overwrite:
+        note(f"{folder.name} is finished. Other work was begun over it. {folder.how_to_drop}")
+        return result
+    with folder.locked():
+        result = finished_fit(folder.description, folder)  # another writer may just have ended
+        folder.take_over()
+        if result is None:
+            result = compute_result(folder)
+            write_fit(result, folder)
+        folder.clear()
+    return result

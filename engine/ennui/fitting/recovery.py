@@ -17,19 +17,13 @@ from ennui.fitting.following import Estimated
 from ennui.fitting.inference.behaviour import SIMULATIONS
 from ennui.fitting.inference.outputs import within_terms
 from ennui.fitting.inference.search import spread_points
-from ennui.fitting.inference.stages import (
-    Estimates,
-    Stages,
-    Variables,
-    label_variable,
-    result_variable,
-)
+from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.likelihood import with_other_trials
 from ennui.fitting.procedure import Cases, Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
 from ennui.fitting.results.evidence import share_effects
+from ennui.fitting.results.variables import Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
-from ennui.study.study import Variable
 
 
 def recover(
@@ -175,7 +169,7 @@ def _truth_variables(fit: Fit, truths: list[Estimated]) -> Variables:
     }
 
 
-def _confusion(log_evidence: Array) -> Variable:
+def _confusion(log_evidence: Array) -> xr.Variable:
     candidates = len(log_evidence)
     best_by_group = log_evidence.argmax(axis=0).reshape(candidates, -1)
     shares = [np.bincount(best, minlength=candidates) / len(best) for best in best_by_group]

@@ -5,7 +5,6 @@ from typing import Any
 
 import xarray as xr
 
-from ennui.errors import BadInput
 from ennui.models import BUNDLED, find_model
 from ennui.plots.courses import course_panels
 from ennui.plots.outcomes import outcome_panels
@@ -24,7 +23,7 @@ def study_panels(result: xr.Dataset) -> tuple[list[Panel], str]:
             if outcomes and plotted.omissions.counts.any():
                 remark += " A cross marks a mean that leaves some out."
             return others + outcomes, remark
-    raise BadInput("this result holds no outcome, course, map or events to draw.")
+    return [], ""
 
 
 def _panels(plotted: PlottedResult, constants_too: bool) -> tuple[list[Panel], list[Panel]]:

@@ -28,7 +28,7 @@ def as_runs(dataset: xr.Dataset, header: Header | None) -> xr.Dataset:
         return by_run(dataset)  # which refuses it
     if dataset[rows].ndim > 1 or dataset[rows].dims == ("condition",):
         raise BadInput(f"{rows} has been joined with the conditions. Give it its own dimension.")
-    if dataset[rows].dims not in ((), (rows,)):  # as in one variable of a fit
+    if dataset[rows].dims not in ((), (rows,)):  # as after swap_dims
         dataset = dataset.swap_dims({dataset[rows].dims[0]: rows})
 
     dims = _condition_dims(dataset, header, rows)

@@ -70,7 +70,6 @@ def _can_simulate_again(runs: xr.Dataset, outcome: str) -> bool:
     coordinates = [*header["participants"], *condition_columns(header)]
     return (
         is_bundled
-        and not header["fit"]
         and outcome in outputs
         and all(name in runs.coords for name in coordinates)
         and runs["seed"].dtype.kind == "i"

@@ -12,8 +12,8 @@ from ennui.arrays import Array
 from ennui.declare.model import Model, no_simulation
 from ennui.errors import BadInput, located, note, suggestion
 from ennui.models import BUNDLED, bundled_model
-from ennui.store.header import read_header
-from ennui.store.result import stored_study
+from ennui.store.fits import read_description
+from ennui.store.result import holds_fit, stored_study
 from ennui.study.file import StudyFile, read_toml
 from ennui.study.reading import model_of, read_study
 from ennui.study.study import Study
@@ -45,8 +45,13 @@ def prepare(
     elif isinstance(source, Mapping):
         file = StudyFile(dict(source))
     elif _is_result(Path(source).expanduser()):
-        stored = stored_study(Path(source).expanduser())
-        file = _as_study_file(stored, Path(source).expanduser(), "model" in settings)
+        result = Path(source).expanduser()
+        if holds_fit(result):
+            raise BadInput(
+                f"{result} is a fit. To simulate its participants, give it as participants."
+            )
+        stored = stored_study(result)
+        file = _as_study_file(stored, result, "model" in settings)
     else:
         file = read_toml(source)
     if isinstance(settings.get("model", file.fields.get("model")), Model):
@@ -107,8 +112,6 @@ def _is_result(path: Path) -> bool:
 
 def _as_study_file(study: Study, path: Path, is_model_given: bool) -> StudyFile:
     """Turn a result's study back into what its author could have written."""
-    if study.fit:
-        raise BadInput(f"{path} is a fit. To simulate its participants, give it as participants.")
     if (study.source or study.model_name not in BUNDLED) and not is_model_given:
         raise BadInput(
             f"{path} was made by a model from its own file, and Ennui never runs code from a "
@@ -183,9 +186,7 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
     if not hasattr(fit, "data_vars"):
         return None
 
-    descriptions = read_header(fit.attrs)["fit"].get("candidates")
-    if not descriptions:
-        raise BadInput("this result is a study's, and not a fit's.")
+    descriptions = read_description(fit.attrs)["candidates"]
     candidate = _chosen_candidate(candidate, np.atleast_1d(fit["candidate"].values).tolist())
     if "candidate" in fit.dims:
         fit = fit.sel(candidate=candidate)
@@ -198,8 +199,8 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
         estimates=estimates,
         params=description["params"],
         ranges=description["free"],
-        parameter_columns=description.get("columns", {}),  # format 2 may lack these two
-        terms=description.get("terms", []),
+        parameter_columns=description["columns"],
+        terms=description["terms"],
         result=fit,
     )
 

@@ -224,8 +224,8 @@ def _require_merged(folder: StudyFolder) -> None:
     """With no manifest there is nothing to merge, which is fine only if the result is whole."""
     if folder.has_parts():
         raise BadInput(
-            f"the parts of {folder.name} lost their manifest. "
-            "Run its study again: it will use them."
+            f"the parts of {folder.name} are a fit's, or have lost their manifest. "
+            "Run it again: it will use them."
         )
     if not folder.result.exists():
         raise BadInput(f"there is nothing to merge: no shard has written to {folder.name}.parts.")
@@ -235,8 +235,6 @@ def _require_merged(folder: StudyFolder) -> None:
 
 def _join_shards(study: Study, shards: int, folder: StudyFolder) -> None:
     """Join the parts of a study that was run in so many shards, or say which of them lack runs."""
-    if study.fit:
-        raise BadInput(f"{folder.name} is an unfinished fit. Run the fit again.")
     inventory = Inventory(study, folder, folder.result_to_extend(study))
     is_done = inventory.is_done
     if not is_done.all():

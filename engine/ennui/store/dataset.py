@@ -19,7 +19,7 @@ from ennui.errors import BadInput
 from ennui.models import CLOCKS
 from ennui.store import clocks, layout, netcdf
 from ennui.store.folder import Folder
-from ennui.store.header import read_header
+from ennui.store.header import is_fit, read_header
 from ennui.store.part import Provenance
 from ennui.store.result import (
     CHECKSUMS,
@@ -61,7 +61,7 @@ def load(path: str | Path) -> xr.Dataset:
     """
     folder = Folder(Path(path))
     if not folder.result.exists() and folder.has_work():
-        raise BadInput(f"{path} is unfinished. Run its study again, or merge its shards.")
+        raise BadInput(f"{path} is unfinished. Run it again, or merge its shards.")
     return xr.open_dataset(folder.result, engine=_Backend)
 
 
@@ -143,7 +143,8 @@ class _Backend(BackendEntrypoint):
         dataset = xr.decode_cf(encoded, decode_times=False, decode_timedelta=False)
         for variable in dataset.variables.values():
             variable.encoding = {}  # or saving it again would cut fractions to whole numbers
-        _add_missing_clocks(dataset)
+        if not is_fit(dataset.attrs):
+            _add_missing_clocks(dataset)
         _note_flagged_runs(dataset)
         dataset.set_close(files.close)
         return dataset
@@ -178,20 +179,13 @@ def _note_flagged_runs(dataset: xr.Dataset) -> None:
 
 def in_memory(study: Study, arrays: Mapping[str, Array], provenance: Provenance) -> xr.Dataset:
     """Make the dataset that a study's file would load as, from arrays with a row for each run."""
-    others = layout.coordinate_variables(study)
-    for name, variable in others.items():
+    coordinates = layout.coordinate_variables(study)
+    for name, variable in coordinates.items():
         if variable.values.dtype == object:
-            others[name] = variable._replace(values=variable.values.astype(str))
-    labels = layout.labels_along((*study.dims, *study.sizes), others)
-    coordinates = {}
-    variables = {}
-    for name, variable in others.items():
-        if name in labels or variable.dims == (name,):
-            coordinates[name] = variable
-        else:
-            variables[name] = xr.Variable(*variable)
+            coordinates[name] = variable._replace(values=variable.values.astype(str))
     coordinates |= {clock.name: clocks.variable_of(study, clock) for clock in study.clocks}
 
+    variables = {}
     runs = study.design.condition_count, len(study.design.seeds)
     for output in study.stored_outputs:
         values = _with_nan(arrays[output.name], output)

@@ -1,6 +1,6 @@
 """The header of a result: its attribute `study`, which describes the study in JSON.
 
-This module alone writes and reads it, and the keys spelled out here are the format.
+This module alone writes and reads a study's, and the keys spelled out here are the format.
 """
 
 import dataclasses
@@ -55,7 +55,6 @@ class Header(TypedDict):
     population: dict[str, Any]
     carry: list[str]
     dims: list[str]
-    fit: dict[str, Any]
     seed_checksum: int
 
 
@@ -71,7 +70,6 @@ _IF_ABSENT: dict[str, Any] = {
     "population": {},
     "carry": [],
     "dims": list(RUN_DIMS),
-    "fit": {},
 }
 """The keys that files of earlier releases lack."""
 _PARAMETER_KEYS = (
@@ -119,7 +117,6 @@ def header_text(study: Study) -> str:
         "population": study.population,
         "carry": study.carry,
         "dims": list(study.dims),
-        "fit": study.fit,
         "seed_checksum": seed_checksum(design.seeds),
     }
     declared = {
@@ -130,9 +127,35 @@ def header_text(study: Study) -> str:
     return json.dumps({**header, **declared}, ensure_ascii=False)
 
 
+def _damaged(error: Exception) -> BadInput:
+    return BadInput(f"the result's description of its study is damaged: {error}")
+
+
 @functools.lru_cache(maxsize=16)
-def _parse(text: str) -> Header:
-    fields = _IF_ABSENT | json.loads(text)
+def _decoded(text: str | bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (TypeError, ValueError) as error:
+        raise _damaged(error) from None
+
+
+def header_fields(attributes: Mapping[Any, Any]) -> Mapping[str, Any]:
+    """Read the JSON of any result's header, among the attributes of a file or a dataset."""
+    if "study" not in attributes:
+        raise BadInput("this is not a result: give what ennui.load or ennui.simulate returned.")
+    text = attributes["study"]
+    # In a copy that netCDF's library saved, h5py finds an array of one text.
+    return _decoded(text.item() if isinstance(text, np.ndarray) else text)
+
+
+def is_fit(attributes: Mapping[Any, Any]) -> bool:
+    """Tell whether these are the attributes of a fit's result, whose header `fits` reads."""
+    return "study" in attributes and bool(header_fields(attributes).get("fit"))
+
+
+@functools.lru_cache(maxsize=16)
+def _parse(text: str | bytes) -> Header:
+    fields = _IF_ABSENT | _decoded(text)
     fields["parameters"] = [
         Parameter(**{key: each[key] for key in _PARAMETER_KEYS if key in each})
         for each in fields["parameters"]
@@ -145,14 +168,13 @@ def _parse(text: str) -> Header:
 
 
 def read_header(attributes: Mapping[Any, Any]) -> Header:
-    """Read the header among the attributes of a file or a dataset."""
-    if "study" not in attributes:
-        raise BadInput("this is not a result: give what ennui.load or ennui.simulate returned.")
-    text = attributes["study"]
+    """Read a study's header among the attributes of a file or a dataset."""
+    if header_fields(attributes).get("fit"):
+        raise BadInput("this is a fit's result, and a study's is needed.")
     try:
-        return _parse(text.decode("utf-8") if isinstance(text, bytes) else text)
+        return _parse(attributes["study"])
     except (KeyError, TypeError, ValueError) as error:
-        raise BadInput(f"the result's description of its study is damaged: {error}") from None
+        raise _damaged(error) from None
 
 
 def stored_outputs(header: Header) -> list[Output]:
@@ -177,7 +199,6 @@ def described_study(header: Header, axes: list[Axis], column: Callable[[str], Ar
         phases=header["phases"],
         documents=header["documents"],
     )
-    conditions, seeds = header["dims"]
     return Study(
         design=design,
         root_seed=header["root_seed"],
@@ -195,6 +216,4 @@ def described_study(header: Header, axes: list[Axis], column: Callable[[str], Ar
         outputs=header["outputs"],
         sizes=header["sizes"],
         clocks=header["clocks"],
-        dims=(conditions, seeds),
-        fit=header["fit"],
     )

@@ -1,7 +1,7 @@
 """The result file's layout: HDF5 that is also netCDF-4."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import IO, Any
 
 import h5py
@@ -76,17 +76,16 @@ def coordinate_variables(study: Study) -> dict[str, Variable]:
         add(name, seed_dim, column, _describe_column(design, name))
     if design.phases and PHASE in study.sizes:
         add(PHASE_NAME, PHASE, np.array(design.phases, object), "Its name, or its number")
-    return variables | study.extras
+    return variables
 
 
-def labels_along(dims: tuple[str, ...], variables: Mapping[str, Variable]) -> list[str]:
-    """List the variables that label these dimensions, besides their own. A label has no units."""
-    labels = []
-    for name, variable in variables.items():
-        is_along = len(variable.dims) == 1 and variable.dims[0] in dims
-        if is_along and variable.dims != (name,) and "units" not in variable.attributes:
-            labels.append(name)
-    return labels
+def labels_along(dims: tuple[str, ...], coordinates: Mapping[str, Variable]) -> list[str]:
+    """List the coordinates that label these dimensions, besides their own."""
+    return [
+        name
+        for name, coordinate in coordinates.items()
+        if coordinate.dims[0] in dims and coordinate.dims != (name,)
+    ]
 
 
 def output_dims(study: Study, output: Output) -> tuple[str, ...]:
@@ -97,9 +96,16 @@ def output_dims(study: Study, output: Output) -> tuple[str, ...]:
 def output_attributes(study: Study, output: Output) -> dict[str, Any]:
     attributes: dict[str, Any] = {"description": output.description, "units": output.units}
     if output.name == STATUS.name or output is RUNS_BY_STATUS:
-        attributes["flag_values"] = np.arange(len(study.flags) + 1, dtype=STATUS.dtype)
-        attributes["flag_meanings"] = " ".join(("good", *study.flags))
+        attributes |= status_attributes(study.flags)
     return attributes
+
+
+def status_attributes(flags: Collection[str]) -> dict[str, Any]:
+    """Give the attributes that name the codes of `status`."""
+    return {
+        "flag_values": np.arange(len(flags) + 1, dtype=STATUS.dtype),
+        "flag_meanings": " ".join(("good", *flags)),
+    }
 
 
 def _attach_dimensions(file: h5py.File, name: str, dims: tuple[str, ...]) -> None:
@@ -108,7 +114,8 @@ def _attach_dimensions(file: h5py.File, name: str, dims: tuple[str, ...]) -> Non
             file[name].dims[axis].attach_scale(file[dim])
 
 
-def _write_variable(file: h5py.File, name: str, variable: Variable) -> None:
+def write_variable(file: h5py.File, name: str, variable: Variable) -> None:
+    """Write a whole variable. Its dimensions must be in the file already."""
     dims, values, attributes = variable
     if values.dtype == bool:  # netCDF has no booleans; this is how xarray marks one
         values = values.astype(np.int8)
@@ -132,7 +139,7 @@ def new_file(stream: IO[bytes], study: Study, provenance: Provenance) -> Iterato
         variables = coordinate_variables(study)
         dimensions_first = sorted(variables, key=lambda name: variables[name].dims != (name,))
         for name in dimensions_first:
-            _write_variable(file, name, variables[name])
+            write_variable(file, name, variables[name])
         yield file
 
 

@@ -7,7 +7,6 @@ else that Ennui wrote: the header and the labels.
 import contextlib
 import dataclasses
 import errno
-import itertools
 import json
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -21,14 +20,16 @@ from zlib_ng.zlib_ng import crc32
 from ennui.arrays import Array
 from ennui.declare.output import EVENT, EVENT_COUNT, PHASE, Output, output_bytes
 from ennui.errors import BadInput
-from ennui.store.header import described_study, read_header, stored_outputs
+from ennui.store.fits import FIT_VERSION, fit_variables
+from ennui.store.header import described_study, is_fit, read_header, stored_outputs
 from ennui.store.part import PROVENANCE_KEYS, Part
 from ennui.study.design import Axis
 from ennui.study.pools import POOL_SIZE
 from ennui.study.study import Study
 
-FORMAT_VERSION = 3
 _VERSION_WITHOUT_POOLS = 2
+_VERSION_WITH_POOLS = 3
+_NEWEST_VERSION = FIT_VERSION
 PHASE_NAME = "phase_name"
 CHECKSUMS = "checksums"
 SEGMENT_BYTES = 1 << 24
@@ -42,14 +43,12 @@ _DESCRIPTION = "/"  # the key of the checksum of the header and the labels
 
 def damaged(path: object, what: str) -> BadInput:
     """Make the error for a result that is damaged."""
-    return BadInput(
-        f"{path} is damaged: {what}. Restore a copy, or run its study again with --overwrite."
-    )
+    return BadInput(f"{path} is damaged: {what}. Restore a copy, or run it again with --overwrite.")
 
 
 def format_version(study: Study) -> int:
     """Give the version that a study is written in. Version 3 adds pools, and nothing else."""
-    return FORMAT_VERSION if study.design.pool else _VERSION_WITHOUT_POOLS
+    return _VERSION_WITH_POOLS if study.design.pool else _VERSION_WITHOUT_POOLS
 
 
 def _version(file: h5py.File) -> int:
@@ -83,11 +82,19 @@ def open_result(path: Path) -> Iterator[h5py.File]:
             if "format_version" not in file.attrs or "study" not in file.attrs:
                 raise BadInput(f"{path} is HDF5, but not a result of Ennui's.")
             version = _version(file)
-            if version > FORMAT_VERSION:
+            if version > _NEWEST_VERSION:
                 raise BadInput(f"{path} has format version {version}, which needs a newer Ennui.")
             yield file
     except DAMAGE as error:
         raise damaged(path, str(error)) from None
+
+
+def holds_fit(path: Path) -> bool:
+    """Tell whether there is a finished fit at this path."""
+    if not path.is_file():
+        return False
+    with open_result(path) as file:
+        return is_fit(file.attrs)
 
 
 def is_original(file: h5py.File) -> bool:
@@ -97,36 +104,30 @@ def is_original(file: h5py.File) -> bool:
     """
     if "_NCProperties" in file.attrs:
         return False
-    names = [output.name for output in stored_outputs(read_header(file.attrs))]
-    return not any(file[name].chunks for name in names if name in file)
+    _, outputs = _own_variables(file)
+    return not any(file[name].chunks for name in outputs if name in file)
 
 
-def _own_labels(file: h5py.File) -> set[str]:
-    """Find the variables that Ennui wrote, besides outputs, clocks and the dimension `event`."""
+def _own_variables(file: h5py.File) -> tuple[set[str], list[str]]:
+    """List the labels that Ennui wrote, and the outputs."""
+    if is_fit(file.attrs):
+        return fit_variables(file)
     header = read_header(file.attrs)
-    if not header["fit"]:
-        labels = {*header["dims"], *header["sizes"], *header["participants"]}
-        labels.update(*(axis["columns"] for axis in header["axes"]))
-        if header["phases"] and PHASE in header["sizes"]:
-            labels.add(PHASE_NAME)
-        if header["pool"]:
-            labels.add(POOL_SIZE)
-        return labels
-    # A fit's header does not list them. But they are written first, and HDF5 keeps that order.
-    names = list(file)
-    outputs = {output.name for output in header["outputs"]}
-    if names == sorted(names):  # a copy that lost the order
-        return set(names) - outputs
-    return set(itertools.takewhile(lambda name: name not in outputs, names))
+    labels = {*header["dims"], *header["sizes"], *header["participants"]}
+    labels.update(*(axis["columns"] for axis in header["axes"]))
+    if header["phases"] and PHASE in header["sizes"]:
+        labels.add(PHASE_NAME)
+    if header["pool"]:
+        labels.add(POOL_SIZE)
+    return labels, [output.name for output in stored_outputs(header)]
 
 
 def additions(file: h5py.File) -> list[str]:
-    """List the variables and groups that someone added to an original."""
+    """List the variables and groups that someone added to a study's original."""
     header = read_header(file.attrs)
-    outputs = stored_outputs(header)
-    own = _own_labels(file) | {output.name for output in outputs}
-    own.update(clock.name for clock in header["clocks"])
-    if any(output.is_event for output in outputs):
+    labels, outputs = _own_variables(file)
+    own = {*labels, *outputs, *(clock.name for clock in header["clocks"])}
+    if any(output.is_event for output in header["outputs"]):
         own.add(EVENT)
     return [name for name in file if name not in own]
 
@@ -186,7 +187,8 @@ def unchecked_segments(file: h5py.File) -> dict[str, dict[int, int]]:
         return {}
     try:
         stored = json.loads(file.attrs[CHECKSUMS])
-        is_whole = stored.pop(_DESCRIPTION) == _description_checksum(file, _own_labels(file))
+        labels, _ = _own_variables(file)
+        is_whole = stored.pop(_DESCRIPTION) == _description_checksum(file, labels)
         by_segment = {name: dict(enumerate(checksums)) for name, checksums in stored.items()}
     except (ValueError, TypeError):
         raise damaged(file.filename, CHECKSUMS) from None

@@ -203,5 +203,5 @@ class StudyFolder(Folder):
         for path in self.path.glob(PARTS):
             is_foreign = not path.name.startswith(_family(study))
             if is_foreign or ((part := read_part(path, study, ())) and part.numbers.min() < 0):
-                return "its manifest is lost, and it has runs that this study lacks"
+                return "it is a fit, or its manifest is lost and it has runs that this study lacks"
         return None

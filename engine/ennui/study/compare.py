@@ -17,10 +17,6 @@ _TWELVE_DIGITS = 1e-11
 
 def difference(old: Study, new: Study) -> str | None:
     """Say why `new` does not contain `old`. None means that it does."""
-    if bool(old.fit) != bool(new.fit):
-        return "it is a fit, and this is a simulation" if old.fit else "it is no fit"
-    if old.fit and old.revision != new.revision:
-        return _fit_difference(old.fit, new.fit)
     for what in old.basis | new.basis:
         was = old.basis.get(what, False)
         now = new.basis.get(what, False)

@@ -72,10 +72,10 @@ class Study:
     shape_sizes: list[dict[str, int]] = field(default_factory=list)  # each dimension's length
     shape_of_point: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
-    # A fit's result is laid out like a study's, with candidates by participants.
-    dims: tuple[str, str] = RUN_DIMS
-    fit: dict[str, Any] = field(default_factory=dict)  # how it was asked for
-    extras: dict[str, Variable] = field(default_factory=dict)  # stored beside the outputs
+    @property
+    def dims(self) -> tuple[str, str]:
+        """The first two dimensions of every output in the result."""
+        return POOL_DIMS if self.design.pool else RUN_DIMS
 
     @property
     def model(self) -> Model:
@@ -162,8 +162,6 @@ class Study:
     @property
     def how_to_shrink(self) -> str:
         """A sentence of advice for when the result is too large."""
-        if self.fit:
-            return ""
         if self.design.pool:
             return "To store less, raise `pool`, or name fewer outputs with `keep`."
         if self.design.participants:
@@ -261,7 +259,6 @@ def with_model(study: Study, model: Model) -> Study:
         outputs=outputs,
         sizes=used_sizes,
         clocks=[clock for clock in model.clocks if clock.dim in used_sizes],
-        dims=POOL_DIMS if design.pool else RUN_DIMS,
         loaded_model=model,
         shapes=shapes,
         shape_sizes=shape_sizes,

@@ -26,7 +26,7 @@ from ennui.fitting.inference.person import (
 )
 from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
 from ennui.fitting.reading import count_fitted, group_draws
-from ennui.fitting.results.text import FINE, ON_BOUND, UNDETERMINED
+from ennui.fitting.results.variables import FINE, ON_BOUND, UNDETERMINED
 
 Settings = Mapping[str, Any]
 Found = dict[str, Any]

@@ -12,7 +12,7 @@ from ennui.fitting.effects import Term
 from ennui.fitting.free import Free
 from ennui.fitting.inference.outputs import DRAW
 from ennui.fitting.inference.rounds import Group
-from ennui.fitting.inference.stages import Variables, label_variable, result_variable
+from ennui.fitting.results.variables import Variables, label_variable, result_variable
 
 _TERM = "term"
 _PLACE = "course_step"

@@ -27,7 +27,7 @@ from ennui.fitting.inference.hierarchy import GroupDraws, Hierarchy, Pool, Prior
 from ennui.fitting.inference.outputs import DRAW, person_outputs
 from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
-from ennui.fitting.results.text import FINE, ON_BOUND
+from ennui.fitting.results.variables import FINE, ON_BOUND
 
 _MOST_ROUNDS = 8
 _SCOUTING_SHARE = 8  # a round's next prior needs only one in so many of the final draws

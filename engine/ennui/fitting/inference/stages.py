@@ -1,21 +1,18 @@
 """A fit as stages of tasks, each of which is about one candidate and one participant.
 
 A plain fit has one stage. A hierarchical one has several before it, for its rounds. The tasks go to
-the same workers as a study's runs, and are saved in parts in the same way, so a fit resumes. A
-stage is laid out like a study, with candidates for conditions and participants for seeds.
+the same workers as a study's runs. Each finished batch is saved as a part, so a fit resumes.
 """
 
 import functools
-import hashlib
-import json
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from ennui.arrays import Array
 from ennui.declare.calling import describe_failure
-from ennui.declare.output import Output
+from ennui.declare.output import Output, output_bytes
 from ennui.dispatch.backlog import Tasks
 from ennui.dispatch.batch import Failures, Step
 from ennui.dispatch.progress import Progress
@@ -24,71 +21,19 @@ from ennui.errors import BadInput
 from ennui.fitting.candidates import Candidate
 from ennui.fitting.inference.estimation import Case, Found, Settings
 from ennui.fitting.reading import Fit
-from ennui.running.batch import OnPart
-from ennui.running.in_memory import Collector
-from ennui.running.to_file import save_missing_runs
-from ennui.store.part import Part, gathered, this_provenance
-from ennui.store.study_folder import StudyFolder
-from ennui.study.design import Axis, Design
-from ennui.study.study import Study, Variable
+from ennui.fitting.results.parts import FitFolder
+from ennui.store.part import Part, Provenance, combined, gathered, this_provenance
 
-REVISION = 4
-"""Raised whenever a fit's numbers or its parts change, so that no older one is resumed."""
-DIMS = "candidate", "participant"
 Estimates = dict[str, Array]
 """Each output of a stage, by candidate and participant; or by participant, for one candidate."""
-Variables = dict[str, Variable]
 Estimator = Callable[[Candidate, Case, Settings, Array], Found]
-
-
-def result_variable(dims: tuple[str, ...], values: Any, description: str) -> Variable:
-    """Make a variable that is a finding of the fit."""
-    return Variable(dims, np.asarray(values), {"description": description, "units": "1"})
-
-
-def label_variable(dim: str, values: Any, description: str) -> Variable:
-    """Make a variable that labels a dimension. Unlike a finding, it has no units."""
-    return Variable((dim,), np.asarray(values), {"description": description})
-
-
-def as_study(
-    description: dict[str, Any],
-    stage: str,
-    candidates: Sequence[Candidate],
-    people: int,
-    outputs: list[Output],
-    sizes: Mapping[str, int],
-) -> Study:
-    """Describe a stage to the store, as a study with no model.
-
-    Its revision is a hash of the fit and of the stage's name.
-    """
-    names = np.array([candidate.name for candidate in candidates], object)
-    design = Design(
-        parameters=[],
-        axes=[Axis("grid", {"candidate": names})],
-        seeds=np.arange(people),
-        carried=["candidate"],
-    )
-    digest = hashlib.sha256(json.dumps([REVISION, description, stage]).encode()).hexdigest()
-    return Study(
-        design=design,
-        root_seed=description["root_seed"],
-        model_name=", ".join(dict.fromkeys(candidate.model.name for candidate in candidates)),
-        revision=digest[:16],
-        outputs=outputs,
-        sizes={dim: sizes[dim] for output in outputs for dim in output.dims},
-        dims=DIMS,
-        fit=description,
-        extras={"candidate": label_variable("candidate", names, "The model and its settings")},
-    )
 
 
 def _do_task(
     estimator: Estimator,
     number: int,
     task: tuple[Candidate, Case],
-    settings: Mapping[str, Any],
+    settings: Settings,
     outputs: list[Output],
     sizes: Mapping[str, int],
     stop: Array,
@@ -106,9 +51,7 @@ def _do_task(
     arrays = {}
     for output in outputs:
         # A candidate has no value of a parameter that is free only in another.
-        absent = np.full(output.shape(sizes), output.fill)
-        if output.dtype != "float64":
-            absent = np.zeros_like(absent, output.dtype)
+        absent = np.full(output.shape(sizes), np.nan if output.dtype == "float64" else 0)
         arrays[output.name] = np.array([found.get(output.name, absent)], output.dtype)
     return Part(np.array([number]), arrays, this_provenance())
 
@@ -117,20 +60,15 @@ class Stages:
     """Does the stages of one fit. With a folder, each goes on from the parts that are there."""
 
     def __init__(
-        self,
-        fit: Fit,
-        final: Study,
-        workers: Workers,
-        thread_count: int,
-        progress: Progress,
-        folder: StudyFolder | None,
+        self, fit: Fit, workers: Workers, progress: Progress, folder: FitFolder | None
     ) -> None:
         self.fit = fit
-        self.final = final
-        self.thread_count = thread_count  # for what is done here, between two stages
+        self.thread_count = workers.count  # for what is done here, between two stages
+        self.provenance: Provenance = {}  # of all tasks so far
         self._workers = workers
         self._progress = progress
         self._folder = folder
+        self._lock = threading.Lock()
 
     def announce(self, stage: str) -> None:
         """Name some work that is done here, between two stages."""
@@ -162,9 +100,7 @@ class Stages:
         tasks = []
         for candidate, own_cases in zip(candidates, cases, strict=True):
             tasks += [(candidate, case) for case in own_cases]
-        people = len(cases[0])
         settings = self.fit.settings
-        study = as_study(self.final.fit, stage, candidates, people, outputs, sizes)
         title = stage or ("the check" if settings["hierarchical"] else "each person")
 
         def make_steps(numbers: Array) -> list[Step]:
@@ -177,28 +113,35 @@ class Stages:
             labels = self.fit.data.labels
             return f"{tasks[number][0].name}, participant {labels[number % len(labels)]}"
 
-        def compute(wanted: Array, on_part: OnPart) -> None:
-            described = Tasks(
-                wanted,
-                make_steps=make_steps,
-                on_products=lambda parts: on_part(gathered(parts, outputs)),
-                describe=describe,
-                progress=functools.partial(self._progress, stage=title),
-                costs=np.ones(1),
-                task_bytes=study.bytes_per_row,
-            )
-            self._workers.run(described)
+        by_task = {output.name: output.blank(len(tasks), sizes) for output in outputs}
+        is_done = np.zeros(len(tasks), bool)
 
-        collector = Collector(study)
-        if self._folder:
-            is_read = np.zeros(len(tasks), bool)
-            for _, part in save_missing_runs(study, self._folder, compute).reader():
-                collector.add(part)
-                is_read[part.numbers] = True
-            compute(~is_read, collector.add)  # nothing, unless a part was damaged just now
-        else:
-            compute(np.ones(len(tasks), bool), collector.add)
+        def collect(part: Part) -> None:
+            for name, array in by_task.items():
+                array[part.numbers] = part.arrays[name]
+            is_done[part.numbers] = True
+            with self._lock:
+                self.provenance = combined(self.provenance, part.provenance)
+
+        def save_and_collect(parts: list[Part]) -> None:
+            part = gathered(parts, outputs)
+            if self._folder:
+                self._folder.save(stage, part)
+            collect(part)
+
+        for saved in self._folder.parts(stage) if self._folder else ():
+            collect(saved)
+        remaining = Tasks(
+            ~is_done,
+            make_steps=make_steps,
+            on_products=save_and_collect,
+            describe=describe,
+            progress=functools.partial(self._progress, stage=title),
+            costs=np.ones(1),
+            task_bytes=output_bytes(outputs, sizes),
+        )
+        self._workers.run(remaining)
         return {
-            name: array.reshape(len(candidates), people, *array.shape[1:])
-            for name, array in collector.arrays().items()
+            name: array.reshape(len(candidates), -1, *array.shape[1:])
+            for name, array in by_task.items()
         }

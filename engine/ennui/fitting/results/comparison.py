@@ -14,6 +14,7 @@ from scipy import integrate, special
 from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.fitting.results.evidence import read_evidence
+from ennui.fitting.results.variables import result_variable
 
 _PRIOR_COUNT = 1.0  # of the Dirichlet, for each candidate
 _MOST_ITERATIONS = 100_000
@@ -68,7 +69,7 @@ def _omnibus_risk(log_evidence: Array, free_energy: float) -> float:
 
 
 def _by_candidate(values: Array, description: str) -> xr.Variable:
-    return xr.Variable("candidate", values, {"description": description, "units": "1"})
+    return result_variable(("candidate",), values, description)
 
 
 def compare(log_evidence: Any) -> xr.Dataset:

@@ -18,7 +18,7 @@ from ennui.arrays import Array
 from ennui.errors import BadInput, bare
 from ennui.sheets.names import PARTICIPANT, PERSON, is_usual_name
 from ennui.store.dataset import load
-from ennui.store.header import read_header
+from ennui.store.fits import read_description
 
 _CANDIDATE = "candidate"
 _EVIDENCE = "log_evidence"
@@ -60,7 +60,7 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
 def share_effects(candidates: Iterable[Mapping[str, Any]]) -> bool:
     """Tell whether candidates, as a result describes them, all have the same effects of columns."""
     effects = {
-        frozenset(term["name"] for term in candidate.get("terms", ()) if term["column"])
+        frozenset(term["name"] for term in candidate["terms"] if term["column"])
         for candidate in candidates
     }
     return len(effects) <= 1
@@ -70,7 +70,7 @@ def is_comparable_by_participant(fit: xr.Dataset) -> bool:
     """Tell whether each participant's log evidence, which has no effects, can rank candidates."""
     if "group_log_evidence" not in fit or "study" not in fit.attrs:
         return True
-    described = read_header(fit.attrs)["fit"]["candidates"]
+    described = read_description(fit.attrs)["candidates"]
     return share_effects(described[name] for name in fit[_CANDIDATE].values.flat)
 
 

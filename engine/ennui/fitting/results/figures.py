@@ -7,22 +7,21 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ennui.analysis.fits import with_fit_dimensions
 from ennui.arrays import Array
-from ennui.errors import BadInput
 from ennui.fitting.results.comparison import compare
 from ennui.fitting.results.evidence import is_comparable_by_participant
 from ennui.fitting.results.text import (
-    ON_BOUND,
     free_parameters,
     recovery_correlation,
     recovery_pairs,
     scale_of,
     terms_of,
-    with_fit_dimensions,
 )
+from ennui.fitting.results.variables import ON_BOUND
 from ennui.plots import marks
 from ennui.plots.style import GREY, Panel, distinct_colours, ink, literal, shared_legend
-from ennui.store.header import read_header
+from ennui.store.fits import read_description
 
 
 def fit_panels(fit: xr.Dataset) -> list[Panel]:
@@ -32,13 +31,9 @@ def fit_panels(fit: xr.Dataset) -> list[Panel]:
     fit = fit.transpose("candidate", "participant", "term", ..., missing_dims="ignore")
     fit = fit.sortby([dim for dim in ("stretch", "course_step") if dim in fit.dims])
     if "confusion" in fit:
-        panels = _recovery_panels(fit)
-    else:
-        panels = _effect_panels(fit) + _comparison_panels(fit)
-        panels += _estimate_panels(fit) + _behaviour_panels(fit)
-    if not panels:
-        raise BadInput("this fit holds no estimate or comparison to draw.")
-    return panels
+        return _recovery_panels(fit)
+    panels = _effect_panels(fit) + _comparison_panels(fit)
+    return panels + _estimate_panels(fit) + _behaviour_panels(fit)
 
 
 def _recovery_panels(fit: xr.Dataset) -> list[Panel]:
@@ -223,7 +218,7 @@ def _is_predicted_from_itself(fit: xr.Dataset, measure: str) -> bool:
 
     That of a reward does, unless the data say what the other options would have paid.
     """
-    roles = read_header(fit.attrs)["fit"].get("columns") or {}
+    roles = read_description(fit.attrs).get("columns") or {}
     has_payoffs = "payoff" in roles or "payoff_chance" in roles
     return measure == "reward" and "predicted_reward" in fit and not has_payoffs
 

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ennui.analysis.fits import with_fit_dimensions
 from ennui.analysis.tables import text_table
 from ennui.errors import counted, printable
 from ennui.fitting.results.evidence import by_person, is_comparable_by_participant
+from ennui.fitting.results.variables import ON_BOUND, UNDETERMINED
 from ennui.sheets.names import PERSON
-from ennui.store.header import read_header
-
-# What a free parameter's `..._flag` says of its estimate.
-FINE = 0
-ON_BOUND = 1
-UNDETERMINED = 2
+from ennui.store.fits import read_description
 
 _FLAG_HEADINGS = {ON_BOUND: "on a bound", UNDETERMINED: "undetermined"}
 _SCORE_HEADINGS = {
@@ -39,14 +36,9 @@ _TROUBLES = {
 }
 
 
-def with_fit_dimensions(fit: xr.Dataset) -> xr.Dataset:
-    """Give back the dimension that selecting one candidate, or one participant, took away."""
-    return fit.expand_dims([dim for dim in ("candidate", "participant") if dim not in fit.dims])
-
-
 def free_parameters(fit: xr.Dataset) -> dict[str, list[str]]:
     """List each candidate's free parameters, as far as the dataset still has them."""
-    declared = read_header(fit.attrs)["fit"]["candidates"]
+    declared = read_description(fit.attrs)["candidates"]
     free = {}
     for candidate in fit["candidate"].values.tolist():
         free[candidate] = [name for name in declared[candidate]["free"] if name in fit]
@@ -63,13 +55,13 @@ def terms_of(fit: xr.Dataset, candidate: str) -> dict[str, dict[str, Any]]:
     """Describe each term of a candidate's hierarchy by its label, if the dataset still has it."""
     if "term" not in fit.dims or "effect_course" not in fit:
         return {}
-    declared = read_header(fit.attrs)["fit"]["candidates"][candidate]["terms"]
+    declared = read_description(fit.attrs)["candidates"][candidate]["terms"]
     return {term["name"]: term for term in declared if term["name"] in fit["term"].values}
 
 
 def scale_of(fit: xr.Dataset, candidate: str, name: str) -> str:
     """Tell whether a parameter's range has a "linear" or a "log" scale."""
-    ranges = read_header(fit.attrs)["fit"]["candidates"][candidate]["free"]
+    ranges = read_description(fit.attrs)["candidates"][candidate]["free"]
     return str(ranges[name]["scale"])
 
 
