@@ -120,14 +120,14 @@ def compute_arrays(study: Study, workers: int | None = None) -> dict[str, Array]
     """Compute all runs of a study, and return each output with a row for each run."""
     row_count = study.design.row_count
     count = worker_count(workers, row_count, study.run_memory)
-    collector = Collector(study)
+    collector = _Collector(study)
     progress = logging_progress(study.model_name)
     with Workers(count) as started:
         started.run(tasks_of(study, np.ones(row_count, bool), collector.add, progress))
     return collector.arrays()
 
 
-class Collector:
+class _Collector:
     """Gathers a study's parts into whole arrays. Any thread may give it one."""
 
     def __init__(self, study: Study) -> None:

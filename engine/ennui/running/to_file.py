@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ennui.arrays import Array
 from ennui.dispatch.progress import Progress, logging_progress
 from ennui.dispatch.workers import Workers
 from ennui.errors import BadInput, RunFailed, note
-from ennui.running.batch import OnPart, tasks_of, worker_count
+from ennui.running.batch import tasks_of, worker_count
 from ennui.running.sources import Source, prepare
 from ennui.running.trial import events_per_run
 from ennui.store.inventory import Inventory
@@ -24,9 +24,6 @@ from ennui.store.shards import Shard, unfinished_shards
 from ennui.store.study_folder import StudyFolder, identical
 from ennui.study.compare import aligned_with, difference
 from ennui.study.study import Study
-
-Compute = Callable[[Array, OnPart], None]
-"""Computes the runs that a mask marks, and gives each finished part to a function."""
 
 _JOIN_ATTEMPTS = 3
 _RUNS_WORTH_A_TRIAL = 1000  # to see how much disk their events will take
@@ -91,10 +88,16 @@ def run_study(
     """Compute the runs that `path` and its folder of parts lack, and join them into that file."""
     folder = StudyFolder(path, None if shard is None else Shard.parse(shard), overwrite)
     study = _aligned_with_stored(study, folder)
-    if is_finished(study, folder):
+    if _is_finished(study, folder):
         return
+    # These refusals come before the manifest, which is large for a study that is too large.
+    folder.result_to_extend(study)
+    if not folder.has_work():
+        shares = folder.shard.of if folder.shard else 1
+        size = study.design.row_count * study.bytes_per_row / shares
+        limits.require_disk(folder.name, size, study.how_to_shrink)
     count = worker_count(workers, study.design.row_count, study.run_memory)
-    with Workers(count, scheduler) as started, writing(study, folder):
+    with Workers(count, scheduler) as started, folder.locked_for(study):
         for _ in range(_JOIN_ATTEMPTS):
             inventory = Inventory(study, folder, folder.result_to_extend(study))
             wanted = _missing_runs(inventory)
@@ -120,7 +123,7 @@ def _aligned_with_stored(study: Study, folder: StudyFolder) -> Study:
     return study
 
 
-def is_finished(study: Study, folder: StudyFolder) -> bool:
+def _is_finished(study: Study, folder: StudyFolder) -> bool:
     """Tell whether the file is this study's whole result already. Refuse it if it is another's."""
     if not folder.earlier_result(study) or not identical(stored_study(folder.result), study):
         return False
@@ -132,18 +135,6 @@ def is_finished(study: Study, folder: StudyFolder) -> bool:
     if manifest:
         note(f"{folder.name} is finished. Another study was begun over it. {folder.how_to_drop}")
     return True
-
-
-@contextlib.contextmanager
-def writing(study: Study, folder: StudyFolder) -> Iterator[None]:
-    """Hold the folder for a study. What can be refused beforehand is, before the folder is made."""
-    folder.result_to_extend(study)
-    if not folder.has_work():
-        shares = folder.shard.of if folder.shard else 1
-        size = study.design.row_count * study.bytes_per_row / shares
-        limits.require_disk(folder.name, size, study.how_to_shrink)
-    with folder.locked_for(study):
-        yield
 
 
 def _missing_runs(inventory: Inventory) -> Array:
@@ -163,31 +154,6 @@ def _missing_runs(inventory: Inventory) -> Array:
         copies = 1 if folder.shard else 2
         limits.require_disk(folder.name, size + copies * events, study.how_to_shrink)
     return wanted
-
-
-def save_missing_runs(
-    study: Study, folder: StudyFolder, compute: Compute, earlier: Path | None = None
-) -> Inventory:
-    """Compute the runs that neither the parts nor an earlier result have, and save them."""
-    inventory = Inventory(study, folder, earlier)
-    wanted = _missing_runs(inventory)
-    with inventory.saving() as save:
-        compute(wanted, save)
-    return inventory
-
-
-def write_result(study: Study, folder: StudyFolder, compute: Compute, threads: int) -> None:
-    """Compute the missing runs, join all into the result file, and remove the folder."""
-    earlier = folder.result_to_extend(study)  # another writer may have ended since the last look
-    for _ in range(_JOIN_ATTEMPTS):
-        inventory = save_missing_runs(study, folder, compute, earlier)
-        try:
-            join(inventory, threads)
-        except MissingRuns:
-            continue
-        folder.clear()
-        return
-    raise RunFailed(f"the parts in {folder.path} keep being damaged. Check the disk.")
 
 
 def merge(path: str | Path) -> Path:
