@@ -76,6 +76,7 @@ def test_the_gradient_matches_finite_differences_through_every_kind_of_phase(set
 
 
 TINY = SMALL | {"pretrain_steps": 1, "steps": 2, "iterations": 2, "tasks": 2, "integrator": "euler"}
+TINY |= {"control_cost": 0.1}
 
 
 def test_every_equation_of_the_manual_runs_when_not_tuned():

@@ -14,6 +14,7 @@ from ennui_kernels.compiler import kernel
 from ennui_kernels.control.adjoint import Adjoints, new_adjoints
 from ennui_kernels.control.equations import (
     Intermediates,
+    cost_adjoint,
     loss,
     modulate,
     new_intermediates,
@@ -22,7 +23,7 @@ from ennui_kernels.control.equations import (
 )
 from ennui_kernels.control.optimisers import Search, climb
 from ennui_kernels.control.problem import Problem, TaskStatistics, constants_at, pack_tasks, task_at
-from ennui_kernels.control.products import LayerSizes, PackedTask, add_scaled, copy, dot
+from ennui_kernels.control.products import LayerSizes, PackedTask, copy, dot
 from ennui_kernels.control.runge_kutta import (
     RungeKuttaStages,
     forward_substep,
@@ -108,10 +109,7 @@ def _value_gradient(
         step_gains = gains[step]
         step_gradient = gradient[step]
         duration = problem.discount[step] * problem.dt[0]
-
-        # V loses duration × control_cost × ‖G‖².
-        cost_per_gain = -2.0 * duration * problem.control_cost[0]
-        add_scaled(step_gradient, step_gradient, cost_per_gain, step_gains)
+        cost_adjoint(step_gradient, duration * problem.control_cost[0], step_gains)
 
         # The trajectory holds only the step's start, so find its substeps' starts again.
         copy(substep_starts[0], weights[step])

@@ -106,15 +106,32 @@ def weighted_loss(
 
 
 @helper
+def cost_of_control(price: Vector, gains: Vectors) -> Vector:
+    """Give price ‖G‖², a cost of control that the paper's V does not have.
+
+    With `control_cost` as the price, this is the cost per unit of time. With that times a step's
+    duration, it is the cost of the step.
+    """
+    return price * dot(gains, gains)
+
+
+@helper
+def cost_adjoint(to_gains: Vectors, price: Vector, gains: Vectors) -> None:
+    """Fill `to_gains` with the part of ∂V/∂G that is due to V losing `cost_of_control`."""
+    zero = splat_like(gains, 0.0)  # adding it turns -0.0 into 0.0
+    for i in rolled(len(gains)):
+        to_gains[i] = fma(-2.0 * price, gains[i], zero)
+
+
+@helper
 def value_of_step(
     duration: Vector, mean_loss: Vector, control_cost: Vector, gains: Vectors
 ) -> Vector:
-    """Give one step's part of V (Eq. 10), less a cost of control, which the paper does not have.
+    """Give one step's part of V (Eq. 10), less the cost of control.
 
     `duration` is the step's, discounted, and `mean_loss` is the mean of `weighted_loss` over it.
     """
-    cost = control_cost * dot(gains, gains)
-    return 0.0 - duration * (mean_loss + cost)
+    return 0.0 - duration * (mean_loss + cost_of_control(control_cost, gains))
 
 
 @helper

@@ -16,6 +16,8 @@ from ennui_kernels.compiler import helper, kernel, subroutine
 from ennui_kernels.control.adjoint import gain_adjoint, weight_adjoint
 from ennui_kernels.control.equations import (
     Prediction,
+    cost_adjoint,
+    cost_of_control,
     modulation,
     predict,
     weight_flow,
@@ -34,7 +36,6 @@ from ennui_kernels.control.products import (
     add_scaled,
     backpropagate,
     backpropagate_into,
-    dot,
     fill,
     residual,
 )
@@ -332,11 +333,10 @@ def _iterate(
         constants = constants_at(problem, step)
         gains = search.gains[step]
         duration = problem.discount[step] * problem.dt[0]
-        cost = duration * problem.control_cost[0]
-        value = value - cost * dot(gains, gains)
+        price = duration * problem.control_cost[0]
+        value = value - cost_of_control(price, gains)
         _set_factors(stages, gains)
-        for i in rolled(len(gains)):
-            adjoints.gradient[i] = -2.0 * cost * gains[i]
+        cost_adjoint(adjoints.gradient, price, gains)
         for point in range((step + 1) * substeps - 1, step * substeps - 1, -1):
             _redo_stages(constants, stages, path[point])
             value = value - _reverse_substep(constants, stages, adjoints, duration / substeps)
