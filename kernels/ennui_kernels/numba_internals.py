@@ -63,6 +63,34 @@ def load_implementations() -> None:
         cpu_target.target_context.refresh()
 
 
+def overloads_of(function: Callable[..., Any]) -> list[tuple[Any, dict[str, Any]]]:
+    """List the implementations that Numba has for a plain function, with their options.
+
+    `overload(function, **options)(implementation)` registers one again. `register_jitable` is
+    built on `overload`, so it is covered too.
+    """
+    load_implementations()
+    try:
+        templates = cpu_target.typing_context.resolve_value_type(function).templates
+    except ValueError:
+        return []
+    return [
+        (each._overload_func, {"jit_options": each._jit_options, "strict": each._strict})
+        for each in templates
+        if hasattr(each, "_overload_func")
+    ]
+
+
+def _has_users_class(kind: Any) -> bool:
+    """Tell whether a Numba type is or holds a researcher's own NamedTuple or Enum."""
+    python_class = getattr(kind, "instance_class", None)
+    if python_class and not python_class.__module__.startswith(__package__):
+        return True
+    if isinstance(kind, types.List):
+        return _has_users_class(kind.dtype)
+    return isinstance(kind, types.BaseTuple) and any(map(_has_users_class, kind.types))
+
+
 def _checksum(content: bytes) -> bytes:
     return hashlib.blake2b(content, digest_size=16).digest()
 
@@ -96,6 +124,9 @@ class Cache(caching.NullCache):  # type: ignore[misc]
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not self._may_keep or compiled.lifted or compiled.library.has_dynamic_globals:
+            return
+        # Such a class would be loaded as a copy, which Numba takes for another type.
+        if any(map(_has_users_class, (*compiled.signature.args, compiled.signature.return_type))):
             return
         content = serialize.dumps(compiled._reduce())
         temporary = self._folder / f"{uuid.uuid4().hex}.tmp"
