@@ -63,7 +63,7 @@ def test_a_doctored_result_cannot_name_a_file_to_run():
         ("WALK =", "STROLL =", 'no ennui.Model named "WALK"'),
         ("import time", "import time(", "SyntaxError"),
         ("import time", "1 / 0", "line 4: ZeroDivisionError"),
-        ("import time", "import sidekick", "one file"),
+        ("import time", "import sidekick", "walk.py: sidekick.py, line 2: NameError"),
         ("run.drift", "run.dirft", 'Did you mean "drift"'),
         ("ennui.normal(", "unheard_of(", "(?s)does not compile.*unheard_of"),
         ('"length", 5', '"length", 0', "length must be"),
@@ -71,7 +71,7 @@ def test_a_doctored_result_cannot_name_a_file_to_run():
 )
 def test_a_faulty_model_is_bad_input(old, new, message):
     study = walk_study()
-    Path("sidekick.py").touch()
+    Path("sidekick.py").write_text("\nunheard_of")
     edit(old, new)
     with pytest.raises(ennui.BadInput, match=message):
         ennui.run(study)

@@ -1,13 +1,13 @@
 """An own model runs the code and data that its author has now, or is refused."""
 
-import dataclasses
+import importlib
 import sys
 from pathlib import Path
 
 import ennui
 import numpy as np
 import pytest
-from ennui.declare.reads import Reads
+from ennui.models import find_model
 from helpers import loaded
 
 MODEL = """
@@ -177,12 +177,159 @@ def test_chance_at_the_top_of_the_file_is_data():
     assert ennui.simulate(model).y == np.random.default_rng(1).random()
 
 
-def test_a_field_that_a_later_release_adds_to_a_declaration_moves_no_revision():
-    def revision(*fields, **values):
-        kind = dataclasses.make_dataclass("Parameter", fields)
-        kind.__module__ = f"ennui.moved_{len(fields)}"
-        return Reads().name_of(kind(**values))
+@pytest.mark.parametrize(
+    "line",
+    [
+        "z = y; y = 0.0; z[row] = 1 + y",
+        "y = y[: len(runs)]; y[:] = 1",
+        "y, n = y.reshape(-1), 1; y[row] = n",
+        "y = np.asarray(y); y[row] = 1",
+        "y = np.add(y, 1, out=y)",
+        "y += 1",
+        "y = filled(y)",
+        "y[row] = sum([y for y in (0.5, 0.5)])",
+        "clip(y, 3.0)",
+    ],
+)
+def test_a_kernel_that_fills_its_output_is_not_refused(line):
+    top = "def filled(a):\n    a[:] = 1\n    return a\n"
+    top += "def clip(out, y):\n    y = min(y, 1)\n    out[:] = y"
+    assert ennui.simulate(write_model(line, top, decorator="")).y == 1
 
-    later = "unit", str, ""
-    assert revision("name", name="x") == revision("name", later, name="x")
-    assert revision("name", name="x") != revision("name", later, name="x", unit="s")
+
+@pytest.mark.parametrize(
+    "line", ["y = y + 1", "y = np.zeros_like(y); y[row] = 1", "y = y.copy()", "y, n = 1, 2"]
+)
+def test_an_assignment_that_leaves_an_output_unfilled_is_refused(line):
+    with pytest.raises(ennui.BadInput, match='line 10 assigns to the name "y"'):
+        ennui.simulate(write_model(line))
+
+
+def typed_at_the_prompt(line, **options):
+    write_model(line, **options)
+    names = {"__name__": "__main__"}
+    exec(Path("mine.py").read_text(), names)
+    return names
+
+
+@pytest.mark.parametrize("decorator", ["@ennui.kernel", ""])
+def test_slips_are_found_without_source(decorator):
+    for line, message in [("y = run.x", "assigns"), ("y[row] = np.random.rand()", "np.random")]:
+        with pytest.raises(ennui.BadInput, match=message):
+            ennui.simulate(typed_at_the_prompt(line, decorator=decorator)["MODEL"])
+    correct = typed_at_the_prompt("y = y[: len(runs)]; y[row] = run.seed", decorator=decorator)
+    assert ennui.simulate(correct["MODEL"], 3).y.values.tolist() == [[0, 1, 2]]
+
+
+DRAW = """
+@ennui.kernel
+def draw(run):
+    return int(1e15 * ennui.uniform(ennui.stream(run, 0)))
+def generator(seed):
+    return np.random.default_rng(seed)
+"""
+
+
+@pytest.mark.parametrize(
+    "seeded",
+    ["np.random.default_rng(draw(run))", "generator(draw(run))", "generator(run.stream_key)"],
+)
+def test_the_seed_may_be_read_beside_a_properly_seeded_generator(seeded):
+    line = f"group = run.seed % 2; rng = {seeded}; y[row] = group + rng.random()"
+    result = ennui.simulate(write_model(line, DRAW, decorator=""), 4)
+    assert np.floor(result.y.values).tolist() == [[0, 1, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y[row] = generator(run.seed).random()",
+        "key = 7 + int(run.seed); y[row] = draw(run) + generator(seed=key).random()",
+        "y[row] = np.random.Generator(np.random.PCG64(run.seed)).random()",
+    ],
+)
+def test_the_seed_is_followed_to_a_generator(line):
+    with pytest.raises(ennui.BadInput, match="ignore root_seed"):
+        ennui.simulate(write_model(line, DRAW, decorator=""))
+
+
+def test_a_distribution_of_scipy_may_be_evaluated():
+    model = write_model("y[row] = norm.cdf(0)", "from scipy.stats import norm", decorator="")
+    assert ennui.simulate(model).y == 0.5
+
+
+def test_a_global_named_like_a_parameter_is_not_part_of_the_revision():
+    notebook = typed_at_the_prompt("y[row] = run.x")
+    before = find_model(notebook["MODEL"]).revision
+    notebook["x"] = 5
+    assert find_model(notebook["MODEL"]).revision == before
+
+
+def test_a_dataclass_and_a_private_constant_of_a_class_are_part_of_the_revision():
+    top = """
+import dataclasses
+@dataclasses.dataclass
+class Task:
+    scale: float = 2.0
+    offsets: list = dataclasses.field(default_factory=list)
+    _BIAS = 1
+TASK = Task()
+"""
+    notebook = typed_at_the_prompt("y[row] = TASK.scale + TASK._BIAS", top=top, decorator="")
+    assert ennui.simulate(notebook["MODEL"]).y == 3
+    revisions = [find_model(notebook["MODEL"]).revision for _ in range(2)]
+    notebook["TASK"].scale = 3.0
+    revisions.append(find_model(notebook["MODEL"]).revision)
+    notebook["Task"]._BIAS = 2
+    revisions.append(find_model(notebook["MODEL"]).revision)
+    assert revisions[0] == revisions[1]
+    assert len(set(revisions)) == 3
+
+
+def write_with_helper(folder, factor):
+    Path(folder).mkdir(exist_ok=True)
+    helper = f"import ennui\n@ennui.kernel\ndef scaled(x):\n    return {factor} * x\n"
+    Path(folder, "helper.py").write_text(helper)
+    write_model("y[row] = helper.scaled(run.x)", "import helper")
+    Path("mine.py").replace(Path(folder, "mine.py"))
+    return f"{folder}/mine.py:MODEL"
+
+
+def test_each_model_imports_the_module_beside_it_and_sees_an_edit(monkeypatch):
+    first, second = write_with_helper("first", 2), write_with_helper("second", 3)
+    monkeypatch.syspath_prepend("second")
+    imported_by_the_script = importlib.import_module("helper")
+    try:
+        assert [ennui.simulate(each).y.item() for each in (first, second, first)] == [2, 3, 2]
+        write_with_helper("second", 4)  # of the same size, and perhaps in the same second
+        assert ennui.simulate(second).y == 4
+    finally:
+        assert sys.modules.pop("helper") is imported_by_the_script
+
+
+def test_a_result_keeps_the_text_of_the_module_beside_its_model():
+    model = write_with_helper("lab", 2)
+    ennui.run({"model": model}, "out.h5")
+    texts = [Path("lab", name).read_text() for name in ("mine.py", "helper.py")]
+    assert loaded("out.h5").model_source == "\n\n# ===== helper.py =====\n".join(texts)
+    write_with_helper("lab", 3)
+    with pytest.raises(ennui.BadInput, match="revision"):
+        ennui.run({"model": model, "seeds": 2}, "out.h5")
+
+
+@pytest.mark.parametrize("files", [["tools/sizes.py"], ["tools/sizes.py", "tools/__init__.py"]])
+def test_a_package_may_lie_beside_a_model(files):
+    Path("tools").mkdir()
+    model = write_model("y[row] = tools.sizes.SIZE", "import tools.sizes")
+    for size in (2, 3):
+        for file in files:
+            Path(file).write_text(f"SIZE = {size}")
+        result = ennui.simulate(model)
+        assert result.y == size
+        assert f"# ===== tools/sizes.py =====\nSIZE = {size}" in result.model_source
+
+
+def test_a_module_beside_a_model_must_be_imported_at_the_top():
+    Path("helper.py").write_text("SIZE = 2")
+    with pytest.raises(ennui.BadInput, match="Import it at the top of the file"):
+        ennui.simulate(write_model("import helper; y[row] = helper.SIZE", decorator=""))

@@ -16,6 +16,7 @@ from ennui_kernels.rules import FaultyRule
 
 from ennui.declare.model import Model
 from ennui.declare.reads import failure_location
+from ennui.declare.rebinding import watch_for_rebinding
 from ennui.errors import BadInput, RunFailed, suggestion
 
 _THIS_THREAD = threading.local()
@@ -32,10 +33,14 @@ def call_kernel(model: Model, kernel: Callable[..., Any], arguments: Mapping[str
         # Compiled code cannot open a file.
         if model.has_own_kernel and not hasattr(kernel, "py_func"):
             with _refusing_files(model):
-                return kernel(**arguments)
-        return kernel(**arguments)
+                returned = kernel(**arguments)
+        else:
+            returned = kernel(**arguments)
     except (NumbaError, FaultyRule) as error:
         raise BadInput(_why_not_compiled(model, error, arguments)) from None
+    if model.lacks_source and kernel is model.kernel and returned is None:
+        watch_for_rebinding(model, arguments)
+    return returned
 
 
 def _why_not_compiled(model: Model, error: Exception, arguments: Mapping[str, Any]) -> str:

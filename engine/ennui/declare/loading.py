@@ -1,79 +1,94 @@
 """Loading a researcher's model, and giving it a revision that covers all that it reads."""
 
-import ast
 import contextlib
 import dataclasses
-import hashlib
 import inspect
-import linecache
-import sys
-import threading
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
-
-from ennui_kernels.rules import register_replacements
 
 from ennui.declare import toolkit  # noqa: F401 (Numba must know it before it compiles a kernel)
+from ennui.declare.importing import Neighbours, run_file
 from ennui.declare.model import Model
 from ennui.declare.parameter import checked_value
-from ennui.declare.reads import Reads, failure_location, file_name, is_users
+from ennui.declare.pickling import reduced
+from ennui.declare.randomness import (
+    may_depend_on_seed,
+    refuse_other_randomness,
+    refuse_random_rules,
+)
+from ennui.declare.reads import LOADING, Reads, failure_location, file_name
 from ennui.declare.rebinding import refuse_rebound_outputs
-from ennui.errors import BadInput, RunFailed, suggestion
+from ennui.declare.syntax import inner_imports, tree_of
+from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
 
-_LOADING = threading.RLock()
-_LOADED: dict[tuple[str, Path, str], Model] = {}
+_LOADED: dict[tuple[int | str, Path, str], Model] = {}
 """Models by revision, file and name, so that an unchanged one keeps its compiled code."""
-_POINTED_TO: dict[str, list[Any]] = {}
-"""The arrays that variants' compiled code points to, which Numba would let be freed."""
-_IMPORTED: set[str] = set()
-"""The user's modules that the last model's file imported. They are imported anew with the next."""
 
 
-def adopt(model: Model, source: str = "", file: Path | None = None) -> Model:
+def adopt(model: Model, texts: Mapping[Path, str] = {}) -> Model:
     """Check a researcher's model, and set its revision from all that it reads at this moment.
 
-    `source` is the text of its file, if it has one.
+    `texts` are those of its file, if it has one, and then of the modules beside that.
+    The model is also pickled now, so that a worker gets the very values that the revision covers.
     """
     for parameter in model.parameters:
         checked_value(parameter, parameter.default)
-    if model.base:
-        return _adopt_variant(model, source, file)
-    reads = Reads()
-    with _LOADING:
-        revision = reads.name_of((source, model))
-    reads.refuse_other_randomness()
+    with LOADING:
+        reads = Reads()
+        prepare = _prepare_variant if model.base else _prepare_model
+        model = dataclasses.replace(prepare(model, texts, reads), own=True, rebuild=())
+        # A model that cannot be pickled still runs on threads. Sending it raises this error again.
+        with contextlib.suppress(BadInput):
+            model = dataclasses.replace(model, rebuild=reduced(model, reads))
+    return model
+
+
+def _prepare_model(model: Model, texts: Mapping[Path, str], reads: Reads) -> Model:
+    """Hash and check a model whose kernels are the researcher's."""
+    source = _joined(texts)
+    revision = reads.name_of((source, model))
+    _refuse_late_imports(reads.functions, texts)
+    refuse_other_randomness(reads.functions)
     refuse_rebound_outputs(model, reads.functions)
+    kernel = getattr(model.kernel, "py_func", model.kernel)
     return dataclasses.replace(
-        model, revision=revision, source=source, own=True, random=reads.draws_at_random
+        model,
+        revision=revision,
+        source=source,
+        random=may_depend_on_seed(reads.functions),
+        lacks_source=kernel in reads.functions and tree_of(kernel) is None,
     )
 
 
-def _adopt_variant(model: Model, source: str, file: Path | None) -> Model:
-    """Like `adopt`. The base counts by its revision, and only the rules are the researcher's."""
-    reads = Reads()
-    with _LOADING:
-        base = model.base, model.base_revision
-        revision = reads.name_of((source, base, model.replaced, model.added_parameters))
-        # Code that points to one array cannot serve for another, even of the same content.
-        arrays = reads.arrays_by_address
-        addresses = [(array.ctypes.data, array.strides) for array in arrays]
-        files = [file_name(each) for each in reads.functions]  # which its errors name
-        digest = reads.name_of((model.replaced, addresses, files))
-        _POINTED_TO[digest] = arrays
-    if reads.draws_at_random or reads.shares_a_generator:
-        raise BadInput(
-            "a rule cannot draw random numbers: it must be a function of its arguments alone. For "
-            "an agent with noise of its own, write a whole model."
-        )
-    replacements = {model.rules[name]: own for name, own in model.replaced.items()}
-    mark = register_replacements(digest, replacements)
-    elsewhere = [each for each in reads.functions if each.__code__.co_filename != str(file)]
-    texts = [source, *_sources_of(elsewhere)]
-    source = "\n\n".join(text for text in texts if text)
-    return dataclasses.replace(model, revision=revision, source=source, own=True, mark=mark)
+def _prepare_variant(model: Model, texts: Mapping[Path, str], reads: Reads) -> Model:
+    """Hash and check a variant. Its base counts by name and revision."""
+    assert model.base_model
+    source = _joined(texts)
+    base = model.base, model.base_model.revision
+    revision = reads.name_of((source, base, model.replaced, model.added_parameters))
+    refuse_random_rules(reads.functions)
+
+    # Code that points to one array cannot serve for another, even of the same content.
+    addresses = [(array.ctypes.data, array.strides) for array in reads.arrays_by_address]
+    files = [file_name(each) for each in reads.functions]  # which its errors name
+    digest = reads.name_of((model.replaced, addresses, files))
+    mark = reads.register_rules(digest, model.rules, model.replaced)
+
+    elsewhere = [each for each in reads.functions if Path(each.__code__.co_filename) not in texts]
+    source = "\n\n".join(text for text in (source, *_sources_of(elsewhere)) if text)
+    return dataclasses.replace(model, revision=revision, source=source, mark=mark)
+
+
+def _joined(texts: Mapping[Path, str]) -> str:
+    """Join the text of a model's file and of each module beside it, under that module's path."""
+    if not texts:
+        return ""
+    file, *others = texts
+    by_name = {each.relative_to(file.parent).as_posix(): texts[each] for each in others}
+    headed = [f"# ===== {name} =====\n{by_name[name]}" for name in sorted(by_name)]
+    return "\n\n".join([texts[file], *headed])
 
 
 def _sources_of(functions: Iterable[types.FunctionType]) -> list[str]:
@@ -87,66 +102,45 @@ def _sources_of(functions: Iterable[types.FunctionType]) -> list[str]:
     return texts
 
 
+def _refuse_late_imports(
+    functions: Iterable[types.FunctionType], texts: Mapping[Path, str]
+) -> None:
+    """Raise an error if a function imports a module beside the model's file only as it runs."""
+    if not texts:
+        return
+    neighbours = Neighbours(next(iter(texts)).parent)
+    for function in functions:
+        for module in filter(neighbours.provides, inner_imports(function)):
+            raise BadInput(
+                f'{function.__name__} imports "{module}" as it runs, which is too late for workers '
+                "and for the result to get that module. Import it at the top of the file."
+            )
+
+
 def load_file(path: Path, name: str) -> Model:
-    """Run a Python file, and give the model of this name in it. Any error in it is bad input."""
+    """Run a Python file, and return the model of this name in it. Any error in it is bad input."""
     source = read_text(path)
     try:
-        _refuse_local_imports(source, path)
         return _load(source, path.resolve(), name)
     except Exception as error:
         where = str(path)
         location = failure_location(error)
-        if location and location[0] == str(path.resolve()):
+        if location and Path(location[0]) == path.resolve():
             where += f", line {location[1]}"
+        elif location:
+            where += f": {Path(location[0]).name}, line {location[1]}"
         kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "
         raise BadInput(f"{where}: {kind}{error}") from error
 
 
-def _refuse_local_imports(source: str, path: Path) -> None:
-    for node in ast.walk(ast.parse(source, path.name)):
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        for alias in node.names:
-            module = getattr(node, "module", None) or alias.name
-            top = module.partition(".")[0]
-            beside = path.with_name(f"{top}.py"), path.parent / top / "__init__.py"
-            if any(file.exists() for file in beside):
-                raise BadInput(
-                    f'it imports "{top}" from beside it. A model is one file, so that its '
-                    "result files hold its code."
-                )
-
-
 def _load(source: str, path: Path, name: str) -> Model:
-    """Run the text as a module, and adopt its model.
-
-    It is run anew each time, with the user's modules that it imports, since any data that those
-    read may have changed.
-    """
-    module = types.ModuleType(f"ennui_model_{hashlib.sha256(source.encode()).hexdigest()[:16]}")
-    module.__file__ = str(path)
-    linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))
-    with _LOADING:
-        for stale in _IMPORTED:
-            sys.modules.pop(stale, None)
-        sys.modules[module.__name__] = module
-        before = set(sys.modules)
-        try:
-            exec(compile(source, str(path), "exec"), vars(module))
-            models = {key: each for key, each in vars(module).items() if isinstance(each, Model)}
-            if name not in models:
-                raise BadInput(f'it has no ennui.Model named "{name}". {suggestion(name, models)}')
-            model = adopt(dataclasses.replace(models[name], name=name), source, path)
-        finally:
-            _IMPORTED.clear()
-            _IMPORTED.update(filter(is_users, sys.modules.keys() - before))
-        rebuild = _load_on_worker, (source, path, name, model.revision)
-        model = dataclasses.replace(model, rebuild=rebuild)
-        return _LOADED.setdefault((str(model.revision), path, name), model)
-
-
-def _load_on_worker(source: str, path: Path, name: str, revision: str) -> Model:
-    model = _LOADED.get((revision, path, name)) or _load(source, path, name)
-    if model.revision != revision:
-        raise RunFailed(f"on a worker, {name} reads other code or data than it does here")
-    return model
+    """Run the text, and adopt its model. It is run each time, since its data may have changed."""
+    with LOADING:
+        neighbours = Neighbours(path.parent)
+        variables = run_file(source, path, neighbours)
+        models = {key: each for key, each in variables.items() if isinstance(each, Model)}
+        if name not in models:
+            raise BadInput(f'it has no ennui.Model named "{name}". {suggestion(name, models)}')
+        texts = {path: source} | neighbours.texts()
+        model = adopt(dataclasses.replace(models[name], name=name), texts)
+        return _LOADED.setdefault((model.revision, path, name), model)

@@ -115,7 +115,7 @@ class Model:
 
     # Ennui sets these in a variant.
     base: str = ""  # the bundled model that it changes
-    base_revision: int | str = ""
+    base_model: "Model | None" = None  # which a worker checks for its revision
     replaced: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # its own rules
     added_parameters: Sequence[Parameter] = ()
     mark: str = ""  # the field of a run's record that makes kernels call those
@@ -123,6 +123,7 @@ class Model:
     # Ennui sets these when it loads a model.
     own: bool = False  # whether it has code of a researcher's
     source: str = ""  # the text of that code
+    lacks_source: bool = False  # its kernel was typed at Python's prompt
     random: bool = True  # whether seeds matter
     rebuild: tuple[Any, ...] = ()  # a function and its arguments, which give it in another process
 
@@ -132,7 +133,11 @@ class Model:
             raise BadInput(faults[0])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.rebuild or super().__reduce_ex__(protocol)
+        if self.rebuild:
+            return self.rebuild
+        from ennui.declare.pickling import reduced  # it needs Numba, which is slow to import
+
+        return reduced(self)
 
     def __repr__(self) -> str:
         return f"<ennui.Model {self.name}, revision {self.revision}: {self.description}>"

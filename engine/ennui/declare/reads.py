@@ -7,7 +7,6 @@ function is also renewed whenever its own hash changes.
 import contextlib
 import copyreg
 import dataclasses
-import dis
 import functools
 import hashlib
 import importlib
@@ -15,6 +14,7 @@ import importlib.metadata
 import os
 import random
 import sys
+import threading
 import traceback
 import types
 import weakref
@@ -24,21 +24,25 @@ from typing import Any
 
 import numpy as np
 from ennui_kernels.compiler import renew
-from ennui_kernels.streams import stream
+from ennui_kernels.numba_internals import overloads_of
+from ennui_kernels.rules import Rule, register_replacements
 from numba.extending import is_jitted
 
+from ennui.declare.syntax import inner_imports, names_in, outer_values
 from ennui.errors import BadInput
 
 _ENNUI = {"ennui", "ennui_kernels"}
-_FOUNDATIONS = {*_ENNUI, "llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
+FOUNDATIONS = {*_ENNUI, "llvmlite", "numba", "numpy", "scipy", *sys.stdlib_module_names}
 """A result records the versions of these libraries, so what they hold counts by its name alone."""
+LOADING = threading.RLock()
+"""Held while a model is loaded, hashed or pickled, since each changes the state of the process."""
 _ATOMS = bool, int, float, complex, str, bytes, type(None), type(...), range, np.dtype, Path
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-_GENERATOR_MAKERS = *_GENERATORS, np.random, np.random.default_rng, random
-_SEEDING_KEYWORDS = {"random_state", "rng"}  # from which libraries make a generator
 _LARGEST_COPIED_ARRAY = 10**6  # Numba copies a contiguous array of up to so many bytes into code
 _COMPILED_WITH: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 """The hash that each function had when Numba was last given it."""
+_POINTED_TO: dict[int, Any] = {}
+"""The arrays that variants' compiled code points to, which Numba would let be freed."""
 NOT_REPEATABLE = (
     "Draw random numbers only from ennui.stream(run, substream), and carry nothing over from one "
     "run to the next."
@@ -51,7 +55,7 @@ def _package(module_name: str) -> str:
 
 def is_users(module_name: str) -> bool:
     """Tell whether a module is neither a foundation nor installed, and so may change any time."""
-    if _package(module_name) in _FOUNDATIONS:
+    if _package(module_name) in FOUNDATIONS:
         return False
     module = sys.modules.get(module_name)
     file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
@@ -75,68 +79,22 @@ def file_name(function: types.FunctionType) -> str:
 
 
 @functools.cache
-def _installed_files(package: str) -> list[str]:
-    """List the hashes that the installer recorded for a package's files."""
-    if package in _FOUNDATIONS:
-        return []
+def installation_hash(package: str) -> str:
+    """Combine the hashes that the installer recorded for a package's files."""
+    if package in FOUNDATIONS:
+        return ""
     hashes = []
     for distribution in importlib.metadata.packages_distributions().get(package, []):
         files = importlib.metadata.files(distribution) or []
         hashes += [file.hash.value for file in files if file.hash and package in file.parts[0]]
-    return sorted(hashes)
+    return hashlib.sha256(" ".join(sorted(hashes)).encode()).hexdigest()
 
 
-def _outer_names(function: Any) -> dict[str, Any]:
-    """Collect a function's globals, and the variables that it closes over."""
-    outer = dict(function.__globals__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # it is not yet assigned
-            outer[name] = cell.cell_contents
-    return outer
-
-
-def _references(code: types.CodeType, outer: Mapping[str, Any]) -> list[tuple[Any, list[str]]]:
-    """List each outer value that the code names, with the attributes that it then takes.
-
-    So `np.random.seed` is the module `np`, with "random" and "seed".
-    """
-    found: list[tuple[Any, list[str]]] = []
-    attributes: list[str] = []  # of the value that was loaded last; later instructions add to it
-    for instruction in dis.get_instructions(code):
-        operation = instruction.opname
-        name = instruction.argval
-        if operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            attributes.append(name)
-        elif operation != "EXTENDED_ARG":
-            attributes = []
-        if operation in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME") and name in outer:
-            found.append((outer[name], attributes))
-        elif operation == "IMPORT_NAME":
-            with contextlib.suppress(ImportError, ValueError):
-                found.append((importlib.import_module(name), []))
-            # The module becomes a local variable, whose attributes are not followed.
-            if name == "numpy" and "random" in code.co_names:
-                found.append((np.random, []))
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            found += _references(inner, outer)
-    return found
-
-
-def _given_fields(declaration: Any) -> dict[str, Any]:
-    """Collect the fields of one of Ennui's declarations that differ from their defaults.
-
-    A field that a later release adds therefore moves no revision.
-    """
-    given = {}
-    for field in dataclasses.fields(declaration):
-        value = getattr(declaration, field.name)
-        default = field.default
-        if callable(field.default_factory):
-            default = field.default_factory()
-        if type(value) is not type(default) or value != default:
-            given[field.name] = value
-    return dict(sorted(given.items()))
+def _is_definition(name: str, value: Any) -> bool:
+    """Tell an attribute that a class defines from one that Python adds, such as its annotations."""
+    if name.startswith("__annotate") or name == "_abc_impl":
+        return False
+    return callable(value) or not name.startswith("__")
 
 
 class Reads:
@@ -144,30 +102,23 @@ class Reads:
 
     def __init__(self) -> None:
         self.functions: list[types.FunctionType] = []  # those whose code it read
+        self.inlined: list[types.FunctionType] = []  # the plain ones that compiled code calls
+        self.modules: dict[types.ModuleType, dict[str, Any]] = {}  # what is read of the user's
+        self.homes: set[str] = set()  # the modules of all that it met
         self.arrays_by_address: list[Any] = []  # those that compiled code would point to
-        self.draws_at_random = False
-        self.shares_a_generator = False
         self._digests: dict[int, tuple[Any, bytes]] = {}  # by id; the value is held to keep its id
         self._within_compiled_code = False
-        self._makes_a_generator = False
-        self._reads_the_seed = False
-        self._keywords: set[Any] = set()  # with which the code calls any function
 
     def name_of(self, value: Any) -> str:
         """Hash a value into 16 hexadecimal digits."""
         return self._digest(value).hex()[:16]
 
-    def refuse_other_randomness(self) -> None:
-        """Refuse code that draws from a shared generator, or from one seeded by `run.seed`."""
-        own_names = {name for function in self.functions for name in function.__code__.co_varnames}
-        seeds_a_library = (self._keywords - own_names) & _SEEDING_KEYWORDS
-        makes_one = self._makes_a_generator or seeds_a_library
-        if self.shares_a_generator or (makes_one and self._reads_the_seed):
-            raise BadInput(
-                "it draws from np.random, random or SciPy. Unseeded, its runs cannot be repeated; "
-                "seeded by run.seed, they ignore root_seed, and all conditions share their noise. "
-                f"{NOT_REPEATABLE}"
-            )
+    def register_rules(
+        self, digest: str, rules: Mapping[str, Rule], replaced: Mapping[str, Rule]
+    ) -> str:
+        """Register a variant's rules, which this walk has read, and return their mark."""
+        _POINTED_TO.update({id(array): array for array in self.arrays_by_address})
+        return register_replacements(digest, {rules[name]: own for name, own in replaced.items()})
 
     def _digest(self, value: Any) -> bytes:
         if isinstance(value, _ATOMS):
@@ -190,7 +141,7 @@ class Reads:
                 renew(value, stamp.hexdigest()[:16])
                 _COMPILED_WITH[value] = digest
             return
-        is_inlined = self._within_compiled_code and isinstance(value, types.FunctionType)
+        is_inlined = isinstance(value, types.FunctionType) and value in self.inlined
         if is_inlined and _COMPILED_WITH.setdefault(value, digest) != digest:
             raise BadInput(
                 f"what {value.__name__} reads has changed, and Numba cannot compile it anew. "
@@ -199,7 +150,6 @@ class Reads:
 
     def _pieces(self, value: Any) -> Iterator[Any]:
         """Take a value apart into those that its hash is made of."""
-        self._note_randomness(value)
         if is_jitted(value):
             yield from self._pieces_of_compiled(value)
         elif isinstance(value, np.ndarray | np.generic):
@@ -216,11 +166,11 @@ class Reads:
         elif isinstance(value, Mapping):
             yield from value.items()
         elif isinstance(value, types.CodeType):
-            self._note_seeding(value)
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
+            yield value.co_exceptiontable
             yield [line for *_, line in value.co_lines()]  # compiled code holds them for its errors
         elif isinstance(value, types.ModuleType):
-            yield from self._pieces_of_module(value)
+            yield from self._pieces_of_module(value, set(), ())
         else:
             yield from self._pieces_of_object(value)
 
@@ -232,77 +182,85 @@ class Reads:
         yield from self._pieces_of_function(dispatcher.py_func)
         self._within_compiled_code = was_within
 
-    def _pieces_of_module(self, module: types.ModuleType) -> Iterator[Any]:
+    def _pieces_of_module(
+        self, module: types.ModuleType, names: set[str], within: tuple[types.ModuleType, ...]
+    ) -> Iterator[Any]:
+        """Take apart a module as it is used by code that has these names in it.
+
+        Of a user's module only the attributes so named count or, if there is none, all of them.
+        `within` are the modules through which it was reached.
+        """
+        self.homes.add(module.__name__)
         yield module.__name__
-        if is_users(module.__name__):
-            yield {name: each for name, each in vars(module).items() if not name.startswith("__")}
-        else:
-            yield _installed_files(_package(module.__name__))
+        if not is_users(module.__name__):
+            yield installation_hash(_package(module.__name__))
+            if _package(module.__name__) not in FOUNDATIONS:  # the user may have changed a setting
+                named = [vars(module).get(name) for name in sorted(names)]
+                yield [each for each in named if isinstance(each, int | float | np.ndarray)]
+            return
+        public = {name: each for name, each in vars(module).items() if not name.startswith("__")}
+        read = {name: vars(module)[name] for name in sorted(names & public.keys())} or public
+        paths = {name: each for name, each in vars(module).items() if name == "__file__"}
+        self.modules.setdefault(module, paths).update(read)
+        yield from self._pieces_of_variables(read, names, (*within, module))
+
+    def _pieces_of_variables(
+        self, variables: Mapping[str, Any], names: set[str], within: tuple[types.ModuleType, ...]
+    ) -> Iterator[Any]:
+        for name, value in variables.items():
+            yield name
+            if not isinstance(value, types.ModuleType):
+                yield value
+            elif value not in within:
+                yield from self._pieces_of_module(value, names, within)
 
     def _pieces_of_function(self, function: types.FunctionType) -> Iterator[Any]:
         self.functions.append(function)
+        self.homes.add(function.__module__ or "__main__")
+        # Numba imports a function's module to compile it, or to load it from the cache. The module
+        # of a model's file, or of one beside it, cannot be imported by name.
+        if function.__module__ not in sys.modules:
+            function.__module__ = "__main__"
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-        for value, attributes in _references(function.__code__, _outer_names(function)):
-            # Of a module, only the attribute that is taken counts.
-            home = ""
-            for attribute in attributes:
-                if not isinstance(value, types.ModuleType) or not hasattr(value, attribute):
-                    break
-                home = value.__name__
-                value = getattr(value, attribute)
-            if _package(home) in _FOUNDATIONS:  # its name is in the code, which is hashed
-                self._note_randomness(value)
-            else:
-                yield value
+        variables = outer_values(function)
+        for module in inner_imports(function):
+            with contextlib.suppress(ImportError):
+                variables[f"import {module}"] = importlib.import_module(module)
+        yield from self._pieces_of_variables(variables, names_in(function.__code__), ())
 
     def _pieces_of_object(self, value: Any) -> Iterator[Any]:
         """Take apart a function, a class or an instance. A library's own count by their names."""
         home = getattr(value, "__module__", None) or "builtins"
         package = _package(home)
-        is_followed = is_users(home) or (self._within_compiled_code and package not in _FOUNDATIONS)
+        self.homes.add(home)
+        is_followed = is_users(home) or (self._within_compiled_code and package not in FOUNDATIONS)
         has_a_name = isinstance(
             value, type | types.FunctionType | types.BuiltinFunctionType | np.ufunc
         )
         if isinstance(value, types.FunctionType) and is_followed:
             yield from self._pieces_of_function(value)
+            if self._within_compiled_code and is_users(home):
+                self.inlined.append(value)
+                yield [implementation for implementation, _ in overloads_of(value)]
         elif isinstance(value, type) and is_followed:
             yield [each for each in value.__mro__[1:] if is_users(each.__module__)]
-            yield {k: each for k, each in vars(value).items() if callable(each) or k[:1] != "_"}
+            yield {name: each for name, each in vars(value).items() if _is_definition(name, each)}
         elif hasattr(value, "__wrapped__"):
             yield value.__wrapped__
         elif isinstance(value, property):
             yield value.fget
+        elif isinstance(value, functools.cached_property):
+            yield value.func
         elif isinstance(value, types.MethodType):
             yield from (value.__func__, value.__self__)
         elif has_a_name or home.startswith("numba.core"):
-            yield "ennui" if package in _ENNUI else home  # Ennui's own modules may move
+            yield home
             yield getattr(value, "__qualname__", None) or getattr(value, "name", "")
-            yield _installed_files(package)
+            yield installation_hash(package)
         elif package in _ENNUI and dataclasses.is_dataclass(value):
-            yield _given_fields(value)
+            yield [getattr(value, field.name) for field in dataclasses.fields(value)]
         elif not isinstance(value, _GENERATORS):
             yield from _pickled_pieces(value)
-
-    def _note_randomness(self, value: Any) -> None:
-        """Note whether the value is a random generator, a method of one, or a way to make one."""
-        if value is np.random.seed or isinstance(getattr(value, "__self__", value), _GENERATORS):
-            self.shares_a_generator = True
-        if any(value is maker for maker in _GENERATOR_MAKERS):
-            self._makes_a_generator = True
-        if value is stream or self._makes_a_generator:
-            self.draws_at_random = True
-
-    def _note_seeding(self, code: types.CodeType) -> None:
-        """Note whether the code reads a run's seed, and how it may hand that to a library."""
-        texts = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
-        # Python keeps the keywords of a call as a constant tuple.
-        keywords = {word for each in code.co_consts if isinstance(each, tuple) for word in each}
-        self._keywords |= keywords
-        if "seed" in texts:
-            self._reads_the_seed = True
-        seeds_gymnasium = "reset" in texts and "seed" in keywords
-        if "rvs" in texts or seeds_gymnasium:
-            self._makes_a_generator = True
 
 
 def mentions(function: Any, attribute: str) -> bool:

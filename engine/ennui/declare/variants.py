@@ -103,7 +103,7 @@ def variant_of(
         description=description or f"{base.name}, with its own {' and '.join(rules)}",
         parameters=[*base.parameters, *parameters],
         base=base.base or base.name,
-        base_revision=base.base_revision or base.revision,
+        base_model=base.base_model or base,
         replaced=replaced,
         added_parameters=[*base.added_parameters, *parameters],
         own=False,  # until it is adopted

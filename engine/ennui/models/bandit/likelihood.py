@@ -1,8 +1,6 @@
 """How `bandit` follows people's choices, and what a fit of it is checked against."""
 
-import dis
 import functools
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,9 +14,12 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Column, Likelihood, Observed
 from ennui.declare.output import Output
 from ennui.declare.parameter import Columns
+from ennui.declare.syntax import reads_argument
 from ennui.errors import BadInput
 from ennui.models.bandit.simulation import agent_for, agent_outputs_of, all_arms_of
 from ennui.models.bandit.task import check_task
+
+_VOI_ARGUMENT = 3  # of the rule `choice_value`
 
 
 def _follow(
@@ -126,17 +127,6 @@ def _behaviour(observed: Observed) -> dict[str, Array]:
     }
 
 
-def _reads_voi(choice_value: Callable[..., Any]) -> bool:
-    """Tell whether a variant's `choice_value` ever mentions its last argument, which is VOI."""
-    function = getattr(choice_value, "py_func", choice_value)
-    *_, name = inspect.signature(function).parameters
-    for instruction in dis.get_instructions(function):
-        operand = instruction.argval  # an instruction may load two variables at once
-        if operand == name or (isinstance(operand, tuple) and name in operand):
-            return True
-    return False
-
-
 def unused_values(
     columns: Columns, replaced: Mapping[str, Callable[..., Any]] | None = None
 ) -> dict[str, str]:
@@ -146,7 +136,7 @@ def unused_values(
     """
     of_voi = {"voi": "gamma", "q_voi": "gamma"}
     if replaced and "choice_value" in replaced:  # boredom follows that rule, so it is in use
-        return {} if _reads_voi(replaced["choice_value"]) else of_voi
+        return {} if reads_argument(replaced["choice_value"], _VOI_ARGUMENT) else of_voi
     if columns["choice"][0] in (BY_MEAN, BY_UCB, BY_SD):
         return of_voi | {"boredom": "gamma"}
     return {}
