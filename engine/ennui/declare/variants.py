@@ -81,11 +81,9 @@ def variant_of(
     if not isinstance(rules, Mapping) or not rules:
         example = next(iter(base.rules))
         raise BadInput(f'rules must map names to functions, as in {{"{example}": {example}}}.')
-    if not isinstance(parameters, Sequence):
+    if not (isinstance(parameters, Sequence) and all(isinstance(p, Parameter) for p in parameters)):
         raise BadInput(f"parameters must be a list of ennui.Parameter, not {parameters!r}.")
     for parameter in parameters:
-        if not isinstance(parameter, Parameter):
-            raise BadInput(f"parameters must each be an ennui.Parameter, not {parameter!r}.")
         if parameter.along:
             raise BadInput(f"{parameter.name} is a list, and a rule reads only single values.")
     replaced = dict(base.replaced)

@@ -21,8 +21,6 @@ from ennui.files import check_readable
 from ennui.models.control.matrices import check_cross_moments, checked_arrays, checked_covariances
 
 _MOMENTS = "sigma_x", "sigma_xy", "sigma_y"
-_TOO_LARGE = f"the moments have more numbers than the limit of {limits.TASK_NUMBERS:,}."
-_MOST_BYTES = 16 * limits.TASK_NUMBERS  # of an array in a file. No type of number is wider
 
 
 def tasks(sigma_x: ArrayLike, sigma_xy: ArrayLike, sigma_y: ArrayLike) -> Document:
@@ -63,14 +61,11 @@ def read_tasks(given: str, folder: Path) -> str:
 
 
 def _read_array(archive: np.lib.npyio.NpzFile, name: str) -> ArrayLike:
-    assert archive.zip
-    if f"{name}.npy" not in archive.zip.namelist():
+    if name not in archive:
         raise BadInput(
             f"has no {name}, but only {', '.join(archive) or 'nothing'}. Save the moments by name, "
             "as in numpy.savez(path, sigma_x=..., sigma_xy=..., sigma_y=...)."
         )
-    if archive.zip.getinfo(f"{name}.npy").file_size > _MOST_BYTES:
-        raise BadInput(_TOO_LARGE)
     return np.asarray(archive[name])
 
 
@@ -80,7 +75,7 @@ def _as_text(sigma_x: ArrayLike, sigma_xy: ArrayLike, sigma_y: ArrayLike) -> str
     if lengths["tasks"] < 2:
         raise BadInput("there must be at least two tasks: a past one, and the present one.")
     if sum(array.size for array in moments.values()) > limits.TASK_NUMBERS:
-        raise BadInput(_TOO_LARGE)
+        raise BadInput(f"the moments have more numbers than the limit of {limits.TASK_NUMBERS:,}.")
     for name in ("sigma_x", "sigma_y"):
         moments[name] = checked_covariances(name, moments[name])
     check_cross_moments(**moments)

@@ -198,9 +198,12 @@ def _add_reward(line: str, rewards: dict[str, float]) -> None:
     try:
         reward = float(number)
     except ValueError:
-        raise BadInput(f'the reward "{number}" is not a number such as -2 or 0.5.') from None
+        reward = np.nan
     if not abs(reward) <= limits.MAGNITUDE:  # NaN fails this too
-        raise BadInput(f"the reward {number} must be finite, and within ±{limits.MAGNITUDE}.")
+        raise BadInput(
+            f'the reward "{number}" must be finite: a number such as -2 or 0.5, within '
+            f"±{limits.MAGNITUDE}."
+        )
     rewards[letter] = reward
 
 

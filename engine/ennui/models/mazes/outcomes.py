@@ -74,10 +74,14 @@ def numbering(labels: Sequence[Any]) -> dict[Any, int]:
     return {label: index for index, label in enumerate(labels)}
 
 
+def _check_count(count: int, noun: str) -> None:
+    if count > limits.WORLD_STATES:
+        raise BadInput(f"its {noun} go past the limit of {limits.WORLD_STATES:,}.")
+
+
 def check_size(states: list[Any], actions: list[Any]) -> None:
     """Refuse a world with too many states, or too many pairs of a state and an action."""
-    if len(states) > limits.WORLD_STATES:
-        raise BadInput(f"its states go past the limit of {limits.WORLD_STATES:,}.")
+    _check_count(len(states), "states")
     if len(states) * len(actions) > limits.WORLD_PAIRS:
         raise BadInput(f"its states times its actions go past the limit of {limits.WORLD_PAIRS:,}.")
 
@@ -90,8 +94,7 @@ def _labels_in_order(given: Iterable[Any], noun: str) -> list[Any]:
     labels = list(dict.fromkeys(given))
     are_numbers = all(type(label) is int and label >= 0 for label in labels)
     count = max(labels) + 1 if are_numbers else len(labels)
-    if count > limits.WORLD_STATES:
-        raise BadInput(f"its {noun} go past the limit of {limits.WORLD_STATES:,}.")
+    _check_count(count, noun)
     return list(range(count)) if are_numbers else labels
 
 
