@@ -195,8 +195,9 @@ def test_each_kind_of_helper_arrives():
         kernel = "kernel" if kind == "dataclass" else "ennui.kernel(kernel)"
         Path("lab/mine.py").write_text(NOTEBOOK.format(top=top, kernel=kernel))
         tasks.append(simulation(find_model("lab/mine.py:MODEL")))
-    results, _ = on_a_worker(*tasks)
-    assert [result.y.mean().item() for result in results] == [6] * len(HELPERS)
+    for _ in range(2):  # the second worker loads what the first has cached
+        results, _ = on_a_worker(*tasks)
+        assert [result.y.mean().item() for result in results] == [6] * len(HELPERS)
 
 
 def test_a_worker_gets_the_globals_of_a_notebook_as_they_were_at_each_use():

@@ -91,6 +91,21 @@ def _has_users_class(kind: Any) -> bool:
     return isinstance(kind, types.BaseTuple) and any(map(_has_users_class, kind.types))
 
 
+def _can_be_cached(compiled: Any) -> bool:
+    """Tell whether some compiled code would still work in another process."""
+    if compiled.lifted or compiled.library.has_dynamic_globals:
+        return False
+    # Such a class would be loaded as a copy, which Numba takes for another type.
+    if any(map(_has_users_class, (*compiled.signature.args, compiled.signature.return_type))):
+        return False
+    # A recursive call may go through a pointer that Numba does not set on loading. So neither the
+    # recursive function nor any code with such a pointer is kept.
+    if any(isinstance(each, types.RecursiveCall) for each in compiled.fndesc.typemap.values()):
+        return False
+    variables = compiled.library._final_module.global_variables
+    return not any(each.name.startswith(codegen.RuntimeLinker.PREFIX) for each in variables)
+
+
 def _checksum(content: bytes) -> bytes:
     return hashlib.blake2b(content, digest_size=16).digest()
 
@@ -123,10 +138,7 @@ class Cache(caching.NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not self._may_keep or compiled.lifted or compiled.library.has_dynamic_globals:
-            return
-        # Such a class would be loaded as a copy, which Numba takes for another type.
-        if any(map(_has_users_class, (*compiled.signature.args, compiled.signature.return_type))):
+        if not (self._may_keep and _can_be_cached(compiled)):
             return
         content = serialize.dumps(compiled._reduce())
         temporary = self._folder / f"{uuid.uuid4().hex}.tmp"
