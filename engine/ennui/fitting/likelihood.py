@@ -14,7 +14,6 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.calling import call_kernel
 from ennui.declare.likelihood import OPTION, Likelihood, Observed
-from ennui.declare.loading import adopt
 from ennui.declare.model import Model, arguments_of, option_count, value_dims
 from ennui.declare.parameter import Parameter, entry_of, find_parameter
 from ennui.errors import BadInput
@@ -22,7 +21,7 @@ from ennui.running.call import documents_of, kernel_inputs
 from ennui.study.file import StudyFile
 from ennui.study.keys import Keys
 from ennui.study.reading import read_study
-from ennui.study.study import Study, with_model
+from ennui.study.study import Study
 
 Summer = Callable[[Array], Any]
 """Fills an array with each set's log-likelihood of one participant's scored trials."""
@@ -350,7 +349,7 @@ class LogLikelihood:
         self._this_thread = threading.local()
 
     def __reduce__(self) -> Any:
-        return _unpickled, (self._study, self.free, self._everyone)
+        return LogLikelihood, (self._study, self.free, self._everyone)
 
     def __repr__(self) -> str:
         free = ", ".join(self.free) or "no parameter"
@@ -402,10 +401,3 @@ class LogLikelihood:
             totals += of_one_person
         all_sets[0].refuse_nan(totals)
         return totals
-
-
-def _unpickled(study: Study, free: list[str], everyone: Sequence[Observed]) -> LogLikelihood:
-    """Make a likelihood again, perhaps in another process. A model with no file is loaded anew."""
-    if not study.model.rebuild:
-        study = with_model(study, adopt(study.model))
-    return LogLikelihood(study, free, everyone)

@@ -180,8 +180,6 @@ def run_stages(
     """
     _refuse_clashes(fit, labels)
     can_travel = all(candidate.model.rebuild for candidate in fit.candidates)
-    if where.scheduler and not can_travel:
-        raise BadInput('to fit on a cluster, name the model as "my_model.py:NAME".')
     description = fit.description | {"purpose": purpose}
     task_count = len(fit.candidates) * labels["participant"].size
     memory = max(candidate.study.run_memory for candidate in fit.candidates)
