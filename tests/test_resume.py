@@ -1,6 +1,5 @@
 """Extending a result, and going on after failures."""
 
-import itertools
 import shutil
 import sys
 from pathlib import Path
@@ -216,26 +215,23 @@ def test_numpy_alone_can_salvage_a_part():
     for path in parts("out.h5"):
         with path.open("rb") as stream:
             names = np.load(stream)
-            np.load(stream)  # the checksum
             stored.append({name.decode(): np.load(stream) for name in names})
     whole = loaded(ennui.merge("out.h5"))
     for name in ("steps", "event_next"):
         assert sum(each[name].sum() for each in stored) == whole[name].sum()
 
 
-def test_no_damaged_byte_of_a_part_changes_its_arrays():
-    arrays = {"a": np.arange(12).reshape(3, 4), "b": np.array(b"text"), "c": np.zeros((0, 2))}
+def test_any_damage_to_a_part_is_noticed():
+    arrays = {"a": np.arange(12).reshape(3, 4).T, "τ": np.array(b"text"), "c": np.zeros((0, 2))}
     path = Path("part.npy")
     write_archive(path, arrays)
+    np.testing.assert_equal(read_archive(path), arrays)
     content = path.read_bytes()
-    refused = 0
-    for place, flip in itertools.product(range(len(content)), [1, 16, 255]):
-        path.write_bytes(content[:place] + bytes([content[place] ^ flip]) + content[place + 1 :])
-        found = read_archive(path)
-        refused += found is None
-        if found is not None:  # the byte was padding
-            np.testing.assert_equal(found, arrays)
-    assert refused > 2 * len(content)
+    for place in range(len(content)):
+        flipped = content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
+        for damaged in (flipped, content[:place], bytes(place)):
+            path.write_bytes(damaged)
+            assert read_archive(path) is None
 
 
 UNFINISHED = {"model": "bandit", "seeds": 6, "params": {"trials": 5}, "grid": {"beta": [1, 2]}}

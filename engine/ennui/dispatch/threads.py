@@ -5,6 +5,7 @@ compiled code therefore run on another thread, while the main one waits.
 """
 
 import concurrent.futures
+import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -35,7 +36,8 @@ def ends_within(future: concurrent.futures.Future[Any], seconds: float) -> bool:
     """Wait for a call to end, and tell whether it did so in time."""
     # In short waits, because Ctrl-C does not interrupt a wait on Windows.
     while seconds > 0 and not future.done():
-        concurrent.futures.wait([future], min(seconds, TICK_SECONDS))
+        with contextlib.suppress(TimeoutError):
+            future.exception(min(seconds, TICK_SECONDS))
         seconds -= TICK_SECONDS
     return future.done()
 
