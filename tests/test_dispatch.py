@@ -133,7 +133,7 @@ def test_no_process_is_started_until_the_compiler_is_done(monkeypatch):
     monkeypatch.setattr(workers, "wait_for_compiler", compiled.wait)
     monkeypatch.setattr(workers, "_parallel", lambda *_, **__: calls.append)
     with workers.Workers(2, process_module="ennui"):
-        time.sleep(0.05)
+        time.sleep(0.3)
         assert not calls
         compiled.set()
         wait_until(lambda: calls)

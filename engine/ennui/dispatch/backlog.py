@@ -92,6 +92,12 @@ class Backlog:
         self._seconds_per_cost = 0.0
         self._bytes_per_cost = 0.0
 
+    @property
+    def seconds_waiting(self) -> float:
+        """The time that the waiting tasks should take on one worker, or 0 if that is unknown."""
+        # The first batch may have loaded the model, so its time says little.
+        return self._waiting_cost * self._seconds_per_cost if self._done_count > 1 else 0.0
+
     def batches(self, sender: Sender, workers: int, most_under_way: int) -> Iterator[Batch]:
         """Yield batches for so many workers, until no task is waiting or too many are under way."""
         while not sender.stop[0] and len(self._under_way) < most_under_way:

@@ -21,7 +21,7 @@ from ennui.errors import BadInput, note
 
 _HANDOVER_SECONDS = 0.0002  # for a thread that has finished to tell joblib so
 _RECOUNT_SECONDS = 2.0
-_WORTH_PROCESSES_SECONDS = 0.3
+_WORTH_PROCESSES_SECONDS = 1.0
 _IDLE_PROCESS_SECONDS = 30
 
 
@@ -50,6 +50,7 @@ class Workers:
         self._scheduler = scheduler
         self._process_module = process_module
         self._backend: Any = None
+        self._backlog: Backlog | None = None
         self._sender: Sender | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -81,8 +82,13 @@ class Workers:
 
         They take a second to start, which is longer than much work does.
         """
-        is_over.wait(_WORTH_PROCESSES_SECONDS)
-        wait_for_compiler()  # or each process would compile the same code again
+        spent = 0.0
+        while not is_over.wait(TICK_SECONDS):
+            wait_for_compiler()  # or each process would compile the same code again
+            spent += TICK_SECONDS
+            foreseen = self._backlog.seconds_waiting if self._backlog else 0
+            if max(spent, foreseen) > _WORTH_PROCESSES_SECONDS:
+                break
         if is_over.is_set():
             return
         backend = LokyBackend(inner_max_num_threads=1, idle_worker_timeout=_IDLE_PROCESS_SECONDS)
@@ -98,7 +104,7 @@ class Workers:
         One call of joblib usually does them all. Another follows if a worker died, if a batch gave
         tasks back late, or if products came faster than they could be saved.
         """
-        backlog = Backlog(tasks)
+        self._backlog = backlog = Backlog(tasks)
         while not backlog.finished.is_set():
             self._sender = sender = Sender(backlog.receive)
             try:
