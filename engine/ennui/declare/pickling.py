@@ -21,6 +21,7 @@ from ennui_kernels.numba_internals import overloads_of
 from numba.experimental import jitclass
 from numba.extending import is_jitted, overload
 
+from ennui.declare import toolkit  # noqa: F401 (a worker's Numba must know it too)
 from ennui.declare.reads import LOADING, Reads, installation_hash, is_users
 from ennui.errors import BadInput, RunFailed
 
