@@ -12,6 +12,7 @@ is then sampled as a person's is (Tran et al., 2013; Gunawan et al., 2020).
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ennui_kernels.simd import LANES, vectors
 from scipy import special
 
 from ennui.arrays import Array
-from ennui.dispatch.threads import Value, map_on_threads
+from ennui.dispatch.threads import Value
 from ennui.fitting.effects import Term
 from ennui.fitting.inference import mixture, sampling
 from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
@@ -108,7 +109,9 @@ class Hierarchy:
             self._draws.append(own)
 
     def _by_person(self, work: Callable[[int], Value]) -> Iterator[Value]:
-        return map_on_threads(work, range(len(self._draws)), self._thread_count)
+        # joblib looks for results every 10 ms, which is longer than most of these calls take.
+        with ThreadPoolExecutor(self._thread_count) as threads:
+            yield from threads.map(work, range(len(self._draws)))
 
     def parameters_at(self, points: Array) -> GroupDraws:
         """Map points of the standard normal to the group's parameters, under their priors."""
