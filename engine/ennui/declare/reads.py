@@ -277,8 +277,8 @@ def _pickled_pieces(value: Any) -> Iterator[Any]:
         pieces = reduce(value) if reduce else value.__reduce_ex__(4)
     except Exception:
         raise BadInput(
-            f"it reads a {type(value).__name__}, whose content Ennui cannot follow. Take what "
-            "the kernel needs from it into plain values or arrays, at the top of the file."
+            f"the model reads a {type(value).__name__}, whose content Ennui cannot follow. Take "
+            "what the kernel needs from it into plain values or arrays, at the top of the file."
         ) from None
     for piece in pieces:
         yield list(piece) if isinstance(piece, Iterator) else piece
