@@ -9,6 +9,9 @@ import time
 from pathlib import Path
 
 import ennui
+import numpy as np
+import pandas as pd
+import psutil
 import pytest
 from helpers import ENNUI, assert_same, cli, parts, sends_signals, started, wait_until, walk_study
 
@@ -106,6 +109,46 @@ with joblib.parallel_config("loky", n_jobs=2):
         print(len(multiprocessing.active_children()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "0\n"
+
+
+@contextlib.contextmanager
+def fit_on_processes():
+    """Start a long fit. Give its process and that one's children, once they are at work."""
+    random = np.random.default_rng(0)
+    people = np.arange(5000).repeat(50)
+    choices = {"choice": random.integers(1, 4, len(people)), "reward": random.random(len(people))}
+    pd.DataFrame({"participant": people, **choices}).to_csv("two_rules.csv", index=False)
+    Path("fit.toml").write_text(cli("studies", "two_rules").stdout)
+    with started(*ENNUI, "fit", "fit.toml", "--workers", 2) as process:
+        family = psutil.Process(process.pid)
+
+        def busy_seconds():
+            return [child.cpu_times().user for child in family.children(recursive=True)]
+
+        wait_until(lambda: max(busy_seconds(), default=0) > 3)
+        yield process, family.children(recursive=True)
+
+
+def has_ended(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_the_workers_of_a_killed_fit_end():
+    with fit_on_processes() as (process, children):
+        process.kill()
+        process.wait()
+        wait_until(lambda: all(map(has_ended, children)), seconds=20)
+
+
+@sends_signals
+def test_an_interrupted_fit_says_how_to_go_on_and_leaks_nothing():
+    with fit_on_processes() as (process, _):
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=20)[1]
+    assert process.returncode == 130
+    assert errors.endswith("run the same command again to resume.\n")
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(monkeypatch):

@@ -1,6 +1,7 @@
 """The command line: a thin shell over the Python interface."""
 
 import _thread
+import atexit
 import gc
 import io
 import multiprocessing
@@ -21,6 +22,15 @@ def main() -> None:
     """Run the command in sys.argv. An expected failure is one line, and an exit code."""
     _set_up_process()
     code: object = 0
+
+    @atexit.register  # before joblib registers its own clean-up, so that this runs after it
+    def exit_at_once_on_failure() -> None:
+        # A thread may be deep in a kernel or in the compiler, and could crash a full shutdown.
+        if code:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(code if isinstance(code, int) else FAILED)
+
     try:
         app(prog_name="ennui")
     except SystemExit as exit:
@@ -29,12 +39,8 @@ def main() -> None:
         print(f"error: {str(error) or 'out of memory.'}", file=sys.stderr)
         code = BAD_INPUT if isinstance(error, BadInput) else FAILED
     if code:
-        # A worker may be deep in a kernel or in the compiler, and need not be waited for.
         for child in multiprocessing.active_children():
             child.terminate()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code if isinstance(code, int) else FAILED)
     gc.freeze()  # or Python would search all of Numba's objects for garbage as it exits
 
 
@@ -47,9 +53,6 @@ def _set_up_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
-    # Nothing forks. Under another method the thread pool gets a tracker, which warns at os._exit.
-    if "fork" in multiprocessing.get_all_start_methods():
-        multiprocessing.set_start_method("fork", force=True)
 
 
 def _keep_interrupts(unraisable: Any) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import multiprocessing
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -91,7 +92,12 @@ class Workers:
                 break
         if is_over.is_set():
             return
-        backend = LokyBackend(inner_max_num_threads=1, idle_worker_timeout=_IDLE_PROCESS_SECONDS)
+        backend = LokyBackend(
+            inner_max_num_threads=1,
+            idle_worker_timeout=_IDLE_PROCESS_SECONDS,
+            initializer=_end_with_parent,
+            initargs=(os.getpid(),),
+        )
         imports = [joblib.delayed(_import)(self._process_module)] * self.count
         _parallel(backend, self.count, return_as="list")(imports)
         self._backend = backend
@@ -156,6 +162,14 @@ def _aborting_on_error(reports: Any) -> Iterator[None]:
         if hasattr(reports, "throw"):
             reports.throw(error)
         raise
+
+
+def _end_with_parent(parent_id: int) -> None:
+    """Make this worker process end if its parent is killed. joblib's would wait forever."""
+    import psutil
+
+    waiting = in_background(lambda: psutil.Process(parent_id).wait())
+    waiting.add_done_callback(lambda _: os._exit(1))
 
 
 def _import(module: str) -> None:
