@@ -10,6 +10,7 @@ from pathlib import Path
 import ennui
 import joblib
 import numpy as np
+import psutil
 import pytest
 from choices import fit_of, simulated
 from ennui.dispatch import workers
@@ -119,11 +120,52 @@ def test_work_that_holds_the_gil_begins_here_and_moves_to_processes(monkeypatch)
         started.run(tasks_of(20, noting_the_process, note_process))
         return pids[-1] != os.getpid()
 
-    with workers.Workers(2, process_module="ennui") as started:
+    with workers.Workers(2, preload=Part) as started:
         wait_until(has_moved)
     assert pids[0] == os.getpid()
     assert len(pids) % 20 == 0
-    assert joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(3)) == [0, 1, 2]
+    assert not psutil.pid_exists(pids[-1])
+
+
+def test_processes_leave_the_callers_own_parallel_loop_alone(monkeypatch):
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES_SECONDS", 0)
+    pids = []
+
+    def has_moved():
+        started.run(tasks_of(2, noting_the_process, pids.extend))
+        return pids[-1].arrays["pid"] != os.getpid()
+
+    naps = (joblib.delayed(time.sleep)(0.3) for _ in range(20))
+    own_loop = joblib.Parallel(2, return_as="generator", timeout=60)(naps)
+    with workers.Workers(3, preload=Part) as started:
+        wait_until(has_moved)
+    assert len(list(own_loop)) == 20
+
+
+class FailsToUnpickle:
+    def __reduce__(self):
+        return int, ("no number",)
+
+
+@pytest.mark.parametrize("preload", [FailsToUnpickle(), threading.Lock()], ids=["load", "dump"])
+def test_what_no_process_can_load_is_done_on_threads(preload, monkeypatch):
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    monkeypatch.setattr(workers, "_WORTH_PROCESSES_SECONDS", 0)
+    notes = []
+    monkeypatch.setattr(workers, "note", notes.append)
+    parts = []
+    with workers.Workers(2, preload=preload) as started:
+        wait_until(lambda: notes)
+        started.run(tasks_of(20, noting_the_process, parts.extend))
+    assert [part.arrays["pid"] for part in parts] == [os.getpid()] * 20
+    assert "on threads" in notes[0]
+
+
+def test_shared_memory_may_be_required():
+    with joblib.parallel_config(require="sharedmem", n_jobs=2):
+        shared = ennui.simulate("bandit", seeds=50)
+    assert_same(shared, ennui.simulate("bandit", seeds=50))
 
 
 def test_no_process_is_started_until_the_compiler_is_done(monkeypatch):
@@ -131,8 +173,8 @@ def test_no_process_is_started_until_the_compiler_is_done(monkeypatch):
     calls = []
     monkeypatch.setattr(workers, "_WORTH_PROCESSES_SECONDS", 0)
     monkeypatch.setattr(workers, "wait_for_compiler", compiled.wait)
-    monkeypatch.setattr(workers, "_parallel", lambda *_, **__: calls.append)
-    with workers.Workers(2, process_module="ennui"):
+    monkeypatch.setattr(workers.ProcessBackend, "preload", calls.append)
+    with workers.Workers(2, preload=Part):
         time.sleep(0.3)
         assert not calls
         compiled.set()

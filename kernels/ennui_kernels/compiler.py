@@ -18,7 +18,6 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import config, types
-from numba.core import event
 from numba.extending import lower_builtin, overload, register_jitable, type_callable
 
 from ennui_kernels import numba_internals
@@ -158,27 +157,6 @@ def primitive(
         return function
 
     return register
-
-
-class _Compilations(event.Listener):  # type: ignore[misc]
-    """Counts those under way, which nest. Loading from the cache is none."""
-
-    under_way = 0
-
-    def on_start(self, _: Any) -> None:
-        self.under_way += 1
-
-    def on_end(self, _: Any) -> None:
-        self.under_way -= 1
-
-
-_COMPILATIONS = _Compilations()
-event.register("numba:compile", _COMPILATIONS)
-
-
-def is_compiling() -> bool:
-    """Tell whether any thread is compiling."""
-    return _COMPILATIONS.under_way > 0
 
 
 def wait_for_compiler() -> None:

@@ -32,7 +32,8 @@ Step = Callable[[Array, Array, Failures], Product | None]
 """Does one or more tasks. It is called as `step(stop, pause, failures)`, and adds to `failures`.
 
 Once `stop[0]` is set, it should return at once, and whatever came of it is discarded. Once
-`pause[0]` is, it should return after the task that is under way. `pause[1]` is for its own use."""
+`pause[0]` is, it should return after the task that is under way. A kernel that pauses writes the
+number of runs that it did to `pause[1]`."""
 
 
 class Report(NamedTuple):

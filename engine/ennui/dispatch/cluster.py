@@ -3,14 +3,14 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from distributed import Client, KilledWorker
 from joblib import ParallelBackendBase
 
 from ennui.dispatch.batch import stop_remote_batches
-from ennui.dispatch.threads import ends_within, in_background
+from ennui.dispatch.threads import ends_within, failed_future, in_background
 from ennui.errors import BadInput, RunFailed, note
 
 _CONNECT_SECONDS = 10
@@ -51,9 +51,8 @@ class _DaskBackend(ParallelBackendBase):  # type: ignore[misc]
         self._token = batch.sender.token
         try:
             future = self._client.submit(func, **self._submit_options)
-        except Exception as error:  # joblib would lose it, on the thread of a callback
-            future = Future()
-            future.set_exception(error)
+        except Exception as error:
+            future = failed_future(error)
         self._futures.add(future)
         future.add_done_callback(callback)
         return future

@@ -32,6 +32,13 @@ def in_background(function: Callable[..., Value], *args: Any) -> concurrent.futu
     return future
 
 
+def failed_future(error: BaseException) -> concurrent.futures.Future[Any]:
+    """Wrap an error in a future. joblib loses one that a backend raises as it submits a call."""
+    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    future.set_exception(error)
+    return future
+
+
 def ends_within(future: concurrent.futures.Future[Any], seconds: float) -> bool:
     """Wait for a call to end, and tell whether it did so in time."""
     # In short waits, because Ctrl-C does not interrupt a wait on Windows.

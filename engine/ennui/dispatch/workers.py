@@ -1,9 +1,7 @@
 """Giving batches to joblib, which runs them on threads, on processes or on a cluster."""
 
 import contextlib
-import importlib
 import multiprocessing
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -12,18 +10,18 @@ from typing import Any, Self
 
 import joblib
 from ennui_kernels.compiler import wait_for_compiler
-from joblib.parallel import LokyBackend, SequentialBackend, get_active_backend
+from joblib.parallel import SequentialBackend, get_active_backend
 
 from ennui import limits
 from ennui.dispatch.backlog import Backlog, Tasks
 from ennui.dispatch.batch import Sender
+from ennui.dispatch.processes import ProcessBackend
 from ennui.dispatch.threads import TICK_SECONDS, in_background
 from ennui.errors import BadInput, note
 
 _HANDOVER_SECONDS = 0.0002  # for a thread that has finished to tell joblib so
 _RECOUNT_SECONDS = 2.0
 _WORTH_PROCESSES_SECONDS = 1.0
-_IDLE_PROCESS_SECONDS = 30
 
 
 def default_worker_count(task_count: int, task_memory: float) -> int:
@@ -41,15 +39,14 @@ class Workers:
     """A context in which tasks can be run: on `count` threads, unless something else is asked for.
 
     That is the Dask scheduler at an address, or the backend of `joblib.parallel_config`. Tasks that
-    hold the GIL name the module of their code, and get processes in place of threads.
+    hold the GIL get processes in place of threads, by giving `preload`: the functions and models
+    that a process must load before it can do them.
     """
 
-    def __init__(
-        self, count: int, scheduler: str | None = None, process_module: str | None = None
-    ) -> None:
+    def __init__(self, count: int, scheduler: str | None = None, preload: Any = None) -> None:
         self.count = count
         self._scheduler = scheduler
-        self._process_module = process_module
+        self._preload = preload
         self._backend: Any = None
         self._backlog: Backlog | None = None
         self._sender: Sender | None = None
@@ -57,8 +54,9 @@ class Workers:
 
     def __enter__(self) -> Self:
         self._backend, _ = get_active_backend(prefer="threads")
-        is_configured = self._backend is get_active_backend(prefer="processes")[0]
-        # A child of `multiprocessing` may not start processes, or would wait for them as it exits.
+        # joblib makes a default backend anew at each call, and keeps one that the user chose.
+        is_configured = self._backend is get_active_backend(prefer="threads")[0]
+        # A child of `multiprocessing` is one of several workers already, and may be a daemon.
         may_start_processes = self.count > 1 and multiprocessing.parent_process() is None
         if self._scheduler or type(self._backend).__name__ == "DaskDistributedBackend":
             try:
@@ -68,17 +66,21 @@ class Workers:
                 raise BadInput(f"--scheduler needs Dask. {advice}") from None
             connecting = dask_backend(self._scheduler or self._backend)
             self._backend = self._cleanup.enter_context(connecting)
-        elif self._process_module and may_start_processes and not is_configured:
-            self._backend = SequentialBackend()
+        elif self._preload and may_start_processes and not is_configured:
+            threads, self._backend = self._backend, SequentialBackend()
+            processes = ProcessBackend(self.count)
             is_over = threading.Event()
+            self._cleanup.callback(processes.close)
             self._cleanup.callback(is_over.set)
-            in_background(self._change_to_processes, is_over)
+            in_background(self._spread_if_it_lasts, processes, threads, is_over)
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._cleanup.__exit__(*error)
 
-    def _change_to_processes(self, is_over: threading.Event) -> None:
+    def _spread_if_it_lasts(
+        self, processes: ProcessBackend, threads: Any, is_over: threading.Event
+    ) -> None:
         """Start processes if the work lasts, and move it from this process once they are ready.
 
         They take a second to start, which is longer than much work does.
@@ -90,17 +92,14 @@ class Workers:
             foreseen = self._backlog.seconds_waiting if self._backlog else 0
             if max(spent, foreseen) > _WORTH_PROCESSES_SECONDS:
                 break
-        if is_over.is_set():
-            return
-        backend = LokyBackend(
-            inner_max_num_threads=1,
-            idle_worker_timeout=_IDLE_PROCESS_SECONDS,
-            initializer=_end_with_parent,
-            initargs=(os.getpid(),),
-        )
-        imports = [joblib.delayed(_import)(self._process_module)] * self.count
-        _parallel(backend, self.count, return_as="list")(imports)
-        self._backend = backend
+        try:
+            processes.preload(self._preload)
+            self._backend = processes
+        except Exception:
+            if is_over.is_set():
+                return
+            note("Another process cannot load the model, so the work is done on threads.")
+            self._backend = threads
         if self._sender:
             self._sender.stop[0] = 1
 
@@ -125,11 +124,16 @@ class Workers:
     def _call_joblib(self, backlog: Backlog, sender: Sender) -> None:
         backend = self._backend
         count = backend.effective_n_jobs(self.count)
-        # joblib reads up to two batches ahead for each worker. The other four await their saving.
+        # For each worker, joblib reads up to two batches ahead, and a few more may be finished but
+        # not yet saved. The limit keeps a slow disk from filling the memory with them.
         most_under_way = 6 * count
         return_as = "generator_unordered" if backend.supports_return_generator else "list"
         batches = backlog.batches(sender, count, most_under_way)
-        reports = _parallel(backend, count, return_as)((batch, (), {}) for batch in batches)
+        # Without `max_nbytes`, large arrays would arrive read-only, and Numba would compile again.
+        parallel = joblib.Parallel(
+            count, backend, return_as, batch_size=1, pre_dispatch=count + 1, max_nbytes=None
+        )
+        reports = parallel((batch, (), {}) for batch in batches)
 
         counted_at = time.monotonic()
         with _aborting_on_error(reports):
@@ -146,13 +150,6 @@ class Workers:
                         sender.stop[0] = 1
 
 
-def _parallel(backend: Any, count: int, return_as: str) -> Any:
-    # Without `max_nbytes`, large arrays would arrive read-only, and Numba would compile again.
-    return joblib.Parallel(
-        count, backend, return_as, batch_size=1, pre_dispatch=count + 1, max_nbytes=None
-    )
-
-
 @contextlib.contextmanager
 def _aborting_on_error(reports: Any) -> Iterator[None]:
     """Pass an error on to joblib's generator, which then ends the batches that are under way."""
@@ -162,15 +159,3 @@ def _aborting_on_error(reports: Any) -> Iterator[None]:
         if hasattr(reports, "throw"):
             reports.throw(error)
         raise
-
-
-def _end_with_parent(parent_id: int) -> None:
-    """Make this worker process end if its parent is killed. joblib's would wait forever."""
-    import psutil
-
-    waiting = in_background(lambda: psutil.Process(parent_id).wait())
-    waiting.add_done_callback(lambda _: os._exit(1))
-
-
-def _import(module: str) -> None:
-    importlib.import_module(module)

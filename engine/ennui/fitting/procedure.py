@@ -179,7 +179,7 @@ def run_stages(
     with any other variables of the result.
     """
     _refuse_clashes(fit, labels)
-    can_travel = all(candidate.model.rebuild for candidate in fit.candidates)
+    models = [candidate.model for candidate in fit.candidates]
     description = fit.description | {"purpose": purpose}
     task_count = len(fit.candidates) * labels["participant"].size
     memory = max(candidate.study.run_memory for candidate in fit.candidates)
@@ -190,7 +190,7 @@ def run_stages(
             # BLAS's threads would spin on the other cores around each tiny product of the search.
             threadpool_limits(1, "blas"),
             # SciPy's optimisers hold the GIL, so processes do better than threads.
-            Workers(count, where.scheduler, __name__ if can_travel else None) as workers,
+            Workers(count, where.scheduler, preload=(run_stages, models)) as workers,
         ):
             stages = Stages(fit, workers, where.progress, folder)
             estimates, others = compute(stages)
