@@ -205,6 +205,60 @@ def test_an_assignment_that_leaves_an_output_unfilled_is_refused(line):
         ennui.simulate(write_model(line))
 
 
+@pytest.mark.parametrize("line", ["y = learn(y, run.x)", "y = y[0]", "y = y[y == 0]; y[row] = 1"])
+def test_a_copy_that_looks_like_a_view_is_refused(line):
+    top = "def learn(y, x):\n    return y + x"
+    with pytest.raises(ennui.BadInput, match='assigns to the name "y"'):
+        ennui.simulate(write_model(line, top, decorator=""))
+
+
+def test_a_view_may_be_filled_with_zeros():
+    assert ennui.simulate(write_model("y = y[: len(runs)]; y[row] = 0")).y == 0
+
+
+DECLARED_TYPES = {
+    "locals": "@numba.njit(locals={'z': numba.TYPE})\ndef f(x):\n    z = x\n    return z",
+    "argument": "@numba.njit('float64(TYPE)')\ndef f(x):\n    return x",
+    "result": "@numba.njit('TYPE(float64)')\ndef f(x):\n    return x",
+    "vectorize": "@numba.vectorize(['TYPE(float64)'])\ndef f(x):\n    return x",
+    "jitclass": (
+        "@numba.experimental.jitclass([('q', numba.TYPE)])\n"
+        "class Agent:\n    def __init__(self, q):\n        self.q = q\n"
+        "@ennui.kernel\ndef f(x):\n    return Agent(x).q"
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DECLARED_TYPES)
+def test_a_helpers_declared_types_are_part_of_what_a_kernel_reads(kind):
+    model = write_model("y[row] = f(0.1)", "from helper import f")
+
+    def result_with(dtype):
+        text = DECLARED_TYPES[kind].replace("TYPE", dtype)
+        Path("helper.py").write_text(f"import ennui, numba.experimental\n{text}")
+        return ennui.simulate(model)
+
+    assert result_with("float32").y == float(np.float32(0.1))
+    assert result_with("float64").y == 0.1
+    assert find_model(model).revision == find_model(model).revision
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "TABLE = collections.defaultdict(lambda: VALUE)",
+        "class T(dict):\n    def __missing__(self, key):\n        return VALUE\nTABLE = T()",
+        "class T(list):\n    __getitem__ = lambda self, i: self.x\nTABLE = T()\nTABLE.x = VALUE",
+    ],
+)
+def test_a_container_is_more_than_its_items(table):
+    top = f"import collections\nVALUE = float(Path('value.txt').read_text())\n{table}"
+    model = write_model("y[row] = TABLE[0]", top, decorator="")
+    for value in (2, 5):
+        Path("value.txt").write_text(str(value))
+        assert ennui.simulate(model).y == value
+
+
 def typed_at_the_prompt(line, **options):
     write_model(line, **options)
     names = {"__name__": "__main__"}

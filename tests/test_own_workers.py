@@ -178,8 +178,18 @@ class Agent:
 def scaled(x):
     return Agent(x).q
 """
+SIGNATURE = """
+@register_jitable
+def unrounded(x):
+    return 2.1 * x
+@numba.njit("int64(float64)")
+def scaled(x):
+    return unrounded(x)
+"""
 HELPERS = {
     "njit": "@numba.njit(fastmath=True)\ndef scaled(x):\n    return 2 * x",
+    "signature": SIGNATURE,
+    "ufunc": "@numba.vectorize(['int64(float64)'])\ndef scaled(x):\n    return 2.1 * x",
     "jitable": "@register_jitable\ndef scaled(x):\n    return 2 * x",
     "vectorize": "@numba.vectorize\ndef scaled(x):\n    return 2 * x",
     "recursive": "@ennui.kernel\ndef scaled(x):\n    return 0 if x == 0 else 2 + scaled(x - 1)",
@@ -198,6 +208,14 @@ def test_each_kind_of_helper_arrives():
     for _ in range(2):  # the second worker loads what the first has cached
         results, _ = on_a_worker(*tasks)
         assert [result.y.mean().item() for result in results] == [6] * len(HELPERS)
+
+
+def test_a_module_arrives_whole_if_its_names_are_computed():
+    Path("lab/rules.py").write_text("NAMES = ['double']\ndef double(x):\n    return 2 * x")
+    top = "import rules\ndef scaled(x):\n    return getattr(rules, rules.NAMES[0])(x)"
+    Path("lab/mine.py").write_text(NOTEBOOK.format(top=top, kernel="kernel"))
+    (result,), _ = on_a_worker(simulation(find_model("lab/mine.py:MODEL")))
+    assert result.y.mean() == 6
 
 
 def test_a_worker_gets_the_globals_of_a_notebook_as_they_were_at_each_use():

@@ -119,7 +119,7 @@ def renew(dispatcher: Any, stamp: str) -> None:
     if hasattr(dispatcher, "is_checked_kernel"):
         numba_internals.use_cache(dispatcher, _cache(dispatcher.py_func, stamp))
     else:
-        dispatcher.recompile()
+        numba_internals.recompile(dispatcher, numba_internals.declared_signatures(dispatcher))
 
 
 def helper(function: Function) -> Function:

@@ -26,9 +26,11 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.np.ufunc.dufunc import DUFunc
 
 __all__ = [
     "AttributeTemplate",
+    "DUFunc",
     "NumbaError",
     "RefType",
     "cgutils",
@@ -61,6 +63,30 @@ def load_implementations() -> None:
     """Import all that Numba can compile, as it does before it first compiles."""
     with global_compiler_lock:
         cpu_target.target_context.refresh()
+
+
+def declared_signatures(dispatcher: Any) -> list[Any]:
+    """List the signatures given to `jit`. A function has none if it is compiled on demand."""
+    return [] if dispatcher._can_compile else list(dispatcher.nopython_signatures)
+
+
+def recompile(dispatcher: Any, signatures: list[Any]) -> None:
+    """Drop a function's code. Compile it again for just these signatures, or else on demand.
+
+    Numba's own `recompile` forgets a declared type of the result.
+    """
+    dispatcher._make_finalizer()()
+    dispatcher._reset_overloads()
+    dispatcher._cache.flush()
+    dispatcher.disable_compile(False)
+    for signature in signatures:
+        dispatcher.compile(signature)
+    dispatcher.disable_compile(bool(signatures))
+
+
+def ufunc_definition(ufunc: Any) -> tuple[Callable[..., Any], list[str]]:
+    """Give the function that `vectorize` decorated, and any types that were declared for it."""
+    return ufunc._dispatcher.py_func, list(ufunc.types) if ufunc._frozen else []
 
 
 def overloads_of(function: Callable[..., Any]) -> list[tuple[Any, dict[str, Any]]]:

@@ -38,7 +38,7 @@ def call_kernel(model: Model, kernel: Callable[..., Any], arguments: Mapping[str
             returned = kernel(**arguments)
     except (NumbaError, FaultyRule) as error:
         raise BadInput(_why_not_compiled(model, error, arguments)) from None
-    if model.lacks_source and kernel is model.kernel and returned is None:
+    if model.watched_outputs and kernel is model.kernel and returned is None:
         watch_for_rebinding(model, arguments)
     return returned
 

@@ -18,13 +18,13 @@ from ennui.declare.randomness import (
     refuse_random_rules,
 )
 from ennui.declare.reads import LOADING, Reads, failure_location, file_name
-from ennui.declare.rebinding import refuse_rebound_outputs
-from ennui.declare.syntax import inner_imports, tree_of
+from ennui.declare.rebinding import outputs_to_watch, refuse_rebound_outputs
+from ennui.declare.syntax import inner_imports
 from ennui.errors import BadInput, suggestion
 from ennui.files import read_text
 
-_LOADED: dict[tuple[int | str, Path, str], Model] = {}
-"""Models by revision, file and name, so that an unchanged one keeps its compiled code."""
+_LOADED: dict[tuple[Path, str], Model] = {}
+"""The latest model of each file and name, so that an unchanged one keeps its compiled code."""
 
 
 def adopt(model: Model, texts: Mapping[Path, str] = {}) -> Model:
@@ -52,13 +52,12 @@ def _prepare_model(model: Model, texts: Mapping[Path, str], reads: Reads) -> Mod
     _refuse_late_imports(reads.functions, texts)
     refuse_other_randomness(reads.functions)
     refuse_rebound_outputs(model, reads.functions)
-    kernel = getattr(model.kernel, "py_func", model.kernel)
     return dataclasses.replace(
         model,
         revision=revision,
         source=source,
         random=may_depend_on_seed(reads.functions),
-        lacks_source=kernel in reads.functions and tree_of(kernel) is None,
+        watched_outputs=outputs_to_watch(model, reads.functions),
     )
 
 
@@ -143,4 +142,6 @@ def _load(source: str, path: Path, name: str) -> Model:
             raise BadInput(f'it has no ennui.Model named "{name}". {suggestion(name, models)}')
         texts = {path: source} | neighbours.texts()
         model = adopt(dataclasses.replace(models[name], name=name), texts)
-        return _LOADED.setdefault((model.revision, path, name), model)
+        if (path, name) not in _LOADED or _LOADED[path, name].revision != model.revision:
+            _LOADED[path, name] = model
+        return _LOADED[path, name]

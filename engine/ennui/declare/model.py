@@ -123,7 +123,7 @@ class Model:
     # Ennui sets these when it loads a model.
     own: bool = False  # whether it has code of a researcher's
     source: str = ""  # the text of that code
-    lacks_source: bool = False  # its kernel was typed at Python's prompt
+    watched_outputs: tuple[str, ...] = ()  # those that its kernel may assign to by mistake
     random: bool = True  # whether seeds matter
     rebuild: tuple[Any, ...] = ()  # a function and its arguments, which give it in another process
 

@@ -17,12 +17,12 @@ from typing import Any
 import cloudpickle
 import numba
 from ennui_kernels.compiler import checked_kernel
-from ennui_kernels.numba_internals import overloads_of
+from ennui_kernels.numba_internals import declared_signatures, overloads_of, recompile
 from numba.experimental import jitclass
 from numba.extending import is_jitted, overload
 
 from ennui.declare import toolkit  # noqa: F401 (a worker's Numba must know it too)
-from ennui.declare.reads import LOADING, Reads, installation_hash, is_users
+from ennui.declare.reads import LOADING, Reads, installation_hash, is_jitclass, is_users
 from ennui.errors import BadInput, RunFailed
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -44,8 +44,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if is_jitted(value):
             if hasattr(value, "is_checked_kernel"):
                 return checked_kernel, (value.py_func,)
-            return _compiled, (value.py_func, value.locals, value.targetoptions)
-        if isinstance(value, type) and hasattr(value, "class_type"):
+            return _compiled, (value.py_func, dict(value.locals), value.targetoptions)
+        if is_jitclass(value):
             return jitclass, (value.__base__, value.class_type.struct)
         # Only what the code reads, since a module may also hold such things as a closed file.
         if isinstance(value, types.ModuleType) and value in self._reads.modules:
@@ -88,10 +88,13 @@ def reduced(model: Any, reads: Reads | None = None) -> tuple[Any, ...]:
             reads = Reads()
             reads.name_of(model)
         overloads = [(each, *found) for each in reads.inlined for found in overloads_of(each)]
+        declared = [
+            (each, found) for each in reads.compiled if (found := declared_signatures(each))
+        ]
         file = io.BytesIO()
         try:
             with _by_value(set(filter(is_users, reads.homes))):
-                _Pickler(file, type(model), reads).dump((model, overloads))
+                _Pickler(file, type(model), reads).dump((model, overloads, declared))
         except Exception as error:
             raise BadInput(
                 f"{model.name} cannot be sent to another process: {error}. Take what the kernel "
@@ -115,9 +118,11 @@ def _unpickled(pickled: bytes, python: str, libraries: tuple[tuple[str, str], ..
     for library, expected in libraries:
         if installation_hash(library) != expected:
             raise RunFailed(f"a worker lacks the installation of {library} that the model uses")
-    model, overloads = pickle.loads(pickled)
+    model, overloads, declared = pickle.loads(pickled)
     for function, implementation, options in overloads:
         overload(function, **options)(implementation)
+    for dispatcher, signatures in declared:  # only now is all that they call in place
+        recompile(dispatcher, signatures)
     if not model.own:  # it is prepared whenever it is used
         return model
     reads = Reads()

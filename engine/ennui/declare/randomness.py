@@ -6,7 +6,6 @@ The engine also computes some runs twice. That cannot find a generator that is s
 
 import ast
 import itertools
-import random
 import types
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -14,15 +13,14 @@ from typing import Any
 import numpy as np
 from ennui_kernels.streams import stream
 
-from ennui.declare.reads import NOT_REPEATABLE
+from ennui.declare.reads import GENERATORS, NOT_REPEATABLE
 from ennui.declare.syntax import names_in, outer_values, tree_of, value_of
 from ennui.errors import BadInput
 
 Functions = Sequence[types.FunctionType]
 
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _BIT_GENERATORS = np.random.PCG64, np.random.MT19937, np.random.Philox, np.random.SFC64
-_GENERATOR_MAKERS = *_GENERATORS, *_BIT_GENERATORS, np.random.default_rng
+_GENERATOR_MAKERS = *GENERATORS, *_BIT_GENERATORS, np.random.default_rng
 _SEEDING_KEYWORDS = "random_state", "rng", "seed"  # from which libraries make a generator
 _SIGNS_OF_RANDOMNESS = {"stream", "stream_key", "seed", "random", "rvs"}
 
@@ -33,7 +31,7 @@ def _makes_a_generator(value: Any) -> bool:
 
 def _is_shared_generator(value: Any) -> bool:
     """Tell whether a value is a generator that outlives a run, or a method of one."""
-    return value is np.random.seed or isinstance(getattr(value, "__self__", value), _GENERATORS)
+    return value is np.random.seed or isinstance(getattr(value, "__self__", value), GENERATORS)
 
 
 def _attributes(module: types.ModuleType, names: Collection[str]) -> Iterator[Any]:

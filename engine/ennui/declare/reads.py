@@ -11,8 +11,8 @@ import functools
 import hashlib
 import importlib
 import importlib.metadata
-import os
 import random
+import re
 import sys
 import threading
 import traceback
@@ -24,7 +24,12 @@ from typing import Any
 
 import numpy as np
 from ennui_kernels.compiler import renew
-from ennui_kernels.numba_internals import overloads_of
+from ennui_kernels.numba_internals import (
+    DUFunc,
+    declared_signatures,
+    overloads_of,
+    ufunc_definition,
+)
 from ennui_kernels.rules import Rule, register_replacements
 from numba.extending import is_jitted
 
@@ -37,7 +42,7 @@ FOUNDATIONS = {*_ENNUI, "llvmlite", "numba", "numpy", "scipy", *sys.stdlib_modul
 LOADING = threading.RLock()
 """Held while a model is loaded, hashed or pickled, since each changes the state of the process."""
 _ATOMS = bool, int, float, complex, str, bytes, type(None), type(...), range, np.dtype, Path
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _LARGEST_COPIED_ARRAY = 10**6  # Numba copies a contiguous array of up to so many bytes into code
 _COMPILED_WITH: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 """The hash that each function had when Numba was last given it."""
@@ -97,11 +102,21 @@ def _is_definition(name: str, value: Any) -> bool:
     return callable(value) or not name.startswith("__")
 
 
+def is_jitclass(value: Any) -> bool:
+    return isinstance(value, type) and hasattr(value, "class_type")
+
+
+def _type_names(declared: Any) -> str:
+    """Write out Numba's types, without the address that it puts in the name of a jitclass."""
+    return re.sub(r"#[0-9a-f]+", "", repr(declared))
+
+
 class Reads:
     """A walk through values and all that they reach, which hashes them and notes what it meets."""
 
     def __init__(self) -> None:
         self.functions: list[types.FunctionType] = []  # those whose code it read
+        self.compiled: list[Any] = []  # Numba's dispatchers, each after those that it calls
         self.inlined: list[types.FunctionType] = []  # the plain ones that compiled code calls
         self.modules: dict[types.ModuleType, dict[str, Any]] = {}  # what is read of the user's
         self.homes: set[str] = set()  # the modules of all that it met
@@ -136,8 +151,10 @@ class Reads:
         """Drop the compiled code of a function that now reads other values."""
         if is_jitted(value):
             if _COMPILED_WITH.get(value) != digest:
-                # Compiled code holds its file's name for its errors. A revision does not cover it.
-                stamp = hashlib.sha256(digest + os.fsencode(file_name(value.py_func)))
+                # Compiled code holds its file's name for its errors. The name of a model's module
+                # is a hash of its text, so no edit can leave old code in use.
+                home = file_name(value.py_func), value.py_func.__globals__.get("__name__")
+                stamp = hashlib.sha256(digest + repr(home).encode())
                 renew(value, stamp.hexdigest()[:16])
                 _COMPILED_WITH[value] = digest
             return
@@ -150,6 +167,9 @@ class Reads:
 
     def _pieces(self, value: Any) -> Iterator[Any]:
         """Take a value apart into those that its hash is made of."""
+        is_container = isinstance(value, np.ndarray | list | tuple | set | frozenset | Mapping)
+        if is_container and is_users(type(value).__module__):  # it has methods, or attributes
+            yield from (type(value), getattr(value, "__dict__", None))
         if is_jitted(value):
             yield from self._pieces_of_compiled(value)
         elif isinstance(value, np.ndarray | np.generic):
@@ -164,6 +184,7 @@ class Reads:
         elif isinstance(value, set | frozenset):
             yield from sorted(map(self._digest, value))
         elif isinstance(value, Mapping):
+            yield getattr(value, "default_factory", None)
             yield from value.items()
         elif isinstance(value, types.CodeType):
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
@@ -177,18 +198,20 @@ class Reads:
     def _pieces_of_compiled(self, dispatcher: Any) -> Iterator[Any]:
         if not hasattr(dispatcher, "is_checked_kernel"):  # otherwise the options are Ennui's
             yield repr(sorted(dispatcher.targetoptions.items()))
+            yield _type_names([dict(dispatcher.locals), declared_signatures(dispatcher)])
         was_within = self._within_compiled_code
         self._within_compiled_code = True
         yield from self._pieces_of_function(dispatcher.py_func)
         self._within_compiled_code = was_within
+        self.compiled.append(dispatcher)
 
     def _pieces_of_module(
         self, module: types.ModuleType, names: set[str], within: tuple[types.ModuleType, ...]
     ) -> Iterator[Any]:
         """Take apart a module as it is used by code that has these names in it.
 
-        Of a user's module only the attributes so named count or, if there is none, all of them.
-        `within` are the modules through which it was reached.
+        Of a user's module only the attributes so named count. All do if none is named, or if the
+        code can compute a name. `within` are the modules through which it was reached.
         """
         self.homes.add(module.__name__)
         yield module.__name__
@@ -199,7 +222,9 @@ class Reads:
                 yield [each for each in named if isinstance(each, int | float | np.ndarray)]
             return
         public = {name: each for name, each in vars(module).items() if not name.startswith("__")}
-        read = {name: vars(module)[name] for name in sorted(names & public.keys())} or public
+        read = {name: vars(module)[name] for name in sorted(names & public.keys())}
+        if not read or names & {"getattr", "vars", "__dict__"}:
+            read = public
         paths = {name: each for name, each in vars(module).items() if name == "__file__"}
         self.modules.setdefault(module, paths).update(read)
         yield from self._pieces_of_variables(read, names, (*within, module))
@@ -242,6 +267,10 @@ class Reads:
             if self._within_compiled_code and is_users(home):
                 self.inlined.append(value)
                 yield [implementation for implementation, _ in overloads_of(value)]
+        elif is_jitclass(value):
+            yield from (value.__base__, _type_names(dict(value.class_type.struct)))
+        elif isinstance(value, DUFunc):
+            yield from ufunc_definition(value)
         elif isinstance(value, type) and is_followed:
             yield [each for each in value.__mro__[1:] if is_users(each.__module__)]
             yield {name: each for name, each in vars(value).items() if _is_definition(name, each)}
@@ -259,7 +288,7 @@ class Reads:
             yield installation_hash(package)
         elif package in _ENNUI and dataclasses.is_dataclass(value):
             yield [getattr(value, field.name) for field in dataclasses.fields(value)]
-        elif not isinstance(value, _GENERATORS):
+        elif not isinstance(value, GENERATORS):
             yield from _pickled_pieces(value)
 
 

@@ -114,6 +114,18 @@ def refuse_rebound_outputs(model: Model, functions: Sequence[types.FunctionType]
                 raise _refusal(f"line {target.lineno}", name)
 
 
+def outputs_to_watch(model: Model, functions: Sequence[types.FunctionType]) -> tuple[str, ...]:
+    """Name the outputs about which the kernel's source leaves doubt: all, if it has no source."""
+    kernel = getattr(model.kernel, "py_func", model.kernel)
+    if kernel not in functions:
+        return ()
+    names = [output.name for output in model.all_outputs if not output.is_event]
+    if tree := tree_of(kernel):
+        assigned = {target.id for target, _ in _assignments(tree)}
+        names = [name for name in names if name in assigned and not _is_kept(tree, name)]
+    return tuple(names)
+
+
 def _final_variables(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Call a function, and collect its local variables as it returns."""
     variables: dict[str, Any] = {}
@@ -133,18 +145,19 @@ def _final_variables(function: Callable[..., Any], arguments: Mapping[str, Any])
 
 
 def watch_for_rebinding(model: Model, arguments: Mapping[str, Any]) -> None:
-    """Find the slip by behaviour, in a kernel that has no source and has just been called.
+    """Find the slip by behaviour, in a kernel that has just been called.
 
-    If its first call left an output at 0, it is run once more, uncompiled, to see whether that
-    name still stands for the output at the end.
+    If its first call left a watched output at 0, it is run once more, uncompiled, to see whether
+    that name still stands for the output at the end.
     """
     function = getattr(model.kernel, "py_func", model.kernel)
     if function in _WATCHED:
         return
     names = [output.name for output in model.all_outputs if not output.is_event]
-    unfilled = [name for name in names if arguments[name].size and not arguments[name].any()]
+    watched = [name for name in model.watched_outputs if name in arguments]
+    unfilled = [name for name in watched if arguments[name].size and not arguments[name].any()]
     if unfilled:
-        copies = {name: np.zeros_like(arguments[name]) for name in names}
+        copies = {name: np.zeros_like(arguments[name]) for name in names if name in arguments}
         variables = _final_variables(function, {**arguments, **copies})
         for name in unfilled:
             if not np.may_share_memory(variables.get(name, copies[name]), copies[name]):
