@@ -12,6 +12,7 @@ from pathlib import Path
 import ennui
 import h5py
 import pytest
+from ennui.files import replacing
 from ennui.store.locks import try_claim
 from helpers import ENNUI, assert_same, cli, loaded, parts, started, wait_until, walk_study
 
@@ -148,3 +149,10 @@ def test_of_writers_that_start_together_at_most_one_gets_the_folder():
         winners = [sum(pool.map(claim, range(4))) for _ in range(10)]
     assert max(winners) == 1
     assert not Path("out.parts").exists()
+
+
+@pytest.mark.parametrize("last", [b"\x1a", b"\n", b"\r"], ids=["Ctrl-Z", "newline", "return"])
+def test_a_file_is_saved_to_its_last_byte(last):
+    with replacing(Path("saved")) as temporary:
+        temporary.write_bytes(b"numbers" + last)
+    assert Path("saved").read_bytes() == b"numbers" + last

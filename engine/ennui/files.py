@@ -16,6 +16,8 @@ from ennui.errors import BadInput
 SAVE_AS_UTF_8 = "Save it with the encoding UTF-8."
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EBADF)
 _RENAME_ATTEMPTS = 20
+# Windows would open a file as text, and remove its last byte if that is Ctrl-Z.
+_BINARY = getattr(os, "O_BINARY", 0)
 
 
 def check_readable(path: Path, most_bytes: int = limits.TEXT_FILE) -> None:
@@ -98,7 +100,7 @@ def _copy_permissions(source: Path, target: Path) -> None:
 
 def _sync(path: Path, mode: int) -> None:
     """Wait until a file or a folder is on disk, where the file system can promise that."""
-    descriptor = os.open(path, mode)
+    descriptor = os.open(path, mode | _BINARY)
     try:
         os.fsync(descriptor)
         if sys.platform == "darwin":  # there fsync stops at the drive's own cache
