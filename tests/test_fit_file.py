@@ -125,6 +125,20 @@ def test_a_fit_and_a_study_replace_each_other_only_with_overwrite(fit):
     assert "reward" in loaded(ennui.run(STUDY, "out.h5", overwrite=True))
 
 
+def test_a_fit_keeps_a_result_that_arrived_while_it_ran(fit, monkeypatch):
+    ennui.run(STUDY, "arriving.h5")
+
+    def fit_beside_another_writer(*arguments):
+        shutil.copy("arriving.h5", "fit.h5")
+        return estimation.fit_alone(*arguments)
+
+    monkeypatch.setattr(procedure, "fit_alone", fit_beside_another_writer)
+    with pytest.raises(ennui.BadInput, match="holds a study"):
+        ennui.fit(fit, "fit.h5", workers=1)
+    assert_same("fit.h5", "arriving.h5")
+    assert parts("fit.h5")
+
+
 def test_only_the_tasks_of_a_damaged_part_are_done_again(fit, fitted_cases):
     leave_unfinished(fit)
     first = parts("fit.h5")[0]  # the first batch is a single task

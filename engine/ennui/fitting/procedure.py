@@ -217,6 +217,8 @@ def _kept_in(folder: FitFolder, compute_result: Callable[[FitFolder], xr.Dataset
         folder.take_over()
         if result is None:
             result = compute_result(folder)
+            # This refuses a result that came meanwhile, from a machine that cannot see the lock.
+            finished_fit(folder.description, folder)
             write_fit(result, folder)
         folder.clear()
     return result
