@@ -46,6 +46,14 @@ def started(*command):
             process.kill()
 
 
+def make_symlink(link, target):
+    with contextlib.suppress(OSError):
+        link.symlink_to(target)
+    if sys.platform == "win32" and not link.is_symlink():
+        pytest.skip("Windows lets only some users make symbolic links")
+    assert link.is_symlink()
+
+
 def wait_until(happened, seconds=120):
     deadline = time.monotonic() + seconds
     while not happened():

@@ -25,9 +25,9 @@ _TABLE = re.compile(r"(<!-- (parameters|outputs) of (\w+) -->\n).*?(<!-- end -->
 
 def write_files(page):
     """Those that the page tells its reader to save."""
-    for _, remark, text in _FENCE.findall(page.read_text()):
+    for _, remark, text in _FENCE.findall(page.read_text("utf-8")):
         if remark.startswith("file="):
-            Path(remark.removeprefix("file=")).write_text(text)
+            Path(remark.removeprefix("file=")).write_text(text, "utf-8")
 
 
 def follow(page):
@@ -36,7 +36,7 @@ def follow(page):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     examples = [
         (language, text)
-        for language, remark, text in _FENCE.findall(page.read_text())
+        for language, remark, text in _FENCE.findall(page.read_text("utf-8"))
         if language in ("python", "sh") and not remark
     ]
     names = {}
@@ -59,7 +59,7 @@ def with_current_tables(text):
         head, *rows = make(find_model(match[3]))
         return match[1] + markdown([head, *([f"`{r[0]}`", *r[1:]] for r in rows)]) + match[4]
 
-    text = _EXAMPLE.sub(lambda match: f"{match[1]}{EXAMPLE.read_text()}```", text)
+    text = _EXAMPLE.sub(lambda match: f"{match[1]}{EXAMPLE.read_text('utf-8')}```", text)
     return _TABLE.sub(table, text)
 
 
@@ -102,12 +102,13 @@ def account_tables(found):
 def write_findings(folder):
     for name, tables in {"claims": claim_tables, "accounts": account_tables}.items():
         page, mark = ROOT / "docs" / f"{name}.md", f"<!-- {name} -->\n"
-        found = json.loads(Path(folder, f"{name}.json").read_text())
-        page.write_text("".join([page.read_text().partition(mark)[0], mark, *tables(found)]))
+        found = json.loads(Path(folder, f"{name}.json").read_text("utf-8"))
+        before = page.read_text("utf-8").partition(mark)[0]
+        page.write_text("".join([before, mark, *tables(found)]), "utf-8")
 
 
 if __name__ == "__main__":
     for each in PAGES:
-        each.write_text(with_current_tables(each.read_text()))
+        each.write_text(with_current_tables(each.read_text("utf-8")), "utf-8")
     if sys.argv[1:]:
         write_findings(sys.argv[1])

@@ -21,7 +21,7 @@ from helpers import ROOT
 
 def equations_of(page):
     """The module and the name of each function in the page's table."""
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / "docs" / page).read_text("utf-8")
     rows = re.findall(r"\| `([\w/]+)\.py` \| (`.*`) \|", text)
     return [
         ("ennui_kernels." + file.replace("/", "."), name)

@@ -230,7 +230,7 @@ def test_a_setting_drops_the_experiments_that_differ_in_it_and_their_part_of_the
 
 
 def test_the_json_and_the_tally_hold_every_claim(small):
-    entries = json.loads((small.reproduction.folder / "claims.json").read_text())
+    entries = json.loads((small.reproduction.folder / "claims.json").read_text("utf-8"))
     for entry, judgement in zip(entries, small.report.judgements, strict=True):
         assert entry["id"] == judgement.claim.id
         assert entry["standing"] == judgement.conclusion
@@ -246,7 +246,7 @@ def test_the_json_and_the_tally_hold_every_claim(small):
 
 def test_the_page_holds_every_figure_claim_and_note_and_needs_no_other_file(small):
     folder = small.reproduction.folder
-    page = (folder / "index.html").read_text()
+    page = (folder / "index.html").read_text("utf-8")
     figure_ids = [f"figure_{figure.name}" for figure in FIGURES]
     for name in [*CLAIM, *figure_ids, "figure_accounts"]:
         assert page.count(f'id="{name}"') == 1
@@ -386,7 +386,7 @@ def test_one_claim_is_tested_under_a_researchers_own_settings():
     for gamma, conclusion in [(0.95, "holds"), (0.8, "fails")]:
         settings = ["--set", f"gamma={gamma}", "--set", "seeds=400"]
         cli("reproduce", "--only", "hard_maze_fatigue", *settings)
-        (entry,) = json.loads(Path("reproduction/claims.json").read_text())
+        (entry,) = json.loads(Path("reproduction/claims.json").read_text("utf-8"))
         assert entry["standing"] == conclusion
 
 
@@ -438,13 +438,13 @@ def test_the_sample_of_settings_is_each_studys_last_axis():
 def test_reproduce_gives_the_manuals_verdicts():
     done = cli("reproduce", "-o", "out")
     assert done.returncode == 0
-    entries = json.loads(Path("out/claims.json").read_text())
+    entries = json.loads(Path("out/claims.json").read_text("utf-8"))
     assert {entry["id"] for entry in entries if entry["verdict"] != "holds"} == NOT_REPRODUCED
-    manual = (ROOT / "docs" / "claims.md").read_text().replace("**", "")
+    manual = (ROOT / "docs" / "claims.md").read_text("utf-8").replace("**", "")
     for entry in entries:
         assert entry["claim"] in done.stdout
         assert f"(`{entry['id']}`) | {entry['standing']} |" in manual
-    cells = json.loads(Path("out/accounts.json").read_text())["effects"]
+    cells = json.loads(Path("out/accounts.json").read_text("utf-8"))["effects"]
     of_fatigue = {(c["manipulation"], c["account"]): c for c in cells if c["measure"] == "fatigue"}
     for key, factor in FLIPS.items():
         assert factor in of_fatigue[key]["depends_on"]

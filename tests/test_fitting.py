@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 from choices import BETA, GAMMA, TASK, fit_of, paths_of, simulated
 from ennui.fitting.inference import search
-from helpers import ENNUI, ROOT, assert_same, cli, loaded, parts, started, wait_until
+from helpers import ENNUI, ROOT, assert_same, cli, loaded, parts, sends_signals, started, wait_until
 from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -98,6 +98,7 @@ def test_workers_and_the_file_change_nothing_and_other_data_never_resumes_it():
         ennui.fit(fit, "fit.h5")
 
 
+@sends_signals
 def test_an_interrupted_fit_resumes_to_the_same_numbers():
     text = ennui.show_study("two_rules").replace("[params]", "hierarchical = true\n[params]")
     Path("fit.toml").write_text(
@@ -149,7 +150,7 @@ def test_recovery_finds_the_values_and_the_candidates():
 
 
 def test_an_own_model_is_fitted_and_recovered():
-    Path("effort.py").write_text(cli("models", "--source").stdout)
+    Path("effort.py").write_text(cli("models", "--source").stdout, "utf-8")
     offers = np.random.default_rng(0).uniform([1, 2], [3, 10], (3000, 2))
     data = pd.DataFrame(offers, columns=["effort", "credits"]).assign(
         participant=np.arange(3000) // 300, choice=0

@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT, assert_same, numpy_stream
 from manual import PAGES, follow, with_current_tables, write_files
 
-WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|sh)\n", page.read_text())]
+WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|sh)\n", page.read_text("utf-8"))]
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
@@ -21,13 +21,13 @@ def test_its_examples_run(page, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_its_tables_are_current_and_its_links_lead_somewhere(page):
-    text = page.read_text()
+    text = page.read_text("utf-8")
     assert text == with_current_tables(text), "run `python tests/manual.py`"
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
-            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
@@ -57,11 +57,13 @@ def test_the_released_manuals_examples_still_run(release, name, monkeypatch):
 
 
 def test_every_equation_that_it_names_is_a_function_of_the_kernels():
-    text = "".join(page.read_text() for page in PAGES)
+    text = "".join(page.read_text("utf-8") for page in PAGES)
     named = re.findall(r"\| `(\w+(?:/\w+)?)\.py` \| `(\w+)`", text)
     assert len(named) > 20
     for module, function in named:
-        assert f"def {function}(" in (ROOT / "kernels/ennui_kernels" / f"{module}.py").read_text()
+        assert f"def {function}(" in (ROOT / "kernels/ennui_kernels" / f"{module}.py").read_text(
+            "utf-8"
+        )
 
 
 def test_the_worked_example_is_the_bundled_model_and_follows_its_equations():
@@ -94,7 +96,7 @@ def test_r_and_octave_read_the_means_and_sds_of_runs_and_of_pools(language, comm
     third = ennui.load("fatigue.h5").replays.sel(episode=2)
     of_runs = np.column_stack([third.tau, third.mean("seed")])
     of_pools = np.column_stack([third.mean("seed"), third.std("seed", ddof=1)])
-    scripts = re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    scripts = re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     for script, expected in zip(scripts, (of_runs, of_pools), strict=True):
         start = "pkg load netcdf; format long g\n" if language == "matlab" else ""
         lines = subprocess.check_output([*command, start + script], text=True).splitlines()

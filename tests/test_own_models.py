@@ -130,5 +130,5 @@ def test_the_source_shown_is_that_of_the_model_named():
 def test_the_engine_knows_no_model_by_name():
     for folder in ("declare", "study", "dispatch", "store", "plots", "fitting", "running"):
         for path in (ROOT / "engine" / "ennui" / folder).glob("*.py"):
-            code = re.sub(r'(?s)""".*?"""|model = "\w+"', "", path.read_text())
+            code = re.sub(r'(?s)""".*?"""|model = "\w+"', "", path.read_text("utf-8"))
             assert not re.search(rf"\b({'|'.join(BUNDLED[:4])})\b", code), path

@@ -443,7 +443,7 @@ def test_a_workbook_with_two_sheets_of_trials_is_ambiguous():
 
 @pytest.mark.parametrize(
     ("encoding", "message"),
-    [("utf-16", "is not UTF-16 text"), ("ansi?", "must name a text"), (8, "must name a text")],
+    [("utf-16", "is not UTF-16 text"), ("excel", "must name a text"), (8, "must name a text")],
 )
 def test_a_wrong_encoding_is_refused(encoding, message):
     with pytest.raises(ennui.BadInput, match=message):

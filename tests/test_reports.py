@@ -19,7 +19,7 @@ from ennui.analysis.tables import with_error
 from ennui.dispatch.progress import logging_progress
 from ennui.models import find_model
 from ennui.plots.style import save
-from helpers import cli, loaded, walk_study
+from helpers import cli, loaded, make_symlink, walk_study
 
 AWKWARD = ["=1+1", '<b>$x^$ & "q"', "_[red]\x1b[2J", "@a"]
 
@@ -183,7 +183,7 @@ def test_a_link_does_not_lead_an_output_over_a_result_or_a_study(command, link, 
     for name in ("out.h5", "other.h5", "other.hdf5"):
         ennui.run("study.toml", name)
     before = Path(target).read_bytes()
-    Path(link).symlink_to(target)
+    make_symlink(Path(link), target)
     assert cli(*command, link, "--overwrite").returncode == 2
     assert Path(target).read_bytes() == before
 
@@ -195,11 +195,11 @@ def test_a_checksum_is_never_written_through_a_link(linked):
     mine.parent.mkdir()
     mine.write_text("a file of mine")
     if linked == "folder":
-        Path(".ennui").symlink_to(mine.parent)
+        make_symlink(Path(".ennui"), mine.parent)
     else:
         Path(".ennui").mkdir()
         link = Path(".ennui", mine.name)
-        (link.symlink_to if linked == "file" else link.hardlink_to)(mine)
+        (make_symlink if linked == "file" else Path.hardlink_to)(link, mine)
     assert cli("summary", "out.h5", "--csv", "table.csv").returncode == 0
     assert mine.read_text() == "a file of mine"
 

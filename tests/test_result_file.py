@@ -191,9 +191,13 @@ def test_a_loaded_result_never_reads_the_file_that_replaced_it():
     held, closed = ennui.load("out.h5"), ennui.load("out.h5")
     closed.close()
     ennui.run(GRID | {"root_seed": 1}, "out.h5", overwrite=True)
-    assert_same(held.load(), expected)
     with pytest.raises(ennui.BadInput, match="replaced"):
         closed.load()
+    if sys.platform == "win32":  # there a file must be closed to be replaced
+        with pytest.raises(ennui.BadInput, match="replaced"):
+            held.load()
+    else:
+        assert_same(held.load(), expected)
 
 
 @pytest.mark.parametrize("name", ["total_fatigue", "tau"])

@@ -23,9 +23,9 @@ def _the_manuals_files(_in_an_empty_folder):
 
 
 def edit(file, old, new):
-    text = Path(file).read_text()
+    text = Path(file).read_text("utf-8")
     assert old in text
-    Path(file).write_text(text.replace(old, new))
+    Path(file).write_text(text.replace(old, new), "utf-8")
 
 
 def test_at_no_cost_it_is_its_base_and_a_higher_cost_leaves_fewer_replays():
@@ -59,7 +59,7 @@ def test_it_resumes_and_extends_and_is_drawn_like_its_base():
 
 def test_its_rules_are_in_its_result_and_in_its_revision():
     ennui.run({"model": COSTLY}, "out.h5")
-    assert loaded("out.h5").model_source == Path("costly.py").read_text()
+    assert loaded("out.h5").model_source == Path("costly.py").read_text("utf-8")
     with pytest.raises(ennui.BadInput, match="--model"):
         ennui.run("out.h5", "again.h5")
     edit("costly.py", "- run.cost", "- 2 * run.cost")
@@ -68,7 +68,7 @@ def test_its_rules_are_in_its_result_and_in_its_revision():
 
 
 def test_its_revision_does_not_depend_on_its_files_name():
-    Path("renamed.py").write_text(Path("progress.py").read_text())
+    Path("renamed.py").write_text(Path("progress.py").read_text("utf-8"))
     assert find_model("renamed.py:PROGRESS").revision == find_model(PROGRESS).revision
 
 
@@ -85,7 +85,7 @@ def test_without_a_file_its_result_still_has_its_rules():
 
 def test_without_a_file_its_likelihood_keeps_its_rules_in_another_process():
     notebook = {"__name__": "__main__"}
-    exec(Path("progress.py").read_text(), notebook)
+    exec(Path("progress.py").read_text("utf-8"), notebook)
     data = {"choice": [0, 0, 1, 0], "reward": [2.0, -1.0, 0.0, 1.0]}
     function = ennui.likelihood(notebook["PROGRESS"], data, ["curiosity"], **TASK)
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)([2.0]))"
@@ -206,7 +206,7 @@ def test_two_variants_start_from_the_cache_and_never_run_each_others_rules(tmp_p
         return done.stdout.split(), "Compiling" in done.stderr
 
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    Path("dearer.py").write_text(Path("costly.py").read_text())
+    Path("dearer.py").write_text(Path("costly.py").read_text("utf-8"))
     edit("dearer.py", "- run.cost", "- 100 * run.cost")
     (costly,), was_compiled = follow("costly.py")
     (dearer,), _ = follow("dearer.py")
@@ -250,4 +250,4 @@ def test_a_rule_that_draws_at_random_is_refused(draw):
 
 def test_the_rules_are_listed_with_the_model():
     assert "evb_c(run, gain, need, value)" in cli("models", "replay").stdout
-    assert cli("models", COSTLY, "--source").stdout == Path("costly.py").read_text()
+    assert cli("models", COSTLY, "--source").stdout == Path("costly.py").read_text("utf-8")

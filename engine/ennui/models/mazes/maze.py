@@ -139,7 +139,7 @@ def _bundled_mazes() -> dict[str, str]:
     texts = {}
     for file in (resources.files("ennui_bundled") / "mazes").iterdir():
         if file.name.endswith(".txt"):
-            texts[file.name.removesuffix(".txt")] = file.read_text()
+            texts[file.name.removesuffix(".txt")] = file.read_text("utf-8")
     return texts
 
 
