@@ -116,7 +116,7 @@ def refuse_rebound_outputs(model: Model, functions: Sequence[types.FunctionType]
 
 def outputs_to_watch(model: Model, functions: Sequence[types.FunctionType]) -> tuple[str, ...]:
     """Name the outputs about which the kernel's source leaves doubt: all, if it has no source."""
-    kernel = getattr(model.kernel, "py_func", model.kernel)
+    kernel: Any = getattr(model.kernel, "py_func", model.kernel)
     if kernel not in functions:
         return ()
     names = [output.name for output in model.all_outputs if not output.is_event]
