@@ -43,6 +43,10 @@ def follow(page):
     for language, text in examples:
         if language == "python":
             exec(text, names)
+        elif sys.platform == "win32":
+            for line in text.splitlines():
+                command, _, _ = line.partition("  #")
+                subprocess.run(command, shell=True, env=os.environ | {"PATH": path}, check=True)
         else:
             subprocess.run(["sh", "-ec", text], env=os.environ | {"PATH": path}, check=True)
     return len(examples)

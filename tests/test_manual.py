@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import ennui
@@ -15,6 +16,8 @@ WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|sh)\n", page.re
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_its_examples_run(page, monkeypatch):
+    if page.name == "clusters.md" and sys.platform == "win32":
+        pytest.skip("its job scripts need a POSIX shell")
     monkeypatch.setenv("MPLBACKEND", "agg")
     assert follow(page)
 
