@@ -36,10 +36,9 @@ def cli(*args, env=None, **options):
 
 
 @contextlib.contextmanager
-def started(*command):
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
+def started(*command, output=subprocess.PIPE):
+    arguments = list(map(str, command))
+    with subprocess.Popen(arguments, stdout=output, stderr=output, text=True) as process:
         try:
             yield process
         finally:

@@ -34,13 +34,14 @@ def cluster():
     address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with contextlib.ExitStack() as stack:
-        scheduler = stack.enter_context(started(*dask, "scheduler", "--port", port, *quiet))
-        workers = [
-            stack.enter_context(
-                started(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *quiet)
-            )
-            for _ in range(2)
-        ]
+
+        def start(*arguments):
+            # Dask's log would fill a pipe that nobody reads, and so block its process.
+            process = started(*dask, *arguments, *quiet, output=subprocess.DEVNULL)
+            return stack.enter_context(process)
+
+        scheduler = start("scheduler", "--port", port)
+        workers = [start("worker", address, "--nthreads", 1, "--no-nanny") for _ in range(2)]
         with Client(address, timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
         yield address, scheduler, workers
