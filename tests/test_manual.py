@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import ennui
+import matplotlib
 import numpy as np
 import pytest
 from helpers import ROOT, assert_same, numpy_stream
@@ -15,10 +16,10 @@ WITH_EXAMPLES = [page for page in PAGES if re.search("```(python|sh)\n", page.re
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
-def test_its_examples_run(page, monkeypatch):
+def test_its_examples_run(page):
     if page.name == "clusters.md" and sys.platform == "win32":
         pytest.skip("its job scripts need a POSIX shell")
-    monkeypatch.setenv("MPLBACKEND", "agg")
+    matplotlib.use("agg")
     assert follow(page)
 
 
