@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import ennui
@@ -12,6 +13,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Windows is tested under Wine, where Dask does not start.
+collect_ignore = ["test_cluster.py"] if sys.platform == "win32" else []
 
 
 @pytest.fixture(autouse=True)
