@@ -101,7 +101,7 @@ def test_one_variable_is_drawn_from_its_pools_means():
 
 
 def numbers(contrast):
-    return contrast.to_array().values
+    return contrast.to_dataarray().values
 
 
 def test_an_unpaired_contrast_and_its_power_are_those_of_the_runs():
