@@ -169,7 +169,8 @@ def test_plan(name, note):
     rounds = [plan_errors(write_study(seeds, text, model), pause) for _ in range(3)]
     errors = np.median(rounds, axis=0)
     detail = "time {:+.0%}, size {:+.0%}, memory {:+.0%}".format(*errors)
-    note(f"ennui plan, {name}: error", 100 * max(map(abs, errors)), "%", "≤ 30", detail)
+    goal = "≤ 50" if "GB" in name else "≤ 30"  # the manual promises less where storing is the cost
+    note(f"ennui plan, {name}: error", 100 * max(map(abs, errors)), "%", goal, detail)
 
 
 @pytest.mark.parametrize(
