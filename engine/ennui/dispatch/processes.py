@@ -1,6 +1,7 @@
 """joblib's backend for the processes that Ennui starts by itself."""
 
 import concurrent.futures
+import gc
 import os
 import threading
 from collections.abc import Callable
@@ -63,12 +64,17 @@ class ProcessBackend(ParallelBackendBase):  # type: ignore[misc]
             if self._is_closed:
                 return failed_future(concurrent.futures.CancelledError())
             self._executor = self._executor or ProcessPoolExecutor(
-                self._count, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+                self._count, initializer=_set_up_worker, initargs=(os.getpid(),), env=_ONE_THREAD
             )
             try:
                 return self._executor.submit(*call)
             except concurrent.futures.BrokenExecutor as error:
                 return failed_future(error)
+
+
+def _set_up_worker(parent_id: int) -> None:
+    gc.set_threshold(100_000)  # importing makes many objects, and little garbage
+    _end_with_parent(parent_id)
 
 
 def _end_with_parent(parent_id: int) -> None:
