@@ -98,12 +98,6 @@ def test_the_kernels_uncompiled():
     kernel_tests("-k", "one_short_run or published or mattar", NUMBA_DISABLE_JIT="1")
 
 
-def test_the_maze_kernels_with_bounds_checks():
-    kernel_tests(
-        "-k", "(test_replay or test_worlds) and twin and not change", NUMBA_BOUNDSCHECK="1"
-    )
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",

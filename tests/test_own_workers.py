@@ -104,7 +104,7 @@ def test_a_model_arrives_with_its_data_and_the_module_beside_it(name):
     assert there.model_source == model.source
 
 
-@pytest.mark.parametrize("name", ["MODEL", "VARIANT"])
+@pytest.mark.parametrize("name", ["MODEL", pytest.param("VARIANT", marks=pytest.mark.slow)])
 def test_a_model_that_a_script_imports_arrives_too(name, monkeypatch):
     monkeypatch.syspath_prepend("lab")
     model = getattr(importlib.import_module("mine"), name)

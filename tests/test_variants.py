@@ -196,6 +196,7 @@ for file in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_two_variants_start_from_the_cache_and_never_run_each_others_rules(tmp_path, monkeypatch):
     """Each is compiled by a process of its own, and Numba would give the two the same symbols."""
 
