@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import shutil
 import subprocess
@@ -133,3 +134,8 @@ def require_disk(path: Path, size: float, how_to_shrink: str = "") -> None:
 def nearest_folder(path: Path) -> Path:
     """Find the deepest folder above `path` that exists, and so the disk that it would be on."""
     return next(folder for folder in path.resolve().parents if folder.is_dir())
+
+
+def collect_garbage_rarely() -> None:
+    """Trade a little memory for a quicker start, in a process that is Ennui's own."""
+    gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage

@@ -13,6 +13,7 @@ from typing import Any
 from ennui.cli import fitting, reproducing  # noqa: F401 (they add their commands)
 from ennui.cli.commands import app
 from ennui.errors import BadInput, RunFailed
+from ennui.limits import collect_garbage_rarely
 
 FAILED = 1
 BAD_INPUT = 2
@@ -52,7 +53,7 @@ def _set_up_process() -> None:
     # As in every file that Ennui writes; other encodings lack τ, or a user's labels.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+    collect_garbage_rarely()
 
 
 def _keep_interrupts(unraisable: Any) -> None:

@@ -1,7 +1,6 @@
 """joblib's backend for the processes that Ennui starts by itself."""
 
 import concurrent.futures
-import gc
 import os
 import threading
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from joblib import ParallelBackendBase
 from joblib.externals.loky import ProcessPoolExecutor
 
 from ennui.dispatch.threads import failed_future, in_background
+from ennui.limits import collect_garbage_rarely
 
 _ONE_THREAD = dict.fromkeys(ParallelBackendBase.MAX_NUM_THREADS_VARS, "1")
 
@@ -73,7 +73,7 @@ class ProcessBackend(ParallelBackendBase):  # type: ignore[misc]
 
 
 def _set_up_worker(parent_id: int) -> None:
-    gc.set_threshold(100_000)  # importing makes many objects, and little garbage
+    collect_garbage_rarely()
     _end_with_parent(parent_id)
 
 
