@@ -16,7 +16,6 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 TICK_SECONDS = 0.1
-_LONGEST_WAIT_SECONDS = 60.0
 
 
 def in_background(function: Callable[..., Value], *args: Any) -> concurrent.futures.Future[Value]:
@@ -44,7 +43,7 @@ def ends_within(future: concurrent.futures.Future[Any], seconds: float) -> bool:
     """Wait for a call to end, and tell whether it did so in time."""
     # Ctrl-C does not interrupt a wait on Windows, so the main thread waits in short steps.
     is_main = threading.current_thread() is threading.main_thread()
-    step = TICK_SECONDS if is_main else _LONGEST_WAIT_SECONDS
+    step = TICK_SECONDS if is_main else threading.TIMEOUT_MAX
     while seconds > 0 and not future.done():
         with contextlib.suppress(TimeoutError):
             future.exception(min(seconds, step))
