@@ -164,12 +164,13 @@ PLANNED = {
 def test_plan(name, note):
     model, seeds, text = PLANNED[name]
     ennui.simulate(model, pool=1)
+    is_storing_the_cost = "GB" in name
     # A virtual machine may write faster for a while after the last round's file was deleted.
-    pause = 20 if "GB" in name else 0
+    pause = 20 if is_storing_the_cost else 0
     rounds = [plan_errors(write_study(seeds, text, model), pause) for _ in range(3)]
     errors = np.median(rounds, axis=0)
     detail = "time {:+.0%}, size {:+.0%}, memory {:+.0%}".format(*errors)
-    goal = "≤ 50" if "GB" in name else "≤ 30"  # the manual promises less where storing is the cost
+    goal = "≤ 50" if is_storing_the_cost else "≤ 30"  # the manual promises a factor of two there
     note(f"ennui plan, {name}: error", 100 * max(map(abs, errors)), "%", goal, detail)
 
 
