@@ -7,7 +7,7 @@ import numpy as np
 from ennui.arrays import Array
 from ennui.errors import BadInput
 from ennui.sheets.rows import is_row_counter, unique_headers
-from ennui.sheets.sheet import ROW_NAME, Sheet, object_array
+from ennui.sheets.sheet import ROW_NAME, Sheet, as_text, object_array
 
 
 def read_frame(table: Any, most_rows: int) -> Sheet:
@@ -23,10 +23,15 @@ def read_frame(table: Any, most_rows: int) -> Sheet:
     index = _align_series(given)
     columns = {header: _as_column(header, values) for header, values in given.items()}
     row_count = _common_length(columns, most_rows)
+    categories = {
+        header: [as_text(level) for level in values.dtype.categories.tolist()]
+        for header, values in given.items()
+        if str(getattr(values, "dtype", "")) == "category"
+    }
     if index is None:
-        return Sheet(columns, np.arange(row_count), repeated=repeated)
+        return Sheet(columns, np.arange(row_count), repeated=repeated, categories=categories)
     _add_index_columns(columns, index)
-    return Sheet(columns, np.asarray(index), repeated=repeated)
+    return Sheet(columns, np.asarray(index), repeated=repeated, categories=categories)
 
 
 def _align_series(given: dict[str, Any]) -> Any:

@@ -70,6 +70,8 @@ class Sheet:
     separator: str = ","
     decimal_mark: str = "."
     is_from_workbook: bool = False  # only then may a cell be `Unreadable`
+    # The levels of each column that is a pandas category, in its own order.
+    categories: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -209,12 +211,16 @@ class Sheet:
                 is_empty[codes],
                 lambda row: f"{header} is empty. If the row is no trial, leave it out with where.",
             )
-            self.refuse(
-                np.isin(labels, _SPREADSHEET_ERRORS)[codes],
-                lambda row: f"{header} is {labels[codes[row]]}, a spreadsheet's error. Correct it.",
-            )
+            self.refuse_spreadsheet_errors(header, codes, labels)
             self._refuse_typos(header, codes, labels, within)
         return codes, labels
+
+    def refuse_spreadsheet_errors(self, header: str, codes: Array, labels: Array) -> None:
+        """Refuse a label such as #REF!, given what `labels` read from the column."""
+        self.refuse(
+            np.isin(labels.astype(object), _SPREADSHEET_ERRORS)[codes],
+            lambda row: f"{header} is {labels[codes[row]]}, a spreadsheet's error. Correct it.",
+        )
 
     def _refuse_typos(self, header: str, codes: Array, labels: Array, within: Array | None) -> None:
         """Refuse a rare label that looks like a common one, as "Kiwi" does among many "kiwi"."""
@@ -222,7 +228,7 @@ class Sheet:
         commonest_first = np.argsort(-counts, kind="stable")
         usual_code_of: dict[str, int] = {}
         for code in commonest_first.tolist():
-            usual = usual_code_of.setdefault(_appearance(labels[code]), code)
+            usual = usual_code_of.setdefault(appearance(labels[code]), code)
             if counts[usual] <= _TYPO_RATIO * counts[code]:
                 continue
             has_typo = codes == code
@@ -355,7 +361,7 @@ def _with_composed_accents(texts: Array) -> Array:
     return object_array([unicodedata.normalize("NFC", text) for text in texts])
 
 
-def _appearance(label: str) -> str:
+def appearance(label: str) -> str:
     """Reduce a label to what a reader sees in it, so that "Kiwi" is "kiwi" and "3.0" is "3"."""
     folded = "".join(unicodedata.normalize("NFKC", label).casefold().split())
     return folded.removesuffix(".0").rstrip(".")
