@@ -25,6 +25,8 @@ from ennui.exports import check_export, exporting
 Panel = Callable[[Axes], None]
 """A function that draws one part of a figure into the axes that it is given."""
 
+_LONGEST_WORD = 44  # characters
+
 # The palette of Okabe & Ito, which is safe for colour blindness.
 BLUE = "#0072B2"
 VERMILION = "#D55E00"
@@ -75,8 +77,19 @@ def _styled() -> contextlib.AbstractContextManager[None]:
 
 def literal(text: object, width: int = 44) -> str:
     """Wrap a user's text to at most three lines, and keep it from being read as mathematics."""
-    lines = textwrap.wrap(printable(str(text)), width, max_lines=3, placeholder=" ...")
+    lines = _wrapped(str(text), width)
+    if len(lines) > 3:
+        lines = [*lines[:2], f"{lines[2]} ..."]
     return _escaped("\n".join(lines))
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Break a text only between words. A word that would not fit in a whole panel is cut short."""
+    words = [
+        word if len(word) <= _LONGEST_WORD else f"{word[:_LONGEST_WORD]}..."
+        for word in printable(text).split(" ")
+    ]
+    return textwrap.wrap(" ".join(words), width, break_long_words=False, break_on_hyphens=False)
 
 
 def _escaped(text: str) -> str:
@@ -177,7 +190,7 @@ def draw_into(axes: Axes, panel: Panel, remark: str = "") -> Figure:
 def _wrapped_remark(remark: str, inches: float) -> str:
     """Wrap the whole of a remark to this width."""
     characters = _REMARK_CHARACTERS * inches / (PANEL_INCHES[0] * _text_scale())
-    return _escaped(textwrap.fill(printable(remark), max(int(characters), 20)))
+    return _escaped("\n".join(_wrapped(remark, max(int(characters), 20))))
 
 
 def shared_legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str) -> None:
