@@ -71,7 +71,8 @@ def from_the_prior(free, people, **params):
 def delta_learners(rng, beta, learning_rate, stickiness=0.0, arms=2, chances=None):
     """Choices of the delta rule, written apart from Ennui. `beta` is by person and trial.
 
-    The arms drift, or pay 1 with these `chances`.
+    `learning_rate` is one number, or by person, or by person and trial. The arms drift, or
+    pay 1 with these `chances`.
     """
     people, trials = beta.shape
     if chances is None:
@@ -79,12 +80,13 @@ def delta_learners(rng, beta, learning_rate, stickiness=0.0, arms=2, chances=Non
         payoffs += rng.normal(size=payoffs.shape)
     else:
         payoffs = 1.0 * (rng.random((people, trials, arms)) < chances)
+    rates = np.broadcast_to(np.transpose(learning_rate), (trials, people)).T
     everyone, means = np.arange(people), np.zeros((people, arms))
     choices, habit = np.zeros((people, trials), int), np.zeros((people, arms))
     for trial in range(trials):
         weights = beta[:, [trial]] * means + np.reshape(stickiness, (-1, 1)) * habit
         choice = choices[:, trial] = (weights + rng.gumbel(size=means.shape)).argmax(axis=1)
-        means[everyone, choice] += learning_rate * (
+        means[everyone, choice] += rates[:, trial] * (
             payoffs[everyone, trial, choice] - means[everyone, choice]
         )
         habit = np.eye(arms)[choice]

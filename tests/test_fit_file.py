@@ -191,3 +191,10 @@ def test_a_killed_hierarchical_fit_resumes_to_the_same_numbers():
         wait_until(lambda: len(parts("fit.h5")) > 2)
     assert not Path("fit.h5").exists()
     assert_same(ennui.fit("fit.toml", "fit.h5"), ennui.fit("fit.toml"))
+
+
+def test_a_hierarchy_of_release_0_3_0_is_followed_on_its_own_link():
+    old = loaded(DATA / "format_2_fit_with_draws.h5").sel(VOI)
+    followed = ennui.follow("bandit", small_fit()["data"], fit=old)
+    totals = followed.groupby("participant").log_likelihood.sum()
+    np.testing.assert_allclose(totals, old.log_likelihood)

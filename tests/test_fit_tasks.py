@@ -393,5 +393,5 @@ def test_progress_names_the_stage():
     fits.run_fit(
         fit, procedure.Where(None, lambda done, total, stage: stages.update({stage: 1}), 1)
     )
-    assert list(stages)[:3] == ["bandit, each person alone", "bandit, round 1", "bandit, the group"]
+    assert list(stages)[:3] == ["bandit, each person alone", "bandit, the group", "bandit, round 1"]
     assert list(stages)[-1] == "the check"

@@ -203,3 +203,44 @@ def test_an_old_fit_says_that_it_has_no_draws_and_is_still_drawn():
         ennui.posterior(old, old.candidate.values[0])
     ennui.plot(old).savefig("old.png")
     assert Path("old.png").exists()
+
+
+def sizes_by_arviz_and_by_copies(tree):
+    """Each person's effective sample size of beta: as ArviZ has it, and as its copies allow."""
+    import arviz
+
+    draws = tree.posterior.beta.transpose("participant", "chain", "draw").values
+    copies = [np.unique(own, return_counts=True)[1] for own in draws]
+    by_copies = [own.sum() ** 2 / (own @ own) for own in copies]
+    return np.array([arviz.ess(own) for own in draws]), np.array(by_copies)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_does_not_overstate_the_effective_sample_size_in_a_hierarchy():
+    tree = ennui.posterior(ennui.fit(fit_of(simulated(12), effects="trial"), workers=1))
+    by_arviz, by_copies = sizes_by_arviz_and_by_copies(tree)
+    assert by_copies.min() > 1600
+    assert by_arviz.mean() < 1.1 * by_copies.mean()
+    # These people hardly differ, so each one's draws must follow those of the group.
+    log_betas = np.log(tree.posterior.beta).mean("participant")
+    of_group = tree.posterior.effect.sel(term="beta")
+    assert np.corrcoef(log_betas.values.flat, of_group.values.flat)[0, 1] > 0.6
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_copies_in_a_hierarchy_of_release_0_3_0_are_thinned_away():
+    tree = ennui.posterior(DATA / "format_2_fit_with_draws.h5", "voi")
+    _, by_copies = sizes_by_arviz_and_by_copies(tree)
+    assert by_copies.min() > 0.75 * tree.posterior.beta.count() / 3
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_gives_the_error_that_a_persons_mean_has_from_seed_to_seed():
+    fit = fit_of(simulated(20), free={"beta": BETA, "gamma": GAMMA}, effects={"beta": "trial"})
+    trees = [ennui.posterior(ennui.fit(fit | {"root_seed": seed})) for seed in range(20)]
+    draws = np.log([tree.posterior.beta.values.reshape(-1, 20) for tree in trees])
+    actual = 1 / np.mean(draws.mean(axis=1).var(axis=0, ddof=1) / draws.var(axis=1).mean(axis=0))
+    reported = np.mean([sizes_by_arviz_and_by_copies(tree)[0] for tree in trees])
+    print(f"{reported=:.0f} {actual=:.0f}")
+    assert reported < 1.3 * actual

@@ -18,7 +18,7 @@ _LOWEST_LOG = -700.0  # that `exp_and_expm1` takes
 class Draws(NamedTuple):
     """A person's draws, which fill whole vectors."""
 
-    logits: Vectors  # θ, with a row for each of its coordinates
+    coefficients: Vectors  # θ, with a row for each of its coordinates
     log_prior: Vectors  # log ρ(θ)
     weights: Vectors  # room for the ratios
 
@@ -31,12 +31,12 @@ def _set_weights(draws: Draws, mean: Floats, sd: Floats) -> tuple[float, float]:
         weights[block] = 0.0 - draws.log_prior[block]
     log_normaliser = 0.0
     for axis in range(len(mean)):
-        logits = draws.logits[axis]
+        coefficients = draws.coefficients[axis]
         centre = mean[axis]
         curvature = -0.5 / sd[axis] ** 2
         log_normaliser -= math.log(sd[axis] * math.sqrt(2 * math.pi))
         for block in rolled(len(weights)):
-            distance = logits[block] - centre
+            distance = coefficients[block] - centre
             weights[block] = fma(curvature * distance, distance, weights[block])
 
     tops = splat(-math.inf)

@@ -4,7 +4,7 @@ A fit file's lines make a `Draft` of each. Some values may come from the data's 
 `Candidate` is made only once the data have been read.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
-from ennui.declare.parameter import plain
-from ennui.errors import BadInput, located, suggestion
+from ennui.declare.parameter import Parameter, checked_value, plain
+from ennui.errors import BadInput, bare, located, suggestion
 from ennui.fitting.data.reading import Data
 from ennui.fitting.data.trials import (
     observations,
@@ -23,7 +23,10 @@ from ennui.fitting.data.trials import (
     refuse_given_twice,
     with_columns,
 )
-from ennui.fitting.effects import covariates_of, read_effects, terms_of
+from ennui.fitting.effects.coding import Columns, design_matrix, split_means
+from ennui.fitting.effects.design import Effects, effect_terms, read_effects
+from ennui.fitting.effects.links import Link
+from ennui.fitting.effects.terms import Term
 from ennui.fitting.free import Free
 from ennui.fitting.likelihood import (
     can_simulate,
@@ -39,6 +42,8 @@ from ennui.study.keys import Keys
 from ennui.study.sections import Range, read_range
 from ennui.study.study import Study
 
+_PRIOR_SD = Parameter("the SD", 1.0, gt=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -49,6 +54,7 @@ class Candidate:
     free: Free
     description: dict[str, Any]  # as the result stores it
     cannot_simulate: str  # why it cannot be simulated freely on the data's trials, or ""
+    split_means: dict[str, Array]  # by person, of each covariate that is split
 
     @property
     def model(self) -> Model:
@@ -63,7 +69,8 @@ class Draft(NamedTuple):
     model: Model
     fixed: dict[str, Any]
     ranges: dict[str, Range]
-    effects: dict[str, list[str]]
+    effects: Effects
+    priors: dict[str, float]  # SDs by term. A shared one may be of another candidate's term
     own_keys: list[str]  # those of its own table, which override the shared ones and [columns]
 
 
@@ -111,12 +118,21 @@ def _refuse_effects_on_fixed(effects: Mapping[str, Any], free: Sequence[str]) ->
             raise BadInput(f'[effects] "{key}" is not a free parameter. {suggestion(key, free)}')
 
 
+def _read_priors(fields: Mapping[str, Any]) -> dict[str, float]:
+    priors = {}
+    for term, sd in _table(fields, "priors").items():
+        with located(f'[priors] "{term}":'):
+            priors[term] = checked_value(_PRIOR_SD, sd)
+    return priors
+
+
 def read_drafts(file: StudyFile) -> list[Draft]:
     """Read each [candidate.NAME]. With none, the file's model is the only candidate."""
     fields = file.fields
     shared_model = find_model(fields["model"], file.folder) if "model" in fields else None
     shared = _read_shared_values(fields)
-    shared_effects = read_effects(_table(fields, "effects"))
+    shared_effects = fields.get("effects", {})
+    shared_priors = _read_priors(fields)
     tables = _table(fields, "candidate")
     drafts = []
     for name in tables or [shared_model.name if shared_model else "model"]:
@@ -127,10 +143,11 @@ def read_drafts(file: StudyFile) -> list[Draft]:
             if model is None:
                 raise BadInput('names no model. Begin it with a line such as model = "bandit".')
             likelihood_of(model)
-            own_effects = {}
-            if not has_key(model, "effects"):
-                own_effects = read_effects(_table(own, "effects"))
-                own.pop("effects", None)
+            of_hierarchy: dict[str, Any] = {
+                key: own.pop(key)
+                for key in ("effects", "priors")
+                if key in own and not has_key(model, key)
+            }
             keys = Keys(model, [])
             # Its own lines come first. Another model takes those of the shared ones that it has.
             given = {
@@ -139,25 +156,42 @@ def read_drafts(file: StudyFile) -> list[Draft]:
                 if keys.whole(key) not in own and (model is shared_model or has_key(model, key))
             }
             fixed, ranges = _fixed_and_ranges(model, given | own)
+            own_effects = read_effects(of_hierarchy.get("effects", {}), ranges)
             _refuse_effects_on_fixed(own_effects, list(ranges))
-            effects = {key: each for key, each in shared_effects.items() if key in ranges}
-            effects |= own_effects
-            drafts.append(Draft(str(name), location, model, fixed, ranges, effects, list(own)))
+            priors = shared_priors | _read_priors(of_hierarchy)
+        effects = read_effects(shared_effects, ranges) | own_effects
+        effects = {key: items for key, items in effects.items() if key in ranges}
+        drafts.append(Draft(str(name), location, model, fixed, ranges, effects, priors, list(own)))
     for key in shared:
         if not any(has_key(draft.model, key) for draft in drafts):
             Keys(drafts[0].model, []).find(key)  # which refuses it
-    _refuse_effects_on_fixed(shared_effects, [key for draft in drafts for key in draft.ranges])
+    all_free = [key for draft in drafts for key in draft.ranges]
+    _refuse_effects_on_fixed(read_effects(shared_effects, all_free), all_free)
     return drafts
 
 
-def _read_free(draft: Draft, data: Data, is_hierarchical: bool) -> Free:
-    terms = terms_of(list(draft.ranges), draft.effects, data) if is_hierarchical else []
+def _link_of(parameter: Parameter) -> Link:
+    lower = parameter.gt if parameter.ge is None else parameter.ge
+    upper = parameter.lt if parameter.le is None else parameter.le
+    return Link(lower, upper)
+
+
+def _read_hierarchy(draft: Draft, columns: Columns, unsplit: Sequence[str]) -> Free:
+    """Give the free parameters their links and terms: first the intercepts, then the effects."""
+    links = {key: _link_of(continuous_parameter(draft.model, key)) for key in draft.ranges}
+    units = {}
+    for key, span in draft.ranges.items():
+        units[key] = (span.end - span.start) / 4 if links[key].name == "identity" else 1.0
+    terms = [Term(key, prior_sd=unit) for key, unit in units.items()]
+    for key, unit in units.items():
+        for term in effect_terms(key, draft.effects.get(key, []), columns, unsplit, unit):
+            terms.append(term._replace(prior_sd=draft.priors.get(term.name, unit)))
     if len(terms) > limits.TERMS:
         raise BadInput(
             f"{draft.name} has {len(terms)} free parameters and effects. The limit of a "
             f"hierarchy is {limits.TERMS}."
         )
-    free = Free(draft.ranges, terms)
+    free = Free(draft.ranges, links, terms)
     for key in free.moved:
         require_changing(draft.model, key)
     return free
@@ -198,7 +232,8 @@ def _describe(draft: Draft, study: Study, free: Free, headers: dict[str, str]) -
         "params": draft.fixed,
         "free": ranges,
         "columns": headers,
-        "terms": [{"name": term.name, **term._asdict()} for term in free.terms],
+        "links": {key: link._asdict() for key, link in zip(free.names, free.links, strict=False)},
+        "terms": [term.as_stored() for term in free.terms],
         "documents": {key: each for key, each in documents.items() if key in draft.fixed},
         "source": draft.model.source,
     }
@@ -215,15 +250,46 @@ def _check_task(draft: Draft, widest: Study, everyone: list[Observed]) -> str:
     return check(widest.design.values[0], stated, set(draft.ranges), everyone)
 
 
+def _read_unsplit(file: StudyFile) -> list[str]:
+    given = file.fields.get("unsplit", [])
+    columns = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(column, str) for column in columns):
+        raise BadInput(f"{file.location} unsplit must list columns of the data.".strip())
+    return columns
+
+
+def _refuse_unused_priors(
+    drafts: Sequence[Draft], candidates: Sequence[Candidate], shared: Collection[str]
+) -> None:
+    """Refuse a prior that is for no effect. A shared one need be for only one candidate's."""
+    effects = [[term.name for term in each.free.terms if term.covariates] for each in candidates]
+    of_any = [name for own in effects for name in own]
+    for draft, own in zip(drafts, effects, strict=True):
+        for name in draft.priors:
+            known = of_any if name in shared else own
+            if name in draft.ranges:
+                raise BadInput(f'[priors] "{name}" is an intercept, whose prior is its range.')
+            if name not in known:
+                raise BadInput(f'[priors] "{name}" is no effect. {suggestion(name, known)}')
+
+
+def _refuse_unused_unsplit(unsplit: Sequence[str], candidates: Sequence[Candidate]) -> None:
+    terms = [term for candidate in candidates for term in candidate.free.terms]
+    columns = [covariate.column for term in terms for covariate in term.covariates]
+    for column in unsplit:
+        if bare(column) not in map(bare, columns):
+            raise BadInput(f'unsplit: no effect has "{column}". {suggestion(column, columns)}')
+
+
 def read_candidates(
     file: StudyFile, drafts: Sequence[Draft], data: Data, settings: Mapping[str, Any]
 ) -> tuple[list[Candidate], list[list[Observed]]]:
     """Make each candidate, and put the data into its records. Those of one shape share them."""
+    unsplit = _read_unsplit(file)
     candidates = []
     observed = []
     records: dict[str, list[Observed]] = {}
     for draft in drafts:
-        free = _read_free(draft, data, settings["hierarchical"])
         by_row = _read_own_columns(draft, data)
         # The model must accept both ends of the ranges too.
         study, _, widest = (
@@ -232,14 +298,24 @@ def read_candidates(
         shape = repr((draft.model.name, draft.model.revision, study.shapes))
         if shape not in records:
             records[shape] = observations(data, study)
-        has_effects = any(term.column for term in free.terms)
-        covariates = covariates_of(free.terms, data) if has_effects else None
+        free = Free(draft.ranges)
+        means = {}
+        covariates = None
+        if settings["hierarchical"]:
+            columns = Columns(data, records[shape])
+            free = _read_hierarchy(draft, columns, unsplit)
+            means = split_means(columns, free.terms)
+            if any(term.covariates for term in free.terms):
+                covariates = design_matrix(columns, free.terms, means)
         everyone = with_columns(records[shape], by_row, covariates)
         with located(f"{data.location} {draft.location}".strip()):
             cannot_simulate = _check_task(draft, widest, everyone)
 
         headers = {key: data.table.headers[key][0] for key in by_row}
         description = _describe(draft, study, free, headers)
-        candidates.append(Candidate(draft.name, study, free, description, cannot_simulate))
+        candidates.append(Candidate(draft.name, study, free, description, cannot_simulate, means))
         observed.append(everyone)
+    with located(file.location):
+        _refuse_unused_priors(drafts, candidates, file.fields.get("priors", {}))
+        _refuse_unused_unsplit(unsplit, candidates)
     return candidates, observed

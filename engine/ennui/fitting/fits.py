@@ -22,8 +22,9 @@ from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.likelihood import can_simulate
 from ennui.fitting.procedure import Where, cases_of, estimates_of, run_stages
 from ennui.fitting.reading import Fit, fit_file, read_fit
-from ennui.fitting.results.comparison import compare
-from ennui.fitting.results.evidence import share_effects
+from ennui.fitting.results.group_text import bound_lines
+from ennui.fitting.results.narrowing import narrowing_of
+from ennui.fitting.results.selection import select_among
 from ennui.fitting.results.variables import Variables, label_variable, result_variable
 from ennui.running.sources import Source, result_path
 from ennui.sheets.names import PERSON
@@ -65,7 +66,13 @@ def fit(
     file = fit_file(fit)
     path = None if out is None else result_path(out, file)
     where = Where(path, logging_progress("fit"), workers, overwrite, scheduler)
-    return run_fit(read_fit(file), where)
+    result = run_fit(read_fit(file), where)
+    # The command line shows these in its summary.
+    if (narrowing := narrowing_of(result)) and narrowing.warning:
+        note(narrowing.warning)
+    if lines := bound_lines(result):
+        note(" ".join(lines))
+    return result
 
 
 def run_fit(fit: Fit, where: Where) -> xr.Dataset:
@@ -79,9 +86,7 @@ def run_fit(fit: Fit, where: Where) -> xr.Dataset:
         cases, groups = cases_of(stages, fit.observed)
         estimates = estimates_of(stages, cases, keeps_draws=True)
         variables = group_variables(fit.candidates, groups) if groups else {}
-        if share_effects(candidate.description for candidate in fit.candidates):
-            variables |= _comparison(fit, estimates)
-        return estimates, variables
+        return estimates, variables | _comparison(fit, estimates)
 
     return run_stages(fit, "fit", labels, compute, where)
 
@@ -92,7 +97,7 @@ def _comparison(fit: Fit, estimates: Estimates) -> Variables:
     if fit.data.person_of is not None:
         evidence[PERSON] = "participant", fit.data.person_of
     variables = {"best_candidate": best_candidate(fit, estimates)}
-    for name, by_candidate in compare(evidence).drop_vars("omnibus_risk").items():
+    for name, by_candidate in select_among(evidence).drop_vars("omnibus_risk").items():
         variables[str(name)] = by_candidate.variable
     return variables
 

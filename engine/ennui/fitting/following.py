@@ -20,7 +20,7 @@ from ennui.fitting.data.trials import (
     refuse_given_twice,
     with_columns,
 )
-from ennui.fitting.effects import covariates_of, refuse_new_levels
+from ennui.fitting.effects.coding import Columns, design_matrix
 from ennui.fitting.free import Free, free_as_stored
 from ennui.fitting.likelihood import (
     LogLikelihood,
@@ -244,21 +244,31 @@ def prepare_to_follow(
         for key, header in fitted.parameter_columns.items():
             if not keys.is_set_by(key, params):
                 columns.setdefault(key, header)
-        free = free_as_stored(fitted.ranges, fitted.terms, without={*params, *columns})
+        free = free_as_stored(fitted.description, without={*params, *columns})
         fixed = fitted.params | {name: fitted.estimates[name][0] for name in free.names}
 
-    effects = [term.column for term in free.within]
+    effects = [covariate.column for term in free.slopes for covariate in term.covariates]
     data = read_data(given, Path(), [model], columns, data_keys, effects)
     refuse_given_twice(data.roles.parameters, params)
     by_row = read_parameters(data, model, data.roles.parameters)
     highest = {key: column.max() for key, column in by_row.items()}
     study = checked_study(model, fixed | highest | dict(params), Path())
-    with located(data.location):
-        refuse_new_levels(free.within, data)
-        covariates = covariates_of(free.terms, data) if effects else None
-    everyone = with_columns(observations(data, study), by_row, covariates)
+    records = observations(data, study)
     result = _for_participants(fitted.result, data.labels) if fitted else None
+    covariates = None
+    if effects:
+        with located(data.location):
+            covariates = design_matrix(Columns(data, records), free.terms, _split_means(result))
+    everyone = with_columns(records, by_row, covariates)
     return Following(study, data, everyone, free, result)
+
+
+def _split_means(result: Any) -> dict[str, Array]:
+    """Read the means about which a fit split its covariates. Part of the data has other means."""
+    if "person_mean" not in result:
+        return {}
+    means = result["person_mean"]
+    return {name: means.sel(split_covariate=name).values for name in means.split_covariate.values}
 
 
 def _for_participants(result: Any, labels: Array) -> Any:
@@ -276,7 +286,7 @@ def fitted_estimates(result: Any, free: Free) -> Estimated:
     """Read one candidate's estimates from a fit's result."""
     people = result.sizes["participant"]
     values = [result[name].values for name in free.names]
-    slopes = [result["person_effect"].sel(within_term=term.name).values for term in free.within]
+    slopes = [result["person_effect"].sel(within_term=term.name).values for term in free.slopes]
     return Estimated.of_columns(values, slopes, people)
 
 

@@ -4,86 +4,61 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
-from ennui.fitting.effects import Term
+from ennui.fitting.box import Box, stored_ranges
+from ennui.fitting.effects.links import Link
+from ennui.fitting.effects.terms import Term, stored_terms
 from ennui.fitting.likelihood import Course, ParameterSets, course_of
 from ennui.study.sections import Range
 from ennui.study.study import Study
 
 
-def _logistic(logits: Array) -> Array:
-    """Do what SciPy's `expit` does, in a third of its time."""
-    return np.asarray(1 / (1 + np.exp(np.minimum(-logits, 700))))
-
-
-class Box:
-    """The ranges of the free parameters. Each is one side of the unit cube, on its own scale."""
-
-    def __init__(self, ranges: Mapping[str, Range]) -> None:
-        self.names = list(ranges)
-        self._is_log = np.array([span.log for span in ranges.values()], bool)
-        pairs = [[span.start, span.end] for span in ranges.values()]
-        ends = np.array(pairs).reshape(-1, 2).T
-        self._least, self._greatest = ends
-        scaled_ends = ends.astype(float)
-        np.log(ends, where=self._is_log, out=scaled_ends)
-        self._scaled_start = scaled_ends[0]
-        self._scaled_width = scaled_ends[1] - scaled_ends[0]
-
-    def values(self, points: Array) -> Array:
-        """Give the parameters' values at one point, (k,), or at several, (n, k)."""
-        values = self._scaled_start + self._scaled_width * points
-        np.exp(values, where=self._is_log, out=values)
-        # Rounding must not take a value past its range.
-        return np.asarray(np.minimum(np.maximum(values, self._least), self._greatest))
-
-    def values_of(self, k: int, places: Array) -> Array:
-        """Give one parameter's values at any array of places along its side of the cube."""
-        scaled = self._scaled_start[k] + self._scaled_width[k] * places
-        values = np.exp(scaled) if self._is_log[k] else scaled
-        return np.asarray(values.clip(self._least[k], self._greatest[k]))
-
-    def points(self, values: Array) -> Array:
-        """Give the points at which the parameters have these values."""
-        scaled = np.log(values, where=self._is_log, out=values.astype(float))
-        return np.asarray(((scaled - self._scaled_start) / self._scaled_width).clip(0, 1))
-
-
 class Free:
-    """The ranges of the free parameters, and the terms of the hierarchy if there is one.
+    """The ranges of the free parameters, and their links and terms if there is a hierarchy.
 
-    A person's *logits* are their own a of each parameter, and then their c of each effect within
-    people. Those c are their *slopes*.
+    A person's *coefficients* are on the link scale: their intercept of each parameter, and then
+    their slopes.
     """
 
-    def __init__(self, ranges: Mapping[str, Range], terms: Sequence[Term] = ()) -> None:
+    def __init__(
+        self,
+        ranges: Mapping[str, Range],
+        links: Mapping[str, Link] = {},
+        terms: Sequence[Term] = (),
+    ) -> None:
         self.box = Box(ranges)
         self.names = self.box.names
+        self.links = [links[name] for name in self.names if links]
         self.terms = list(terms)
-        self.within = [term for term in terms if term.is_within]
-        self.moved = {term.parameter for term in self.within}
+        self.slopes = [term for term in terms if term.is_slope]
+        self.moved = {term.parameter for term in self.slopes}
+
+    def linked(self, values: Array) -> Array:
+        """Map rows of the parameters' values to the link scale."""
+        return np.column_stack([link(values[:, k]) for k, link in enumerate(self.links)])
+
+    def unlinked(self, coefficients: Array) -> Array:
+        """Give the parameters' values at the intercepts of each row of coefficients."""
+        columns = [link.inverse(coefficients[:, k]) for k, link in enumerate(self.links)]
+        return np.column_stack(columns)
 
     def values_by_phase(
-        self, logits: Array, observed: Observed, course: Course | None
+        self, coefficients: Array, observed: Observed, course: Course | None
     ) -> list[Array]:
-        """Give each parameter's value by set and phase, from a row of logits for each set."""
-        count = len(self.names)
-        values = list(self.box.values(special.expit(logits[:, :count])).T[:, :, None])
-        if not self.within:
-            return values
-        assert course and observed.covariates is not None
-        is_within = [term.is_within for term in self.terms]
-        covariates = observed.covariates[course.first_trials][:, is_within]
-        slopes = logits[:, count:]
-        for k, name in enumerate(self.names):
-            if name in self.moved:
-                is_own = [term.parameter == name for term in self.within]
-                by_phase = logits[:, k, None] + slopes[:, is_own] @ covariates[:, is_own].T
-                values[k] = self.box.values_of(k, _logistic(by_phase))
-        return values
+        """Give each parameter's value by set and phase, from a row of coefficients for each set."""
+        by_phase = list(coefficients.T[: len(self.names), :, None])
+        if self.slopes:
+            assert course and observed.covariates is not None
+            is_slope = [term.is_slope for term in self.terms]
+            covariates = observed.covariates[course.first_trials][:, is_slope]
+            slopes = coefficients[:, len(self.names) :]
+            for k, name in enumerate(self.names):
+                if name in self.moved:
+                    is_own = [term.parameter == name for term in self.slopes]
+                    by_phase[k] = by_phase[k] + slopes[:, is_own] @ covariates[:, is_own].T
+        return [link.inverse(each) for link, each in zip(self.links, by_phase, strict=True)]
 
     def sets_at(
         self,
@@ -102,23 +77,17 @@ class Free:
         sets = reused
         if course or not sets:
             sets = ParameterSets(study, self.names, len(values), stop, course)
-        if self.within:
-            logits = np.hstack([special.logit(self.box.points(values)), slopes])
-            sets.write(self.values_by_phase(logits, observed, course))
+        if self.slopes:
+            coefficients = np.hstack([self.linked(values), slopes])
+            sets.write(self.values_by_phase(coefficients, observed, course))
         else:
             sets.write(values.T[:, :, None])
         return sets
 
 
-def free_as_stored(
-    ranges: Mapping[str, Mapping[str, Any]],
-    terms: Sequence[Mapping[str, Any]],
-    without: Collection[str] = (),
-) -> Free:
+def free_as_stored(candidate: Mapping[str, Any], without: Collection[str] = ()) -> Free:
     """Make a person's free parameters again from a result's description, but for some of them."""
-    kept = {}
-    for name, span in ranges.items():
-        if name not in without:
-            kept[name] = Range(span["from"], span["to"], log=span["scale"] == "log")
-    all_terms = [Term._make(term[field] for field in Term._fields) for term in terms]
-    return Free(kept, [term for term in all_terms if term.is_personal and term.parameter in kept])
+    ranges = {name: span for name, span in stored_ranges(candidate).items() if name not in without}
+    links = {name: Link(**link) for name, link in candidate["links"].items()}
+    terms = [term for term in stored_terms(candidate) if term.is_personal]
+    return Free(ranges, links, [term for term in terms if term.parameter in ranges])

@@ -249,14 +249,15 @@ class ParameterSets:
         # A kernel whose trials differ in number from the person's returns them.
         return own if returned is None else with_other_trials(own, returned)
 
-    def refuse_nan(self, totals: Array) -> None:
+    def refuse_nan(self, totals: Array, ranges: Array | None = None) -> None:
         """Raise an error if a set's log-likelihood is no number.
 
         Taken as impossible, it would wall off values that may be the best. It does become -inf
-        where the model's own checks rule the set out.
+        where the model's own checks rule the set out, and outside the `ranges`, (2, free). A
+        hierarchy tries values far beyond those, at which a kernel may well overflow.
         """
         for row in np.flatnonzero(~(totals < np.inf)).tolist():
-            if self._stop[0] or self._is_ruled_out(row):
+            if self._stop[0] or self._is_outside(row, ranges) or self._is_ruled_out(row):
                 totals[row] = -np.inf
                 continue
             values = {self.free[k]: view[row, 0] for view, k in self._targets}
@@ -267,6 +268,12 @@ class ParameterSets:
                 f"{shown or 'the given values'}. It must give every scored trial a log "
                 "probability. Look for 0 × log(0), or for an exp that overflows."
             )
+
+    def _is_outside(self, row: int, ranges: Array | None) -> bool:
+        return ranges is not None and any(
+            view[row].min() < ranges[0, k] or view[row].max() > ranges[1, k]
+            for view, k in self._targets
+        )
 
     def _is_ruled_out(self, row: int) -> bool:
         columns = dict(self._study.design.values[0])
@@ -390,8 +397,11 @@ class LogLikelihood:
             prepared[count] = all_sets, summers, np.zeros(count)
         return prepared[count]  # type: ignore[no-any-return]
 
-    def of_sets(self, values: Iterable[Array], count: int) -> Array:
-        """Score up to `most_sets` sets, given as for `ParameterSets.write`, within their bounds."""
+    def of_sets(self, values: Iterable[Array], count: int, ranges: Array | None = None) -> Array:
+        """Score up to `most_sets` sets, given as for `ParameterSets.write`, within their bounds.
+
+        `ranges` are as for `ParameterSets.refuse_nan`.
+        """
         all_sets, summers, of_one_person = self._prepared(count)
         for sets in all_sets:
             sets.write(values)
@@ -399,5 +409,5 @@ class LogLikelihood:
         for sum_into in summers:
             sum_into(of_one_person)
             totals += of_one_person
-        all_sets[0].refuse_nan(totals)
+        all_sets[0].refuse_nan(totals, ranges)
         return totals

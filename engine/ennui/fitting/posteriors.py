@@ -10,7 +10,7 @@ from ennui.analysis.views import as_dataset
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.model import Model
-from ennui.errors import BadInput
+from ennui.errors import BadInput, note
 from ennui.fitting.data.columns import Roles, response_role
 from ennui.fitting.data.keys import DataKeys
 from ennui.fitting.following import Following, fitted_candidate, fitted_estimates, prepare_to_follow
@@ -24,6 +24,8 @@ from ennui.store.dataset import Result
 from ennui.store.fits import read_description
 
 _CHAINS = 4
+_VISIBLE_SHARE = 0.8
+_FEWEST_DRAWS = 40
 _TIE_BREAKER = 1e-10
 _SETS_BY_TRIALS = 100_000  # in one call of the kernel
 
@@ -66,10 +68,35 @@ def posterior(
             "this result holds no draws: it is a recovery, or an earlier release fitted it. Fit "
             "the data again."
         )
+    fitted = fitted._replace(result=_thinned(fitted))
     groups = {"posterior": _in_chains(_draws_of(fitted))}
     if data is not None:
         groups["log_likelihood"] = _in_chains(_by_trial(fitted, data, model))
     return xr.DataTree.from_dict(groups)
+
+
+def _thinned(fitted: Fitted) -> xr.Dataset:
+    """Thin the draws until ArviZ cannot overstate their effective sample size by much.
+
+    It sees copies of a draw only if they are adjacent. Scattered ones remain in a hierarchy of
+    release 0.3.0, and where a discontinuous likelihood let few draws move.
+    """
+    result: xr.Dataset = fitted.result
+    draws = result[f"{next(iter(fitted.ranges))}_draws"].transpose(..., DRAW).values
+    count = draws.shape[-1]
+    for step in range(1, max(count // _FEWEST_DRAWS, 1) + 1):
+        if all(_visible_share(own[::step]) >= _VISIBLE_SHARE for own in draws.reshape(-1, count)):
+            break
+    if step > 1:
+        note(f"People's draws have many copies, so one in {step} is kept. Fit with more draws.")
+    return result.isel({DRAW: slice(None, None, step)})
+
+
+def _visible_share(draws: Array) -> float:
+    """Divide the effective sample size that copies leave by that which adjacent copies leave."""
+    _, copies = np.unique(draws, return_counts=True)
+    adjacent = np.bincount(np.cumsum(np.diff(draws, prepend=draws[0]) != 0))
+    return float(adjacent @ adjacent / (copies @ copies))
 
 
 def _draws_of(fitted: Fitted) -> xr.Dataset:
@@ -122,7 +149,7 @@ def _by_trial(fitted: Fitted, data: Any, model: str | Model | None) -> xr.Datase
     holdout = read_description(result.attrs)["holdout"]
     estimates = fitted_estimates(result, free)
     draws = [result[f"{name}_draws"].transpose("participant", DRAW) for name in free.names]
-    for term in free.within:
+    for term in free.slopes:
         draws.append(result["person_effect_draws"].sel({WITHIN_TERM: term.name}, drop=True))
     by_person = np.stack([each.transpose("participant", DRAW).values for each in draws], axis=2)
 

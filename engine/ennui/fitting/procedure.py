@@ -83,8 +83,8 @@ def _finish(
 
     slope_draws = found.get("own_slopes", np.zeros((1, 0)))
     slopes = np.median(slope_draws, axis=0)
-    if free.within:
-        places = [all_within.index(term.name) for term in free.within]
+    if free.slopes:
+        places = [all_within.index(term.name) for term in free.slopes]
         found["person_effect"] = np.full(len(all_within), np.nan)
         found["person_effect"][places] = slopes
         found["person_effect_draws"] = np.full((len(all_within), len(slope_draws)), np.nan)

@@ -20,6 +20,7 @@ from ennui.fitting.data.columns import response_role
 from ennui.fitting.data.keys import DATA_KEYS, DataKeys
 from ennui.fitting.data.reading import Data, read_data
 from ennui.fitting.data.trials import account_of
+from ennui.fitting.effects.design import possible_columns
 from ennui.fitting.likelihood import ParameterSets, can_simulate, course_of, likelihood_of
 from ennui.running.sources import Source
 from ennui.study.file import StudyFile, read_toml
@@ -35,7 +36,7 @@ _SETTINGS = [
 _READING_KEYS = *DATA_KEYS, "columns"
 _KEYS = (
     *("model", "data", "options", *_READING_KEYS),
-    *("params", "free", "effects", "candidate"),
+    *("params", "free", "effects", "priors", "unsplit", "candidate"),
     *(setting.name for setting in _SETTINGS),
 )
 
@@ -105,15 +106,14 @@ def read_fit(file: StudyFile) -> Fit:
         settings = {p.name: checked_value(p, fields.get(p.name, p.default)) for p in _SETTINGS}
         drafts = read_drafts(file)
         keys = DataKeys(fields)
-        effects = [
-            each for draft in drafts for columns in draft.effects.values() for each in columns
-        ]
+        effects = [item for draft in drafts for items in draft.effects.values() for item in items]
         if effects and "hierarchical" in fields and not settings["hierarchical"]:
-            raise BadInput("[effects] makes a fit hierarchical. Leave out hierarchical = false.")
+            raise BadInput("effects make a fit hierarchical. Leave out hierarchical = false.")
         settings["hierarchical"] |= bool(effects)
 
     models = [draft.model for draft in drafts]
-    data = read_data(fields["data"], file.folder, models, fields.get("columns"), keys, effects)
+    names = possible_columns(dict.fromkeys(effects))
+    data = read_data(fields["data"], file.folder, models, fields.get("columns"), keys, names)
     _check_settings(data, settings)
     candidates, observed = read_candidates(file, drafts, data, settings)
     reading = {key: fields[key] for key in _READING_KEYS if key in fields}

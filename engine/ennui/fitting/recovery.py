@@ -65,10 +65,11 @@ def run_recovery(fit: Fit, where: Where, at_estimates: bool) -> xr.Dataset:
     for candidate in fit.candidates:
         if candidate.cannot_simulate:
             raise BadInput(f"{candidate.name} cannot be simulated: {candidate.cannot_simulate}")
-    if not share_effects(candidate.description for candidate in fit.candidates):
+    if not at_estimates and not share_effects(each.description for each in fit.candidates):
         raise BadInput(
-            "recovery tells candidates apart by each participant's own log_evidence, which leaves "
-            "out [effects]. Give them all the same effects, or recover one at a time."
+            "values that are spread over the ranges have no effects, so they cannot tell apart "
+            "candidates that differ in those. Give them all the same effects, or use "
+            "--at-estimates."
         )
 
     def compute(stages: Stages) -> tuple[Estimates, Variables]:
@@ -112,7 +113,7 @@ def _fitted_values(stages: Stages) -> list[Estimated]:
     truths = []
     for index, candidate in enumerate(fit.candidates):
         values = [estimates[name][index] for name in candidate.free.names]
-        places = [all_within.index(term.name) for term in candidate.free.within]
+        places = [all_within.index(term.name) for term in candidate.free.slopes]
         slopes = [estimates["person_effect"][index, :, place] for place in places]
         truths.append(Estimated.of_columns(values, slopes, people))
     return truths
@@ -127,7 +128,7 @@ def _spread_values(fit: Fit) -> list[Estimated]:
         free = candidate.free
         dimensions = len(free.names)
         points = spread_points(dimensions, people, seed) if dimensions else np.zeros((people, 0))
-        truths.append(Estimated(free.box.values(points), np.zeros((people, len(free.within)))))
+        truths.append(Estimated(free.box.values(points), np.zeros((people, len(free.slopes)))))
     return truths
 
 

@@ -152,7 +152,7 @@ class Fitted(NamedTuple):
     params: dict[str, Any]  # what was held fixed
     ranges: dict[str, Any]  # of what was free
     parameter_columns: dict[str, str]  # the header of each that a column of the data gave
-    terms: list[dict[str, Any]]  # of its hierarchy
+    description: dict[str, Any]  # all that the header says of it
     result: Any  # the dataset, with this candidate selected
 
     def check_model(self, model: Model) -> None:
@@ -200,7 +200,7 @@ def fitted_values(given: Any, folder: Path) -> Fitted | None:
         params=description["params"],
         ranges=description["free"],
         parameter_columns=description["columns"],
-        terms=description["terms"],
+        description=description,
         result=fit,
     )
 

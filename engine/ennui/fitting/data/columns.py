@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ennui.declare.likelihood import Likelihood
-from ennui.errors import BadInput, bare, located, suggestion
+from ennui.errors import BadInput, bare, suggestion
 from ennui.sheets import Sheet
 from ennui.sheets.names import PARTICIPANT, PERSON, is_usual_name
 
@@ -55,7 +55,7 @@ class Roles:
     parameters, by_option
         The roles among those that are a parameter's key; and that have a column for each option.
     effects
-        The columns that [effects] names.
+        The names of the columns that effects may need. The file need not have them all.
     person
         Those of the participant's columns that tell people apart, if [columns] says.
     """
@@ -165,9 +165,10 @@ class Roles:
         if sessions and BLOCK in self.names and BLOCK not in self.given:
             found[BLOCK] = [*sessions, *found.get(BLOCK, [])]
         for name in self.effects:
-            is_a_role = not sheet.find(name) and len(found.get(name, [])) == 1
-            with located("[effects]: the data"):
-                found[EFFECT + name] = found[name] if is_a_role else [sheet.require(name)]
+            if header := sheet.find(name):
+                found[EFFECT + name] = [header]
+            elif len(found.get(name, [])) == 1:  # it is the name of a role
+                found[EFFECT + name] = found[name]
         return found
 
     def describes_trials(self, role: str) -> bool:

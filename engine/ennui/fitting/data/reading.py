@@ -101,8 +101,11 @@ class Data:
         return self.people.labels
 
     def effect_header(self, name: str) -> str:
-        """Find the header of a column that [effects] names."""
-        return self.table.headers[EFFECT + name][0]
+        """Find the header of a column that an effect names, or refuse data that have none."""
+        if headers := self.table.headers.get(EFFECT + name):
+            return headers[0]
+        with located("the data"):
+            return self.columns.require(name)
 
     def numbers(self, header: str) -> Array:
         """Read a column that must have a number in every trial."""
@@ -123,7 +126,7 @@ def read_data(
     """Read the data that these models' likelihoods need.
 
     `given` is a path, which is taken from `folder`, or a table from Python. `columns` is the fit
-    file's [columns], and `effects` are the columns that its [effects] names.
+    file's [columns], and `effects` are the names of the columns that its effects may need.
     """
     likelihoods = [likelihood_of(model) for model in models]
     scored_roles = {response_role(likelihood) for likelihood in likelihoods}

@@ -1,7 +1,7 @@
 """Fitting one candidate to one participant: the maximum, the posterior and the evidence.
 
-`fit_alone` does so under the ranges' own prior, and `draw_for_group` under one that a hierarchy
-gives. Each is one task of a stage.
+`fit_alone` does so under the ranges' own prior, and `draw_for_group` and `draw_finally` under one
+that a hierarchy gives. Each is one task of a stage.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ from ennui.errors import RunFailed
 from ennui.fitting.candidates import Candidate
 from ennui.fitting.inference import mixture, search
 from ennui.fitting.inference.hierarchy import Prior
+from ennui.fitting.inference.moves import Picks, moved_apart
 from ennui.fitting.inference.person import (
     LEAST_SHARE,
     Person,
@@ -35,6 +36,7 @@ Found = dict[str, Any]
 _PRIOR_SD = 12**-0.5  # along the unit cube
 _UNMOVED_SD = 0.9  # a posterior with this share of the prior's has learned next to nothing
 _TOUCHING = 0.01  # an estimate is on a bound if it is within so many posterior SDs of it
+_FINAL_STREAM = 1000  # of a person's random numbers. Those of the rounds have the rounds' numbers
 
 
 class Case(NamedTuple):
@@ -42,7 +44,8 @@ class Case(NamedTuple):
 
     observed: Observed
     prior: Prior | None = None  # in a round of a hierarchical fit
-    start: Array | None = None  # some draws of their logits from the round before
+    start: Array | None = None  # some draws of their coefficients from the round before
+    picks: Picks | None = None  # from the last round's draws
     found: Found | None = None  # after the last round
 
 
@@ -151,7 +154,8 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
         found |= {name: value, f"{name}_flag": flags[k], f"{name}_draws": drawn[:, k]}
 
     if settings["hierarchical"]:
-        found["logits"] = to_logits(posterior.resampled(rng, group_draws(draws)))
+        places = special.ndtr(posterior.resampled(rng, group_draws(draws)))
+        found["coefficients"] = candidate.free.linked(box.values(places))
     elif settings["holdout"]:
         # The later trials' chance, given the earlier, is the ratio of the two evidences.
         start = mixture.fitted_to(posterior.points, posterior.weights, 1, rng)
@@ -164,23 +168,36 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
 
 
 def draw_for_group(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
-    """Draw a person's logits under the prior of a round, and find their evidence under it."""
+    """Draw a person's coefficients under the prior of a round, and find their evidence under it."""
     prior = case.prior
     assert prior and case.start is not None
     person = Person(candidate, case.observed, stop, with_effects=True)
     rng = _generator(person, settings, prior.round)
     draws = group_draws(settings["draws"])
 
-    def logits_at(points: Array) -> Array:
+    def coefficients_at(points: Array) -> Array:
         return np.asarray(prior.centre + prior.scale * to_logits(points))
 
     earlier = from_logits((case.start - prior.centre) / prior.scale)
     start = mixture.fitted_to(earlier, np.ones(len(earlier)), 1, rng)
     posterior = sample_carefully(
-        person, lambda v: person.at_logits(logits_at(v)), start, rng, draws
+        person, lambda v: person.at_coefficients(coefficients_at(v)), start, rng, draws
     )
+    positions = posterior.resampled_positions(rng, draws)
+    coefficients = coefficients_at(posterior.points[positions])
     return _precision(posterior, draws) | {
-        "logits": logits_at(posterior.resampled(rng, draws)),
+        "coefficients": coefficients,
+        "positions": positions,
+        "log_likelihood": posterior.heights[positions],
+        "log_prior": prior.log_density(coefficients),
         "log_evidence": posterior.log_evidence,
         "log_evidence_se": posterior.log_evidence_se,
     }
+
+
+def draw_finally(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:
+    """Turn a person's picks from their last pool into independent draws of their coefficients."""
+    assert case.picks
+    person = Person(candidate, case.observed, stop, with_effects=True)
+    rng = _generator(person, settings, _FINAL_STREAM)
+    return {"coefficients": moved_apart(person, case.picks, rng)}

@@ -1,17 +1,11 @@
-"""The group's posterior, from draws of each person's logits.
-
-Each person's a and c are normal, with the group's own mean and SD. The priors are:
-
-    the mean of a             standard logistic, so that the group's median is uniform in its range
-    b, and the mean of c      standard normal
-    each SD                   half-normal of scale 1.5
+"""The group's posterior, from draws of each person's coefficients.
 
 The likelihood of the group's parameters is the product of each person's evidence under them. That
 comes from reweighting the person's draws, so it takes no call of the model. The group's posterior
 is then sampled as a person's is (Tran et al., 2013; Gunawan et al., 2020).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -22,11 +16,10 @@ from scipy import special
 
 from ennui.arrays import Array
 from ennui.dispatch.threads import Value
-from ennui.fitting.effects import Term
 from ennui.fitting.inference import mixture, sampling
-from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
+from ennui.fitting.inference.population import GroupDraws, Population
+from ennui.fitting.inference.sampling import Sample
 
-_SD_SCALE = 1.5
 # Draws cannot resolve an SD that is far below their own spread, so a smaller one is scored as
 # this share of that. The likelihood is nearly flat there, since it goes by the SD's square.
 _FINEST_SD = 0.2
@@ -35,22 +28,22 @@ _EVALUATIONS_PER_DRAW = 100
 
 
 class Prior(NamedTuple):
-    """A logistic prior on each of a person's logits, under which they are drawn in one round.
+    """A logistic prior on each of a person's coefficients, under which one round draws them.
 
     Its tails are heavier than a normal's, so reweighting to the group's prior is safe.
     """
 
-    centre: Array  # by logit; for a whole group, by person too
-    scale: Array
+    centre: Array  # by coefficient; for a whole group, by person too
+    scale: Array  # the same
     round: int = 0
 
-    def log_density(self, logits: Array) -> Array:
-        standard = (logits - self.centre) / self.scale
-        by_logit = special.log_expit(standard) + special.log_expit(-standard) - np.log(self.scale)
-        return np.asarray(by_logit.sum(axis=-1))
+    def log_density(self, coefficients: Array) -> Array:
+        standard = abs(coefficients - self.centre) / self.scale
+        by_coefficient = -standard - 2 * np.log1p(np.exp(-standard)) - np.log(self.scale)
+        return np.asarray(by_coefficient.sum(axis=-1))
 
     def of_person(self, person: int) -> "Prior":
-        return self._replace(centre=self.centre[person])
+        return self._replace(centre=self.centre[person], scale=self.scale[person])
 
     def serves_for(self, wanted: "Prior") -> bool:
         """Tell whether draws under this prior are nearly as good as those under the one wanted."""
@@ -60,52 +53,34 @@ class Prior(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Everyone's draws under one prior, by person."""
+    """Everyone's draws from their posteriors under some prior, by person."""
 
-    prior: Prior
-    logits: Array  # by draw and logit too
+    coefficients: Array  # by draw and coefficient too
+    log_prior: Array  # by draw too
     log_evidence: Array
     log_evidence_se: Array
     effective_draws: Array
 
 
-class GroupDraws(NamedTuple):
-    """Draws of the group's parameters, with a row for each."""
-
-    effects: Array  # of each term: the mean of a or c, or b itself
-    spreads: Array  # the SD of each personal term
-
-
 class Hierarchy:
-    """The hierarchy of one candidate, given a pool of its people's draws.
+    """The hierarchy of one candidate, given a pool of its people's draws."""
 
-    `traits` has each person's x of each term. Only those of the effects between people are read.
-    """
-
-    def __init__(self, terms: Sequence[Term], traits: Array, pool: Pool, thread_count: int) -> None:
-        self._thread_count = thread_count
+    def __init__(self, population: Population, pool: Pool, thread_count: int) -> None:
+        self._population = population
         self._pool = pool
-        self._is_intercept = np.array([not term.column for term in terms])
-        # A person's mean logits are the effects times their matrix in `_designs`.
-        personal = [term for term in terms if term.is_personal]
-        self._designs = np.zeros((len(traits), len(terms), len(personal)))
-        for index, term in enumerate(terms):
-            if term.is_personal:
-                self._designs[:, index, personal.index(term)] = 1.0
-            else:
-                self._designs[:, index, personal.index(Term(term.parameter))] = traits[:, index]
-        self._finest_sd = _FINEST_SD * np.median(pool.logits.std(axis=1), axis=0)
+        self._thread_count = thread_count
+        self._finest_sd = _FINEST_SD * pool.coefficients.std(axis=1)
 
-        _, draws, logit_count = pool.logits.shape
+        _, draws, coefficient_count = pool.coefficients.shape
         self._draws = []
-        for person, logits in enumerate(pool.logits):
+        for coefficients, log_prior in zip(pool.coefficients, pool.log_prior, strict=True):
             own = reweighting.Draws(
-                vectors(logit_count, draws // LANES),
+                vectors(coefficient_count, draws // LANES),
                 vectors(draws // LANES),
                 vectors(draws // LANES),
             )
-            np.asarray(own.logits).flat[:] = logits.T
-            np.asarray(own.log_prior).flat[:] = pool.prior.of_person(person).log_density(logits)
+            np.asarray(own.coefficients).flat[:] = coefficients.T
+            np.asarray(own.log_prior).flat[:] = log_prior
             self._draws.append(own)
 
     def _by_person(self, work: Callable[[int], Value]) -> Iterator[Value]:
@@ -113,29 +88,15 @@ class Hierarchy:
         with ThreadPoolExecutor(self._thread_count) as threads:
             yield from threads.map(work, range(len(self._draws)))
 
-    def parameters_at(self, points: Array) -> GroupDraws:
-        """Map points of the standard normal to the group's parameters, under their priors."""
-        of_effects, of_spreads = np.split(points, [len(self._is_intercept)], axis=1)
-        effects = np.where(self._is_intercept, to_logits(of_effects), of_effects)
-        return GroupDraws(effects, -_SD_SCALE * special.ndtri(special.ndtr(-of_spreads) / 2))
-
-    def _first_guess(self) -> Array:
-        """Guess the posterior's peak, by a regression of the people's posterior means."""
-        _, term_count, _ = self._designs.shape
-        means = self._pool.logits.mean(axis=1)
-        regressors = self._designs.transpose(0, 2, 1).reshape(-1, term_count)
-        gram = regressors.T @ regressors + np.eye(term_count)
-        effects = np.linalg.solve(gram, regressors.T @ means.ravel())
-        spreads = np.hypot((means - effects @ self._designs).std(axis=0), self._finest_sd)
-        of_effects = np.where(self._is_intercept, from_logits(effects), effects)
-        of_spreads = -special.ndtri(2 * special.ndtr(-spreads / _SD_SCALE))
-        return np.append(of_effects, of_spreads)
+    def normals_of(self, person: int, group: GroupDraws) -> tuple[Array, Array]:
+        """Give the means and SDs of a person's coefficients under each draw of the group."""
+        means, sds = self._population.normals_of(person, group)
+        return means, np.maximum(sds, self._finest_sd[person])
 
     def log_evidence_of(self, person: int, group: GroupDraws) -> Array:
         """Find a person's log evidence under each draw of the group's parameters."""
-        means = group.effects @ self._designs[person]
-        sds = np.maximum(group.spreads, self._finest_sd)
-        log_ratios = np.zeros(len(means))
+        log_ratios = np.zeros(len(group.effects))
+        means, sds = self.normals_of(person, group)
         reweighting.log_mean_ratios(self._draws[person], means, sds, log_ratios)
         return np.asarray(self._pool.log_evidence[person] + log_ratios)
 
@@ -143,7 +104,7 @@ class Hierarchy:
         """Sample the group's posterior. An `earlier` sample of it shortens the search."""
 
         def log_likelihood(points: Array) -> Array:
-            group = self.parameters_at(points)
+            group = self._population.parameters_at(points)
             total = np.zeros(len(points))
             for of_person in self._by_person(lambda person: self.log_evidence_of(person, group)):
                 total += of_person
@@ -152,42 +113,62 @@ class Hierarchy:
         if earlier:
             proposal = mixture.fitted_to(earlier.points, earlier.weights, 1, rng)
         else:
-            proposal = sampling.first_proposal(log_likelihood, self._first_guess())
-        most = _EVALUATIONS_PER_DRAW * self._pool.logits.shape[1]
+            means = self._pool.coefficients.mean(axis=1)
+            guess = self._population.point_near(means, np.median(self._finest_sd, axis=0))
+            proposal = sampling.first_proposal(log_likelihood, guess)
+        most = _EVALUATIONS_PER_DRAW * self._pool.coefficients.shape[1]
         found = sampling.sample(log_likelihood, proposal, rng, goal=goal, most_evaluations=most)
         assert found  # no parameters of a group are impossible
         return found
 
-    def next_prior(self, group: GroupDraws) -> Prior:
+    def next_prior(self, group: GroupDraws, round: int) -> Prior:
         """Make a prior a little wider than what the group's posterior expects of each person."""
-        centre = group.effects.mean(axis=0) @ self._designs
-        covariance = np.atleast_2d(np.cov(group.effects.T))
-        doubt = np.einsum("pti,tu,pui->pi", self._designs, covariance, self._designs)
-        variance = (group.spreads**2).mean(axis=0) + doubt.max(axis=0)
-        return Prior(centre, _PRIOR_WIDTH * np.sqrt(variance), self._pool.prior.round + 1)
+        centres = []
+        variances = []
+        for person in range(len(self._draws)):
+            means, sds = self._population.normals_of(person, group)
+            centres.append(means.mean(axis=0))
+            variances.append((sds**2).mean(axis=0) + means.var(axis=0))
+        return Prior(np.array(centres), _PRIOR_WIDTH * np.sqrt(variances), round)
 
-    def draw_people(self, group: GroupDraws, rng: np.random.Generator) -> tuple[Array, float]:
-        """Draw everyone's logits under each draw of the group, by person, draw and logit.
+    def draw_people(self, group: GroupDraws, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Pick one of each person's draws under each draw of the group.
 
-        Give also the variance that the pool adds to the group's log evidence.
+        Returns
+        -------
+        The positions of the picks in the pool, by person and draw; and the variance that each
+        person's pool adds to a log evidence.
         """
         pool = self._pool
-        sds = np.maximum(group.spreads, self._finest_sd)
-        uniforms = rng.random((len(self._draws), len(sds)))
+        uniforms = rng.random((len(self._draws), len(group.effects)))
 
         def draw(person: int) -> tuple[Array, float]:
             own = self._draws[person]
-            means = group.effects @ self._designs[person]
+            means, sds = self.normals_of(person, group)
             picks = np.zeros(len(sds), np.int64)
             use = vectors(len(own.weights))
             reweighting.pick_draws(own, means, sds, uniforms[person], picks, use)
             ratios = np.asarray(use) / np.asarray(use).mean()
             effective = min(pool.effective_draws[person], ratios.size)
-            return pool.logits[person, picks], ratios.var() / effective
+            return picks, ratios.var() / effective
 
-        drawn = []
-        variance = float(np.sum(pool.log_evidence_se**2))
-        for logits, own_variance in self._by_person(draw):
-            drawn.append(logits)
-            variance += own_variance
-        return np.array(drawn), variance
+        picks, variances = zip(*self._by_person(draw), strict=True)
+        return np.array(picks), np.array(variances) + pool.log_evidence_se**2
+
+    def evidence_given_others(self, posterior: Sample) -> tuple[Array, Array]:
+        """Find each person's log evidence under the group's posterior from the other people.
+
+        Dividing the sample's weights by the person's own evidence takes them out of it. Give also
+        the variance that this sample adds to each.
+        """
+        is_counted = posterior.weights > 0
+        weights = posterior.weights[is_counted]
+        group = self._population.parameters_at(posterior.points[is_counted])
+
+        def leave_out(person: int) -> tuple[float, float]:
+            log_weights = np.log(weights) - self.log_evidence_of(person, group)
+            log_total = special.logsumexp(log_weights)
+            return -log_total, np.sum((np.exp(log_weights - log_total) - weights) ** 2)
+
+        log_evidence, variances = np.transpose(list(self._by_person(leave_out)))
+        return log_evidence, variances

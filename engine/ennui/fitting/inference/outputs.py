@@ -20,6 +20,11 @@ _SCORES = {
     "effective_draws": "The independent draws that the sample behind log_evidence is worth",
     "heldout_log_likelihood": "Of the trials that were held out, averaged over the posterior",
 }
+_SCORES_IN_HIERARCHY = {
+    "log_evidence": "Log of the likelihood's mean under the group's posterior from the others",
+    "effective_draws": "The independent draws that the sample behind log_evidence_alone is worth",
+    "log_evidence_alone": "Log of the likelihood's mean under the ranges' prior, with no effects",
+}
 _COUNTS = {
     "trials": "Scored trials that were fitted",
     "heldout_trials": "Scored trials that were held out",
@@ -42,7 +47,7 @@ def _free_parameters(candidates: Sequence[Candidate]) -> dict[str, str]:
 
 def within_terms(candidates: Sequence[Candidate]) -> list[str]:
     """Name the effects within people that any candidate has."""
-    return list(dict.fromkeys(term.name for each in candidates for term in each.free.within))
+    return list(dict.fromkeys(term.name for each in candidates for term in each.free.slopes))
 
 
 def person_outputs(candidates: Sequence[Candidate], settings: Mapping[str, Any]) -> list[Output]:
@@ -54,7 +59,8 @@ def person_outputs(candidates: Sequence[Candidate], settings: Mapping[str, Any])
         outputs.append(Output(f"{name}_low", "The lower end of its central 95% interval"))
         outputs.append(Output(f"{name}_high", "The upper end"))
         outputs.append(Output(f"{name}_flag", _FLAG, dtype="int8"))
-    summaries = [Output(name, description) for name, description in _SCORES.items()]
+    scores = _SCORES | _SCORES_IN_HIERARCHY if settings["hierarchical"] else _SCORES
+    summaries = [Output(name, description) for name, description in scores.items()]
     summaries += [Output(name, text, dtype="int64") for name, text in _COUNTS.items()]
     has_holdout = settings["holdout"] > 0
     return outputs + [each for each in summaries if has_holdout or "heldout" not in each.name]
@@ -65,9 +71,7 @@ def slope_outputs(candidates: Sequence[Candidate]) -> list[Output]:
     if not within_terms(candidates):
         return []
     return [
-        Output(
-            "person_effect", "Posterior median of the person's own effect, in logits", WITHIN_TERM
-        )
+        Output("person_effect", "Posterior median of their slope, on the link scale", WITHIN_TERM)
     ]
 
 

@@ -67,15 +67,16 @@ class Person:
         """Score points of the standard normal, whose distribution function maps to that cube."""
         return self.in_cube(special.ndtr(points))
 
-    def at_logits(self, logits: Array) -> Array:
-        """Score rows of logits, slopes included."""
+    def at_coefficients(self, coefficients: Array) -> Array:
+        """Score rows of a hierarchy's coefficients."""
         [course] = self._function.courses
-        heights = []
-        for first in range(0, len(logits), self._function.most_sets):
-            rows = logits[first : first + self._function.most_sets]
+        totals = []
+        for first in range(0, len(coefficients), self._function.most_sets):
+            rows = coefficients[first : first + self._function.most_sets]
             values = self._free.values_by_phase(rows, self.observed, course)
-            heights.append(self._counted(self._function.of_sets(values, len(rows))))
-        return np.concatenate(heights)
+            of_rows = self._function.of_sets(values, len(rows), self._free.box.ends)
+            totals.append(self._counted(of_rows))
+        return np.concatenate(totals)
 
 
 def sample_carefully(

@@ -18,13 +18,16 @@ from ennui.fitting.candidates import Candidate
 from ennui.fitting.inference.estimation import (
     Case,
     Found,
+    draw_finally,
     draw_for_group,
     fit_alone,
     split_for_holdout,
     summarise,
 )
-from ennui.fitting.inference.hierarchy import GroupDraws, Hierarchy, Pool, Prior
+from ennui.fitting.inference.hierarchy import Hierarchy, Pool, Prior
+from ennui.fitting.inference.moves import Picks
 from ennui.fitting.inference.outputs import DRAW, person_outputs
+from ennui.fitting.inference.population import GroupDraws, Population
 from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
 from ennui.fitting.results.variables import FINE, ON_BOUND
@@ -32,11 +35,13 @@ from ennui.fitting.results.variables import FINE, ON_BOUND
 _MOST_ROUNDS = 8
 _SCOUTING_SHARE = 8  # a round's next prior needs only one in so many of the final draws
 _START_DRAWS = 256  # of a person's, to which the next round fits its first proposal
-_LOGIT = "logit"
-_LOGITS = Output("logits", "", (DRAW, _LOGIT))
+_COEFFICIENT = "coefficient"
+_COEFFICIENTS = Output("coefficients", "", (DRAW, _COEFFICIENT))
 _POOL_OUTPUTS = [
     STATUS,
-    _LOGITS,
+    _COEFFICIENTS,
+    Output("positions", "", DRAW, dtype="int64"),  # copies of one draw have the same
+    *(Output(name, "", DRAW) for name in ("log_likelihood", "log_prior")),
     *(Output(name, "") for name in ("log_evidence", "log_evidence_se", "effective_draws")),
     Output("poorly_sampled", "", dtype="int64"),
 ]
@@ -61,53 +66,74 @@ class _Rounds:
         settings = stages.fit.settings
         self.draws = group_draws(settings["draws"])
         self.rng = np.random.default_rng(settings["root_seed"])
+        self.population = Population(candidate.free, everyone)
         self._stages = stages
         self._candidate = candidate
         self._title = f"{candidate.name}{title}"
-        self._terms = candidate.free.terms
-        self._traits = np.ones((len(everyone), len(self._terms)))
-        for person, observed in enumerate(everyone):
-            if observed.covariates is not None:
-                self._traits[person] = observed.covariates[0]
+        self._sizes = {DRAW: self.draws, _COEFFICIENT: len(self.population.units)}
 
     def fit_alone(self, everyone: Sequence[Observed]) -> Estimates:
         """Fit each person under the ranges' prior."""
         outputs = person_outputs([self._candidate], self._stages.fit.settings)
-        logit_count = len(self._candidate.free.names)
-        if logit_count:
-            outputs.append(_LOGITS)
-        sizes = {DRAW: self.draws, _LOGIT: logit_count}
+        free_count = len(self._candidate.free.names)
+        if free_count:
+            outputs.append(_COEFFICIENTS)
+        sizes = {DRAW: self.draws, _COEFFICIENT: free_count}
         cases = [Case(observed) for observed in everyone]
         stage = f"{self._title}, each person alone"
         return self._stages.do_one(stage, fit_alone, self._candidate, cases, outputs, sizes)
 
-    def first_hierarchy(self, alone: Estimates) -> Hierarchy:
-        """Begin with the draws of the fits alone. Those have no slopes, so the prior gives them."""
-        people = len(alone["logits"])
-        slopes = self.rng.logistic(size=(people, self.draws, len(self._candidate.free.within)))
-        logits = np.concatenate([alone["logits"], slopes], axis=2)
-        logit_count = logits.shape[2]
-        prior = Prior(np.zeros((people, logit_count)), np.ones(logit_count))
-        return self._hierarchy(prior, alone | {"logits": logits})
+    def first_pool(self, alone: Estimates) -> Estimates:
+        """Begin with the draws of the fits alone. Those have no slopes, so a prior gives them.
+
+        The density of their prior lacks a constant, so this pool gives no evidence.
+        """
+        free = self._candidate.free
+        intercepts = alone["coefficients"]
+        people, draws, free_count = intercepts.shape
+        values = free.unlinked(intercepts.reshape(-1, free_count)).reshape(intercepts.shape)
+        log_prior = free.box.log_density(values)
+        for k, link in enumerate(free.links):
+            log_prior += link.log_jacobian(values[..., k])
+
+        scales = self.population.units[free_count:]
+        slopes = self.rng.logistic(0, scales, (people, draws, len(scales)))
+        log_prior += Prior(np.zeros(len(scales)), scales).log_density(slopes)
+        coefficients = np.concatenate([intercepts, slopes], axis=2)
+        return alone | {"coefficients": coefficients, "log_prior": log_prior}
 
     def redraw(
         self, everyone: Sequence[Observed], prior: Prior, starts: Array, stage: str
-    ) -> tuple[Hierarchy, Estimates]:
+    ) -> Estimates:
         """Draw everyone under a prior."""
         cases = []
         for person, observed in enumerate(everyone):
             cases.append(Case(observed, prior.of_person(person), starts[person]))
-        sizes = {DRAW: self.draws, _LOGIT: len(prior.scale)}
         stage = f"{self._title}, {stage}"
-        drawn = self._stages.do_one(
-            stage, draw_for_group, self._candidate, cases, _POOL_OUTPUTS, sizes
+        return self._stages.do_one(
+            stage, draw_for_group, self._candidate, cases, _POOL_OUTPUTS, self._sizes
         )
-        self._stages.announce(f"{self._title}, the group")
-        return self._hierarchy(prior, drawn), drawn
 
-    def _hierarchy(self, prior: Prior, drawn: Estimates) -> Hierarchy:
-        pool = Pool(prior, *(drawn[name] for name in Pool._fields[1:]))
-        return Hierarchy(self._terms, self._traits, pool, self._stages.thread_count)
+    def final_draws(self, everyone: Sequence[Observed], picks: Sequence[Picks]) -> Array:
+        """Give everyone's coefficients under each draw of the group."""
+        cases = [Case(observed, picks=own) for observed, own in zip(everyone, picks, strict=True)]
+        stage = f"{self._title}, the final draws"
+        outputs = [STATUS, _COEFFICIENTS]
+        drawn = self._stages.do_one(
+            stage, draw_finally, self._candidate, cases, outputs, self._sizes
+        )
+        return drawn["coefficients"]
+
+    def hierarchy_of(self, drawn: Estimates) -> Hierarchy:
+        """Make the hierarchy that a stage's draws give."""
+        self._stages.announce(f"{self._title}, the group")
+        pool = Pool(*(drawn[name] for name in Pool._fields))
+        return Hierarchy(self.population, pool, self._stages.thread_count)
+
+
+def _picked(drawn: Estimates, picks: Array) -> Array:
+    """Take the coefficients at each person's picks."""
+    return np.take_along_axis(drawn["coefficients"], picks[..., None], axis=1)
 
 
 def fit_group(
@@ -117,39 +143,50 @@ def fit_group(
     rounds = _Rounds(stages, candidate, everyone, title)
     rng = rounds.rng
     alone = rounds.fit_alone(everyone)
+    alone["log_evidence_alone"] = alone["log_evidence"]
     found = [
         {name: each[person] for name, each in alone.items()} for person in range(len(everyone))
     ]
     cases = [Case(observed, found=own) for observed, own in zip(everyone, found, strict=True)]
     if not candidate.free.names:
-        nothing = np.zeros((rounds.draws, 0))
-        return cases, Group(GroupDraws(nothing, nothing), alone["log_evidence"].sum(), 0, 0, False)
+        nothing = GroupDraws(*np.zeros((3, rounds.draws, 0)))
+        return cases, Group(nothing, alone["log_evidence"].sum(), 0, 0, False)
 
     holdout = stages.fit.settings["holdout"]
     fitted = [split_for_holdout(observed, holdout)[0] for observed in everyone]
-    hierarchy = rounds.first_hierarchy(alone)
+    drawn = rounds.first_pool(alone)
     prior = None
     while True:
+        hierarchy = rounds.hierarchy_of(drawn)
         scouted = hierarchy.sample(rng, rounds.draws // _SCOUTING_SHARE)
-        group = hierarchy.parameters_at(scouted.resampled(rng, _START_DRAWS))
-        wanted = hierarchy.next_prior(group)
+        group = rounds.population.parameters_at(scouted.resampled(rng, _START_DRAWS))
+        wanted = hierarchy.next_prior(group, prior.round + 1 if prior else 1)
         has_settled = prior is not None and prior.serves_for(wanted)
         if has_settled or wanted.round > _MOST_ROUNDS:
             break
         prior = wanted
-        starts, _ = hierarchy.draw_people(group, rng)
-        hierarchy, drawn = rounds.redraw(fitted, prior, starts, f"round {prior.round}")
+        picks, _ = hierarchy.draw_people(group, rng)
+        drawn = rounds.redraw(fitted, prior, _picked(drawn, picks), f"round {prior.round}")
 
     posterior = hierarchy.sample(rng, rounds.draws, scouted)
-    group = hierarchy.parameters_at(posterior.resampled(rng, rounds.draws))
-    logits, pool_variance = hierarchy.draw_people(group, rng)
+    group = rounds.population.parameters_at(posterior.resampled(rng, rounds.draws))
+    picks, pool_variances = hierarchy.draw_people(group, rng)
+    all_picks = []
+    for person, own in enumerate(picks):
+        picked = [drawn[name][person, own] for name in Picks._fields[:3]]
+        all_picks.append(Picks._make([*picked, *hierarchy.normals_of(person, group)]))
+    coefficients = rounds.final_draws(fitted, all_picks)
+    log_evidence, variances = hierarchy.evidence_given_others(posterior)
     for person, own in enumerate(found):
-        own |= _summarise_person(candidate, logits[person], own)
+        own |= _summarise_person(candidate, coefficients[person], own)
+        own["log_evidence"] = log_evidence[person]
+        own["log_evidence_se"] = np.sqrt(variances[person] + pool_variances[person])
         own["poorly_sampled"] |= drawn["poorly_sampled"][person]
 
     if holdout:
         assert prior
-        of_all, drawn = rounds.redraw(everyone, prior, logits[:, ::_SCOUTING_SHARE], "all trials")
+        drawn = rounds.redraw(everyone, prior, coefficients[:, ::_SCOUTING_SHARE], "all trials")
+        of_all = rounds.hierarchy_of(drawn)
         for person, own in enumerate(found):
             gains = of_all.log_evidence_of(person, group) - hierarchy.log_evidence_of(person, group)
             own["heldout_log_likelihood"] = special.logsumexp(gains) - np.log(len(gains))
@@ -158,21 +195,21 @@ def fit_group(
     return cases, Group(
         draws=group,
         log_evidence=posterior.log_evidence,
-        log_evidence_se=np.sqrt(posterior.log_evidence_se**2 + pool_variance),
+        log_evidence_se=np.sqrt(posterior.log_evidence_se**2 + pool_variances.sum()),
         effective_draws=posterior.effective,
         poorly_sampled=not has_settled or posterior.effective < rounds.draws / _SCOUTING_SHARE,
     )
 
 
-def _summarise_person(candidate: Candidate, logits: Array, alone: Found) -> Found:
-    """Give a person's posterior medians and intervals, from the draws of their logits."""
+def _summarise_person(candidate: Candidate, coefficients: Array, alone: Found) -> Found:
+    """Give a person's posterior medians and intervals, from the draws of their coefficients."""
     names = candidate.free.names
-    values = candidate.free.box.values(special.expit(logits[:, : len(names)]))
+    values = candidate.free.unlinked(coefficients)
     found = summarise(names, values)
     for name, draws in zip(names, values.T, strict=True):
         flag = alone[f"{name}_flag"]
         found[name] = np.median(draws)
         found[f"{name}_draws"] = draws
-        found[f"{name}_flag"] = FINE if flag == ON_BOUND else flag  # no median is on one
-    found["own_slopes"] = logits[:, len(names) :]
+        found[f"{name}_flag"] = FINE if flag == ON_BOUND else flag  # the range bounds no person
+    found["own_slopes"] = coefficients[:, len(names) :]
     return found

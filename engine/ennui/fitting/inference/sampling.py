@@ -56,6 +56,7 @@ class Sample(NamedTuple):
     """Weighted points from a posterior."""
 
     points: Array
+    heights: Array  # their log-likelihoods
     weights: Array  # which sum to 1
     log_evidence: float
     effective: float  # draws
@@ -68,7 +69,11 @@ class Sample(NamedTuple):
         return math.sqrt(max(1 / self.effective - 1 / len(self.points), 0.0))
 
     def resampled(self, rng: np.random.Generator, count: int) -> Array:
-        """Give so many points of equal weight, by systematic resampling.
+        """Give so many points of equal weight."""
+        return np.asarray(self.points[self.resampled_positions(rng, count)])
+
+    def resampled_positions(self, rng: np.random.Generator, count: int) -> Array:
+        """Pick the positions of so many points of equal weight, by systematic resampling.
 
         The copies of a point stand together, so that their autocorrelation shows what they are
         worth. The points come in a random order.
@@ -76,7 +81,7 @@ class Sample(NamedTuple):
         order = rng.permutation(len(self.points))
         marks = (np.arange(count) + rng.random()) / count
         picks = self.weights[order].cumsum().searchsorted(marks).clip(max=len(order) - 1)
-        return np.asarray(self.points[order[picks]])
+        return np.asarray(order[picks])
 
 
 class _History:
@@ -117,6 +122,7 @@ class _History:
         weights = _relative(log_weights)
         return Sample(
             points=self.points[-len(weights) :],
+            heights=self.heights[-len(weights) :],
             weights=weights / weights.sum(),
             log_evidence=float(log_weights.max() + np.log(weights.mean())),
             effective=_effective_count(weights),

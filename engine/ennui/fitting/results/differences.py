@@ -28,7 +28,7 @@ def _candidate_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str
     if old["columns"] != new["columns"]:
         return "other parameters come from columns"
     if old["terms"] != new["terms"]:
-        return "the hierarchy, its effects or their columns differ"
+        return "the hierarchy, its effects, their priors or their columns differ"
     if json.dumps([old["params"], old["free"]]) != json.dumps([new["params"], new["free"]]):
         return "the parameters stand in another order"
     return None

@@ -7,7 +7,6 @@ other way, and a criterion such as the BIC, in which lower is better.
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ import xarray as xr
 
 from ennui.arrays import Array
 from ennui.errors import BadInput, bare
+from ennui.fitting.effects.terms import stored_terms
 from ennui.sheets.names import PARTICIPANT, PERSON, is_usual_name
-from ennui.store.dataset import load
-from ennui.store.fits import read_description
+from ennui.store.fits import has_natural_links, read_description
 
 _CANDIDATE = "candidate"
 _EVIDENCE = "log_evidence"
@@ -35,15 +34,13 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
 
     The candidates of an array without labels are numbered.
     """
-    if isinstance(given, str | Path):
-        given = load(given)
     if isinstance(given, xr.Dataset):
         if _EVIDENCE not in given:
             raise BadInput(f"this result has no log_evidence. Give a fit's. {_SIGN_ADVICE}")
         if not is_comparable_by_participant(given):
             raise BadInput(
-                "these candidates differ in their [effects], which a participant's own "
-                "log_evidence leaves out. Compare them by group_log_evidence."
+                "these candidates differ in their effects, which log_evidence left out in the "
+                "release that fitted them. Compare them by group_log_evidence, or fit them again."
             )
         given = given[_EVIDENCE]
     if isinstance(given, pd.DataFrame | pd.Series):
@@ -53,22 +50,25 @@ def read_evidence(given: Any) -> tuple[Array, Array]:
 
     evidence = _as_numbers(given)
     if _is_all_positive(evidence):
-        warnings.warn(f"these values {_POSITIVE}", RuntimeWarning, stacklevel=3)
+        warnings.warn(f"these values {_POSITIVE}", RuntimeWarning, stacklevel=4)
     return evidence, np.arange(len(evidence))
 
 
 def share_effects(candidates: Iterable[Mapping[str, Any]]) -> bool:
     """Tell whether candidates, as a result describes them, all have the same effects of columns."""
     effects = {
-        frozenset(term["name"] for term in candidate["terms"] if term["column"])
+        frozenset(term.key for term in stored_terms(candidate) if term.covariates)
         for candidate in candidates
     }
     return len(effects) <= 1
 
 
 def is_comparable_by_participant(fit: xr.Dataset) -> bool:
-    """Tell whether each participant's log evidence, which has no effects, can rank candidates."""
-    if "group_log_evidence" not in fit or "study" not in fit.attrs:
+    """Tell whether each participant's log evidence can rank a fit's candidates.
+
+    In a hierarchy of release 0.3.0 it leaves out the effects.
+    """
+    if "group_log_evidence" not in fit or "study" not in fit.attrs or has_natural_links(fit.attrs):
         return True
     described = read_description(fit.attrs)["candidates"]
     return share_effects(described[name] for name in fit[_CANDIDATE].values.flat)
@@ -121,7 +121,7 @@ def _refuse_criterion(evidence: Array, names: list[Any]) -> None:
         raise BadInput(f"{criteria[0]} is no log evidence. {_SIGN_ADVICE} Once it is, rename it.")
     # xarray keeps a name through arithmetic, so -0.5 * bic is still called bic.
     text = f"{criteria[0]} is negative throughout, so it is taken to be -0.5 times the criterion."
-    warnings.warn(text, RuntimeWarning, stacklevel=5)
+    warnings.warn(text, RuntimeWarning, stacklevel=6)
 
 
 def _refuse_positive(evidence: Array, candidates: Array) -> None:

@@ -1,26 +1,26 @@
 """Panels of a fit and of its recovery."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ennui.analysis.fits import with_fit_dimensions
-from ennui.arrays import Array
-from ennui.fitting.results.comparison import compare
+from ennui.fitting.results.adequacy import observed_measures, pooled
+from ennui.fitting.results.effect_figures import candidate_colour, effect_panels
 from ennui.fitting.results.evidence import is_comparable_by_participant
+from ennui.fitting.results.narrowing import Narrowing, narrowing_of
+from ennui.fitting.results.selection import select_among
 from ennui.fitting.results.text import (
     free_parameters,
     recovery_correlation,
     recovery_pairs,
     scale_of,
-    terms_of,
 )
 from ennui.fitting.results.variables import ON_BOUND
 from ennui.plots import marks
-from ennui.plots.style import GREY, Panel, distinct_colours, ink, literal, shared_legend
+from ennui.plots.style import GREY, Panel, ink, literal, shared_legend
 from ennui.store.fits import read_description
 
 
@@ -32,7 +32,7 @@ def fit_panels(fit: xr.Dataset) -> list[Panel]:
     fit = fit.sortby([dim for dim in ("stretch", "course_step") if dim in fit.dims])
     if "confusion" in fit:
         return _recovery_panels(fit)
-    panels = _effect_panels(fit) + _comparison_panels(fit)
+    panels = effect_panels(fit) + _comparison_panels(fit)
     return panels + _estimate_panels(fit) + _behaviour_panels(fit)
 
 
@@ -46,28 +46,15 @@ def _recovery_panels(fit: xr.Dataset) -> list[Panel]:
     return panels
 
 
-def _effect_panels(fit: xr.Dataset) -> list[Panel]:
-    """Give a panel of all the effects, and then one of each parameter along each column."""
-    effects: dict[str, dict[str, Any]] = {}
-    for candidate in fit["candidate"].values.tolist():
-        effects |= {name: term for name, term in terms_of(fit, candidate).items() if term["column"]}
-    if not effects:
-        return []
-    by_column: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for term in effects.values():
-        by_column.setdefault((term["parameter"], term["column"]), []).append(term)
-    courses = [functools.partial(_draw_course, fit, terms) for terms in by_column.values()]
-    return [functools.partial(_draw_effects, fit, list(effects)), *courses]
-
-
 def _comparison_panels(fit: xr.Dataset) -> list[Panel]:
     """Give the two comparisons of the candidates, if there are several and all have evidence."""
     if fit.sizes["candidate"] < 2 or "log_evidence" not in fit:
         return []
     if not np.isfinite(fit["log_evidence"]).all():
         return []
-    panels: list[Panel] = [functools.partial(_draw_evidence, fit)]
-    if is_comparable_by_participant(fit):
+    narrowing = narrowing_of(fit)
+    panels: list[Panel] = [functools.partial(_draw_evidence, fit, narrowing)]
+    if is_comparable_by_participant(fit) and not (narrowing and narrowing.warning):
         panels.append(functools.partial(_draw_frequencies, fit))
     return panels
 
@@ -80,93 +67,49 @@ def _estimate_panels(fit: xr.Dataset) -> list[Panel]:
 
 def _behaviour_panels(fit: xr.Dataset) -> list[Panel]:
     """Give a panel for each measure of behaviour that was observed."""
-    panels: list[Panel] = []
-    for name in map(str, fit.data_vars):
-        measure = name.removeprefix("observed_")
-        if f"simulated_{measure}" in fit and name != measure and fit[name].count():
-            panels.append(functools.partial(_draw_behaviour, fit, measure, not panels))
-    return panels
+    return [
+        functools.partial(_draw_behaviour, fit, measure, index == 0)
+        for index, measure in enumerate(observed_measures(fit))
+    ]
 
 
-def _colour(fit: xr.Dataset, candidate: str) -> str:
-    """Give the colour that a candidate has in every panel."""
-    position: int = fit["candidate"].values.tolist().index(candidate)
-    return distinct_colours(fit.sizes["candidate"])[position]
-
-
-def _having(fit: xr.Dataset, term: str) -> list[str]:
-    """List the candidates that have a term."""
-    return [name for name in fit["candidate"].values.tolist() if term in terms_of(fit, name)]
-
-
-def _draw_effects(fit: xr.Dataset, terms: list[str], axes: Axes) -> None:
-    """Draw each effect with its interval, beside the line of no effect."""
-    names: list[str] = []
-    for term in terms:
-        for candidate in _having(fit, term):
-            found = fit.sel(candidate=candidate, term=term)
-            colour = _colour(fit, candidate)
-            axes.hlines(len(names), found["effect_low"], found["effect_high"], colour)
-            axes.plot(found["effect"], len(names), "o", color=colour)
-            names.append(term if fit.sizes["candidate"] == 1 else f"{term} in {candidate}")
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(range(len(names)), [literal(name, 22) for name in names])
-    axes.set(ylim=(len(names) - 0.5, -0.5), title="Effects, with 95% intervals")
-    axes.locator_params(axis="x", nbins=5)
-    axes.set(xlabel="Logits, per SD or from the first level")
-
-
-def _draw_course(fit: xr.Dataset, terms: list[dict[str, Any]], axes: Axes) -> None:
-    """Draw the median person's parameter along a column of numbers, or at each level of text.
-
-    `terms` are that column's: one, or one for each level but the first.
-    """
-    term = terms[0]
-    candidates = _having(fit, term["name"])
-    handles = []
-    for index, candidate in enumerate(candidates):
-        found = fit.sel(candidate=candidate, term=[each["name"] for each in terms])
-        courses = np.array([found[f"effect_course{end}"] for end in ("", "_low", "_high")])
-        colour = _colour(fit, candidate)
-        if term["level"] is None:
-            middle, low, high = courses[:, 0]
-            x = term["low"] + (term["high"] - term["low"]) * found["course_step"].values
-            axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
-            handles += axes.plot(x, middle, color=colour)
-        else:
-            # Every course begins at the first level, and ends at its own.
-            middle, low, high = np.hstack([courses[:, :1, 0], courses[:, :, -1]])
-            x = np.arange(len(middle)) + 0.08 * (index - (len(candidates) - 1) / 2)
-            axes.vlines(x, low, high, colour)
-            handles += axes.plot(x, middle, "o", color=colour)
-            levels = [term["baseline"], *(each["level"] for each in terms)]
-            marks.set_names_along_x(axes, levels, "")
-    title = "The median person, with a 95% interval"
-    axes.set(title=title, xlabel=literal(term["column"]), ylabel=term["parameter"])
-    if fit.sizes["candidate"] > 1:
-        marks.legend_above(axes, handles, marks.wrapped(candidates))
-
-
-def _draw_evidence(fit: xr.Dataset, axes: Axes) -> None:
-    """Draw how far each candidate's log evidence is above the lowest, so the best is tallest."""
+def _draw_evidence(fit: xr.Dataset, narrowing: Narrowing | None, axes: Axes) -> None:
+    """Draw how far each candidate's log evidence is above the lowest, with its sampling error."""
     candidates = fit["candidate"].values
     if "group_log_evidence" in fit:
         title = "Evidence of the whole hierarchy"
         totals = fit["group_log_evidence"].values
+        errors = fit.get("group_log_evidence_se")
     else:
         title = "Evidence, summed over participants"
         totals = fit["log_evidence"].sum("participant").values
-    colours = [_colour(fit, candidate) for candidate in candidates]
-    bars = axes.bar(range(len(candidates)), totals - totals.min(), width=0.6, color=colours)
+        errors = fit.get("log_evidence_se")
+        errors = None if errors is None else (errors**2).sum("participant") ** 0.5
+    x = np.arange(len(candidates))
+    bars = axes.bar(
+        x,
+        totals - totals.min(),
+        width=0.6,
+        color=[candidate_colour(fit, candidate) for candidate in candidates],
+        yerr=None if errors is None else 1.96 * errors.values,
+        ecolor=ink(),
+        capsize=3,
+    )
     axes.bar_label(bars, fmt="{:,.1f}", padding=2, fontsize="small")
     axes.margins(y=0.1)
     marks.set_names_along_x(axes, candidates, "Candidate")
-    axes.set(title=title, ylabel="Log evidence above the lowest")
+    ylabel = "Log evidence above the lowest" + ("" if errors is None else " (95%)")
+    axes.set(title=title, ylabel=ylabel)
+    if narrowing and narrowing.deciding:
+        narrowed = narrowing.log_evidence.sum(axis=1)
+        handles = axes.plot(x + 0.2, narrowed - narrowed.min(), "D", color=ink(), clip_on=False)
+        title = f"The range of {' and '.join(narrowing.deciding)} decides"
+        marks.legend_above(axes, handles, ["With the ranges narrowed"], literal(title, 36))
 
 
 def _draw_frequencies(fit: xr.Dataset, axes: Axes) -> None:
     """Draw what random-effects selection says of each candidate."""
-    comparison = compare(fit)
+    comparison = select_among(fit)
     x = np.arange(fit.sizes["candidate"])
     bars = [
         axes.bar(x - marks.BAR_OFFSET, comparison["frequency"], marks.BAR_WIDTH, color=GREY),
@@ -190,7 +133,7 @@ def _draw_estimates(fit: xr.Dataset, name: str, axes: Axes) -> None:
         on_bound = np.zeros(len(estimates), bool)
         if f"{name}_flag" in fit:
             on_bound = fit[f"{name}_flag"].sel(candidate=candidate).values == ON_BOUND
-        colour = _colour(fit, candidate)
+        colour = candidate_colour(fit, candidate)
         faces = np.where(on_bound, "white", colour)
         axes.scatter(
             x + jitter, estimates, s=12, c=faces, edgecolors=colour, alpha=0.6, linewidths=0.7
@@ -199,18 +142,9 @@ def _draw_estimates(fit: xr.Dataset, name: str, axes: Axes) -> None:
     marks.set_names_along_x(axes, candidates, "Candidate")
     # A logarithmic axis would hide the estimates of 0 or less that a linear range allows.
     is_log = all(scale_of(fit, candidate, name) == "log" for candidate in candidates)
-    title = "Estimates and median" + ("; open on a bound" if f"{name}_flag" in fit else "")
+    has_bounds = f"{name}_flag" in fit and not read_description(fit.attrs)["hierarchical"]
+    title = "Estimates and median" + ("; open on a bound" if has_bounds else "")
     axes.set(title=title, ylabel=name, yscale="log" if is_log else "linear")
-
-
-def _pooled(fit: xr.Dataset, name: str, measure: str, power: int = 1) -> Array:
-    """Pool a variable over everyone's trials, by candidate and stretch. An SD has power 2."""
-    if name not in fit:
-        return np.full((fit.sizes["candidate"], fit.sizes["stretch"]), np.nan)
-    counts = fit.get(f"counted_{measure}", 1.0) * fit[name].notnull()
-    shares = counts / counts.sum("participant")
-    pooled = ((shares * fit[name]) ** power).sum("participant", min_count=1) ** (1 / power)
-    return np.asarray(pooled.transpose("candidate", "stretch"))
 
 
 def _is_predicted_from_itself(fit: xr.Dataset, measure: str) -> bool:
@@ -228,10 +162,10 @@ def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes)
 
     If a candidate is right, 95% of the dots lie in its band.
     """
-    observed = _pooled(fit, f"observed_{measure}", measure)
-    predicted = _pooled(fit, f"predicted_{measure}", measure)
-    margin = 1.96 * _pooled(fit, f"predicted_{measure}_sd", measure, power=2)
-    simulated = _pooled(fit, f"simulated_{measure}", measure)
+    observed = pooled(fit, f"observed_{measure}", measure)
+    predicted = pooled(fit, f"predicted_{measure}", measure)
+    margin = 1.96 * pooled(fit, f"predicted_{measure}_sd", measure, power=2)
+    simulated = pooled(fit, f"simulated_{measure}", measure)
     is_free = fit["free_simulation"].values if "free_simulation" in fit else [True] * len(observed)
     first = np.isfinite(observed).any(axis=1).argmax()  # all who have it hold the same data
     known = np.isfinite(observed[first])
@@ -246,7 +180,7 @@ def _draw_behaviour(fit: xr.Dataset, measure: str, has_legend: bool, axes: Axes)
     handles = axes.plot(x, observed[first, known], "o", color=ink(), zorder=3)
     candidates = fit["candidate"].values.tolist()
     for row, candidate in enumerate(candidates):
-        colour = _colour(fit, candidate)
+        colour = candidate_colour(fit, candidate)
         handles.append(marks.band(axes, x, predicted[row, known], margin[row, known], colour))
         if is_free[row]:
             axes.plot(x, simulated[row, known], "--", color=colour, linewidth=1)
@@ -288,7 +222,7 @@ def _draw_recovered(fit: xr.Dataset, candidate: str, name: str, axes: Axes) -> N
     lowest = min(true.min(), recovered.min())
     highest = max(true.max(), recovered.max())
     axes.plot([lowest, highest], [lowest, highest], color=GREY, linewidth=0.8)
-    axes.scatter(true, recovered, s=12, c=_colour(fit, candidate), alpha=0.6, linewidths=0)
+    axes.scatter(true, recovered, s=12, c=candidate_colour(fit, candidate), alpha=0.6, linewidths=0)
     correlation = recovery_correlation(fit, candidate, name)
     scale = scale_of(fit, candidate, name)
     axes.set(

@@ -23,7 +23,7 @@ from ennui.store.part import Provenance
 from ennui.store.result import is_original, open_result, segment_checksum, segments, store_checksums
 from ennui.study.study import Variable
 
-REVISION = 4
+REVISION = 5
 """Raised whenever a fit's numbers change, so that no older fit is resumed or taken as finished."""
 
 

@@ -12,7 +12,9 @@ from ennui.arrays import Array
 
 _OF_GROUP = "group_log_evidence", "group_log_evidence_se"
 _OF_TERM = (
-    *("effect", "effect_se", "effect_low", "effect_high", "spread"),
+    *("effect", "effect_se", "effect_low", "effect_high"),
+    *("spread", "spread_low", "spread_high"),
+    *("spread_ratio", "spread_ratio_low", "spread_ratio_high"),
     *("effect_change", "effect_change_low", "effect_change_high"),
 )
 

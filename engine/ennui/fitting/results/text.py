@@ -3,32 +3,20 @@
 A recovery is a fit to participants who were simulated from its own candidates.
 """
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from ennui.analysis.fits import with_fit_dimensions
-from ennui.analysis.tables import text_table
 from ennui.errors import counted, printable
-from ennui.fitting.results.evidence import by_person, is_comparable_by_participant
+from ennui.fitting.results.adequacy import failed_measures
+from ennui.fitting.results.comparison_text import comparison_lines
+from ennui.fitting.results.group_text import bound_lines, group_lines
+from ennui.fitting.results.layout import as_columns, folded_table, joined, paragraph
 from ennui.fitting.results.variables import ON_BOUND, UNDETERMINED
 from ennui.sheets.names import PERSON
 from ennui.store.fits import read_description
 
 _FLAG_HEADINGS = {ON_BOUND: "on a bound", UNDETERMINED: "undetermined"}
-_SCORE_HEADINGS = {
-    "log_likelihood": "log_likelihood",
-    "aic": "aic",
-    "bic": "bic",
-    "log_evidence": "log_evidence",
-    "heldout_log_likelihood": "heldout",
-}
-_HIERARCHY_HEADINGS = {
-    "log_likelihood": "log_likelihood",
-    "heldout_log_likelihood": "heldout",
-    "log_evidence": "log_evidence, each alone",
-}
 _TROUBLES = {
     "poorly_sampled": "sampling gave up, so that the evidence and the intervals are in doubt",
     "starts_disagree": "the starts ended at different optima, and only one at the best",
@@ -49,14 +37,6 @@ def recovery_pairs(fit: xr.Dataset, candidate: str, name: str) -> tuple[xr.DataA
     """Give a parameter's true and recovered values, for those simulated from this candidate."""
     simulated = fit.isel(participant=fit["simulated_from"].values == candidate)
     return simulated[f"true_{name}"], simulated[name].sel(candidate=candidate)
-
-
-def terms_of(fit: xr.Dataset, candidate: str) -> dict[str, dict[str, Any]]:
-    """Describe each term of a candidate's hierarchy by its label, if the dataset still has it."""
-    if "term" not in fit.dims or "effect_course" not in fit:
-        return {}
-    declared = read_description(fit.attrs)["candidates"][candidate]["terms"]
-    return {term["name"]: term for term in declared if term["name"] in fit["term"].values}
 
 
 def scale_of(fit: xr.Dataset, candidate: str, name: str) -> str:
@@ -84,62 +64,18 @@ def fit_lines(fit: xr.Dataset) -> list[str]:
         trials = int(fit["trials"][0].sum())  # every candidate scores the same ones
         title += f", {trials:,} scored trials"
 
-    lines = [title, "", *_effect_lines(fit)]
+    blocks = [[title], bound_lines(fit), _group_trouble_lines(fit)]
     if "confusion" in fit:
-        lines += _confusion_lines(fit)
+        blocks.append(_confusion_lines(fit))
+    elif fit.sizes["candidate"] > 1:
+        blocks += [comparison_lines(fit), group_lines(fit)]
     else:
-        lines += _comparison_lines(fit)
-    lines += _estimate_lines(fit)
-    lines += _trouble_lines(fit)
-    return lines
+        blocks += [group_lines(fit), comparison_lines(fit)]
+    return joined([*blocks, _estimate_lines(fit), _behaviour_lines(fit), _trouble_lines(fit)])
 
 
 def _printable_labels(labels: xr.DataArray) -> list[str]:
     return [printable(label) for label in labels.values]
-
-
-def _as_table(rows: list[dict[str, str]]) -> list[str]:
-    return text_table({heading: [row[heading] for row in rows] for heading in rows[0]})
-
-
-def _effect_lines(fit: xr.Dataset) -> list[str]:
-    """Lay out what a hierarchy says of the group: the effects of columns, and then the rest."""
-    of_columns: list[dict[str, str]] = []
-    of_parameters: list[dict[str, str]] = []
-    for candidate in fit["candidate"].values.tolist():
-        for name, term in terms_of(fit, candidate).items():
-            found = fit.sel(candidate=candidate, term=name)
-            rows = of_columns if term["column"] else of_parameters
-            row = {"candidate": printable(candidate), "term": printable(name)}
-            rows.append(row | _term_row(found, term))
-    if not of_parameters and not of_columns:
-        return []
-    title = "The group, with 95% intervals. Effects and spreads are in logits, per SD of a number"
-    return [title, "", *_as_table(of_columns + of_parameters), ""]
-
-
-def _term_row(found: xr.Dataset, term: dict[str, Any]) -> dict[str, str]:
-    """Describe one term, by column heading."""
-
-    def with_interval(of: xr.Dataset, name: str) -> str:
-        value, low, high = (of[name + end].item() for end in ("", "_low", "_high"))
-        return f"{value:.3g} ({low:.3g} to {high:.3g})"
-
-    if term["column"]:
-        first, last = found["effect_course"].values[[0, -1]]
-        ends = f"{term['low']:.6g}", f"{term['high']:.6g}"
-        if term["level"] is not None:
-            ends = printable(term["baseline"]), printable(term["level"])
-        in_units = f"{first:.3g} at {ends[0]}, {last:.3g} at {ends[1]}: a change of "
-        in_units += with_interval(found, "effect_change")
-    else:
-        in_units = with_interval(found.isel(course_step=0), "effect_course")
-    spread = found["spread"].item()
-    return {
-        "effect": with_interval(found, "effect"),
-        "spread": "(between people)" if np.isnan(spread) else f"{spread:.3g}",
-        "the median person, in the parameter's units": in_units,
-    }
 
 
 def _confusion_lines(fit: xr.Dataset) -> list[str]:
@@ -149,40 +85,7 @@ def _confusion_lines(fit: xr.Dataset) -> list[str]:
         shares = fit["confusion"].sel(candidate=candidate).values
         columns[printable(candidate)] = [f"{share:.2f}" for share in shares]
     title = "Share of each candidate's simulated participants that each fits best"
-    return [title, "", *text_table(columns)]
-
-
-def _comparison_lines(fit: xr.Dataset) -> list[str]:
-    """Lay out each candidate's scores, summed over participants, and its rank among the others."""
-    columns = {"candidate": _printable_labels(fit["candidate"])}
-    headings = _HIERARCHY_HEADINGS if "group_log_evidence" in fit else _SCORE_HEADINGS
-    for name, heading in headings.items():
-        if name in fit:
-            totals = fit[name].sum("participant", skipna=False).values
-            columns[heading] = [f"{total:,.1f}" for total in totals]
-    if "group_log_evidence" in fit:
-        pairs = zip(
-            fit["group_log_evidence"].values, fit["group_log_evidence_se"].values, strict=True
-        )
-        columns["group_log_evidence"] = [f"{value:,.1f} ± {error:.2f}" for value, error in pairs]
-    if fit.sizes["candidate"] > 1 and "log_evidence" in fit and is_comparable_by_participant(fit):
-        highest = fit["log_evidence"].max("candidate", skipna=False)
-        if np.isfinite(highest).all():
-            columns |= _selection_columns(fit)
-    return text_table(columns)
-
-
-def _selection_columns(fit: xr.Dataset) -> dict[str, list[str]]:
-    """Say for how many participants each candidate is best, and what `compare` makes of that."""
-    from ennui.fitting.results.comparison import compare  # it needs SciPy, which is slow to import
-
-    best = by_person(fit["log_evidence"]).argmax("candidate").values
-    wins = np.bincount(best, minlength=fit.sizes["candidate"])
-    columns = {"best for": [str(count) for count in wins]}
-    comparison = compare(fit)
-    for name in ("frequency", "protected_exceedance"):
-        columns[name] = [f"{value:.3f}" for value in comparison[name].values]
-    return columns
+    return [title, "", *folded_table(columns)]
 
 
 def _estimate_lines(fit: xr.Dataset) -> list[str]:
@@ -190,7 +93,13 @@ def _estimate_lines(fit: xr.Dataset) -> list[str]:
     rows = []
     for candidate, names in free_parameters(fit).items():
         rows += [_estimate_row(fit, candidate, name) for name in names]
-    return ["", *_as_table(rows)] if rows else []
+    if not rows:
+        return []
+    columns = as_columns(rows)
+    if not read_description(fit.attrs)["hierarchical"]:
+        return folded_table(columns, key_count=2)
+    columns.pop(_FLAG_HEADINGS[ON_BOUND], None)  # the range bounds only the group's median
+    return ["People's own estimates", *folded_table(columns, key_count=2)]
 
 
 def _estimate_row(fit: xr.Dataset, candidate: str, name: str) -> dict[str, str]:
@@ -213,9 +122,23 @@ def _estimate_row(fit: xr.Dataset, candidate: str, name: str) -> dict[str, str]:
     return row
 
 
+def _behaviour_lines(fit: xr.Dataset) -> list[str]:
+    """Name the candidates that fail the check of behaviour, with the measures that they fail."""
+    if "confusion" in fit:
+        return []
+    lines = []
+    for candidate, measures in failed_measures(fit).items():
+        if measures:
+            lines += paragraph(
+                f"The check of behaviour fails for {printable(candidate)}: the data depart from "
+                f"its predictions of {', '.join(measures)}."
+            )
+    return [*lines, "`ennui plot` shows where."] if lines else []
+
+
 def _trouble_lines(fit: xr.Dataset) -> list[str]:
     """Say for how many participants each candidate's search ran into trouble."""
-    lines = []
+    blocks = []
     for name, trouble in _TROUBLES.items():
         if name not in fit:
             continue
@@ -225,8 +148,13 @@ def _trouble_lines(fit: xr.Dataset) -> list[str]:
             if count:
                 affected.append(f"{candidate} ({count})")
         if affected:
-            lines += ["", f"Participants for whom {trouble}: {', '.join(affected)}."]
-    if "group_poorly_sampled" in fit and fit["group_poorly_sampled"].any():
-        names = ", ".join(_printable_labels(fit["candidate"][fit["group_poorly_sampled"] > 0]))
-        lines += ["", f"Sampling of the group gave up, so its figures are in doubt: {names}."]
-    return lines
+            blocks.append(paragraph(f"Participants for whom {trouble}: {', '.join(affected)}."))
+    return joined(blocks)
+
+
+def _group_trouble_lines(fit: xr.Dataset) -> list[str]:
+    """Name the candidates for which sampling of the group gave up."""
+    if "group_poorly_sampled" not in fit or not fit["group_poorly_sampled"].any():
+        return []
+    names = ", ".join(_printable_labels(fit["candidate"][fit["group_poorly_sampled"] > 0]))
+    return paragraph(f"Sampling of the group gave up, so its figures are in doubt: {names}.")
