@@ -14,12 +14,13 @@ from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.declare.parameter import Parameter, checked_value, plain
 from ennui.errors import BadInput, located, note, suggestion
-from ennui.fitting.candidates import Candidate, read_candidates, read_drafts
+from ennui.fitting.candidates import Candidate, read_candidates
 from ennui.fitting.data.choices import MISSED
 from ennui.fitting.data.columns import response_role
 from ennui.fitting.data.keys import DATA_KEYS, DataKeys
 from ennui.fitting.data.reading import Data, read_data
 from ennui.fitting.data.trials import account_of
+from ennui.fitting.drafts import read_drafts
 from ennui.fitting.effects.design import possible_columns
 from ennui.fitting.likelihood import ParameterSets, can_simulate, course_of, likelihood_of
 from ennui.running.sources import Source
