@@ -12,31 +12,38 @@ from numpyro.infer import NUTS
 jax.config.update("jax_enable_x64", True)
 
 WARM_UP, DRAWS = 500, 1000
+UNITS = np.array([1, 1, 15 / 4, 1])  # of beta, the learning rate, stickiness and the slope of beta
 
 
-def model(choices, rewards, trend, is_centred):
-    """The data are by trial and person. With a `trend` by person, there are two effects too."""
+def model(choices, rewards, group, is_centred):
+    """The data are by trial and person. With a 0/1 `group` by person, there are two effects too."""
     trials, people = choices.shape
-    count = 3 if trend is None else 4
-    mean = numpyro.sample("mean", dist.Logistic(jnp.zeros(3), 1))
-    if trend is not None:
-        effects = numpyro.sample("effects", dist.Normal(jnp.zeros(2), 1))
-        mean = jnp.append(mean, effects[0])
-    sd = numpyro.sample("sd", dist.HalfNormal(jnp.full(count, 1.5)))
+    count = 3 if group is None else 4
+    mean = jnp.array(
+        [
+            numpyro.sample("log_beta", dist.Uniform(np.log(0.001), np.log(2))),
+            numpyro.sample("logit_rate", dist.Logistic(0, 1)),
+            numpyro.sample("stickiness", dist.Uniform(-5, 10)),
+        ]
+    )
+    sd = numpyro.sample("sd", dist.HalfNormal(1.5 * UNITS[:count]))
+    if group is not None:
+        effects = numpyro.sample("effects", dist.Normal(0, UNITS[[3, 2]]))
+        of_stickiness = np.outer(group - group.mean(), [0, 0, 1, 0])
+        mean = jnp.append(mean, effects[0]) + effects[1] * of_stickiness / group.std()
+        sd = sd * jnp.exp(numpyro.sample("log_ratio", dist.Normal(0, 1)) * of_stickiness)
     # Centring suits a parameter that each person's data settle, and the other form the rest.
     centred = jnp.array(is_centred[:count])
     own = dist.Normal(jnp.where(centred, mean, 0), jnp.where(centred, sd, 1))
     raw = numpyro.sample("raw", own.expand((people, count)))
-    logits = jnp.where(centred, raw, mean + sd * raw).T
+    coefficients = jnp.where(centred, raw, mean + sd * raw).T
 
-    beta, rate, stickiness = logits[:3]
-    if trend is not None:
+    beta, rate, stickiness = coefficients[:3]
+    if group is not None:
         time_on_task = (jnp.arange(trials) - (trials - 1) / 2) / jnp.arange(trials).std()
-        beta = beta + logits[3] * time_on_task[:, None]
-        stickiness = stickiness + effects[1] * (trend - trend.mean()) / trend.std()
-    beta = 0.001 * 2000 ** jax.nn.sigmoid(beta)
+        beta = beta + coefficients[3] * time_on_task[:, None]
+    beta = jnp.exp(beta)
     rate = jax.nn.sigmoid(rate)[:, None]
-    stickiness = -5 + 15 * jax.nn.sigmoid(stickiness)
 
     def learn(means, trial):
         chosen, reward = trial
@@ -50,7 +57,7 @@ def model(choices, rewards, trend, is_centred):
 
 
 def sample(*given):
-    """Gives the group's draws, with the effects before the SDs, and the CPU seconds they took.
+    """Gives the group's draws, in the order of Ennui's, and the CPU seconds that they took.
 
     Those count the warm-up, and leave out compilation.
     """
@@ -59,7 +66,7 @@ def sample(*given):
 
     def step(state, _):
         state = kernel.sample(state, (), {})
-        return state, {name: value for name, value in state.z.items() if name != "raw"}
+        return state, state.z
 
     def run(state):
         return jax.lax.scan(step, state, length=WARM_UP + DRAWS)[1]
@@ -68,5 +75,6 @@ def sample(*given):
     began = time.process_time()
     draws = jax.block_until_ready(compiled(state))
     seconds = time.process_time() - began
-    effects = [draws[name] for name in ("mean", "effects") if name in draws]
-    return np.hstack([*effects, np.exp(draws["sd"])])[WARM_UP:], seconds
+    draws = jax.vmap(kernel.postprocess_fn((), {}))(draws)
+    names = "log_beta", "logit_rate", "stickiness", "effects", "sd", "log_ratio"
+    return np.column_stack([draws[name] for name in names if name in draws])[WARM_UP:], seconds

@@ -164,13 +164,13 @@ def test_a_flat_fit_against_one_with_no_posterior(release, note, tmp_path, monke
 def restless_group(slope):
     """80 people on 200 trials of four arms, like those of Speekenbrink & Konstantinidis (2015)."""
     rng = np.random.default_rng(0)
-    means, sds = [0.1, 2.1, -0.43, slope], [0.25, 2.1, 0.28, 1.8 * slope]
+    means, sds = [-2.9, 2.1, 0.9, slope], [0.47, 2.1, 1.0, 1.8 * slope]
     beta, rate, stickiness, slopes = rng.normal(means, sds, (80, 4)).T
     time_on_task = (np.arange(200) - 99.5) / np.arange(200).std()
-    betas = 0.001 * 2000 ** expit(beta[:, None] + slopes[:, None] * time_on_task)
+    betas = np.exp(beta[:, None] + slopes[:, None] * time_on_task)
     # The learners' arms drift by 0.3 a trial, so rewards are scaled up to a drift of 6.
-    data = delta_learners(rng, 20 * betas, expit(rate), -5 + 15 * expit(stickiness), arms=4)
-    return data.assign(reward=20 * data.reward, trend=data.participant % 2)
+    data = delta_learners(rng, 20 * betas, expit(rate), stickiness, arms=4)
+    return data.assign(reward=20 * data.reward, group=data.participant % 2)
 
 
 @pytest.mark.parametrize("has_effects", [False, True])
@@ -178,7 +178,7 @@ def test_a_hierarchy_against_nuts(has_effects, note):
     nuts = pytest.importorskip("nuts_version")
     from numpyro.diagnostics import effective_sample_size
 
-    data = restless_group(0.085 * has_effects)
+    data = restless_group(0.16 * has_effects)
     fit = {
         "model": "bandit",
         "data": data,
@@ -189,24 +189,25 @@ def test_a_hierarchy_against_nuts(has_effects, note):
             "stickiness": {"from": -5, "to": 10},
         },
         "hierarchical": True,
-        "effects": {"beta": ["trial"], "stickiness": ["trend"]} if has_effects else {},
+        "effects": {"beta": ["trial"], "stickiness": ["group"]} if has_effects else {},
     }
     ennui.fit(fit | {"data": data[data.participant < 4]}, workers=1)
     began = time.process_time()
     found = ennui.fit(fit, workers=1).squeeze()
     seconds = time.process_time() - began
-    draws = np.vstack([found.effect_draws, found.spread_draws.dropna("term")]).T
+    of_spreads = found.spread_draws.dropna("term"), np.log(found.spread_ratio_draws.dropna("term"))
+    draws = np.vstack([found.effect_draws, *of_spreads]).T
     ours = effective_sample_size(draws[None]).min() / seconds
 
     choices, rewards = (data[name].values.reshape(80, 200).T for name in ("choice", "reward"))
-    trend = np.arange(80) % 2 if has_effects else None
+    group = np.arange(80) % 2 if has_effects else None
     theirs = 0
     for is_centred in ([False] * 4, [True, False, True, True]):
-        rival, rival_seconds = nuts.sample(choices, rewards, trend, is_centred)
+        rival, rival_seconds = nuts.sample(choices, rewards, group, is_centred)
         assert (abs(rival.mean(axis=0) - draws.mean(axis=0)) < 0.4 * draws.std(axis=0)).all()
         theirs = max(theirs, effective_sample_size(rival[None]).min() / rival_seconds)
     what = f"hierarchy{', with effects' * has_effects}: effective draws a second against NUTS"
-    note(what, ours / theirs, "×", "≥ 10", f"{ours:.3g} against {theirs:.3g}; {seconds:.1f} s")
+    note(what, ours / theirs, "×", "≥ 50", f"{ours:.3g} against {theirs:.3g}; {seconds:.1f} s")
 
 
 def test_two_workers_against_one(note, tmp_path):

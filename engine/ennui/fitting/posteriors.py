@@ -53,7 +53,8 @@ def posterior(
     Returns
     -------
     A tree whose group `posterior` has each free parameter by chain, draw and participant; and, of
-    a hierarchical fit, `effect` and `spread` by term. With `data` it has `log_likelihood` too.
+    a hierarchical fit, `effect`, `spread` and `spread_ratio` by term. With `data` it has
+    `log_likelihood` too.
 
     Examples
     --------
@@ -103,7 +104,8 @@ def _draws_of(fitted: Fitted) -> xr.Dataset:
     """Select the draws of all that this candidate has, under their plain names."""
     result = fitted.result
     found = {name: result[f"{name}_draws"] for name in fitted.ranges}
-    for name, dim in {"effect": "term", "spread": "term", "person_effect": WITHIN_TERM}.items():
+    dims = dict.fromkeys(["effect", "spread", "spread_ratio"], "term")
+    for name, dim in (dims | {"person_effect": WITHIN_TERM}).items():
         if f"{name}_draws" in result:
             found[name] = result[f"{name}_draws"].dropna(dim, how="all")
     of_candidate = {name: draws for name, draws in found.items() if draws.size}

@@ -133,7 +133,7 @@ def _check_settings(data: Data, settings: Mapping[str, Any]) -> None:
         if settings["hierarchical"] and data.person_of is not None:
             raise BadInput(
                 "participant splits each person into several, and a hierarchy would count those "
-                "as so many people. Name the column that splits them under [effects], and as a "
+                "as so many people. Name the column that splits them in effects, and as a "
                 "part of block, in place of participant."
             )
         if settings["holdout"] and data.order.guessed:

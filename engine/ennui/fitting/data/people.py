@@ -116,7 +116,7 @@ def _advice_on_a_cut(splitting: list[str], headers: list[str]) -> str:
     return (
         f"{' and '.join(splitting)} changes within a block, so as a part of participant it would "
         "make the agent forget all that it had learned there. To ask whether a parameter differs, "
-        f"take it out of participant, and name it under [effects], as in beta = {listed}. If the "
+        f"take it out of participant, and add effects = {listed}. If the "
         f"task did begin anew, add it to block. If these are different people, add person = "
         f"{json.dumps(headers, ensure_ascii=False)} under [columns]."
     )
