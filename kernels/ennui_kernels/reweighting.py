@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 from ennui_kernels.arrays import Floats, Integers
 from ennui_kernels.compiler import helper, kernel
-from ennui_kernels.simd import LANES, Vectors, exp_and_expm1, fma, highest, larger, rolled, splat
+from ennui_kernels.simd import (
+    LANES,
+    Vector,
+    Vectors,
+    exp_and_expm1,
+    fma,
+    highest,
+    larger,
+    rolled,
+    splat,
+)
 
 _LOWEST_LOG = -700.0  # that `exp_and_expm1` takes
 
@@ -18,40 +28,47 @@ _LOWEST_LOG = -700.0  # that `exp_and_expm1` takes
 class Draws(NamedTuple):
     """A person's draws, which fill whole vectors."""
 
-    coefficients: Vectors  # θ, with a row for each of its coordinates
+    coefficients: Vectors  # θ, by vector of draws and coordinate
     log_prior: Vectors  # log ρ(θ)
     weights: Vectors  # room for the ratios
+    curvatures: Floats  # room for a number for each coordinate
 
 
 @helper
-def _set_weights(draws: Draws, mean: Floats, sd: Floats) -> tuple[float, float]:
-    """Set the weights in proportion to N(θ) / ρ(θ). Give their sum, and the log of their unit."""
+def _set_weights(draws: Draws, mean: Floats, sd: Floats) -> tuple[Vector, float]:
+    """Set the weights in proportion to N(θ) / ρ(θ). Give each lane's sum, and their unit's log."""
     weights = draws.weights
-    for block in rolled(len(weights)):
-        weights[block] = 0.0 - draws.log_prior[block]
+    curvatures = draws.curvatures
     log_normaliser = 0.0
-    for axis in range(len(mean)):
-        coefficients = draws.coefficients[axis]
-        centre = mean[axis]
-        curvature = -0.5 / sd[axis] ** 2
+    for axis in rolled(len(mean)):
+        curvatures[axis] = -0.5 / sd[axis] ** 2
         log_normaliser -= math.log(sd[axis] * math.sqrt(2 * math.pi))
-        for block in rolled(len(weights)):
-            distance = coefficients[block] - centre
-            weights[block] = fma(curvature * distance, distance, weights[block])
 
     tops = splat(-math.inf)
     for block in rolled(len(weights)):
-        tops = larger(tops, weights[block])
+        log_weight = 0.0 - draws.log_prior[block]
+        coefficients = draws.coefficients[block]
+        for axis in rolled(len(mean)):
+            distance = coefficients[axis] - mean[axis]
+            log_weight = fma(curvatures[axis] * distance, distance, log_weight)
+        weights[block] = log_weight
+        tops = larger(tops, log_weight)
+
     top = highest(tops)
     sums = splat(0.0)
     for block in rolled(len(weights)):
         weight, _ = exp_and_expm1(larger(weights[block] - top, _LOWEST_LOG))
         weights[block] = weight
         sums = sums + weight
+    return sums, top + log_normaliser
+
+
+@helper
+def _total(sums: Vector) -> float:
     total = 0.0
     for lane in range(LANES):
         total += sums[lane]
-    return total, top + log_normaliser
+    return total
 
 
 @kernel
@@ -59,8 +76,8 @@ def log_mean_ratios(draws: Draws, means: Floats, sds: Floats, out: Floats) -> No
     """Fill `out` with the log of the mean ratio, for the normal prior in each row of `means`."""
     count = LANES * len(draws.weights)
     for row in range(len(means)):
-        total, log_unit = _set_weights(draws, means[row], sds[row])
-        out[row] = log_unit + math.log(total / count)
+        sums, log_unit = _set_weights(draws, means[row], sds[row])
+        out[row] = log_unit + math.log(_total(sums) / count)
 
 
 @kernel
@@ -69,14 +86,20 @@ def pick_draws(
 ) -> None:
     """Pick one draw under each normal prior, by its weight. Add each draw's chance to `use`."""
     weights = draws.weights
-    last = LANES * len(weights) - 1
     for row in range(len(means)):
-        total, _ = _set_weights(draws, means[row], sds[row])
+        sums, _ = _set_weights(draws, means[row], sds[row])
+        total = _total(sums)
+        share = 1.0 / total
         for block in rolled(len(weights)):
-            use[block] = fma(weights[block], 1.0 / total, use[block])
+            use[block] = fma(weights[block], share, use[block])
+
+        # The lane is picked first, and then one of its draws.
         left = uniforms[row] * total
         pick = 0
-        while pick < last and left >= weights.flat[pick]:
-            left -= weights.flat[pick]
+        while pick < LANES - 1 and left >= sums[pick]:
+            left -= sums[pick]
             pick += 1
+        while pick + LANES < LANES * len(weights) and left >= weights.flat[pick]:
+            left -= weights.flat[pick]
+            pick += LANES
         picks[row] = pick

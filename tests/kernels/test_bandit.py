@@ -359,3 +359,16 @@ def test_sets_that_learn_in_lanes_have_the_bits_that_they_have_alone(params):
 def test_the_lattices_gain_is_finite_at_any_beta(beta):
     result = ennui.simulate("bandit", 30, trials=60, beta=beta, arm_mean=[0] * 3, arm_drift=0.7)
     assert np.isfinite(result.voi).all()
+
+
+@pytest.mark.parametrize("belief", ["gaussian", "delta"])
+@pytest.mark.parametrize("changing", ["beta", "learning_rate", "arm_noise"])
+def test_sets_that_learn_differently_follow_a_column_as_the_plain_likelihood_does(belief, changing):
+    data = gappy_trials()
+    data["x"] = np.linspace(0.1, 0.9, len(data))
+    params = TASK | {"belief": belief, "choice": "sd", "beta": 2}
+    params = {key: value for key, value in params.items() if key != changing}
+    given = "bandit", data, ["arm_drift_1", "arm_mean_2"], {changing: "x"}
+    sets = np.linspace([0, -1], [1, 1], 19)
+    fast, plain = (ennui.likelihood(*given, tuned=each, **params)(sets) for each in (True, False))
+    np.testing.assert_allclose(fast, plain, rtol=1e-9)

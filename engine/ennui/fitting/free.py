@@ -51,13 +51,13 @@ class Free:
         by_phase = list(coefficients.T[: len(self.names), :, None])
         if self.slopes:
             assert course and observed.covariates is not None
-            is_slope = [term.is_slope for term in self.terms]
-            covariates = observed.covariates[course.first_trials][:, is_slope]
-            slopes = coefficients[:, len(self.names) :]
+            personal = [term for term in self.terms if term.is_personal]
+            is_personal = [term.is_personal for term in self.terms]
+            covariates = observed.covariates[course.first_trials][:, is_personal]
             for k, name in enumerate(self.names):
                 if name in self.moved:
-                    is_own = [term.parameter == name for term in self.slopes]
-                    by_phase[k] = by_phase[k] + slopes[:, is_own] @ covariates[:, is_own].T
+                    is_own = [term.parameter == name for term in personal]
+                    by_phase[k] = coefficients[:, is_own] @ covariates[:, is_own].T
         return [link.inverse(each) for link, each in zip(self.links, by_phase, strict=True)]
 
     def sets_at(

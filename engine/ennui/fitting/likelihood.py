@@ -28,7 +28,7 @@ Summer = Callable[[Array], Any]
 
 _MOST_SETS = 256  # in one call of the kernel
 _MOST_SETS_BY_TRIALS = 4_000_000
-_MOST_SETS_BY_PHASES = 8192  # so that their records stay in the processor's cache
+_MOST_SETS_BY_PHASES = 16_384  # so that their records stay in the processor's cache
 _MOST_PREPARED = 16  # the numbers of sets for which a thread keeps its arrays
 
 
@@ -256,6 +256,8 @@ class ParameterSets:
         where the model's own checks rule the set out, and outside the `ranges`, (2, free). A
         hierarchy tries values far beyond those, at which a kernel may well overflow.
         """
+        if totals.max() < np.inf:  # NaN is not
+            return
         for row in np.flatnonzero(~(totals < np.inf)).tolist():
             if self._stop[0] or self._is_outside(row, ranges) or self._is_ruled_out(row):
                 totals[row] = -np.inf

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ennui_kernels.arrays import Floats, Record, Records
+from ennui_kernels.arrays import Floats, Integers, Record, Records
 from ennui_kernels.bandit import equations
 from ennui_kernels.bandit.agent import Agent
 from ennui_kernels.bandit.drivers import catch_up
@@ -121,18 +121,31 @@ def _record_beliefs(beliefs: Floats, trial: int, past: Floats) -> None:
             past[lane, group, arm, place] = beliefs[arm, lane]
 
 
+@helper
+def _rates_in(phases: Records, first: int, phase: int) -> Vector:
+    """Gather the lanes' learning rates in one phase."""
+    rate = splat(0.0)
+    for lane in range(LANES):
+        rate = with_lane(rate, lane, phases[_row_in(lane, first, phases), phase].learning_rate)
+    return rate
+
+
 @subroutine
 def learn_together(
-    learners: Learners, phases: Records, all_arms: Arms, first: int, trials: Records, agent: Agent
+    learners: Learners,
+    phases: Records,
+    all_arms: Arms,
+    first: int,
+    phase_of: Integers | None,
+    trials: Records,
+    agent: Agent,
 ) -> None:
-    """Fill the past beliefs of the runs from `first` on, which have one phase."""
+    """Fill the past beliefs of the runs from `first` on, whose arms are the same in every phase."""
     is_delta = phases[first, 0].belief == DELTA
     reads_variances = phases[first, 0].choice != BY_MEAN
-    rate = splat(0.0)
+    rate = _rates_in(phases, first, 0)
     for lane in rolled(LANES):
-        row = _row_in(lane, first, phases)
-        rate = with_lane(rate, lane, phases[row, 0].learning_rate)
-        _set_arms(learners, lane, arms_at(all_arms, row, 0))
+        _set_arms(learners, lane, arms_at(all_arms, _row_in(lane, first, phases), 0))
 
     count = 0
     for index in rolled(len(trials)):
@@ -146,6 +159,8 @@ def learn_together(
             if reads_variances:
                 _record_beliefs(learners.variance, count, learners.past_variances)
             count += 1
+        if phase_of is not None:
+            rate = _rates_in(phases, first, phase_of[index])
         if trial.choice != NO_ARM:
             _learn(learners, is_delta, rate, trial.choice, trial.reward)
         for arm in rolled(len(learners.mean)):

@@ -77,6 +77,11 @@ def learn_alike(free: Collection[str]) -> bool:
     return _OF_CHOOSING.issuperset(free)
 
 
+def can_learn_in_lanes(changing: Collection[str]) -> bool:
+    """Tell whether `learn_together` serves runs in which these change from trial to trial."""
+    return (_OF_CHOOSING | {"learning_rate"}).issuperset(changing)
+
+
 class ScoredTrials(NamedTuple):
     """What the policy needs of each scored trial, by group, arm and lane."""
 
@@ -351,14 +356,15 @@ def total_log_likelihood(
     phase, give None for `phase_of`, and what only more phases need is compiled away.
     `learners` has room for no trials unless it is to be used.
     """
-    has_learners = phase_of is None and learners.past_means.size > 0
+    has_learners = learners.past_means.size > 0
     for row in range(len(totals)):
         if row == 0 or not (share_beliefs or has_learners):
             _collect_beliefs(phases, all_arms, row, phase_of, trials, agent, scored)
         elif not share_beliefs:
             lane = (row - 1) % LANES
             if lane == 0:
-                learn_together(learners, phases[: len(totals)], all_arms, row, trials, agent)
+                runs = phases[: len(totals)]
+                learn_together(learners, runs, all_arms, row, phase_of, trials, agent)
             copy_past(learners.past_means[lane], scored.mean)
             if phases[0, 0].choice != BY_MEAN:
                 copy_past(learners.past_variances[lane], scored.variance)

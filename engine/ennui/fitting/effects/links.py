@@ -47,17 +47,22 @@ class Link(NamedTuple):
             return np.asarray(np.exp(self._of_logarithms().inverse(linked)))
         if self.name == "identity":
             return linked
+        # A fit spends much of its time here, so the steps share one array.
         values = linked.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         if self.upper is None:
-            values = self.lower + np.exp(values)
+            np.exp(values, out=values)
+            values += self.lower
         elif self.lower is None:
             values = self.upper - np.exp(-values)
         else:
-            values = self.lower + (self.upper - self.lower) / (1 + np.exp(-values))
+            np.exp(np.negative(values, out=values), out=values)
+            values += 1
+            np.divide(self.upper - self.lower, values, out=values)
+            values += self.lower
         # Rounding could reach a bound that the model excludes.
         least = -np.inf if self.lower is None else np.nextafter(self.lower, np.inf)
         greatest = np.inf if self.upper is None else np.nextafter(self.upper, -np.inf)
-        return np.asarray(values.clip(least, greatest))
+        return np.asarray(values.clip(least, greatest, out=values))
 
     def log_jacobian(self, values: Array) -> Array:
         """Give the log of the inverse's derivative at these values, up to a constant."""

@@ -26,7 +26,7 @@ from ennui.fitting.inference.person import (
     search_and_sample,
 )
 from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
-from ennui.fitting.reading import count_fitted, group_draws
+from ennui.fitting.reading import count_fitted
 from ennui.fitting.results.variables import FINE, ON_BOUND, UNDETERMINED
 
 Settings = Mapping[str, Any]
@@ -44,6 +44,7 @@ class Case(NamedTuple):
 
     observed: Observed
     prior: Prior | None = None  # in a round of a hierarchical fit
+    draws: int = 0  # of their coefficients, that a hierarchy wants from this stage
     start: Array | None = None  # some draws of their coefficients from the round before
     picks: Picks | None = None  # from the last round's draws
     found: Found | None = None  # after the last round
@@ -153,8 +154,8 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
     for k, (name, value) in enumerate(zip(names, box.values(best.point), strict=True)):
         found |= {name: value, f"{name}_flag": flags[k], f"{name}_draws": drawn[:, k]}
 
-    if settings["hierarchical"]:
-        places = special.ndtr(posterior.resampled(rng, group_draws(draws)))
+    if case.draws:
+        places = special.ndtr(posterior.resampled(rng, case.draws))
         found["coefficients"] = candidate.free.linked(box.values(places))
     elif settings["holdout"]:
         # The later trials' chance, given the earlier, is the ratio of the two evidences.
@@ -173,13 +174,16 @@ def draw_for_group(candidate: Candidate, case: Case, settings: Settings, stop: A
     assert prior and case.start is not None
     person = Person(candidate, case.observed, stop, with_effects=True)
     rng = _generator(person, settings, prior.round)
-    draws = group_draws(settings["draws"])
+    draws = case.draws
 
     def coefficients_at(points: Array) -> Array:
         return np.asarray(prior.centre + prior.scale * to_logits(points))
 
     earlier = from_logits((case.start - prior.centre) / prior.scale)
-    start = mixture.fitted_to(earlier, np.ones(len(earlier)), 1, rng)
+    if person.is_smooth:
+        start = mixture.nearly_normal(earlier, np.ones(len(earlier)))
+    else:
+        start = mixture.fitted_to(earlier, np.ones(len(earlier)), 1, rng)
     posterior = sample_carefully(
         person, lambda v: person.at_coefficients(coefficients_at(v)), start, rng, draws
     )

@@ -25,6 +25,8 @@ from ennui.fitting.inference.sampling import Sample
 _FINEST_SD = 0.2
 _PRIOR_WIDTH = 0.7  # a logistic with this scale is 1.27 times as wide as the standard normal
 _EVALUATIONS_PER_DRAW = 100
+_SMALL_GROUP = 20  # people
+_FEWEST_EFFECTIVE = 500  # draws of the group, from which one person is left out
 
 
 class Prior(NamedTuple):
@@ -75,12 +77,14 @@ class Hierarchy:
         self._draws = []
         for coefficients, log_prior in zip(pool.coefficients, pool.log_prior, strict=True):
             own = reweighting.Draws(
-                vectors(coefficient_count, draws // LANES),
+                vectors(draws // LANES, coefficient_count),
                 vectors(draws // LANES),
                 vectors(draws // LANES),
+                np.zeros(coefficient_count),
             )
-            np.asarray(own.coefficients).flat[:] = coefficients.T
-            np.asarray(own.log_prior).flat[:] = log_prior
+            in_vectors = coefficients.reshape(-1, LANES, coefficient_count)
+            np.asarray(own.coefficients)[:] = in_vectors.transpose(0, 2, 1)
+            np.asarray(own.log_prior)[:] = log_prior.reshape(-1, LANES)
             self._draws.append(own)
 
     def _by_person(self, work: Callable[[int], Value]) -> Iterator[Value]:
@@ -100,8 +104,13 @@ class Hierarchy:
         reweighting.log_mean_ratios(self._draws[person], means, sds, log_ratios)
         return np.asarray(self._pool.log_evidence[person] + log_ratios)
 
-    def sample(self, rng: np.random.Generator, goal: int, earlier: Sample | None = None) -> Sample:
-        """Sample the group's posterior. An `earlier` sample of it shortens the search."""
+    def sample(
+        self, rng: np.random.Generator, goal: int, draws: int, earlier: Sample | None = None
+    ) -> Sample:
+        """Sample the group's posterior, until `goal` draws are effective.
+
+        Its budget is in proportion to `draws`. An `earlier` sample shortens the search.
+        """
 
         def log_likelihood(points: Array) -> Array:
             group = self._population.parameters_at(points)
@@ -111,12 +120,12 @@ class Hierarchy:
             return total
 
         if earlier:
-            proposal = mixture.fitted_to(earlier.points, earlier.weights, 1, rng)
+            proposal = mixture.nearly_normal(earlier.points, earlier.weights)
         else:
             means = self._pool.coefficients.mean(axis=1)
             guess = self._population.point_near(means, np.median(self._finest_sd, axis=0))
             proposal = sampling.first_proposal(log_likelihood, guess)
-        most = _EVALUATIONS_PER_DRAW * self._pool.coefficients.shape[1]
+        most = _EVALUATIONS_PER_DRAW * draws
         found = sampling.sample(log_likelihood, proposal, rng, goal=goal, most_evaluations=most)
         assert found  # no parameters of a group are impossible
         return found
@@ -161,9 +170,11 @@ class Hierarchy:
         Dividing the sample's weights by the person's own evidence takes them out of it. Give also
         the variance that this sample adds to each.
         """
-        is_counted = posterior.weights > 0
-        weights = posterior.weights[is_counted]
-        group = self._population.parameters_at(posterior.points[is_counted])
+        # In a large group one person hardly moves the posterior, so a part of the sample serves.
+        step = min(len(self._draws) // _SMALL_GROUP, int(posterior.effective) // _FEWEST_EFFECTIVE)
+        counted = np.flatnonzero(posterior.weights)[:: max(step, 1)]
+        weights = posterior.weights[counted] / posterior.weights[counted].sum()
+        group = self._population.parameters_at(posterior.points[counted])
 
         def leave_out(person: int) -> tuple[float, float]:
             log_weights = np.log(weights) - self.log_evidence_of(person, group)

@@ -13,6 +13,7 @@ from ennui.arrays import Array
 
 _PRIOR_SHARE = 0.05
 _EM_STEPS = 5
+_LIGHT_TAILS = 8  # degrees of freedom
 
 
 def log_prior(points: Array) -> Array:
@@ -22,13 +23,16 @@ def log_prior(points: Array) -> Array:
 
 
 class Mixture:
-    """Components that each have a share of the draws, a centre, and a matrix of scale."""
+    """Components that each have a share of the draws, a centre, and a matrix of scale.
 
-    def __init__(self, shares: Array, centres: Array, scales: Array) -> None:
+    `freedom` is a lower limit of their degrees of freedom.
+    """
+
+    def __init__(self, shares: Array, centres: Array, scales: Array, freedom: int = 0) -> None:
         dimensions = centres.shape[1]
         self.dimensions: int = dimensions
         # Heavy tails find the thin arms of a ridge, but in many dimensions they waste most draws.
-        self._freedom = max(3, dimensions // 2)
+        self._freedom = max(3, dimensions // 2, freedom)
         self._shares = (1 - _PRIOR_SHARE) * shares / shares.sum()
         self._centres = np.ascontiguousarray(centres)
         self._roots = np.linalg.cholesky(scales)
@@ -71,7 +75,9 @@ def around(centres: Array, sds: Array) -> Mixture:
     return Mixture(np.ones(len(sds)), centres, sds[:, :, None] ** 2 * np.eye(sds.shape[1]))
 
 
-def _from_memberships(points: Array, memberships: Array, effective: float) -> Mixture:
+def _from_memberships(
+    points: Array, memberships: Array, effective: float, freedom: int = 0
+) -> Mixture:
     """Take the M step of EM. `memberships` has each point's weight in each component.
 
     A component with few points leans on the others' covariance, so that it cannot collapse.
@@ -85,7 +91,13 @@ def _from_memberships(points: Array, memberships: Array, effective: float) -> Mi
     pooled += np.diag(1e-6 * pooled.diagonal() + 1e-18)
     lean = (points.shape[1] + 1) / effective
     scales = (scatters + lean * pooled) / (shares + lean)[:, None, None]
-    return Mixture(shares, centres, scales)
+    return Mixture(shares, centres, scales, freedom)
+
+
+def nearly_normal(points: Array, weights: Array) -> Mixture:
+    """Fit one component with light tails, which wastes few draws on a well-behaved posterior."""
+    weights = weights / weights.sum()
+    return _from_memberships(points, weights[None], 1 / (weights @ weights), _LIGHT_TAILS)
 
 
 def fitted_to(points: Array, weights: Array, count: int, rng: np.random.Generator) -> Mixture:

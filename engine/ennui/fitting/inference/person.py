@@ -19,6 +19,7 @@ LEAST_SHARE = 0.2
 """Of `draws`. With fewer effective ones, a posterior is poorly sampled."""
 
 _EVALUATIONS_PER_DRAW = 200  # at the most, for each effective draw that `draws` asks for
+_CALLS_TOGETHER = 4  # of the kernel, whose values are computed at once
 _SMOOTH_BATCH = 512  # the fewest points at a time
 _ROUGH_BATCH = 1024  # and where the likelihood may have narrow spikes
 
@@ -71,12 +72,18 @@ class Person:
         """Score rows of a hierarchy's coefficients."""
         [course] = self._function.courses
         totals = []
-        for first in range(0, len(coefficients), self._function.most_sets):
-            rows = coefficients[first : first + self._function.most_sets]
-            values = self._free.values_by_phase(rows, self.observed, course)
-            of_rows = self._function.of_sets(values, len(rows), self._free.box.ends)
-            totals.append(self._counted(of_rows))
-        return np.concatenate(totals)
+        for rows in _in_pieces(coefficients, _CALLS_TOGETHER * self._function.most_sets):
+            by_parameter = self._free.values_by_phase(rows, self.observed, course)
+            pieces = [_in_pieces(each, self._function.most_sets) for each in by_parameter]
+            for values in zip(*pieces, strict=True):
+                totals.append(self._function.of_sets(values, len(values[0]), self._free.box.ends))
+            if self._stop[0]:
+                raise _Stopped
+        return self._counted(np.concatenate(totals))
+
+
+def _in_pieces(rows: Array, size: int) -> list[Array]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 def sample_carefully(

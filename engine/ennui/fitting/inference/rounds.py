@@ -28,12 +28,14 @@ from ennui.fitting.inference.hierarchy import Hierarchy, Pool, Prior
 from ennui.fitting.inference.moves import Picks
 from ennui.fitting.inference.outputs import DRAW, person_outputs
 from ennui.fitting.inference.population import GroupDraws, Population
+from ennui.fitting.inference.sampling import GOOD_EFFICIENCY, Sample
 from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
 from ennui.fitting.results.variables import FINE, ON_BOUND
 
 _MOST_ROUNDS = 8
 _SCOUTING_SHARE = 8  # a round's next prior needs only one in so many of the final draws
+_SCOUTING_DRAWS = 256  # and only so many of each person's
 _START_DRAWS = 256  # of a person's, to which the next round fits its first proposal
 _COEFFICIENT = "coefficient"
 _COEFFICIENTS = Output("coefficients", "", (DRAW, _COEFFICIENT))
@@ -57,6 +59,15 @@ class Group(NamedTuple):
     poorly_sampled: bool
 
 
+class _Settled(NamedTuple):
+    """Where the rounds ended."""
+
+    drawn: Estimates  # everyone's pool of draws
+    prior: Prior  # under which they were drawn
+    scouted: Sample  # of the group's posterior, from a part of that pool
+    has_settled: bool  # or else the rounds ran out
+
+
 class _Rounds:
     """Does the stages of one candidate and one group of people."""
 
@@ -65,12 +76,16 @@ class _Rounds:
     ) -> None:
         settings = stages.fit.settings
         self.draws = group_draws(settings["draws"])
+        self.scouting_draws = min(self.draws, _SCOUTING_DRAWS)
         self.rng = np.random.default_rng(settings["root_seed"])
         self.population = Population(candidate.free, everyone)
+        self.has_slopes = bool(candidate.free.slopes)
         self._stages = stages
         self._candidate = candidate
         self._title = f"{candidate.name}{title}"
-        self._sizes = {DRAW: self.draws, _COEFFICIENT: len(self.population.units)}
+
+    def _sizes(self, draws: int) -> dict[str, int]:
+        return {DRAW: draws, _COEFFICIENT: len(self.population.units)}
 
     def fit_alone(self, everyone: Sequence[Observed]) -> Estimates:
         """Fit each person under the ranges' prior."""
@@ -78,8 +93,8 @@ class _Rounds:
         free_count = len(self._candidate.free.names)
         if free_count:
             outputs.append(_COEFFICIENTS)
-        sizes = {DRAW: self.draws, _COEFFICIENT: free_count}
-        cases = [Case(observed) for observed in everyone]
+        sizes = {DRAW: self.scouting_draws, _COEFFICIENT: free_count}
+        cases = [Case(observed, draws=self.scouting_draws) for observed in everyone]
         stage = f"{self._title}, each person alone"
         return self._stages.do_one(stage, fit_alone, self._candidate, cases, outputs, sizes)
 
@@ -103,15 +118,15 @@ class _Rounds:
         return alone | {"coefficients": coefficients, "log_prior": log_prior}
 
     def redraw(
-        self, everyone: Sequence[Observed], prior: Prior, starts: Array, stage: str
+        self, everyone: Sequence[Observed], prior: Prior, starts: Array, draws: int, stage: str
     ) -> Estimates:
         """Draw everyone under a prior."""
         cases = []
         for person, observed in enumerate(everyone):
-            cases.append(Case(observed, prior.of_person(person), starts[person]))
+            cases.append(Case(observed, prior.of_person(person), draws, starts[person]))
         stage = f"{self._title}, {stage}"
         return self._stages.do_one(
-            stage, draw_for_group, self._candidate, cases, _POOL_OUTPUTS, self._sizes
+            stage, draw_for_group, self._candidate, cases, _POOL_OUTPUTS, self._sizes(draws)
         )
 
     def final_draws(self, everyone: Sequence[Observed], picks: Sequence[Picks]) -> Array:
@@ -120,7 +135,7 @@ class _Rounds:
         stage = f"{self._title}, the final draws"
         outputs = [STATUS, _COEFFICIENTS]
         drawn = self._stages.do_one(
-            stage, draw_finally, self._candidate, cases, outputs, self._sizes
+            stage, draw_finally, self._candidate, cases, outputs, self._sizes(self.draws)
         )
         return drawn["coefficients"]
 
@@ -131,9 +146,37 @@ class _Rounds:
         return Hierarchy(self.population, pool, self._stages.thread_count)
 
 
-def _picked(drawn: Estimates, picks: Array) -> Array:
-    """Take the coefficients at each person's picks."""
-    return np.take_along_axis(drawn["coefficients"], picks[..., None], axis=1)
+def _thinned(drawn: Estimates, count: int) -> Estimates:
+    """Keep so many of each person's draws, evenly spaced."""
+    kept = np.linspace(0, drawn["log_prior"].shape[1] - 1, count, dtype=int)
+    return drawn | {name: drawn[name][:, kept] for name in ("coefficients", "log_prior")}
+
+
+def _settle(rounds: _Rounds, alone: Estimates, everyone: Sequence[Observed]) -> _Settled:
+    """Take turns at sampling the group and drawing its people, until their prior suits it."""
+    rng = rounds.rng
+    drawn = rounds.first_pool(alone)
+    prior = None
+    is_full = False
+    while True:
+        few = _thinned(drawn, rounds.scouting_draws)
+        hierarchy = rounds.hierarchy_of(few)
+        scouted = hierarchy.sample(rng, rounds.draws // _SCOUTING_SHARE, rounds.draws)
+        group = rounds.population.parameters_at(scouted.resampled(rng, _START_DRAWS))
+        wanted = hierarchy.next_prior(group, prior.round + 1 if prior else 1)
+        if prior and is_full:
+            has_settled = prior.serves_for(wanted)
+            if has_settled or wanted.round > _MOST_ROUNDS:
+                # Draws of the group are cheap with this small pool, and improve the last proposal.
+                scouted = hierarchy.sample(rng, rounds.draws // 2, rounds.draws, scouted)
+                return _Settled(drawn, prior, scouted, has_settled)
+        # The first round with slopes is never the last, since nothing is known of them before it.
+        is_full = prior is not None or not rounds.has_slopes
+        prior = wanted
+        picks, _ = hierarchy.draw_people(group, rng)
+        starts = np.take_along_axis(few["coefficients"], picks[..., None], axis=1)
+        draws = rounds.draws if is_full else rounds.scouting_draws
+        drawn = rounds.redraw(everyone, prior, starts, draws, f"round {prior.round}")
 
 
 def fit_group(
@@ -154,21 +197,12 @@ def fit_group(
 
     holdout = stages.fit.settings["holdout"]
     fitted = [split_for_holdout(observed, holdout)[0] for observed in everyone]
-    drawn = rounds.first_pool(alone)
-    prior = None
-    while True:
-        hierarchy = rounds.hierarchy_of(drawn)
-        scouted = hierarchy.sample(rng, rounds.draws // _SCOUTING_SHARE)
-        group = rounds.population.parameters_at(scouted.resampled(rng, _START_DRAWS))
-        wanted = hierarchy.next_prior(group, prior.round + 1 if prior else 1)
-        has_settled = prior is not None and prior.serves_for(wanted)
-        if has_settled or wanted.round > _MOST_ROUNDS:
-            break
-        prior = wanted
-        picks, _ = hierarchy.draw_people(group, rng)
-        drawn = rounds.redraw(fitted, prior, _picked(drawn, picks), f"round {prior.round}")
-
-    posterior = hierarchy.sample(rng, rounds.draws, scouted)
+    drawn, prior, scouted, has_settled = _settle(rounds, alone, fitted)
+    hierarchy = rounds.hierarchy_of(drawn)
+    # Where draws are cheap it takes twice as many, so that fewer of the final ones are copies.
+    is_cheap = scouted.effective >= GOOD_EFFICIENCY * len(scouted.points)
+    goal = 2 * rounds.draws if is_cheap else rounds.draws
+    posterior = hierarchy.sample(rng, goal, rounds.draws, scouted)
     group = rounds.population.parameters_at(posterior.resampled(rng, rounds.draws))
     picks, pool_variances = hierarchy.draw_people(group, rng)
     all_picks = []
@@ -184,8 +218,8 @@ def fit_group(
         own["poorly_sampled"] |= drawn["poorly_sampled"][person]
 
     if holdout:
-        assert prior
-        drawn = rounds.redraw(everyone, prior, coefficients[:, ::_SCOUTING_SHARE], "all trials")
+        starts = coefficients[:, ::_SCOUTING_SHARE]
+        drawn = rounds.redraw(everyone, prior, starts, rounds.draws, "all trials")
         of_all = rounds.hierarchy_of(drawn)
         for person, own in enumerate(found):
             gains = of_all.log_evidence_of(person, group) - hierarchy.log_evidence_of(person, group)

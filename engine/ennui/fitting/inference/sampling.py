@@ -24,7 +24,7 @@ LogLikelihood = Callable[[Array], Array]
 _BATCH = 128  # points come in multiples of it
 _STEPS = 8 * 2.5 ** -np.arange(16)  # by which a peak's width is measured
 _FIRST_WIDTHS = np.array([[1.0], [1.5], [3.0], [10.0]])  # of the first proposal, in those widths
-_GOOD_EFFICIENCY = 0.4  # a proposal is kept if this share of its draws is effective
+GOOD_EFFICIENCY = 0.4  # a proposal is kept if this share of its draws is effective
 _FLATTENING = 0.3  # the share of the log-likelihood that a late proposal leaves out
 _LOST_ERRORS = 3  # by which all the points' evidence may exceed that of the last proposal's
 _MOST_COMPONENTS = 12
@@ -203,9 +203,7 @@ def sample(
         efficiency = effective / len(log_latest)
         still_needed = (goal - effective) / max(efficiency, 1e-9)
         # Adapting again is likely to cost about as much as it has so far.
-        is_kept = efficiency >= _GOOD_EFFICIENCY or (
-            effective >= goal / 5 and still_needed <= spent
-        )
+        is_kept = efficiency >= GOOD_EFFICIENCY or (effective >= goal / 5 and still_needed <= spent)
         if effective < goal and is_kept and spent < most_evaluations:
             count = _whole_batches(min(still_needed, most_evaluations - spent))
             continue

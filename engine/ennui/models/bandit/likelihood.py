@@ -60,7 +60,8 @@ def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Arra
     agent = agent_for(runs, all_arms, 0)
     scored_count = int(data["scored"].sum())
     scored = fast_likelihood.new_scored_trials(scored_count, len(agent.mean))
-    learn_in_lanes = len(runs) > 2 and not share_beliefs and not arguments["changing"]
+    can_use_lanes = fast_likelihood.can_learn_in_lanes(arguments["changing"])
+    learn_in_lanes = len(runs) > 2 and not share_beliefs and can_use_lanes
     learners = fast_beliefs.new_learners(scored_count if learn_in_lanes else 0, len(agent.mean))
     phase_of = arguments["phase_of"] if arguments["changing"] else None
     given = arguments["phases"], all_arms, phase_of, data, share_beliefs, agent, scored, learners
