@@ -192,12 +192,17 @@ def test_a_hierarchy_against_nuts(has_effects, note):
         "effects": {"beta": ["trial"], "stickiness": ["group"]} if has_effects else {},
     }
     ennui.fit(fit | {"data": data[data.participant < 4]}, workers=1)
-    began = time.process_time()
-    found = ennui.fit(fit, workers=1).squeeze()
-    seconds = time.process_time() - began
+    times = []
+
+    def timed_fit():
+        began = time.process_time()
+        found = ennui.fit(fit, workers=1).squeeze()
+        times.append(time.process_time() - began)
+        return found
+
+    found = timed_fit()
     of_spreads = found.spread_draws.dropna("term"), np.log(found.spread_ratio_draws.dropna("term"))
     draws = np.vstack([found.effect_draws, *of_spreads]).T
-    ours = effective_sample_size(draws[None]).min() / seconds
 
     choices, rewards = (data[name].values.reshape(80, 200).T for name in ("choice", "reward"))
     group = np.arange(80) % 2 if has_effects else None
@@ -206,6 +211,9 @@ def test_a_hierarchy_against_nuts(has_effects, note):
         rival, rival_seconds = nuts.sample(choices, rewards, group, is_centred)
         assert (abs(rival.mean(axis=0) - draws.mean(axis=0)) < 0.4 * draws.std(axis=0)).all()
         theirs = max(theirs, effective_sample_size(rival[None]).min() / rival_seconds)
+        timed_fit()  # NUTS takes minutes, in which the machine's speed drifts
+    seconds = statistics.median(times)
+    ours = effective_sample_size(draws[None]).min() / seconds
     what = f"hierarchy{', with effects' * has_effects}: effective draws a second against NUTS"
     note(what, ours / theirs, "×", "≥ 50", f"{ours:.3g} against {theirs:.3g}; {seconds:.1f} s")
 

@@ -331,7 +331,7 @@ def test_a_number_and_a_choice_are_not_compared():
 @pytest.mark.parametrize("order", [["id", "half"], ["half", "id"]])
 def test_a_participant_that_cuts_through_a_block_is_refused(order):
     data = simulated(3).rename(columns={"participant": "id"}).eval("half = trial // 50")
-    with pytest.raises(ennui.BadInput, match=r"half changes within a block.*\[effects\]"):
+    with pytest.raises(ennui.BadInput, match=r"half changes within a block.*effects = "):
         ennui.fit(fit_of(data, columns={"participant": order}))
     with pytest.raises(ennui.BadInput, match="half changes within a block"):
         ennui.fit(fit_of(data.drop(columns="trial"), columns={"participant": ["id", "half"]}))

@@ -99,7 +99,7 @@ def test_the_table_of_a_hierarchy_has_its_effects_and_no_error_of_shrunk_estimat
 def test_shrunk_estimates_are_not_tested(tiring):
     sides = {"participant": list(range(12))}, {"participant": list(range(12, 24))}
     for outcome in ("beta", "learning_rate_low"):
-        with pytest.raises(ennui.BadInput, match=r"shrunk .* \[effects\]"):
+        with pytest.raises(ennui.BadInput, match=r"shrunk .* in effects"):
             ennui.contrast(tiring[1], outcome, *sides)
     assert ennui.contrast(tiring[1], "log_evidence", *sides).runs == 12
 

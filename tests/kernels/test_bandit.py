@@ -362,7 +362,7 @@ def test_the_lattices_gain_is_finite_at_any_beta(beta):
 
 
 @pytest.mark.parametrize("belief", ["gaussian", "delta"])
-@pytest.mark.parametrize("changing", ["beta", "learning_rate", "arm_noise"])
+@pytest.mark.parametrize("changing", ["beta", "bonus", "lapse", "learning_rate", "arm_noise"])
 def test_sets_that_learn_differently_follow_a_column_as_the_plain_likelihood_does(belief, changing):
     data = gappy_trials()
     data["x"] = np.linspace(0.1, 0.9, len(data))

@@ -44,8 +44,8 @@ def refuse_shrunk(fit: xr.Dataset, outcome: str) -> None:
     if outcome in shrunk_variables(fit):
         raise BadInput(
             f"in a hierarchical fit, {outcome} is shrunk toward the group, so people's values are "
-            "not independent and a t-test finds effects that are not there. Name the column under "
-            "[effects], and read its effect; or fit with no hierarchy."
+            "not independent and a t-test finds effects that are not there. Name the column in "
+            "effects, and read its effect; or fit with no hierarchy."
         )
 
 

@@ -21,7 +21,7 @@ class Column:
     name, description
         The field of `data` that it becomes, and what it holds.
     is_outcome
-        The trial's choice decides it, as it does a reward. It is then refused under [effects].
+        The trial's choice decides it, as it does a reward. It is then refused in effects.
     """
 
     name: str

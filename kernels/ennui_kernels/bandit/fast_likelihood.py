@@ -82,6 +82,16 @@ def can_learn_in_lanes(changing: Collection[str]) -> bool:
     return (_OF_CHOOSING | {"learning_rate"}).issuperset(changing)
 
 
+class Changing(NamedTuple):
+    """Whether each of these may differ between phases. If not, the first phase's value is read."""
+
+    beta: bool
+    alpha: bool
+    bonus: bool
+    stickiness: bool
+    lapse: bool
+
+
 class ScoredTrials(NamedTuple):
     """What the policy needs of each scored trial, by group, arm and lane."""
 
@@ -157,7 +167,7 @@ def _collect_beliefs(
 
 
 @helper
-def _choosing_in(phases: Records, phase: Integers) -> _Choosing:
+def _choosing_in(phases: Records, changing: Changing, phase: Integers) -> _Choosing:
     """Gather the policy's parameters for a group, given each lane's phase."""
     run = phases[0]
     beta = splat(run.beta)
@@ -165,14 +175,21 @@ def _choosing_in(phases: Records, phase: Integers) -> _Choosing:
     bonus = splat(run.bonus)
     stickiness = splat(run.stickiness)
     lapse = splat(run.lapse)
-    if len(phases) > 1:
+    if changing.beta:
         for lane in range(LANES):
-            own = phases[phase[lane]]
-            beta = with_lane(beta, lane, own.beta)
-            alpha = with_lane(alpha, lane, own.alpha)
-            bonus = with_lane(bonus, lane, own.bonus)
-            stickiness = with_lane(stickiness, lane, own.stickiness)
-            lapse = with_lane(lapse, lane, own.lapse)
+            beta = with_lane(beta, lane, phases[phase[lane]].beta)
+    if changing.alpha:
+        for lane in range(LANES):
+            alpha = with_lane(alpha, lane, phases[phase[lane]].alpha)
+    if changing.bonus:
+        for lane in range(LANES):
+            bonus = with_lane(bonus, lane, phases[phase[lane]].bonus)
+    if changing.stickiness:
+        for lane in range(LANES):
+            stickiness = with_lane(stickiness, lane, phases[phase[lane]].stickiness)
+    if changing.lapse:
+        for lane in range(LANES):
+            lapse = with_lane(lapse, lane, phases[phase[lane]].lapse)
     return _Choosing(run.choice, beta, alpha, bonus, stickiness, lapse)
 
 
@@ -286,14 +303,16 @@ def _set_log_weights(
 
 
 @helper
-def _summed_log_probability(phases: Records, noises: Floats, scored: ScoredTrials) -> float:
+def _summed_log_probability(
+    phases: Records, changing: Changing, noises: Floats, scored: ScoredTrials
+) -> float:
     """Sum one run's log probability of the scored choices."""
     groups = len(scored.mean)
     log_weights = in_lanes(scored.log_weight)
     endless_need = need_of(phases[0], 0)
     has_lapse = False
     least_lapse = 1.0
-    for phase in rolled(len(phases)):
+    for phase in rolled(len(phases) if changing.lapse else 1):
         has_lapse = has_lapse or phases[phase].lapse != 0.0
         least_lapse = min(least_lapse, phases[phase].lapse)
     may_overflow = has_lapse and least_lapse < _TINY_LAPSE
@@ -301,7 +320,7 @@ def _summed_log_probability(phases: Records, noises: Floats, scored: ScoredTrial
     logs = splat(0.0)
     divisor = splat(1.0)
     for group in rolled(groups):
-        run = _choosing_in(phases, scored.phase[group])
+        run = _choosing_in(phases, changing, scored.phase[group])
         need = _needs_in(phases, scored, group, endless_need)
         highest = _set_log_weights(run, noises, scored, group, need)
 
@@ -343,6 +362,7 @@ def total_log_likelihood(
     phases: Records,
     all_arms: Arms,
     phase_of: Integers | None,
+    changing: Changing,
     trials: Records,
     share_beliefs: bool,
     agent: Agent,
@@ -373,4 +393,4 @@ def total_log_likelihood(
             phase_count = phases.shape[1]
         own_phases = phases[row, :phase_count]
         noises = all_arms.noise[row, :phase_count]
-        totals[row] = _summed_log_probability(own_phases, noises, scored)
+        totals[row] = _summed_log_probability(own_phases, changing, noises, scored)

@@ -22,7 +22,7 @@ TRIAL = "trial"
 CHOICE = "choice"
 FORCED = "forced"
 EFFECT = "effect of "
-"""Begins the role of a column under [effects]."""
+"""Begins the role of a column that an effect names."""
 MISSING_COLUMN_ADVICE = "Name the file's column under [columns]."
 WHERE_ADVICE = (
     "If the rows are of several kinds, keep the trials with a line such as "

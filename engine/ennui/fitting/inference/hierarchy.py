@@ -25,7 +25,7 @@ from ennui.fitting.inference.sampling import Sample
 _FINEST_SD = 0.2
 _PRIOR_WIDTH = 0.7  # a logistic with this scale is 1.27 times as wide as the standard normal
 _EVALUATIONS_PER_DRAW = 100
-_SMALL_GROUP = 20  # people
+_SMALL_GROUP = 10  # people
 _FEWEST_EFFECTIVE = 500  # draws of the group, from which one person is left out
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from ennui_kernels.bandit import drivers, fast_beliefs, fast_likelihood
+from ennui_kernels.bandit.fast_likelihood import Changing
 from ennui_kernels.bandit.rules import BY_MEAN, BY_SD, BY_UCB, LATTICE
 from ennui_kernels.bandit.task import NO_ARM
 from ennui_kernels.bandit.world import Payoffs, new_world
@@ -64,8 +65,11 @@ def _fast_total(arguments: Mapping[str, Any], free: list[str]) -> Callable[[Arra
     learn_in_lanes = len(runs) > 2 and not share_beliefs and can_use_lanes
     learners = fast_beliefs.new_learners(scored_count if learn_in_lanes else 0, len(agent.mean))
     phase_of = arguments["phase_of"] if arguments["changing"] else None
-    given = arguments["phases"], all_arms, phase_of, data, share_beliefs, agent, scored, learners
-    return functools.partial(fast_likelihood.total_log_likelihood, *given)
+    changing = Changing._make(name in arguments["changing"] for name in Changing._fields)
+    of_runs = arguments["phases"], all_arms, phase_of, changing
+    return functools.partial(
+        fast_likelihood.total_log_likelihood, *of_runs, data, share_beliefs, agent, scored, learners
+    )
 
 
 _MEASURES = {
