@@ -16,7 +16,6 @@ from ennui.declare.likelihood import Observed
 from ennui.errors import RunFailed
 from ennui.fitting.candidates import Candidate
 from ennui.fitting.inference import mixture, search
-from ennui.fitting.inference.hierarchy import Prior
 from ennui.fitting.inference.moves import Picks, moved_apart
 from ennui.fitting.inference.person import (
     LEAST_SHARE,
@@ -25,7 +24,8 @@ from ennui.fitting.inference.person import (
     sd_in_cube,
     search_and_sample,
 )
-from ennui.fitting.inference.sampling import Sample, from_logits, to_logits
+from ennui.fitting.inference.pools import Prior, quasi_random_pool, resampled_pool
+from ennui.fitting.inference.sampling import Sample
 from ennui.fitting.reading import count_fitted
 from ennui.fitting.results.variables import FINE, ON_BOUND, UNDETERMINED
 
@@ -46,6 +46,7 @@ class Case(NamedTuple):
     prior: Prior | None = None  # in a round of a hierarchical fit
     draws: int = 0  # of their coefficients, that a hierarchy wants from this stage
     start: Array | None = None  # some draws of their coefficients from the round before
+    is_near: bool = False  # those draws are from nearly the posterior that is wanted
     picks: Picks | None = None  # from the last round's draws
     found: Found | None = None  # after the last round
 
@@ -77,11 +78,8 @@ def _generator(person: Person, settings: Settings, *more: int) -> np.random.Gene
     return np.random.default_rng([settings["root_seed"], seed_of(person.observed), *more])
 
 
-def _precision(found: Sample, draws: int) -> Found:
-    return {
-        "effective_draws": found.effective,
-        "poorly_sampled": found.effective < int(LEAST_SHARE * draws),
-    }
+def _precision(effective: float, draws: int) -> Found:
+    return {"effective_draws": effective, "poorly_sampled": effective < int(LEAST_SHARE * draws)}
 
 
 def summarise(names: list[str], values: Array, weights: Array | None = None) -> Found:
@@ -139,7 +137,7 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
     draws = settings["draws"]
     best, posterior = search_and_sample(person, len(names), rng, settings)
 
-    found = _criteria(best.height, len(names), fitted) | _precision(posterior, draws)
+    found = _criteria(best.height, len(names), fitted) | _precision(posterior.effective, draws)
     found |= summarise(names, box.values(special.ndtr(posterior.points)), posterior.weights)
     found |= {
         "log_evidence": posterior.log_evidence,
@@ -163,7 +161,7 @@ def fit_alone(candidate: Candidate, case: Case, settings: Settings, stop: Array)
         whole = Person(candidate, case.observed, stop)
         of_all = sample_carefully(whole, whole.at_points, start, rng, draws)
         found["heldout_log_likelihood"] = of_all.log_evidence - posterior.log_evidence
-        found["poorly_sampled"] |= _precision(of_all, draws)["poorly_sampled"]
+        found["poorly_sampled"] |= _precision(of_all.effective, draws)["poorly_sampled"]
     found["heldout_trials"] = held_out.data["scored"].sum()
     return found
 
@@ -174,29 +172,10 @@ def draw_for_group(candidate: Candidate, case: Case, settings: Settings, stop: A
     assert prior and case.start is not None
     person = Person(candidate, case.observed, stop, with_effects=True)
     rng = _generator(person, settings, prior.round)
-    draws = case.draws
-
-    def coefficients_at(points: Array) -> Array:
-        return np.asarray(prior.centre + prior.scale * to_logits(points))
-
-    earlier = from_logits((case.start - prior.centre) / prior.scale)
-    if person.is_smooth:
-        start = mixture.nearly_normal(earlier, np.ones(len(earlier)))
-    else:
-        start = mixture.fitted_to(earlier, np.ones(len(earlier)), 1, rng)
-    posterior = sample_carefully(
-        person, lambda v: person.at_coefficients(coefficients_at(v)), start, rng, draws
-    )
-    positions = posterior.resampled_positions(rng, draws)
-    coefficients = coefficients_at(posterior.points[positions])
-    return _precision(posterior, draws) | {
-        "coefficients": coefficients,
-        "positions": positions,
-        "log_likelihood": posterior.heights[positions],
-        "log_prior": prior.log_density(coefficients),
-        "log_evidence": posterior.log_evidence,
-        "log_evidence_se": posterior.log_evidence_se,
-    }
+    given = person, prior, case.start, case.draws, rng
+    pool = quasi_random_pool(*given) if person.is_smooth and case.is_near else None
+    pool = pool or resampled_pool(*given)
+    return pool._asdict() | _precision(float(pool.effective_draws), case.draws)
 
 
 def draw_finally(candidate: Candidate, case: Case, settings: Settings, stop: Array) -> Found:

@@ -7,7 +7,6 @@ is then sampled as a person's is (Tran et al., 2013; Gunawan et al., 2020).
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 from ennui_kernels import reweighting
@@ -17,51 +16,17 @@ from scipy import special
 from ennui.arrays import Array
 from ennui.dispatch.threads import Value
 from ennui.fitting.inference import mixture, sampling
+from ennui.fitting.inference.pools import LOGISTIC_WIDTH, Pool, Prior
 from ennui.fitting.inference.population import GroupDraws, Population
 from ennui.fitting.inference.sampling import Sample
 
 # Draws cannot resolve an SD that is far below their own spread, so a smaller one is scored as
 # this share of that. The likelihood is nearly flat there, since it goes by the SD's square.
 _FINEST_SD = 0.2
-_PRIOR_WIDTH = 0.7  # a logistic with this scale is 1.27 times as wide as the standard normal
 _EVALUATIONS_PER_DRAW = 100
+_LEAST_WEIGHT = 1e-300
 _SMALL_GROUP = 10  # people
 _FEWEST_EFFECTIVE = 500  # draws of the group, from which one person is left out
-
-
-class Prior(NamedTuple):
-    """A logistic prior on each of a person's coefficients, under which one round draws them.
-
-    Its tails are heavier than a normal's, so reweighting to the group's prior is safe.
-    """
-
-    centre: Array  # by coefficient; for a whole group, by person too
-    scale: Array  # the same
-    round: int = 0
-
-    def log_density(self, coefficients: Array) -> Array:
-        standard = abs(coefficients - self.centre) / self.scale
-        by_coefficient = -standard - 2 * np.log1p(np.exp(-standard)) - np.log(self.scale)
-        return np.asarray(by_coefficient.sum(axis=-1))
-
-    def of_person(self, person: int) -> "Prior":
-        return self._replace(centre=self.centre[person], scale=self.scale[person])
-
-    def serves_for(self, wanted: "Prior") -> bool:
-        """Tell whether draws under this prior are nearly as good as those under the one wanted."""
-        is_near = abs(self.centre - wanted.centre) <= 0.75 * wanted.scale
-        widths = self.scale / wanted.scale
-        return bool(is_near.all() and (widths >= 0.8).all() and (widths <= 1.6).all())
-
-
-class Pool(NamedTuple):
-    """Everyone's draws from their posteriors under some prior, by person."""
-
-    coefficients: Array  # by draw and coefficient too
-    log_prior: Array  # by draw too
-    log_evidence: Array
-    log_evidence_se: Array
-    effective_draws: Array
 
 
 class Hierarchy:
@@ -71,11 +36,16 @@ class Hierarchy:
         self._population = population
         self._pool = pool
         self._thread_count = thread_count
-        self._finest_sd = _FINEST_SD * pool.coefficients.std(axis=1)
+        weights = pool.weights[..., None]
+        self._means = (weights * pool.coefficients).mean(axis=1)
+        squares = (pool.coefficients - self._means[:, None]) ** 2
+        self._finest_sd = _FINEST_SD * np.sqrt((weights * squares).mean(axis=1))
 
         _, draws, coefficient_count = pool.coefficients.shape
         self._draws = []
-        for coefficients, log_prior in zip(pool.coefficients, pool.log_prior, strict=True):
+        # A draw's weight multiplies the ratio of the two priors, so it divides the pool's own.
+        log_priors = pool.log_prior - np.log(pool.weights.clip(_LEAST_WEIGHT))
+        for coefficients, log_prior in zip(pool.coefficients, log_priors, strict=True):
             own = reweighting.Draws(
                 vectors(draws // LANES, coefficient_count),
                 vectors(draws // LANES),
@@ -122,8 +92,7 @@ class Hierarchy:
         if earlier:
             proposal = mixture.nearly_normal(earlier.points, earlier.weights)
         else:
-            means = self._pool.coefficients.mean(axis=1)
-            guess = self._population.point_near(means, np.median(self._finest_sd, axis=0))
+            guess = self._population.point_near(self._means, np.median(self._finest_sd, axis=0))
             proposal = sampling.first_proposal(log_likelihood, guess)
         most = _EVALUATIONS_PER_DRAW * draws
         found = sampling.sample(log_likelihood, proposal, rng, goal=goal, most_evaluations=most)
@@ -138,7 +107,7 @@ class Hierarchy:
             means, sds = self._population.normals_of(person, group)
             centres.append(means.mean(axis=0))
             variances.append((sds**2).mean(axis=0) + means.var(axis=0))
-        return Prior(np.array(centres), _PRIOR_WIDTH * np.sqrt(variances), round)
+        return Prior(np.array(centres), LOGISTIC_WIDTH * np.sqrt(variances), round)
 
     def draw_people(self, group: GroupDraws, rng: np.random.Generator) -> tuple[Array, Array]:
         """Pick one of each person's draws under each draw of the group.
@@ -157,12 +126,13 @@ class Hierarchy:
             picks = np.zeros(len(sds), np.int64)
             use = vectors(len(own.weights))
             reweighting.pick_draws(own, means, sds, uniforms[person], picks, use)
-            ratios = np.asarray(use) / np.asarray(use).mean()
-            effective = min(pool.effective_draws[person], ratios.size)
-            return picks, ratios.var() / effective
+            shares = np.asarray(use).ravel() / len(sds)
+            # This is the variance of random points. That of quasi-random ones is lower.
+            return picks, np.sum((shares - 1 / len(shares)) ** 2)
 
         picks, variances = zip(*self._by_person(draw), strict=True)
-        return np.array(picks), np.array(variances) + pool.log_evidence_se**2
+        is_resampled = (pool.weights == 1).all(axis=1)  # which hides the error before that
+        return np.array(picks), np.array(variances) + is_resampled * pool.log_evidence_se**2
 
     def evidence_given_others(self, posterior: Sample) -> tuple[Array, Array]:
         """Find each person's log evidence under the group's posterior from the other people.

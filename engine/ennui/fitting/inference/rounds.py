@@ -24,11 +24,12 @@ from ennui.fitting.inference.estimation import (
     split_for_holdout,
     summarise,
 )
-from ennui.fitting.inference.hierarchy import Hierarchy, Pool, Prior
+from ennui.fitting.inference.hierarchy import Hierarchy
 from ennui.fitting.inference.moves import Picks
 from ennui.fitting.inference.outputs import DRAW, person_outputs
+from ennui.fitting.inference.pools import Pool, Prior
 from ennui.fitting.inference.population import GroupDraws, Population
-from ennui.fitting.inference.sampling import GOOD_EFFICIENCY, Sample
+from ennui.fitting.inference.sampling import GOOD_EFFICIENCY, Sample, systematic_picks
 from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
 from ennui.fitting.results.variables import FINE, ON_BOUND
@@ -42,8 +43,8 @@ _COEFFICIENTS = Output("coefficients", "", (DRAW, _COEFFICIENT))
 _POOL_OUTPUTS = [
     STATUS,
     _COEFFICIENTS,
-    Output("positions", "", DRAW, dtype="int64"),  # copies of one draw have the same
-    *(Output(name, "", DRAW) for name in ("log_likelihood", "log_prior")),
+    Output("positions", "", DRAW, dtype="int64"),
+    *(Output(name, "", DRAW) for name in ("weights", "log_likelihood", "log_prior")),
     *(Output(name, "") for name in ("log_evidence", "log_evidence_se", "effective_draws")),
     Output("poorly_sampled", "", dtype="int64"),
 ]
@@ -76,7 +77,7 @@ class _Rounds:
     ) -> None:
         settings = stages.fit.settings
         self.draws = group_draws(settings["draws"])
-        self.scouting_draws = min(self.draws, _SCOUTING_DRAWS)
+        self.pool_draws = 1 << (self.draws - 1).bit_length()  # Sobol points come in powers of two
         self.rng = np.random.default_rng(settings["root_seed"])
         self.population = Population(candidate.free, everyone)
         self.has_slopes = bool(candidate.free.slopes)
@@ -93,8 +94,8 @@ class _Rounds:
         free_count = len(self._candidate.free.names)
         if free_count:
             outputs.append(_COEFFICIENTS)
-        sizes = {DRAW: self.scouting_draws, _COEFFICIENT: free_count}
-        cases = [Case(observed, draws=self.scouting_draws) for observed in everyone]
+        sizes = {DRAW: _SCOUTING_DRAWS, _COEFFICIENT: free_count}
+        cases = [Case(observed, draws=_SCOUTING_DRAWS) for observed in everyone]
         stage = f"{self._title}, each person alone"
         return self._stages.do_one(stage, fit_alone, self._candidate, cases, outputs, sizes)
 
@@ -115,15 +116,18 @@ class _Rounds:
         slopes = self.rng.logistic(0, scales, (people, draws, len(scales)))
         log_prior += Prior(np.zeros(len(scales)), scales).log_density(slopes)
         coefficients = np.concatenate([intercepts, slopes], axis=2)
-        return alone | {"coefficients": coefficients, "log_prior": log_prior}
+        positions = np.broadcast_to(np.arange(draws), log_prior.shape)
+        by_draw = {"coefficients": coefficients, "log_prior": log_prior, "positions": positions}
+        return alone | by_draw | {"weights": np.ones(log_prior.shape)}
 
     def redraw(
         self, everyone: Sequence[Observed], prior: Prior, starts: Array, draws: int, stage: str
     ) -> Estimates:
         """Draw everyone under a prior."""
+        is_near = draws == self.pool_draws
         cases = []
         for person, observed in enumerate(everyone):
-            cases.append(Case(observed, prior.of_person(person), draws, starts[person]))
+            cases.append(Case(observed, prior.of_person(person), draws, starts[person], is_near))
         stage = f"{self._title}, {stage}"
         return self._stages.do_one(
             stage, draw_for_group, self._candidate, cases, _POOL_OUTPUTS, self._sizes(draws)
@@ -146,10 +150,13 @@ class _Rounds:
         return Hierarchy(self.population, pool, self._stages.thread_count)
 
 
-def _thinned(drawn: Estimates, count: int) -> Estimates:
-    """Keep so many of each person's draws, evenly spaced."""
-    kept = np.linspace(0, drawn["log_prior"].shape[1] - 1, count, dtype=int)
-    return drawn | {name: drawn[name][:, kept] for name in ("coefficients", "log_prior")}
+def _for_scouting(drawn: Estimates, rng: np.random.Generator) -> Estimates:
+    """Resample a few draws of equal weight from each person's pool."""
+    weights = drawn["weights"]
+    kept = np.array([systematic_picks(own, _SCOUTING_DRAWS, rng) for own in weights])
+    people = np.arange(len(kept))[:, None]
+    few = {name: drawn[name][people, kept] for name in ("coefficients", "log_prior", "positions")}
+    return drawn | few | {"weights": np.ones(kept.shape)}
 
 
 def _settle(rounds: _Rounds, alone: Estimates, everyone: Sequence[Observed]) -> _Settled:
@@ -159,7 +166,7 @@ def _settle(rounds: _Rounds, alone: Estimates, everyone: Sequence[Observed]) -> 
     prior = None
     is_full = False
     while True:
-        few = _thinned(drawn, rounds.scouting_draws)
+        few = _for_scouting(drawn, rng)
         hierarchy = rounds.hierarchy_of(few)
         scouted = hierarchy.sample(rng, rounds.draws // _SCOUTING_SHARE, rounds.draws)
         group = rounds.population.parameters_at(scouted.resampled(rng, _START_DRAWS))
@@ -175,7 +182,7 @@ def _settle(rounds: _Rounds, alone: Estimates, everyone: Sequence[Observed]) -> 
         prior = wanted
         picks, _ = hierarchy.draw_people(group, rng)
         starts = np.take_along_axis(few["coefficients"], picks[..., None], axis=1)
-        draws = rounds.draws if is_full else rounds.scouting_draws
+        draws = rounds.pool_draws if is_full else _SCOUTING_DRAWS
         drawn = rounds.redraw(everyone, prior, starts, draws, f"round {prior.round}")
 
 
@@ -219,7 +226,7 @@ def fit_group(
 
     if holdout:
         starts = coefficients[:, ::_SCOUTING_SHARE]
-        drawn = rounds.redraw(everyone, prior, starts, rounds.draws, "all trials")
+        drawn = rounds.redraw(everyone, prior, starts, rounds.pool_draws, "all trials")
         of_all = rounds.hierarchy_of(drawn)
         for person, own in enumerate(found):
             gains = of_all.log_evidence_of(person, group) - hierarchy.log_evidence_of(person, group)
