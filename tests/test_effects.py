@@ -54,6 +54,7 @@ def test_a_course_is_given_and_drawn_for_each_level_that_it_interacts_with():
     labels = ["beta:trial | group=control", "beta:trial | group=patient"]
     assert one.simple_effect.values.tolist() == labels
     np.testing.assert_allclose(one.simple_course[:, [0, -1]], [[15, 5], [4.5, 1.5]], rtol=0.25)
+    assert ennui.summary(found)[f"{labels[1]}.simple_change"].item() == one.simple_change[1]
     axes = ennui.plot(found).axes[1]
     legend = [text.get_text() for text in axes.get_legend().get_texts()]
     assert legend == ["group=control", "group=patient"]

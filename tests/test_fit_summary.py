@@ -102,6 +102,22 @@ def test_long_names_fit_a_terminal_and_are_not_broken_in_a_figure():
     assert literal("x" * 500) == "x" * 44 + "..."
 
 
+def test_one_participant_or_one_term_of_a_hierarchy_can_be_selected():
+    found = fitted(designs.slopes, {"draws": 100})
+    one = found.isel(participant=1)
+    course = next(line for line in fit_lines(found) if line.startswith("  beta:trial: "))
+    assert course in fit_lines(one)
+    assert ennui.plot(one).axes[1].get_xlabel() == "trial"
+    tree = ennui.posterior(found.sel(term="beta:trial"), "tiring")
+    assert tree.posterior.term.values.tolist() == ["beta:trial"]
+
+
+def test_a_win_is_explained_by_what_the_runner_up_lacks():
+    fields = {"hierarchical": True, "draws": 100}
+    text = text_of(fitted(designs.sticky, fields, stickiness=1.5))
+    assert "It frees stickiness, which plain does not." in text and "gains" not in text
+
+
 def test_a_hierarchy_of_release_0_3_0_keeps_its_own_units():
     old = loaded(DATA / "format_2_fit_with_draws.h5")
     text = text_of(old)

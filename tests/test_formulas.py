@@ -40,8 +40,8 @@ def read(data, effects, **fields):
     ("formula", "names"),
     [
         ("trial * group", "trial group=patient trial:group=patient"),
-        ("~ 1 + trial + trial:group", "trial trial:group=patient"),
-        ("trial:group", "trial trial:group=patient"),
+        ("~ 1 + trial + trial:group", "trial group=patient trial:group=patient"),
+        ("trial:group", "trial group=patient trial:group=patient"),
         (["trial", "group", "trial"], "trial group=patient"),
         (["poly(trial, 3)", "log(age)"], "trial trial^2 trial^3 log(age)"),
         ("dose", "dose=low dose=placebo"),
@@ -49,7 +49,7 @@ def read(data, effects, **fields):
         ("C(code)", "code=2 code=3"),
         ("C(code, levels=[3, 1, 2, 4])", "code=1 code=2"),
         ("scale(code)", "code"),
-        ("(trial + age):group", "trial age trial:group=patient age:group=patient"),
+        ("(trial + age):group", "trial age group=patient trial:group=patient age:group=patient"),
         (
             "sleepy * group",
             "sleepy mean(sleepy) group=patient sleepy:group=patient mean(sleepy):group=patient",
@@ -96,6 +96,9 @@ def test_a_covariate_that_varies_within_and_between_people_is_split(data):
     own_mean = whole.groupby(data.participant).transform("mean")
     np.testing.assert_allclose(x["beta:mean(sleepy)"], own_mean)
     np.testing.assert_allclose(x["beta:sleepy"], whole - own_mean)
+    [within] = terms["beta:sleepy"].covariates
+    departures = data.sleepy - data.groupby("participant").sleepy.transform("mean")
+    assert within.high - within.low == pytest.approx(np.ptp(departures))
     assert terms["beta:sleepy"].is_slope and not terms["beta:mean(sleepy)"].is_personal
     terms, x = read(data, "sleepy", unsplit=["sleepy"])
     assert list(terms) == ["beta", "beta:sleepy"]
@@ -108,6 +111,17 @@ def test_sessions_of_two_lengths_have_one_mean_for_a_whole_curve(data):
     assert list(terms)[1:] == ["beta:trial", "beta:trial^2", "beta:mean(trial)"]
     with pytest.raises(ennui.BadInput, match=r'collinear.*unsplit = \["trial"\]'):
         read(uneven, "trial + group")
+
+
+def test_one_dropout_does_not_stop_an_interaction_with_the_group(data):
+    terms, _ = read(data[(data.participant != 1) | (data.trial < 5)], "trial * group")
+    assert "beta:mean(trial)" in terms and "beta:mean(trial):group=patient" not in terms
+
+
+def test_a_level_that_is_never_scored_is_not_the_reference(data):
+    forced = data.trial < 2
+    terms, _ = read(data.assign(forced=forced, cue=data.cue.mask(forced, "A0")), "cue")
+    assert list(terms)[1:] == ["beta:cue=b", "beta:cue=c", "beta:cue=A0"]
 
 
 def test_a_pandas_category_is_a_factor_in_its_own_order(data):
@@ -142,21 +156,31 @@ def test_a_formula_is_never_run_as_python(data, formula):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("column", ["sleepy", "cue"])
-def test_a_covariate_may_be_empty_on_a_trial_that_is_not_scored(data, column):
+@pytest.mark.parametrize(
+    ("column", "gap"), [("sleepy", np.nan), ("sleepy", -999), ("cue", np.nan), ("cue", "timeout")]
+)
+def test_a_covariate_is_not_read_on_a_missed_trial(data, column, gap):
     is_missed = data.trial == 7
     with_gaps = data.astype({"choice": float})
-    with_gaps.loc[is_missed, ["choice", "reward", column]] = np.nan
+    with_gaps.loc[is_missed, ["choice", "reward", column]] = np.nan, np.nan, gap
     _, x = read(with_gaps, column)
     _, without_rows = read(data[~is_missed], column)
     np.testing.assert_allclose(x[~is_missed], without_rows, atol=1e-12)
     np.testing.assert_array_equal(x[is_missed], x[data.trial == 6])
 
 
+def test_a_covariate_may_be_empty_on_a_forced_trial(data):
+    forced = data.trial < 2
+    _, x = read(data.assign(forced=forced, sleepy=data.sleepy.mask(forced)), "sleepy")
+    np.testing.assert_array_equal(x[data.trial == 0], x[data.trial == 2])
+
+
 def test_priors_have_the_unit_of_their_link_unless_they_are_set(data):
     free = {"beta": BETA, "stickiness": {"from": -5, "to": 15}}
     terms, _ = read(data, "trial + group", free=free, priors={"beta:trial": 0.3})
     assert [term.prior_sd for term in terms.values()][2:] == [0.3, 1, 5, 5]
+    terms, _ = read(data, "trial * group", priors={"beta:group=patient:trial": 0.2})
+    assert terms["beta:trial:group=patient"].prior_sd == 0.2
 
 
 @pytest.mark.parametrize(
@@ -180,6 +204,10 @@ def test_priors_have_the_unit_of_their_link_unless_they_are_set(data):
         ("age", "C(x)", "identifies the participant"),
         ("age", "trail", 'no column "trail". Did you mean "trial"'),
         ("age", "trial + Trial", "collinear"),
+        ("age", "trial + poly(trial, 2)", "trial enters twice"),
+        ("trial**2", "trial + x * group", r'"poly\(trial, 2\) \+ group \+ poly\(trial, 2\):group"'),
+        ("age", "trial +", "is no formula"),
+        ("age", "-trial", "has no meaning"),
         ("age", "reward", "the trial's own reward"),
         ("age", "trial:Choice", "the trial's own choice"),
         ("age", "log(trial)", "row 0: trial is 0, which has no log"),
@@ -208,7 +236,7 @@ def test_a_faulty_formula_is_refused_before_any_fitting(data, x, formula, messag
     [
         (np.nan, [1.0, 2.5], "row 239: x has no value"),
         (None, ["a", "b"], "row 239: x has no value"),
-        ("2x", ["1", "2"], "row 239: x must be a number, not '2x'"),
+        ("2x", ["1", "2"], "row 239: x must be a number, not '2x'.* write C\\(x\\)"),
         ("#REF!", ["a", "b"], "a spreadsheet's error"),
         ("a", ["a", "a"], "the same in every row"),
         ("a", ["A", "a"], r"""levels "A" and "a".*C\(x, levels=\['A', 'a'\]\)"""),

@@ -237,10 +237,18 @@ def test_the_copies_in_a_hierarchy_of_release_0_3_0_are_thinned_away():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_arviz_gives_the_error_that_a_persons_mean_has_from_seed_to_seed():
+    """These people do not differ, which is the hardest case for the sampler."""
+    import arviz
+
     fit = fit_of(simulated(20), free={"beta": BETA, "gamma": GAMMA}, effects={"beta": "trial"})
     trees = [ennui.posterior(ennui.fit(fit | {"root_seed": seed})) for seed in range(20)]
-    draws = np.log([tree.posterior.beta.values.reshape(-1, 20) for tree in trees])
-    actual = 1 / np.mean(draws.mean(axis=1).var(axis=0, ddof=1) / draws.var(axis=1).mean(axis=0))
-    reported = np.mean([sizes_by_arviz_and_by_copies(tree)[0] for tree in trees])
-    print(f"{reported=:.0f} {actual=:.0f}")
-    assert reported < 1.3 * actual
+    ratios = {}
+    for name in ("beta", "effect"):
+        # By seed, variable, chain and draw
+        draws = np.array([tree.posterior[name].transpose(..., "chain", "draw") for tree in trees])
+        between_seeds = draws.mean(axis=(2, 3)).var(axis=0, ddof=1)
+        actual = 1 / np.mean(between_seeds / draws.var(axis=(2, 3)).mean(axis=0))
+        reported = np.mean([[arviz.ess(own) for own in of_seed] for of_seed in draws])
+        print(name, f"{reported=:.0f} {actual=:.0f}")
+        ratios[name] = reported / actual
+    assert ratios["beta"] < 1.3

@@ -1,5 +1,7 @@
 """What an analysis of runs must know to take a fit's estimates in their place."""
 
+import re
+
 import numpy as np
 import xarray as xr
 
@@ -8,10 +10,22 @@ from ennui.errors import BadInput
 from ennui.sheets.names import PERSON
 from ennui.store.fits import FIT_DIMS, read_description
 
+# The variables that describe no single participant.
+_OF_GROUP = re.compile(
+    r"(effect|spread|spread_ratio|(effect|simple)_(course|change))(_se|_low|_high|_draws)?"
+    r"|group_(log_evidence(_se)?|effective_draws|poorly_sampled)|.+_group_(median|flag)"
+    r"|free_simulation"
+)
+
 
 def with_fit_dimensions(fit: xr.Dataset) -> xr.Dataset:
     """Give back the dimension that selecting one candidate, or one participant, took away."""
-    return fit.expand_dims([dim for dim in FIT_DIMS if dim not in fit.dims])
+    missing = [dim for dim in FIT_DIMS if dim not in fit.dims]
+    expanded = fit.expand_dims(missing)
+    if "participant" not in missing:
+        return expanded
+    of_group = [name for name in fit.data_vars if _OF_GROUP.fullmatch(str(name))]
+    return expanded.assign(expanded[of_group].isel(participant=0, drop=True, missing_dims="ignore"))
 
 
 def estimates_by_run(fit: xr.Dataset) -> xr.Dataset:

@@ -64,6 +64,11 @@ def _link_of(parameter: Parameter) -> Link:
     return Link(lower, upper)
 
 
+def _unordered(term: str) -> frozenset[str]:
+    """Split a term's name, so that an interaction's covariates may come in any order."""
+    return frozenset(term.split(":"))
+
+
 def _read_hierarchy(draft: Draft, columns: Columns, unsplit: Sequence[str]) -> Free:
     """Give the free parameters their links and terms: first the intercepts, then the effects."""
     links = {key: _link_of(continuous_parameter(draft.model, key)) for key in draft.ranges}
@@ -71,9 +76,10 @@ def _read_hierarchy(draft: Draft, columns: Columns, unsplit: Sequence[str]) -> F
     for key, span in draft.ranges.items():
         units[key] = (span.end - span.start) / 4 if links[key].name == "identity" else 1.0
     terms = [Term(key, prior_sd=unit) for key, unit in units.items()]
+    priors = {_unordered(name): sd for name, sd in draft.priors.items()}
     for key, unit in units.items():
         for term in effect_terms(key, draft.effects.get(key, []), columns, unsplit, unit):
-            terms.append(term._replace(prior_sd=draft.priors.get(term.name, unit)))
+            terms.append(term._replace(prior_sd=priors.get(_unordered(term.name), unit)))
     if len(terms) > limits.TERMS:
         raise BadInput(
             f"{draft.name} has {len(terms)} free parameters and effects. The limit of a "
@@ -157,7 +163,7 @@ def _refuse_unused_priors(
             known = of_any if name in shared else own
             if name in draft.ranges:
                 raise BadInput(f'[priors] "{name}" is an intercept, whose prior is its range.')
-            if name not in known:
+            if _unordered(name) not in map(_unordered, known):
                 raise BadInput(f'[priors] "{name}" is no effect. {suggestion(name, known)}')
 
 

@@ -89,7 +89,7 @@ def _thinned(fitted: Fitted) -> xr.Dataset:
         if all(_visible_share(own[::step]) >= _VISIBLE_SHARE for own in draws.reshape(-1, count)):
             break
     if step > 1:
-        note(f"People's draws have many copies, so one in {step} is kept. Fit with more draws.")
+        note(f"People's draws have copies, so one in {step} is kept. Fit again, with more draws.")
     return result.isel({DRAW: slice(None, None, step)})
 
 
@@ -107,7 +107,9 @@ def _draws_of(fitted: Fitted) -> xr.Dataset:
     dims = dict.fromkeys(["effect", "spread", "spread_ratio"], "term")
     for name, dim in (dims | {"person_effect": WITHIN_TERM}).items():
         if f"{name}_draws" in result:
-            found[name] = result[f"{name}_draws"].dropna(dim, how="all")
+            draws = result[f"{name}_draws"]
+            draws = draws if dim in draws.dims else draws.expand_dims(dim)  # one was selected
+            found[name] = draws.dropna(dim, how="all")
     of_candidate = {name: draws for name, draws in found.items() if draws.size}
     return xr.Dataset(of_candidate).reset_coords(drop=True).reindex(_own_terms(found)).load()
 

@@ -1,7 +1,7 @@
 """Making covariates from the columns of the data, by formulaic's contrasts and polynomials."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from ennui import limits
 from ennui.arrays import Array
 from ennui.declare.likelihood import Observed
 from ennui.errors import BadInput
+from ennui.fitting.data.choices import MISSED
 from ennui.fitting.data.reading import Data
 from ennui.fitting.effects.formula import Factor
 from ennui.fitting.effects.terms import Covariate, Term
@@ -30,17 +31,30 @@ class Coded(NamedTuple):
 class Columns:
     """Reads the columns that effects name.
 
-    A row that is not scored may lack a value. It then counts in no mean or SD, and the parameter
-    there keeps the value that it had on the person's previous trial.
+    A row that is not scored may lack a value, and that of a missed choice is never read. Such a
+    gap counts in no mean or SD, and takes the value of the person's previous trial.
     """
 
     def __init__(self, data: Data, everyone: Sequence[Observed]) -> None:
         self.data = data
         self.person = data.people.codes  # by row
-        self._sheet = data.columns
-        self._is_scored = np.zeros(len(self._sheet), bool)
+        is_scored = np.zeros(len(self.person), bool)
+        self._is_read = np.ones(len(self.person), bool)
         for observed in everyone:
-            self._is_scored[observed.rows[observed.data["scored"]]] = True
+            is_scored[observed.rows[observed.data["scored"]]] = True
+            if "choice" in (observed.data.dtype.names or ()):
+                self._is_read[observed.rows] = observed.data["choice"] != MISSED
+        if not (counts := np.bincount(self.person, self._is_read)).all():
+            raise BadInput(f"participant {data.labels[counts.argmin()]} missed every trial.")
+        # These two have only the rows that are read.
+        self._sheet = data.columns.select(self._is_read)
+        self._is_scored = is_scored[self._is_read]
+
+    def _in_all_rows(self, values: Array) -> Array:
+        """Spread values over all rows, with NaN in those that are not read."""
+        spread = np.full((len(self.person), *values.shape[1:]), np.nan, values.dtype)
+        spread[self._is_read] = values
+        return spread
 
     def is_categorical(self, factor: Factor) -> bool:
         """Tell whether a factor has levels: by C(), as a pandas category, or as text."""
@@ -56,16 +70,22 @@ class Columns:
     def numbers(self, column: str, for_log: bool = False) -> Array:
         """Read a column of numbers, with NaN where one is missing."""
         header = self.data.effect_header(column)
-        numbers = self._sheet.numbers(header)
+        try:
+            numbers = self._sheet.numbers(header)
+        except BadInput as error:
+            raise BadInput(f"{error} If it is a factor, write {Factor(column, 'C')}.") from None
         is_known = abs(numbers) <= limits.MAGNITUDE
         self._sheet.refuse(self._is_scored & ~is_known, lambda _: f"{header} has no value.")
         if for_log:
             reason = "which has no log. Add a column in which all are above 0."
             self._sheet.refuse(numbers <= 0, lambda row: f"{header} is {numbers[row]:g}, {reason}")
-        return np.where(is_known, numbers, np.nan)
+        return self._in_all_rows(np.where(is_known, numbers, np.nan))
 
     def labels(self, column: str) -> tuple[Array, list[str]]:
-        """Read a factor's label in each row, or None. List also its levels in their own order."""
+        """Read a factor's label in each row, or NaN. List also its levels in their own order.
+
+        A level that no scored trial has comes last, so that it is not the reference.
+        """
         header = self.data.effect_header(column)
         is_missing = self._sheet.lacks_label(header)
         self._sheet.refuse(self._is_scored & is_missing, lambda _: f"{header} has no value.")
@@ -78,9 +98,11 @@ class Columns:
             numbers = known.numbers(header)[np.unique(codes, return_index=True)[1]]
             texts = [as_text(number) for number in numbers.tolist()]  # so that 1.0 is 1
             levels = [as_text(number) for number in np.unique(numbers).tolist()]
-        labels = np.full(len(is_missing), None)
+        labels = np.full(len(is_missing), np.nan, object)
         labels[~is_missing] = object_array(texts)[codes]
-        return labels, _in_stated_order(levels, self._sheet.categories.get(header, []))
+        levels = _in_stated_order(levels, self._sheet.categories.get(header, []))
+        scored_levels = set(labels[self._is_scored])
+        return self._in_all_rows(labels), sorted(levels, key=lambda each: each not in scored_levels)
 
     def indicators(self, column: str, levels: Sequence[str], whose: str) -> Array:
         """Give the 0/1 column of each level but the first, with NaN where the label is missing."""
@@ -88,7 +110,7 @@ class Columns:
 
         labels, _ = self.labels(column)
         is_known = pd.notna(labels)
-        self._sheet.refuse(
+        self.data.columns.refuse(
             is_known & ~pd.Index(labels, object).isin(levels),
             lambda row: f'{column} is "{labels[row]}", which is not among {whose}.',
         )
@@ -234,6 +256,17 @@ def _code_numbers(columns: Columns, factor: Factor) -> tuple[list[Covariate], Ar
     return covariates, np.array([covariate.basis(numbers) for covariate in covariates])
 
 
+def _ends_within(columns: Columns, coded: Coded) -> dict[str, Any]:
+    """Shorten a number's course to the departures that people have from their own means."""
+    covariate, values = coded
+    if covariate.is_factor:
+        return {}
+    departures = values - columns.person_means(values)[columns.person]
+    ends = covariate.centre + covariate.scale * np.nanquantile(departures, [0, 1])
+    low, high = np.clip(np.exp(ends) if covariate.is_log else ends, covariate.low, covariate.high)
+    return {"low": float(low), "high": float(high)}
+
+
 def split_if_needed(columns: Columns, coded: list[Coded]) -> list[Coded]:
     """Split a factor's covariates if they vary both within and between people.
 
@@ -244,13 +277,14 @@ def split_if_needed(columns: Columns, coded: list[Coded]) -> list[Coded]:
     shares = [columns.person_means(each.values).std() / np.nanstd(each.values) for each in coded]
     if not coded[0].covariate.is_within or max(shares) <= _SPLIT_SHARE:
         return coded
+    ends = _ends_within(columns, coded[0])
     departures = []
     means = []
     kept_means = [np.ones(len(columns.data.labels))]
     for covariate, values in coded:
         own_means = columns.person_means(values)
         by_row = own_means[columns.person]
-        departures.append(Coded(covariate._replace(part="departure"), values - by_row))
+        departures.append(Coded(covariate._replace(part="departure", **ends), values - by_row))
         if np.linalg.matrix_rank([*kept_means, own_means], tol=1e-6) > len(kept_means):
             kept_means.append(own_means)
             unscaled = covariate.centre + covariate.scale * own_means

@@ -6,6 +6,7 @@ A parameter's effects are a list of *items*, which are summed. Each is a column'
 import contextlib
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,8 +16,8 @@ from ennui import limits
 from ennui.errors import BadInput, bare, located
 from ennui.fitting.data.reading import Data
 from ennui.fitting.effects.coding import Coded, Columns, code_factor, split_if_needed
-from ennui.fitting.effects.formula import Factor, Product, parse_formula
-from ennui.fitting.effects.redundancy import refuse_collinear, refuse_derived_column
+from ennui.fitting.effects.formula import Factor, Product, formula_text, parse_formula
+from ennui.fitting.effects.redundancy import independent_terms, refuse_derived_column
 from ennui.fitting.effects.terms import Covariate, Term
 
 Effects = dict[str, list[str]]
@@ -55,27 +56,27 @@ def _parse_item(item: str, data: Data) -> list[Product]:
         try:
             return parse_formula(item)
         except BadInput:
-            if not data.columns.find(item):  # in other letter case or punctuation
+            # It may be a name in other letter case or punctuation, but trial^2 is not trial2.
+            if re.search(r"[+*^|~]|^\s*-", item) or not data.columns.find(item):
                 raise
     return [(Factor(item),)]
 
 
-def _with_lower_orders(products: Sequence[Product], columns: Columns) -> list[Product]:
-    """Add each product that an interaction with a factor of levels implies, and drop repeats.
+def _with_lower_orders(products: Sequence[Product]) -> list[Product]:
+    """Add the main effects and the lower interactions of each interaction, and drop repeats.
 
-    As in R, trial:group gives every group a slope, so it includes trial.
+    Covariates are centred. So without its main effects, trial:group would force the groups to
+    meet in the middle of the session, which nobody means.
     """
     distinct: dict[frozenset[Factor], Product] = {}
     for product in products:
         distinct.setdefault(frozenset(product), product)
-    pending = list(distinct.values())
-    while pending and len(distinct) <= limits.TERMS:
-        product = pending.pop()
-        for dropped in filter(columns.is_categorical, product):
-            lower = tuple(factor for factor in product if factor != dropped)
-            if lower and frozenset(lower) not in distinct:
-                distinct[frozenset(lower)] = lower
-                pending.append(lower)
+    for product in products:
+        if 2 ** len(product) > limits.TERMS:
+            raise BadInput(f"{formula_text([product])} passes the limit of {limits.TERMS} terms.")
+        for size in range(1, len(product)):
+            for lower in itertools.combinations(product, size):
+                distinct.setdefault(frozenset(lower), lower)
     return sorted(distinct.values(), key=len)
 
 
@@ -86,10 +87,8 @@ def _shifted_term(
     within = {covariate.name for covariate in own if covariate.is_within}
     if len(within) == len(own):
         return None
-    for other in [(), *all_terms]:
-        if {covariate.name for covariate in other} == within:
-            return Term(parameter, tuple(other)).name
-    return None
+    [shifted] = [each for each in [(), *all_terms] if {c.name for c in each} == within]
+    return Term(parameter, tuple(shifted)).name
 
 
 def effect_terms(
@@ -98,7 +97,7 @@ def effect_terms(
     """Make the terms of the effects on one parameter. `unit` is the SD of their prior."""
     with located(f"{columns.data.location} [effects] {parameter}:"):
         products = [product for item in items for product in _parse_item(item, columns.data)]
-        products = _with_lower_orders(products, columns)
+        products = _with_lower_orders(products)
         factors = dict.fromkeys(factor for product in products for factor in product)
         whole = {factor: code_factor(columns, factor) for factor in factors}
         coded: dict[Factor, list[Coded]] = {}
@@ -115,7 +114,7 @@ def effect_terms(
                 values = np.prod([columns.filled(part.values) for part in parts], axis=0)
                 with_values.append((tuple(part.covariate for part in parts), values))
         refuse_derived_column(products, whole, len(columns.data.labels))
-        refuse_collinear(with_values)
+        with_values = independent_terms(with_values)
 
     all_terms = [covariates for covariates, _ in with_values]
     return [

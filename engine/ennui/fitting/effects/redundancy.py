@@ -15,6 +15,9 @@ from ennui.fitting.effects.coding import Coded
 from ennui.fitting.effects.formula import Factor, Product, formula_text
 from ennui.fitting.effects.terms import Covariate
 
+TermValues = tuple[tuple[Covariate, ...], Array]
+"""A term's covariates, and their product in each row."""
+
 # A column is a function of others if they leave less than this share of its variance. That allows
 # for numbers that were rounded when they were saved.
 _RESIDUAL_SHARE = 1e-4
@@ -37,17 +40,15 @@ def refuse_derived_column(
 
     `values` has each factor's covariates, unsplit.
     """
-    for factor, (target, *others) in reversed(list(values.items())):
-        if others or target.covariate.levels or factor.call == "log":
-            continue
-        sources = [
-            (source, coded)
-            for source, own in values.items()
-            for coded in own
-            if source.column != factor.column
-        ]
-        for (first, x), (second, y) in itertools.combinations_with_replacement(sources, 2):
-            linear = [x.values] if x is y else [x.values, y.values]
+    all_coded = [(factor, coded) for factor, own in values.items() for coded in own]
+    # Squares come first, so that a cube is not taken for the product of a column and its square.
+    pairs = [*zip(all_coded, all_coded, strict=True), *itertools.combinations(all_coded, 2)]
+    for (first, x), (second, y) in pairs:
+        linear = [x.values] if x is y else [x.values, y.values]
+        for factor, (target, *others) in reversed(list(values.items())):
+            is_plain = not others and not target.covariate.levels and factor.call != "log"
+            if not is_plain or factor.column in (first.column, second.column):
+                continue
             is_between = not any(each.covariate.is_within for each in (target, x, y))
             if is_between and person_count <= len(linear) + 2:
                 continue  # with so few people, any column fits
@@ -59,51 +60,64 @@ def refuse_derived_column(
 def _derived_error(
     products: Sequence[Product], derived: Factor, first: Factor, second: Factor
 ) -> BadInput:
-    kept = [product for product in products if derived not in product]
+    what = f"the product of {first.column} and {second.column}"
+    replacements: dict[Factor, Product] = {derived: (first, second)}
     if first == second:
-        what = f"the square of {first.column}"
+        what = f"{'the square' if first.degree == 1 else 'a power'} of {first.column}"
         curve = Factor(first.column, "poly", first.degree + 1)
-        kept = [tuple(curve if each == first else each for each in product) for product in kept]
-    else:
-        what = f"the product of {first.column} and {second.column}"
-        kept.append((first, second))
+        replacements = {derived: (curve,), first: (curve,)}
+    rewritten = [
+        tuple(dict.fromkeys(new for old in product for new in replacements.get(old, (old,))))
+        for product in products
+    ]
     return BadInput(
         f"{derived.column} is {what}, so it cannot stay fixed while that changes. Leave the column "
-        f'out, and write "{formula_text(kept)}".'
+        f'out, and write "{formula_text(list(dict.fromkeys(rewritten)))}".'
     )
 
 
-def refuse_collinear(terms: Sequence[tuple[Sequence[Covariate], Array]]) -> None:
+def independent_terms(terms: Sequence[TermValues]) -> list[TermValues]:
     """Refuse a term that is a linear function of those before it, and name them.
 
-    Each term is given as its covariates, and their product in each row.
+    An interaction with people's means of a split covariate is dropped instead, since the user did
+    not ask for it. It is redundant if, for example, only one group has dropouts.
     """
-    for index, (covariates, values) in enumerate(terms):
-        needed = list(terms[:index])
-        if not _is_explained(values, [each for _, each in needed]):
-            continue
-        for position in reversed(range(index)):
-            fewer = needed[:position] + needed[position + 1 :]
-            if _is_explained(values, [each for _, each in fewer]):
-                needed = fewer
-        raise _collinear_error([*(each for each, _ in needed), covariates])
+    kept: list[TermValues] = []
+    for covariates, values in terms:
+        if not _is_explained(values, [each for _, each in kept]):
+            kept.append((covariates, values))
+        elif len(covariates) == 1 or all(each.part != "mean" for each in covariates):
+            raise _collinear_error(_fewest_explaining(values, kept), covariates)
+    return kept
 
 
-def _collinear_error(culprits: Sequence[Sequence[Covariate]]) -> BadInput:
-    *others, last = (":".join(each.name for each in covariates) for covariates in culprits)
-    cause = f"{last} is the same in every row"
-    if others:
-        names = f"{', '.join(others)} and {last}"
-        cause = f"{names} are collinear, so their effects cannot be told apart"
-    advice = f"Leave out {last}."
-    if len(culprits[-1]) > 1:
+def _fewest_explaining(values: Array, terms: list[TermValues]) -> list[TermValues]:
+    """Leave out every term that is not needed to explain some values."""
+    for position in reversed(range(len(terms))):
+        fewer = terms[:position] + terms[position + 1 :]
+        if _is_explained(values, [each for _, each in fewer]):
+            terms = fewer
+    return terms
+
+
+def _collinear_error(others: Sequence[TermValues], last: Sequence[Covariate]) -> BadInput:
+    culprits = [*(covariates for covariates, _ in others), last]
+    *names, name = (":".join(each.name for each in covariates) for covariates in culprits)
+    if names == [name]:
+        return BadInput(f"{name} enters twice. Write it once.")
+    cause = f"{name} is the same in every row"
+    if names:
+        cause = (
+            f"{', '.join(names)} and {name} are collinear, so their effects cannot be told apart"
+        )
+    advice = f"Leave out {last[0].column}."
+    if len(last) > 1:
         advice = "Some combination of their values is missing. Leave out the interaction."
-    means = [each for covariates in culprits for each in covariates if each.part == "mean"]
-    if means:
+    elif means := [each for own in culprits for each in own if each.part == "mean"]:
         column = means[0].column
         advice = (
-            f"{means[0].name} is added because people differ in their mean of {column}. Leave out "
-            f'the other, or add unsplit = ["{column}"] if {column} acts alike within and between '
-            "people."
+            f"{means[0].name} is added because people differ in their mean of {column}. If "
+            f'{column} acts alike within and between people, add unsplit = ["{column}"]. '
+            "Otherwise leave out one of these columns."
         )
     return BadInput(f"{cause}. {advice}")

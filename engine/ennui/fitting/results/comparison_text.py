@@ -54,7 +54,8 @@ def _of_hierarchies(fit: xr.Dataset) -> list[str]:
         blocks.append(paragraph(text))
     else:
         text = f"{names[best]} has the most evidence, {lead:,.1f} nats above {names[second]}."
-        blocks.append(paragraph(text) + winning_effect_lines(fit, fit["candidate"][best].item()))
+        winner, rival = fit["candidate"].values[[best, second]].tolist()
+        blocks.append(paragraph(text) + winning_effect_lines(fit, winner, rival))
     if selection := _selection_columns(fit):
         title = "Person by person, each under the group's posterior from the other people"
         if not has_natural_links(fit.attrs):

@@ -94,7 +94,9 @@ def _draw_courses(fit: xr.Dataset, series: Series, axes: Axes) -> None:
         values = np.stack([course_values(found, course)[0] for course in courses], axis=1)
         colour = candidate_colour(fit, candidate)
         if first.setting:
-            colour = distinct_colours(len(series))[index]
+            # The first colours stand for the candidates, if there are several.
+            taken = fit.sizes["candidate"] if fit.sizes["candidate"] > 1 else 0
+            colour = distinct_colours(taken + len(series))[taken + index]
         if covariate.is_factor:
             # Every course begins at the first level, and ends at its own.
             middle, low, high = np.hstack([values[:, :1, 0], values[:, :, -1]])

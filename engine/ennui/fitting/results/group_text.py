@@ -158,13 +158,16 @@ def _intercept_lines(found: xr.Dataset, terms: Sequence[Term]) -> list[str]:
     return [title, *listing(["parameter", "median", "link", "spread"], rows)] if rows else []
 
 
-def winning_effect_lines(fit: xr.Dataset, winner: str) -> list[str]:
+def winning_effect_lines(fit: xr.Dataset, winner: str, rival: str) -> list[str]:
     """Say of the effects that a rival lacks whether the winner gains by their mean or spread."""
-    keys = [{term.key for term in terms_of(fit, name)} for name in fit["candidate"].values.tolist()]
+    of_rival = {term.key for term in terms_of(fit, rival)}
+    extra = [term for term in terms_of(fit, winner) if term.key not in of_rival]
     lines = []
+    if freed := [term.parameter for term in extra if not term.covariates]:
+        lines += paragraph(f"It frees {', '.join(freed)}, which {printable(rival)} does not.", 2, 2)
     unclear = []
-    for term in terms_of(fit, winner):
-        if not term.covariates or all(term.key in own for own in keys):
+    for term in extra:
+        if not term.covariates:
             continue
         found = fit.sel(candidate=winner, term=term.name)
         has_mean = bool(found["effect_low"] > 0 or found["effect_high"] < 0)

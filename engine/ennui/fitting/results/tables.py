@@ -17,6 +17,7 @@ _OF_TERM = (
     *("spread_ratio", "spread_ratio_low", "spread_ratio_high"),
     *("effect_change", "effect_change_low", "effect_change_high"),
 )
+_OF_SIMPLE_EFFECT = "simple_change", "simple_change_low", "simple_change_high"
 
 
 def _outcomes(fit: xr.Dataset) -> Outcomes:
@@ -41,10 +42,14 @@ def candidate_table(fit: xr.Dataset) -> dict[str, Array]:
 def _group_columns(fit: xr.Dataset) -> dict[str, Array]:
     """Give what a hierarchical fit says of each candidate's group, as in "beta:trial.effect"."""
     columns = {name: np.atleast_1d(fit[name].values) for name in _OF_GROUP if name in fit}
-    names = [name for name in _OF_TERM if name in fit and "term" in fit[name].dims]
-    for term in fit["term"].values if names else ():
-        for name in names:
-            values = np.atleast_1d(fit[name].sel(term=term).values)
-            if not np.isnan(values).all():
-                columns[f"{term}.{name}"] = values
+    for name in map(str, fit.data_vars):
+        if name.endswith(("_group_median", "_group_flag")):
+            columns[name] = np.atleast_1d(fit[name].values)
+    for dim, all_names in {"term": _OF_TERM, "simple_effect": _OF_SIMPLE_EFFECT}.items():
+        names = [name for name in all_names if name in fit and dim in fit[name].dims]
+        for label in fit[dim].values if names else ():
+            for name in names:
+                values = np.atleast_1d(fit[name].sel({dim: label}).values)
+                if not np.isnan(values).all():
+                    columns[f"{label}.{name}"] = values
     return columns
