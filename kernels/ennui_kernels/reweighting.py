@@ -16,13 +16,14 @@ from ennui_kernels.simd import (
     Vectors,
     exp_and_expm1,
     fma,
-    highest,
     larger,
     rolled,
     splat,
 )
 
 _LOWEST_LOG = -700.0  # that `exp_and_expm1` takes
+_LOWERING = 600.0
+_MOST_LOWERINGS = 20  # so a log ratio under -12,000 is given as about that
 
 
 class Draws(NamedTuple):
@@ -30,37 +31,25 @@ class Draws(NamedTuple):
 
     coefficients: Vectors  # θ, by vector of draws and coordinate
     log_prior: Vectors  # log ρ(θ)
+    lowest_log_prior: float
     weights: Vectors  # room for the ratios
     curvatures: Floats  # room for a number for each coordinate
 
 
 @helper
-def _set_weights(draws: Draws, mean: Floats, sd: Floats) -> tuple[Vector, float]:
-    """Set the weights in proportion to N(θ) / ρ(θ). Give each lane's sum, and their unit's log."""
-    weights = draws.weights
-    curvatures = draws.curvatures
-    log_normaliser = 0.0
-    for axis in rolled(len(mean)):
-        curvatures[axis] = -0.5 / sd[axis] ** 2
-        log_normaliser -= math.log(sd[axis] * math.sqrt(2 * math.pi))
-
-    tops = splat(-math.inf)
-    for block in rolled(len(weights)):
-        log_weight = 0.0 - draws.log_prior[block]
+def _set_weights(draws: Draws, mean: Floats, log_unit: float) -> Vector:
+    """Set each weight to exp(Σ curvature × (θ - mean)²) / ρ(θ) in this unit. Sum each lane's."""
+    sums = splat(0.0)
+    for block in rolled(len(draws.weights)):
+        log_weight = -log_unit - draws.log_prior[block]
         coefficients = draws.coefficients[block]
         for axis in rolled(len(mean)):
             distance = coefficients[axis] - mean[axis]
-            log_weight = fma(curvatures[axis] * distance, distance, log_weight)
-        weights[block] = log_weight
-        tops = larger(tops, log_weight)
-
-    top = highest(tops)
-    sums = splat(0.0)
-    for block in rolled(len(weights)):
-        weight, _ = exp_and_expm1(larger(weights[block] - top, _LOWEST_LOG))
-        weights[block] = weight
+            log_weight = fma(draws.curvatures[axis] * distance, distance, log_weight)
+        weight, _ = exp_and_expm1(larger(log_weight, _LOWEST_LOG))
+        draws.weights[block] = weight
         sums = sums + weight
-    return sums, top + log_normaliser
+    return sums
 
 
 @helper
@@ -71,12 +60,31 @@ def _total(sums: Vector) -> float:
     return total
 
 
+@helper
+def _weigh(draws: Draws, mean: Floats, sd: Floats) -> tuple[Vector, float]:
+    """Set the weights in proportion to N(θ) / ρ(θ). Give each lane's sum, and their unit's log."""
+    log_normaliser = 0.0
+    for axis in rolled(len(mean)):
+        draws.curvatures[axis] = -0.5 / sd[axis] ** 2
+        log_normaliser -= math.log(sd[axis] * math.sqrt(2 * math.pi))
+
+    # No weight exceeds the first unit. It is lowered if the normal lies far from every draw.
+    log_unit = -draws.lowest_log_prior
+    sums = _set_weights(draws, mean, log_unit)
+    for _ in range(_MOST_LOWERINGS):
+        if _total(sums) > math.exp(-_LOWERING):
+            break
+        log_unit -= _LOWERING
+        sums = _set_weights(draws, mean, log_unit)
+    return sums, log_unit + log_normaliser
+
+
 @kernel
 def log_mean_ratios(draws: Draws, means: Floats, sds: Floats, out: Floats) -> None:
     """Fill `out` with the log of the mean ratio, for the normal prior in each row of `means`."""
     count = LANES * len(draws.weights)
     for row in range(len(means)):
-        sums, log_unit = _set_weights(draws, means[row], sds[row])
+        sums, log_unit = _weigh(draws, means[row], sds[row])
         out[row] = log_unit + math.log(_total(sums) / count)
 
 
@@ -87,7 +95,7 @@ def pick_draws(
     """Pick one draw under each normal prior, by its weight. Add each draw's chance to `use`."""
     weights = draws.weights
     for row in range(len(means)):
-        sums, _ = _set_weights(draws, means[row], sds[row])
+        sums, _ = _weigh(draws, means[row], sds[row])
         total = _total(sums)
         share = 1.0 / total
         for block in rolled(len(weights)):

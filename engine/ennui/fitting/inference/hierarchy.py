@@ -49,6 +49,7 @@ class Hierarchy:
             own = reweighting.Draws(
                 vectors(draws // LANES, coefficient_count),
                 vectors(draws // LANES),
+                float(log_prior.min()),
                 vectors(draws // LANES),
                 np.zeros(coefficient_count),
             )
