@@ -247,6 +247,12 @@ def test_a_faulty_column_is_refused(data, last, others, message):
         read(data.assign(x=[*others * 119, others[0], last]), "x")
 
 
+@pytest.mark.parametrize("row", [3, 23])
+def test_a_stray_label_among_groups_is_refused_at_its_row(data, row):
+    with pytest.raises(ennui.BadInput, match=f'row {row}: group is "patinet", unlike'):
+        read(data.assign(group=data.group.mask(data.index == row, "patinet")), "group")
+
+
 def test_levels_that_differ_in_case_may_be_stated(data):
     terms, _ = read(data.assign(x=["AA", "Aa", "aa"] * 80), "C(x, levels=['aa', 'Aa', 'AA'])")
     assert list(terms)[1:3] == ["beta:x=Aa", "beta:x=AA"]

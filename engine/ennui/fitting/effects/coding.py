@@ -291,7 +291,25 @@ def split_if_needed(columns: Columns, coded: list[Coded]) -> list[Coded]:
             low, high = float(unscaled.min()), float(unscaled.max())
             of_means = covariate._replace(part="mean", is_within=False, low=low, high=high)
             means.append(Coded(of_means, by_row))
+    if coded[0].covariate.is_factor:
+        _refuse_partly_within(columns, departures)
     return departures + means
+
+
+def _refuse_partly_within(columns: Columns, departures: Sequence[Coded]) -> None:
+    """Refuse a factor of which some levels differ only between people, as after a stray label."""
+    values = np.nan_to_num([each.values for each in departures])
+    if np.linalg.matrix_rank(values, tol=1e-6) == len(departures):
+        return
+    column = departures[0].covariate.column
+    row = int(abs(values).max(axis=0).argmax())
+    labels, _ = columns.labels(column)
+    raise BadInput(
+        f'{columns.data.columns.location(row)} {column} is "{labels[row]}", unlike in this '
+        "participant's other rows, while some of its levels differ only between people. If that is "
+        "a typo, correct it. Otherwise use one column for the groups and one for the conditions, "
+        f'or add unsplit = ["{column}"].'
+    )
 
 
 def _whole_values(columns: Columns, covariate: Covariate) -> Array:
