@@ -106,7 +106,7 @@ def scores(runs, data, log_likelihood):
 def score_model():
     """Its kernel gives NaN far outside the range, as one that overflows would."""
     likelihood = ennui.Likelihood(kernel=scores, response=ennui.Column("score"))
-    return ennui.Model(parameters=[ennui.Parameter("mean", 0.0)], likelihood=likelihood)
+    return ennui.Model(parameters=[ennui.Parameter("mean", 0.0, le=np.inf)], likelihood=likelihood)
 
 
 def test_a_prior_sets_the_sd_of_an_effect_that_the_data_leave_open():

@@ -61,7 +61,7 @@ class Candidate:
 def _link_of(parameter: Parameter) -> Link:
     lower = parameter.gt if parameter.ge is None else parameter.ge
     upper = parameter.lt if parameter.le is None else parameter.le
-    return Link(lower, upper)
+    return Link(None if lower == -np.inf else lower, None if upper == np.inf else upper)
 
 
 def _unordered(term: str) -> frozenset[str]:

@@ -29,14 +29,14 @@ from ennui.fitting.inference.moves import Picks
 from ennui.fitting.inference.outputs import DRAW, person_outputs
 from ennui.fitting.inference.pools import Pool, Prior
 from ennui.fitting.inference.population import GroupDraws, Population
-from ennui.fitting.inference.sampling import GOOD_EFFICIENCY, Sample, systematic_picks
+from ennui.fitting.inference.sampling import GOOD_EFFICIENCY, Sample
 from ennui.fitting.inference.stages import Estimates, Stages
 from ennui.fitting.reading import group_draws
 from ennui.fitting.results.variables import FINE, ON_BOUND
 
 _MOST_ROUNDS = 8
 _SCOUTING_SHARE = 8  # a round's next prior needs only one in so many of the final draws
-_SCOUTING_DRAWS = 256  # and only so many of each person's
+_SCOUTING_DRAWS = 256  # of a person's, in a pool that cannot be the last
 _START_DRAWS = 256  # of a person's, to which the next round fits its first proposal
 _COEFFICIENT = "coefficient"
 _COEFFICIENTS = Output("coefficients", "", (DRAW, _COEFFICIENT))
@@ -65,7 +65,7 @@ class _Settled(NamedTuple):
 
     drawn: Estimates  # everyone's pool of draws
     prior: Prior  # under which they were drawn
-    scouted: Sample  # of the group's posterior, from a part of that pool
+    scouted: Sample  # a small one, of the group's posterior
     has_settled: bool  # or else the rounds ran out
 
 
@@ -150,38 +150,31 @@ class _Rounds:
         return Hierarchy(self.population, pool, self._stages.thread_count)
 
 
-def _for_scouting(drawn: Estimates, rng: np.random.Generator) -> Estimates:
-    """Resample a few draws of equal weight from each person's pool."""
-    weights = drawn["weights"]
-    kept = np.array([systematic_picks(own, _SCOUTING_DRAWS, rng) for own in weights])
-    people = np.arange(len(kept))[:, None]
-    few = {name: drawn[name][people, kept] for name in ("coefficients", "log_prior", "positions")}
-    return drawn | few | {"weights": np.ones(kept.shape)}
-
-
 def _settle(rounds: _Rounds, alone: Estimates, everyone: Sequence[Observed]) -> _Settled:
     """Take turns at sampling the group and drawing its people, until their prior suits it."""
     rng = rounds.rng
     drawn = rounds.first_pool(alone)
     prior = None
+    scouted = None
     is_full = False
     while True:
-        few = _for_scouting(drawn, rng)
-        hierarchy = rounds.hierarchy_of(few)
-        scouted = hierarchy.sample(rng, rounds.draws // _SCOUTING_SHARE, rounds.draws)
+        hierarchy = rounds.hierarchy_of(drawn)
+        # The first pool says nothing of the slopes, so a sample from it is no guide to the second.
+        earlier = scouted if is_full else None
+        scouted = hierarchy.sample(rng, rounds.draws // _SCOUTING_SHARE, rounds.draws, earlier)
         group = rounds.population.parameters_at(scouted.resampled(rng, _START_DRAWS))
         wanted = hierarchy.next_prior(group, prior.round + 1 if prior else 1)
         if prior and is_full:
             has_settled = prior.serves_for(wanted)
             if has_settled or wanted.round > _MOST_ROUNDS:
-                # Draws of the group are cheap with this small pool, and improve the last proposal.
+                # A larger sample gives a better proposal for the final one.
                 scouted = hierarchy.sample(rng, rounds.draws // 2, rounds.draws, scouted)
                 return _Settled(drawn, prior, scouted, has_settled)
         # The first round with slopes is never the last, since nothing is known of them before it.
         is_full = prior is not None or not rounds.has_slopes
         prior = wanted
         picks, _ = hierarchy.draw_people(group, rng)
-        starts = np.take_along_axis(few["coefficients"], picks[..., None], axis=1)
+        starts = np.take_along_axis(drawn["coefficients"], picks[..., None], axis=1)
         draws = rounds.pool_draws if is_full else _SCOUTING_DRAWS
         drawn = rounds.redraw(everyone, prior, starts, draws, f"round {prior.round}")
 

@@ -52,13 +52,6 @@ def _effective_count(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
-def systematic_picks(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Pick so many positions in rising order, each about as often as its weight says."""
-    totals = weights.cumsum()
-    marks = (np.arange(count) + rng.random()) * totals[-1] / count
-    return np.asarray(totals.searchsorted(marks).clip(max=len(weights) - 1))
-
-
 class Sample(NamedTuple):
     """Weighted points from a posterior."""
 
@@ -86,7 +79,9 @@ class Sample(NamedTuple):
         worth. The points come in a random order.
         """
         order = rng.permutation(len(self.points))
-        return np.asarray(order[systematic_picks(self.weights[order], count, rng)])
+        marks = (np.arange(count) + rng.random()) / count
+        picks = self.weights[order].cumsum().searchsorted(marks).clip(max=len(order) - 1)
+        return np.asarray(order[picks])
 
 
 class _History:
