@@ -155,7 +155,7 @@ def _settle(rounds: _Rounds, alone: Estimates, everyone: Sequence[Observed]) -> 
     rng = rounds.rng
     drawn = rounds.first_pool(alone)
     prior = None
-    scouted = None
+    scouted: Sample | None = None
     is_full = False
     while True:
         hierarchy = rounds.hierarchy_of(drawn)
